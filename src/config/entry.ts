@@ -1,0 +1,67 @@
+/** A validated `.soba/mcp.json`. Defaults are applied; placeholders and `~/` are not expanded. */
+
+export type TrustMode = "safe" | "normal" | "dangerous";
+export type Verdict = "allow" | "ask" | "deny";
+
+/** The `permissions` block as written. An absent `write` or `network` differs from an empty one under `dangerous`. */
+export interface Grants {
+  readonly read?: readonly string[];
+  readonly write?: readonly string[];
+  readonly network?: readonly string[];
+  readonly secrets?: Readonly<Record<string, readonly string[]>>;
+  readonly unixSockets?: boolean;
+  readonly tools?: Readonly<Record<string, Verdict>>;
+  /** When present, every tool that is not named here is denied. */
+  readonly onlyTools?: readonly string[];
+}
+
+export interface Limits {
+  readonly memoryMb: number;
+  readonly processes: number;
+  readonly tmpMb: number;
+}
+
+export type Auth =
+  | { readonly type: "none" }
+  | { readonly type: "bearerEnv"; readonly env: string }
+  | { readonly type: "apiKeyEnv"; readonly header: string; readonly env: string }
+  | OAuthSettings;
+
+export interface OAuthSettings {
+  readonly type: "oauth";
+  readonly clientId?: string;
+  readonly clientSecretEnv?: string;
+  readonly clientMetadataUrl?: string;
+  readonly scopes?: readonly string[];
+  readonly redirectUri?: string;
+}
+
+interface CommonEntry {
+  readonly id: string;
+  readonly name: string;
+  readonly trustMode: TrustMode;
+  readonly enabled: boolean;
+  readonly timeoutMs: number;
+  readonly maxOutputBytes: number;
+  readonly pinTools: boolean;
+  readonly permissions: Grants;
+}
+
+export interface StdioEntry extends CommonEntry {
+  readonly transport: "stdio";
+  readonly command: string;
+  readonly args: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly cwd: string;
+  /** Only what the file sets; the policy supplies the defaults. */
+  readonly limits: Partial<Limits>;
+}
+
+export interface RemoteEntry extends CommonEntry {
+  readonly transport: "streamableHttp";
+  readonly url: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly auth: Auth;
+}
+
+export type Entry = StdioEntry | RemoteEntry;

@@ -1,0 +1,104 @@
+/** The paths that the trust table treats specially. */
+import { join, sep } from "node:path";
+
+/** Real, absolute paths. */
+export interface Places {
+  readonly projectRoot: string;
+  readonly home: string;
+  readonly stateRoot: string;
+}
+
+/** No grant opens these. */
+export const KERNEL_DIRECTORIES: readonly string[] = ["/proc", "/sys", "/dev", "/run"];
+
+const CREDENTIALS_IN_HOME: readonly string[] = [
+  ".ssh",
+  ".gnupg",
+  ".aws",
+  ".azure",
+  ".kube",
+  ".docker",
+  ".oci",
+  ".terraform.d",
+  ".vault-token",
+  ".password-store",
+  ".pki",
+  ".netrc",
+  ".pgpass",
+  ".npmrc",
+  ".yarnrc.yml",
+  ".bunfig.toml",
+  ".pypirc",
+  ".git-credentials",
+  ".cargo/credentials.toml",
+  ".m2/settings.xml",
+  ".soba",
+  ".claude",
+  ".claude.json",
+  ".codex",
+  ".gemini",
+  ".cursor",
+  ".mozilla",
+  ".config/gcloud",
+  ".config/gh",
+  ".config/git",
+  ".config/op",
+  ".config/rclone",
+  ".config/google-chrome",
+  ".config/chromium",
+  ".local/share/keyrings",
+  ".local/share/kwalletd",
+];
+
+/** Project paths whose content a tool outside the sandbox runs or obeys. They stay read-only. */
+export const PROTECTED_IN_PROJECT: readonly string[] = [
+  ".git",
+  ".gitmodules",
+  ".githooks",
+  ".husky",
+  ".pre-commit-config.yaml",
+  ".envrc",
+  ".mcp.json",
+  ".agents",
+  ".claude",
+  ".codex",
+  ".cursor",
+  ".cursorrules",
+  ".gemini",
+  ".windsurf",
+  "AGENTS.md",
+  "CLAUDE.md",
+  "GEMINI.md",
+  ".vscode",
+  ".idea",
+  ".zed",
+  ".devcontainer",
+  ".github",
+  ".gitlab-ci.yml",
+  ".circleci",
+  ".buildkite",
+  ".ci",
+  "Jenkinsfile",
+  "azure-pipelines.yml",
+];
+
+export const CONFIG_DIRECTORY = ".soba";
+
+/** `.env` and `.env.local`, but not the templates that people commit. */
+export function isEnvFile(name: string): boolean {
+  return /^\.env(\..+)?$/.test(name) && !/\.(example|sample|template)$/.test(name);
+}
+
+/** Whether `path` is `directory` or lies below it. Both are absolute and normalised. */
+export function isWithin(directory: string, path: string): boolean {
+  return path === directory || path.startsWith(directory.endsWith(sep) ? directory : directory + sep);
+}
+
+export function credentialPaths(home: string): string[] {
+  return CREDENTIALS_IN_HOME.map((name) => join(home, name));
+}
+
+/** Whether opening `path` opens HOME itself, a credential store or part of one. */
+export function exposesCredentials(path: string, home: string): boolean {
+  return credentialPaths(home).some((store) => isWithin(path, store) || isWithin(store, path));
+}

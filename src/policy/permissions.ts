@@ -1,0 +1,23 @@
+import type { Limits, TrustMode, Verdict } from "../config/entry.js";
+import type { HostRule, NetworkPolicy } from "./network.js";
+
+/** What one server may do. It is derived from the local entry alone. */
+export interface Permissions {
+  readonly trustMode: TrustMode;
+  readonly tools: ToolPolicy;
+  /** Real paths. Both include the project where the mode gives it. The sandbox adds the masks inside them. */
+  readonly read: readonly string[];
+  readonly write: readonly string[];
+  readonly keepsHome: boolean;
+  readonly network: NetworkPolicy;
+  /** Variables that the server holds only a stand-in for, with the hosts that get the real value. */
+  readonly secrets: Readonly<Record<string, readonly HostRule[]>>;
+  readonly unixSockets: boolean;
+  readonly limits: Limits;
+}
+
+export interface ToolPolicy {
+  readonly rules: Readonly<Record<string, Verdict>>;
+  readonly only: readonly string[] | undefined;
+  readonly otherwise: Verdict;
+}

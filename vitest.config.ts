@@ -1,0 +1,15 @@
+import { defineConfig } from "vitest/config";
+
+const realServers = "tests/real-servers/**/*.test.ts";
+
+export default defineConfig({
+  test: {
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    setupFiles: ["tests/support/setup.ts"],
+    projects: [
+      { extends: true, test: { name: "main", include: ["tests/**/*.test.ts"], exclude: [realServers] } },
+      { extends: true, test: { name: "real-servers", include: [realServers], testTimeout: 300_000 } },
+    ],
+  },
+});

@@ -1,6 +1,6 @@
 const NEWLINE = 0x0a;
 /** How much of each end of an oversized line is kept: enough to hold a reply's id. */
-const EDGE_BYTES = 256;
+export const EDGE_BYTES = 256;
 
 export interface LineHandlers {
   onLine(line: Buffer): void;

@@ -1,0 +1,185 @@
+/** One MCP session, in either protocol era, over a given link. */
+import {
+  type CallToolResult,
+  Client,
+  type jsonSchemaValidator,
+  ProtocolError,
+  specTypeSchemas,
+  type Tool,
+} from "@modelcontextprotocol/client";
+import { GateError, messageOf } from "../errors.js";
+import type { Permit } from "../policy/calls.js";
+import type { Listing, ToolDefinition } from "../policy/pins.js";
+import { VERSION } from "../version.js";
+import { BOUNDS, overLimit } from "./bounds.js";
+import { LONGEST_TIMER_MS, type ServerClock } from "./deadline.js";
+import type { Link } from "./link.js";
+import type { Progress, Question, Reply, ToolResult } from "./messages.js";
+import { Screen } from "./screen.js";
+
+/** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
+export type Opening = "probe" | "patient" | "legacy";
+
+export interface ConnectionOptions {
+  readonly local: boolean;
+  readonly timeoutMs: number;
+  readonly clock: ServerClock;
+  onQuestion(question: Question, signal: AbortSignal): Promise<Reply>;
+  onToolsChanged(): void;
+}
+
+export interface RequestOptions {
+  readonly signal?: AbortSignal;
+  readonly onProgress?: (progress: Progress) => void;
+}
+
+/** A short `timeoutMs` is meant for calls; an interpreter still needs time to load. */
+const SHORTEST_START_MS = 5_000;
+const BRIEF_PROBE_MS = 2_500;
+
+/** Compiling a server's schema can block for seconds, and its patterns can backtrack. None is ever run. */
+const NO_VALIDATION: jsonSchemaValidator = {
+  getValidator: () => (data) => ({ valid: true, data: data as never, errorMessage: undefined }),
+};
+const ignore = (): void => {};
+
+export class Connection {
+  /** Settles with the cause once the session has ended, whoever ended it. */
+  readonly closed: Promise<GateError>;
+  readonly #link: Link;
+  readonly #screen: Screen;
+  readonly #client: Client;
+  readonly #options: ConnectionOptions;
+  #questions = 0;
+
+  constructor(link: Link, options: ConnectionOptions) {
+    this.#link = link;
+    this.#options = options;
+    this.#screen = new Screen(link.transport, options.local);
+    this.#screen.onToolsChanged = options.onToolsChanged;
+    this.#client = new Client(
+      { name: "soba-gate", version: VERSION },
+      {
+        // Declared even when nobody can answer: servers list tools by capability, and pins must not depend on the host.
+        capabilities: { elicitation: { form: { applyDefaults: true } } },
+        jsonSchemaValidator: NO_VALIDATION,
+        listMaxPages: BOUNDS.pagesPerListing,
+        logger: { debug: ignore, warn: ignore, error: ignore },
+      },
+    );
+    this.#client.setRequestHandler("elicitation/create", ({ params }, context) =>
+      this.#relay(params as Question, context.mcpReq.signal),
+    );
+    this.closed = new Promise((resolve) => {
+      this.#client.onclose = () => resolve(this.#explain(new Error("The connection closed.")));
+    });
+  }
+
+  get lifecycle(): "modern" | "legacy" | undefined {
+    return this.#client.getProtocolEra();
+  }
+
+  get protocolVersion(): string | undefined {
+    return this.#client.getNegotiatedProtocolVersion();
+  }
+
+  get probeAnswered(): boolean {
+    return this.#screen.probeAnswered;
+  }
+
+  /** How many tools of the last listing were not valid. */
+  get droppedTools(): number {
+    return this.#screen.listing.dropped;
+  }
+
+  async open(opening: Opening, signal: AbortSignal): Promise<void> {
+    const brief = opening === "probe" && this.#options.local;
+    this.#client.setVersionNegotiation({
+      mode: opening === "legacy" ? "legacy" : "auto",
+      probe: { timeoutMs: brief ? BRIEF_PROBE_MS : LONGEST_TIMER_MS },
+    });
+    await this.#request("the handshake", this.#startTimeoutMs, signal, (deadline) => {
+      // The SDK's probe does not watch the signal.
+      const expired = new Promise<never>((_, reject) => deadline.addEventListener("abort", reject));
+      return Promise.race([
+        this.#client.connect(this.#screen, { signal: deadline, timeout: LONGEST_TIMER_MS }),
+        expired,
+      ]);
+    });
+    const tools = this.#client.getServerCapabilities()?.tools;
+    if (!tools) {
+      throw new GateError("no_tools", "The server does not offer tools.", "soba-gate passes on tools only: remove it.");
+    }
+    // Not awaited: a server that will not take the subscription still has tools to offer.
+    if (tools.listChanged && this.lifecycle === "modern") this.#client.listen({ toolsListChanged: true }).catch(ignore);
+  }
+
+  async list(signal?: AbortSignal): Promise<Listing> {
+    const instructions = this.#client.getInstructions();
+    if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
+      throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
+    }
+    const { tools } = await this.#request("tools/list", this.#startTimeoutMs, signal, (deadline) =>
+      this.#client.listTools(undefined, { signal: deadline, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }),
+    );
+    return { ...(instructions && { instructions }), tools };
+  }
+
+  async call(permit: Permit, { inputSchema }: ToolDefinition, request: RequestOptions): Promise<ToolResult> {
+    const params = { name: permit.tool, arguments: permit.arguments };
+    const result = await this.#request("the call", this.#options.timeoutMs, request.signal, (signal) => {
+      const options = { signal, timeout: LONGEST_TIMER_MS, onprogress: request.onProgress };
+      // `callTool` adds the HTTP headers that a schema asks for. Pipes have none, and the plain request is faster.
+      return this.#options.local
+        ? this.#client.request({ method: "tools/call", params }, specTypeSchemas.CallToolResult, options)
+        : this.#client.callTool(params, { ...options, toolDefinition: { name: permit.tool, inputSchema } as Tool });
+    });
+    return result satisfies CallToolResult as ToolResult;
+  }
+
+  close(): Promise<void> {
+    return this.#link.close();
+  }
+
+  get #startTimeoutMs(): number {
+    return Math.max(this.#options.timeoutMs, SHORTEST_START_MS);
+  }
+
+  async #request<T>(
+    what: string,
+    timeoutMs: number,
+    signal: AbortSignal | undefined,
+    send: (deadline: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    try {
+      return await this.#options.clock.within(timeoutMs, what, signal, send);
+    } catch (error) {
+      throw await this.#explain(error);
+    }
+  }
+
+  async #explain(error: unknown): Promise<GateError> {
+    if (error instanceof ProtocolError) {
+      if (error.data instanceof GateError) return error.data;
+      const cause = `The server answered with error ${error.code}: ${error.message}`;
+      return new GateError("server_error", cause, "Check the request against the server's documentation.");
+    }
+    const known = (await this.#link.explain(error)) ?? error;
+    if (known instanceof GateError) return known;
+    const cause = `The server broke the protocol: ${messageOf(error)}`;
+    return new GateError("protocol_error", cause, "Check that it is an MCP server, or report it to its authors.");
+  }
+
+  async #relay({ message, requestedSchema }: Question, signal: AbortSignal): Promise<Reply> {
+    if (this.#questions >= BOUNDS.pendingQuestions) return { action: "decline" };
+    this.#questions++;
+    try {
+      return await this.#options.onQuestion({ message, requestedSchema }, signal);
+    } catch {
+      // The SDK would send the host's error text to the server.
+      return { action: "cancel" };
+    } finally {
+      this.#questions--;
+    }
+  }
+}

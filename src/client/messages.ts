@@ -1,0 +1,35 @@
+/** The parts of MCP that appear in our public types. They are our own, so that an SDK upgrade cannot change them. */
+
+export type ContentBlock =
+  | { type: "text"; text: string }
+  | { type: "image" | "audio"; data: string; mimeType: string }
+  | { type: "resource"; resource: { uri: string; mimeType?: string; text?: string; blob?: string } }
+  | { type: "resource_link"; uri: string; name: string; description?: string; mimeType?: string };
+
+export interface ToolResult {
+  content: ContentBlock[];
+  structuredContent?: unknown;
+  isError?: boolean;
+  /** `"soba-gate/originalBytes"` is here when, and only when, the gateway cut the result. */
+  _meta?: Record<string, unknown>;
+}
+
+export interface Progress {
+  readonly progress: number;
+  readonly total?: number;
+  readonly message?: string;
+}
+
+/** A server's own question for the user (an MCP form elicitation). */
+export interface Question {
+  readonly message: string;
+  readonly requestedSchema: {
+    readonly type: "object";
+    readonly properties: Readonly<Record<string, Readonly<Record<string, unknown>>>>;
+    readonly required?: readonly string[];
+  };
+}
+
+export type Reply =
+  | { action: "accept"; content?: Record<string, string | number | boolean | string[]> }
+  | { action: "decline" | "cancel" };

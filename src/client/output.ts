@@ -1,0 +1,86 @@
+/** Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text. */
+import type { ContentBlock, ToolResult } from "./messages.js";
+
+export const ORIGINAL_BYTES = "soba-gate/originalBytes";
+
+export interface BoundedResult {
+  readonly result: ToolResult;
+  readonly originalBytes: number;
+  readonly truncated: boolean;
+}
+
+export function boundResult({ content, structuredContent, isError, _meta }: ToolResult, budget: number): BoundedResult {
+  const structured = structuredContent === undefined ? "" : JSON.stringify(structuredContent);
+  const meta = foreignMeta(_meta);
+  let originalBytes = Buffer.byteLength(structured) + (meta ? jsonBytes(meta) : 0) + Math.max(content.length - 1, 0);
+  for (const block of content) originalBytes += sizeOf(block);
+
+  const result: ToolResult = { content };
+  if (isError !== undefined) result.isError = isError;
+  if (originalBytes <= budget) {
+    if (structured) result.structuredContent = structuredContent;
+    if (meta) result._meta = meta;
+    return { result, originalBytes, truncated: false };
+  }
+
+  const marker = `\n[MCP output truncated to ${budget} bytes from ${originalBytes} bytes]`;
+  // Half an object is not an object, so structured content goes on as text.
+  const blocks: ContentBlock[] = structured ? [...content, { type: "text", text: structured }] : content;
+  const kept = headOf(blocks, budget - marker.length);
+  const last = kept.at(-1);
+  if (last?.type === "text") last.text += marker;
+  else kept.push({ type: "text", text: marker.slice(0, budget) });
+  return {
+    result: { ...result, content: kept, _meta: { [ORIGINAL_BYTES]: originalBytes } },
+    originalBytes,
+    truncated: true,
+  };
+}
+
+/** The longest start of `text` that fits in `bytes` and ends on a character boundary. */
+export function cutToBytes(text: string, bytes: number): string {
+  const room = Buffer.allocUnsafe(Math.max(Math.min(bytes, 3 * text.length), 0));
+  // A copy, not a slice: a slice would keep the whole original alive.
+  return room.toString("utf8", 0, room.write(text.slice(0, bytes + 1)));
+}
+
+function headOf(blocks: readonly ContentBlock[], budget: number): ContentBlock[] {
+  const kept: ContentBlock[] = [];
+  let left = budget;
+  for (const block of blocks) {
+    if (left <= 0) break;
+    const size = sizeOf(block);
+    if (block.type !== "text" && size < left) {
+      kept.push(block);
+      left -= size + 1;
+      continue;
+    }
+    const whole = textOf(block, size);
+    const text = cutToBytes(whole, left);
+    kept.push({ type: "text", text });
+    if (text.length < whole.length) break;
+    left -= Buffer.byteLength(text) + 1;
+  }
+  return kept;
+}
+
+function textOf(block: ContentBlock, size: number): string {
+  if (block.type === "text") return block.text;
+  if (block.type === "resource" && block.resource.text !== undefined) return block.resource.text;
+  return `[${block.type} omitted: its ${size} bytes do not fit in maxOutputBytes]`;
+}
+
+function sizeOf(block: ContentBlock): number {
+  const { type: _type, text, data, ...rest } = block as { type: string; text?: string; data?: string };
+  return Buffer.byteLength(text ?? "") + (data?.length ?? 0) + (Object.keys(rest).length > 0 ? jsonBytes(rest) : 0);
+}
+
+function jsonBytes(value: object): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** The protocol's own keys describe the hop that we just made, and ours are not a server's to set. */
+function foreignMeta(meta: ToolResult["_meta"]): ToolResult["_meta"] {
+  const entries = Object.entries(meta ?? {}).filter(([key]) => !/^(io\.modelcontextprotocol|soba-gate)\//.test(key));
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}

@@ -1,0 +1,154 @@
+/** MCP over a child's pipes. It starts no process: the sandbox does, and hands over the streams. */
+import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
+import { GateError } from "../errors.js";
+import type { Redactor } from "../redact/redactor.js";
+import { BOUNDS, checkShape, formatBytes, messageTooLarge } from "./bounds.js";
+import { EDGE_BYTES, LineReader } from "./framing.js";
+import type { Link } from "./link.js";
+import { refusedReply } from "./screen.js";
+import { StderrTail } from "./stderr-tail.js";
+
+export interface Exit {
+  readonly code: number | null;
+  readonly signal: string | null;
+}
+
+export interface Pipes {
+  readonly pid: number | undefined;
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  readonly exited: Promise<Exit>;
+  stop(): Promise<void>;
+}
+
+/** An oversized line is skipped so that only its call fails, but not one that runs to this many times the limit. */
+const ENDLESS_LINE_FACTOR = 8;
+const NEWLINE = Buffer.from("\n");
+const FLOOD_LINES_PER_READ = 128;
+/** How long the last output may trail the exit. A daemon left behind can hold the pipes open for ever. */
+const DRAIN_MS = 200;
+const EXIT_GRACE_MS = 1_000;
+
+const VERSION_MEMBER = String.raw`\s*"jsonrpc"\s*:\s*"2\.0"\s*`;
+const ID_AT_HEAD = new RegExp(String.raw`^\s*\{(?:${VERSION_MEMBER},)?\s*"id"\s*:\s*(\d+)`);
+const ID_AT_TAIL = new RegExp(String.raw`"id"\s*:\s*(\d+)\s*(?:,${VERSION_MEMBER})?\}\s*$`);
+const NOT_A_REPLY = new RegExp(String.raw`^\s*(?:[^\s{]|\{(?:${VERSION_MEMBER},|\s*"id"\s*:\s*\w+\s*,)*\s*"method")`);
+
+export class StdioLink implements Link, Transport {
+  readonly transport: Transport = this;
+  onmessage?: Transport["onmessage"];
+  onclose?: () => void;
+
+  readonly #pipes: Pipes;
+  readonly #limit: number;
+  readonly #redactor: Redactor;
+  readonly #tail = new StderrTail();
+  #ended: GateError | Exit | undefined;
+
+  constructor(pipes: Pipes, messageLimit: number, redactor: Redactor) {
+    this.#pipes = pipes;
+    this.#limit = messageLimit;
+    this.#redactor = redactor;
+    pipes.stderr.on("data", (chunk: Buffer) => this.#tail.add(chunk));
+    // A broken pipe means that the server is going, and its exit is the news.
+    for (const stream of [pipes.stdin, pipes.stdout, pipes.stderr]) stream.on("error", () => {});
+  }
+
+  async start(): Promise<void> {
+    const { stdout } = this.#pipes;
+    const reader = new LineReader(this.#limit, {
+      onLine: (line) => this.#receive(line),
+      onOversized: (head, tail) => this.#refuse(head, tail, messageTooLarge(this.#limit)),
+    });
+    stdout.on("data", (chunk: Buffer) => {
+      if (this.#ended) return;
+      const started = performance.now();
+      const lines = reader.push(chunk);
+      if (reader.unfinishedBytes > ENDLESS_LINE_FACTOR * this.#limit) this.#end(messageTooLarge(this.#limit));
+      if (lines < FLOOD_LINES_PER_READ) return;
+      // A flood gets a quarter of the event loop at most; other servers get the rest.
+      stdout.pause();
+      setTimeout(() => stdout.resume(), 3 * (performance.now() - started));
+    });
+    void this.#watchForExit();
+  }
+
+  async send(message: JSONRPCMessage): Promise<void> {
+    const { stdin } = this.#pipes;
+    if (stdin.writableLength > BOUNDS.writeQueueBytes) {
+      const cause = `The server is not reading its input: the write queue is past its limit of ${formatBytes(BOUNDS.writeQueueBytes)}.`;
+      throw new GateError("limit_exceeded", cause, "Restart the server.");
+    }
+    stdin.write(`${JSON.stringify(message)}\n`);
+  }
+
+  async close(): Promise<void> {
+    this.#end(new GateError("not_running", "The server was stopped.", "Start it and call again."));
+    await this.#pipes.stop();
+  }
+
+  async explain(error: unknown): Promise<GateError | undefined> {
+    if (error instanceof GateError) {
+      return error.code === "timeout" ? this.#withOutput(error.code, error.message, error.hint) : undefined;
+    }
+    if (this.#ended === undefined || this.#ended instanceof GateError) return this.#ended;
+    const { code, signal } = this.#ended;
+    const cause = signal ? `The server was killed by ${signal}.` : `The server exited with code ${code}.`;
+    return this.#withOutput("crashed", cause, "Check the entry's command, arguments and variables.");
+  }
+
+  #withOutput(code: GateError["code"], cause: string, hint: string): GateError {
+    const output = this.#tail.text(this.#redactor);
+    return new GateError(code, output ? `${cause} Its last output:\n${output}` : cause, hint);
+  }
+
+  #receive(line: Buffer): void {
+    const excess = checkShape(line, this.#limit);
+    const message = excess ? undefined : parseMessage(line.toString());
+    if (message) this.onmessage?.(message);
+    else if (excess) this.#refuse(line.subarray(0, EDGE_BYTES), line.subarray(-EDGE_BYTES), excess);
+    else this.#tail.add(line, NEWLINE);
+  }
+
+  #refuse(head: Buffer, tail: Buffer, why: GateError): void {
+    if (NOT_A_REPLY.test(head.toString())) return;
+    const id = (ID_AT_HEAD.exec(head.toString()) ?? ID_AT_TAIL.exec(tail.toString()))?.[1];
+    this.onmessage?.(refusedReply(id === undefined ? undefined : Number(id), why));
+  }
+
+  async #watchForExit(): Promise<void> {
+    const { exited, stdout, stderr } = this.#pipes;
+    const later = (ms: number): Promise<undefined> => sleep(ms, undefined, { ref: false });
+    const hungUp = closed(stdout).then(() => later(EXIT_GRACE_MS));
+    const exit = await Promise.race([exited, hungUp]);
+    await Promise.race([Promise.all([closed(stdout), closed(stderr)]), later(DRAIN_MS)]);
+    this.#end(
+      exit ?? this.#withOutput("crashed", "The server closed its output.", "Check that it speaks MCP on stdio."),
+    );
+  }
+
+  #end(why: GateError | Exit): void {
+    if (this.#ended) return;
+    this.#ended = why;
+    this.onclose?.();
+  }
+}
+
+/** Anything else on stdout is a banner or a log line. */
+function parseMessage(text: string): JSONRPCMessage | undefined {
+  const start = text.trimStart();
+  if (!start.startsWith("{") || !start.includes('"jsonrpc"')) return undefined;
+  try {
+    const message = JSON.parse(start);
+    return message.jsonrpc === "2.0" ? message : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function closed(stream: Readable): Promise<void> {
+  return new Promise((resolve) => (stream.closed ? resolve() : stream.once("close", resolve)));
+}

@@ -7,7 +7,7 @@ import {
   specTypeSchemas,
   type Tool,
 } from "@modelcontextprotocol/client";
-import { GateError, messageOf } from "../errors.js";
+import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
 import type { Listing, ToolDefinition } from "../policy/pins.js";
 import { VERSION } from "../version.js";
@@ -25,7 +25,6 @@ export interface ConnectionOptions {
   readonly timeoutMs: number;
   readonly clock: ServerClock;
   onQuestion(question: Question, signal: AbortSignal): Promise<Reply>;
-  onToolsChanged(): void;
 }
 
 export interface RequestOptions {
@@ -46,17 +45,24 @@ const ignore = (): void => {};
 export class Connection {
   /** Settles with the cause once the session has ended, whoever ended it. */
   readonly closed: Promise<GateError>;
+  /** Whether the server has announced a change since the last listing began. */
+  toolsChanged = false;
+  onToolsChanged?: () => void;
   readonly #link: Link;
   readonly #screen: Screen;
   readonly #client: Client;
   readonly #options: ConnectionOptions;
+  #opening: Opening | undefined;
   #questions = 0;
 
   constructor(link: Link, options: ConnectionOptions) {
     this.#link = link;
     this.#options = options;
     this.#screen = new Screen(link.transport, options.local);
-    this.#screen.onToolsChanged = options.onToolsChanged;
+    this.#screen.onToolsChanged = () => {
+      this.toolsChanged = true;
+      this.onToolsChanged?.();
+    };
     this.#client = new Client(
       { name: "soba-gate", version: VERSION },
       {
@@ -83,8 +89,9 @@ export class Connection {
     return this.#client.getNegotiatedProtocolVersion();
   }
 
-  get probeAnswered(): boolean {
-    return this.#screen.probeAnswered;
+  /** Whether the next start does better to skip the probe. */
+  get ignoresProbe(): boolean {
+    return !this.#screen.probeAnswered;
   }
 
   /** How many tools of the last listing were not valid. */
@@ -93,6 +100,7 @@ export class Connection {
   }
 
   async open(opening: Opening, signal: AbortSignal): Promise<void> {
+    this.#opening = opening;
     const brief = opening === "probe" && this.#options.local;
     this.#client.setVersionNegotiation({
       mode: opening === "legacy" ? "legacy" : "auto",
@@ -114,7 +122,21 @@ export class Connection {
     if (tools.listChanged && this.lifecycle === "modern") this.#client.listen({ toolsListChanged: true }).catch(ignore);
   }
 
+  /** After `open` has failed: the opening that a new process might accept, if any. */
+  otherOpening(failure: unknown): Opening | undefined {
+    const code = asGateError(failure).code;
+    if (code === "server_error") return "patient";
+    return this.#opening === "probe" && code === "crashed" && this.ignoresProbe ? "legacy" : undefined;
+  }
+
   async list(signal?: AbortSignal): Promise<Listing> {
+    const listing = await this.#listOnce(signal);
+    // Many servers add tools right after the handshake. Those belong to the first listing, which is pinned.
+    return this.toolsChanged ? this.#listOnce(signal) : listing;
+  }
+
+  async #listOnce(signal: AbortSignal | undefined): Promise<Listing> {
+    this.toolsChanged = false;
     const instructions = this.#client.getInstructions();
     if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);

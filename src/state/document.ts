@@ -47,18 +47,31 @@ export class StateDocument<T extends object> {
 
   /** Reads, changes and writes as one step among all processes. Returning the current value writes nothing. */
   async update(change: (current: T | undefined) => T | undefined): Promise<T | undefined> {
-    privateDirectory(this.#root, dirname(this.#relativePath));
-    return withLock(this.path, () => {
+    return this.#locked(() => {
       const current = this.read();
       const next = change(current);
       if (next === undefined || next === current) return current;
-      try {
-        writeAtomically(this.path, `${JSON.stringify({ version: this.#format.version, ...next })}\n`);
-      } catch (error) {
-        throw stateUnavailable(this.path, error);
-      }
+      this.#write(next);
       return next;
     });
+  }
+
+  /** Writes without reading, so it also replaces a damaged file. */
+  async replace(value: T): Promise<void> {
+    await this.#locked(() => this.#write(value));
+  }
+
+  #locked<R>(work: () => R): Promise<R> {
+    privateDirectory(this.#root, dirname(this.#relativePath));
+    return withLock(this.path, work);
+  }
+
+  #write(value: T): void {
+    try {
+      writeAtomically(this.path, `${JSON.stringify({ version: this.#format.version, ...value })}\n`);
+    } catch (error) {
+      throw stateUnavailable(this.path, error);
+    }
   }
 
   #damaged(): GateError {

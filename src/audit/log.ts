@@ -1,0 +1,125 @@
+/** Writes the log. `append` returns only once the kernel has the whole record, and throws otherwise. */
+import { closeSync, fstatSync, fsyncSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { GateError, messageOf } from "../errors.js";
+import { printableJson } from "../redact/printable.js";
+import type { Redactor } from "../redact/redactor.js";
+import { privateDirectory } from "../state/directory.js";
+import { VERSION } from "../version.js";
+import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, writeHead } from "./chain.js";
+import { type AuditEvent, type AuditRecord, FORMAT_VERSION } from "./events.js";
+import { fieldsOf } from "./fields.js";
+import { pruneWhenDue, retentionOf } from "./retention.js";
+
+/** Retention removes whole files, so no file may grow or stay open for ever. */
+const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
+const OLDEST_FILE_MS = 24 * 3600 * 1000;
+const CHECK_EVERY_MS = 5;
+
+export interface AuditOptions {
+  readonly stateRoot: string;
+  readonly project: string;
+  readonly env: NodeJS.ProcessEnv;
+  readonly redactor: Redactor;
+  onRecord(record: AuditRecord): void;
+}
+
+interface OpenChain {
+  readonly name: string;
+  readonly key: ChainKey;
+  readonly descriptor: number;
+  readonly openedAt: number;
+  checkedAt: number;
+  bytes: number;
+  records: number;
+  mac: string;
+}
+
+export class AuditLog {
+  readonly #options: AuditOptions;
+  #chain: OpenChain | undefined;
+
+  constructor(options: AuditOptions) {
+    this.#options = options;
+  }
+
+  append(event: AuditEvent): void {
+    const { redactor, project, stateRoot, onRecord } = this.#options;
+    let record: AuditRecord;
+    try {
+      const chain = this.#currentChain();
+      const fields = fieldsOf(event, redactor, (text) => chain.key.mac("arguments", text));
+      record = this.#write(chain, event.type, { project, server: event.server, ...fields });
+    } catch (error) {
+      if (error instanceof GateError && error.code === "usage") throw error;
+      throw new GateError(
+        "audit_unavailable",
+        `The audit log in ${join(stateRoot, LOG_DIRECTORY)} cannot be written, so nothing was done: ${messageOf(error)}`,
+        "Free some space or fix its permissions, or point SOBA_GATE_HOME at a writable directory.",
+      );
+    }
+    onRecord(record);
+  }
+
+  close(): void {
+    const chain = this.#chain;
+    if (!chain) return;
+    this.#chain = undefined;
+    try {
+      this.#write(chain, "close", {});
+      fsyncSync(chain.descriptor);
+      writeHead(this.#options.stateRoot, chain.name, chain.key, chain.records, true);
+    } catch {
+      // Every record is in place, and `audit verify` reports the chain as unfinished.
+    } finally {
+      closeSync(chain.descriptor);
+    }
+  }
+
+  #currentChain(): OpenChain {
+    const chain = this.#chain;
+    const now = Date.now();
+    if (chain && Math.abs(now - chain.checkedAt) >= CHECK_EVERY_MS) {
+      chain.checkedAt = now;
+      // Writing to a file that was deleted succeeds, and records nothing.
+      const deleted = fstatSync(chain.descriptor).nlink === 0;
+      if (deleted || chain.bytes > LARGEST_FILE_BYTES || now - chain.openedAt > OLDEST_FILE_MS) this.close();
+    }
+    this.#chain ??= this.#open(now);
+    return this.#chain;
+  }
+
+  #open(now: number): OpenChain {
+    const { stateRoot, env } = this.#options;
+    const retention = retentionOf(env);
+    for (const directory of [LOG_DIRECTORY, HEAD_DIRECTORY]) privateDirectory(stateRoot, directory);
+    const key = new ChainKey(stateRoot, true);
+    const pruned = pruneWhenDue(stateRoot, key, retention);
+    const name = newChainName(new Date(now).toISOString());
+    const descriptor = openSync(logPath(stateRoot, name), "ax", 0o600);
+    const chain = { name, key, descriptor, openedAt: now, checkedAt: now, bytes: 0, records: 0, mac: name };
+    try {
+      writeHead(stateRoot, name, key, 0, false);
+      this.#write(chain, "open", { pid: process.pid, version: VERSION, ...(pruned > 0 && { pruned }) });
+      return chain;
+    } catch (error) {
+      closeSync(descriptor);
+      throw error;
+    }
+  }
+
+  #write(chain: OpenChain, type: string, fields: object): AuditRecord {
+    const record = { v: FORMAT_VERSION, seq: chain.records, time: new Date().toISOString(), type, ...fields };
+    const { line, mac } = chain.key.seal(chain.mac, printableJson(record));
+    const bytes = Buffer.byteLength(line);
+    if (writeSync(chain.descriptor, line) < bytes) {
+      // Half a record would break the chain for the records that follow once there is room again.
+      ftruncateSync(chain.descriptor, chain.bytes);
+      throw new Error("The disk is full.");
+    }
+    chain.bytes += bytes;
+    chain.records++;
+    chain.mac = mac;
+    return record;
+  }
+}

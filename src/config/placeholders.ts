@@ -1,0 +1,67 @@
+/** `${ENV:NAME}` and a leading `~/`. Each is expanded once: what a value holds is never expanded again. */
+import { GateError } from "../errors.js";
+import type { Entry } from "./entry.js";
+import { isHeaderValue, urlProblem } from "./http.js";
+
+const PLACEHOLDER = /\$\{(?:ENV|env):([A-Za-z_]\w*)\}/g;
+
+export type Lookup = (name: string) => string;
+
+export function expand(text: string, lookup: Lookup): string {
+  return text.replace(PLACEHOLDER, (_, name: string) => lookup(name));
+}
+
+export function expandHome(text: string, home: string): string {
+  return text === "~" || text.startsWith("~/") ? home + text.slice(1) : text;
+}
+
+export function namesIn(text: string): string[] {
+  return [...text.matchAll(PLACEHOLDER)].map((match) => match[1] as string);
+}
+
+/** Every variable that starting the entry needs. */
+export function variablesIn(entry: Entry): string[] {
+  if (entry.transport === "stdio") {
+    return [...new Set([entry.command, ...entry.args, entry.cwd, ...Object.values(entry.env)].flatMap(namesIn))];
+  }
+  const authVariable = authVariableOf(entry);
+  const names = [entry.url, ...Object.values(entry.headers)].flatMap(namesIn);
+  return [...new Set(authVariable ? [...names, authVariable] : names)];
+}
+
+export function authVariableOf({ auth }: Extract<Entry, { transport: "streamableHttp" }>): string | undefined {
+  return auth.type === "oauth" ? auth.clientSecretEnv : auth.type === "none" ? undefined : auth.env;
+}
+
+export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: string): E {
+  const checked = (isValid: (value: string) => boolean, what: string): Lookup => {
+    return (name) => {
+      const value = lookup(name);
+      if (isValid(value)) return value;
+      throw new GateError("config_invalid", `The value of ${name} holds ${what}.`, `Set ${name} again, without it.`);
+    };
+  };
+  const each = (record: Readonly<Record<string, string>>, change: (text: string) => string): Record<string, string> =>
+    Object.fromEntries(Object.entries(record).map(([name, text]) => [name, change(text)]));
+
+  if (entry.transport === "stdio") {
+    const value = checked((text) => !text.includes("\0"), "a NUL character");
+    const word = (text: string): string => expand(expandHome(text, home), value);
+    const { command, args, cwd, env } = entry;
+    return { ...entry, command: word(command), args: args.map(word), cwd: word(cwd), env: each(env, word) };
+  }
+  const value = checked(isHeaderValue, "a line break or another character that HTTP cannot carry");
+  const authVariable = authVariableOf(entry);
+  if (authVariable) value(authVariable);
+  const url = expandUrl(entry.url, lookup);
+  const problem = urlProblem(url);
+  if (problem) throw new GateError("config_invalid", `The url of "${entry.id}", once expanded: ${problem}`, "Check its variables.");
+  return { ...entry, url, headers: each(entry.headers, (text) => expand(text, value)) };
+}
+
+/** In the query a value is data, so `&`, `#` and `+` in a key must not end or change it. */
+function expandUrl(url: string, lookup: Lookup): string {
+  const query = url.includes("?") ? url.indexOf("?") : url.length;
+  const asData: Lookup = (name) => lookup(name).replace(/[&#+\s]|%(?![0-9a-f]{2})/gi, encodeURIComponent);
+  return expand(url.slice(0, query), lookup) + expand(url.slice(query), asData);
+}

@@ -1,0 +1,102 @@
+/** The shape of `.soba/mcp.json`, after `spellings.ts` has made it canonical. Editors get a JSON Schema made from it. */
+import * as z from "zod/mini";
+import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
+import { expand, namesIn } from "./placeholders.js";
+
+export const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
+export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
+
+const about = <T extends z.ZodMiniType>(description: string, schema: T): T =>
+  schema.register(z.globalRegistry, { description } as never);
+const rule = (problemOf: (value: string) => string | undefined): z.core.$ZodCheck<string> =>
+  z.refine<string>((value) => problemOf(value) === undefined, { error: ({ input }) => problemOf(input as string) });
+
+const text = z.string().check(z.refine((value) => !value.includes("\0"), "A NUL character is not allowed."));
+const filled = text.check(z.regex(/\S/, "This may not be blank."));
+const words = z.array(filled);
+const count = z.int().check(z.positive("This must be a positive whole number."));
+const variable = z.string().check(z.regex(VARIABLE_NAME, "Write the bare name of a variable, such as API_TOKEN."));
+const headerName = z.string().check(rule(headerNameProblem));
+const fixedUrl = text.check(rule(urlProblem));
+
+/** A URL whose scheme, host or port comes from a variable is checked at start instead. */
+const endpoint = filled.check(
+  rule((url) => {
+    const origin = /^(?:[a-z]+:\/\/)?[^/?#]*/i.exec(url)?.[0] ?? "";
+    return namesIn(origin).length > 0 ? undefined : urlProblem(expand(url, () => "x"));
+  }),
+);
+
+export const permissionsSchema = z.partial(
+  z.strictObject({
+    read: about("More paths that the server may read.", words),
+    write: about('Paths that the server may change. "." is the whole project.', words),
+    network: about('Hosts it may reach: "api.example.com", "*.example.com", "localhost:5432".', words),
+    secrets: about("Variables that it gets a stand-in for, and the hosts that get the real value.", z.record(variable, words)),
+    unixSockets: about("Let it create unix sockets. Browsers need this.", z.boolean()),
+    tools: about('Rules by tool name. "deny" and "ask" take * patterns.', z.record(filled, z.enum(["allow", "ask", "deny"]))),
+    onlyTools: about("Deny every tool that is not named here.", words),
+  }),
+);
+
+export const limitsSchema = z.partial(z.strictObject({ memoryMb: count, processes: count, tmpMb: count }));
+
+export const authSchema = z.discriminatedUnion("type", [
+  z.strictObject({ type: z.literal("none") }),
+  z.strictObject({ type: z.literal("bearerEnv"), env: variable }),
+  z.strictObject({ type: z.literal("apiKeyEnv"), header: headerName, env: variable }),
+  z.strictObject({
+    type: z.literal("oauth"),
+    clientId: z.optional(filled),
+    clientSecretEnv: z.optional(variable),
+    clientMetadataUrl: z.optional(fixedUrl),
+    scopes: z.optional(about("The most that a login may ask for.", z.array(z.string().check(z.regex(/^[!#-[\]-~]+$/, "Write one scope per item."))))),
+    redirectUri: z.optional(
+      text.check(z.regex(/^http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/[^#\s]*)?$/, "This must be an http URL on localhost.")),
+    ),
+  }),
+]);
+
+const common = {
+  id: z.optional(z.string().check(z.regex(SERVER_ID, "An id is up to 64 letters, digits, dots, underscores and hyphens, and starts with a letter or digit."))),
+  name: z.optional(filled),
+  trustMode: z._default(about("Sets the defaults and the ceiling of what the server may do.", z.enum(["safe", "normal", "dangerous"])), "normal"),
+  enabled: z._default(z.boolean(), true),
+  timeoutMs: z._default(count, 30_000),
+  maxOutputBytes: z._default(count, 1_048_576),
+  pinTools: z._default(about("Withhold tools that change until they are approved.", z.boolean()), true),
+  permissions: z._default(permissionsSchema, {}),
+};
+
+export const stdioSchema = z.object({
+  ...common,
+  transport: z._default(z.literal("stdio"), "stdio"),
+  command: about("The program to run. There is no shell.", filled),
+  args: z._default(z.array(text), []),
+  env: z._default(z.record(z.string().check(z.regex(/^[^=\0]+$/, "This is not a variable name.")), text), {}),
+  cwd: z._default(filled, "."),
+  limits: z._default(limitsSchema, {}),
+});
+
+export const remoteSchema = z.object({
+  ...common,
+  transport: z._default(z.literal("streamableHttp"), "streamableHttp"),
+  url: endpoint,
+  headers: z._default(
+    z.record(headerName, z.string().check(z.refine(isHeaderValue, "A header holds no line break, NUL or text beyond Latin-1."))),
+    {},
+  ),
+  auth: z._default(authSchema, { type: "none" }),
+});
+
+export const settingsSchema = z.object({
+  version: z.optional(z.literal(1)),
+  redact: z.optional(z.strictObject({ pii: z.optional(about("Also mask personal data.", z.boolean())) })),
+});
+
+export function jsonSchema(): object {
+  const entry = z.union([stdioSchema, remoteSchema]);
+  const servers = z.optional(z.union([z.record(z.string(), entry), z.array(entry)]));
+  const file = z.extend(settingsSchema, { servers, mcpServers: servers });
+  return { title: ".soba/mcp.json", allowTrailingCommas: true, ...z.toJSONSchema(file, { io: "input", target: "draft-7" }) };
+}

@@ -1,0 +1,118 @@
+/** What a server can touch and why, in the words that `approve` and `explain` show. */
+import type { Entry, RemoteEntry, StdioEntry } from "../config/entry.js";
+import { variablesIn } from "../config/placeholders.js";
+import { mountsProject, opensCredentials } from "../policy/derive.js";
+import { formatHostRule } from "../policy/network.js";
+import { isWithin } from "../policy/paths.js";
+import { isCredential } from "../redact/credentials.js";
+import { printableJson, printableLine } from "../redact/printable.js";
+import { type Context, realPath } from "./context.js";
+import { masked } from "./masking.js";
+import type { Approved } from "./route.js";
+
+export type Row = readonly [label: string, values: readonly string[]];
+
+const LABEL_WIDTH = 11;
+
+const ORIGINS = {
+  system: "a system program",
+  toolchain: "your own toolchain",
+  project: "this project, which can change it later",
+  registry: "a package registry",
+  remote: "",
+  unknown: "nowhere yet: the program was not found",
+} as const;
+
+const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks first", deny: "" } as const;
+
+export function table(rows: readonly Row[]): string {
+  return rows
+    .flatMap(([label, values]) => values.map((value, index) => (index ? "" : label).padEnd(LABEL_WIDTH) + printableLine(value)))
+    .join("\n");
+}
+
+export function describe(subject: Approved, context: Context): Row[] {
+  const entry = masked(subject.entry);
+  const { trustMode, tools } = subject.permissions;
+  const variables = variablesIn(subject.entry);
+  return [
+    ...(entry.transport === "stdio" ? localRows(entry, subject) : remoteRows(entry)),
+    ["Is given", variables.length > 0 ? [`your ${variables.join(", ")}`] : []],
+    ["Trust", [trustMode]],
+    ...(subject.sandboxed ? sandboxRows(subject, context) : []),
+    [
+      "Calls",
+      [
+        tools.otherwise === "ask" ? "each one asks first" : "run without asking",
+        ...(tools.only ? [`only these tools: ${tools.only.join(", ")}`] : []),
+        ...Object.entries(tools.rules).map(([pattern, verdict]) => `${pattern}: ${verdict}`),
+      ],
+    ],
+    ["Warning", risks(subject, context)],
+  ];
+}
+
+/** What the user should weigh before approving, and see again in `explain`. */
+export function risks({ entry, permissions, sandboxed }: Approved, { places }: Context): string[] {
+  const opened = [...new Set([...permissions.read, ...permissions.write])].filter((path) => path !== places.projectRoot);
+  const local = entry.transport === "stdio";
+  return [
+    local && !sandboxed && "UNSANDBOXED: it can use all of your files and the whole network.",
+    !local && entry.trustMode === "safe" && 'A remote server cannot be sandboxed, so "safe" counts as "normal".',
+    sandboxed && !mountsProject({ places }) && "The project holds your credentials (it is HOME, or the like), so it is hidden.",
+    ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
+    permissions.unixSockets && "It can use any unix socket among the files that it can read.",
+    !entry.pinTools && "Its tools are not pinned: they can change without notice.",
+  ].filter((risk) => risk !== false);
+}
+
+/** The variables that hold credentials, judged by name and by literal value: nothing is resolved. */
+export function credentialNames(entry: Entry): string[] {
+  if (entry.transport !== "stdio") return variablesIn(entry).filter((name) => isCredential(name, SOME_VALUE));
+  return Object.entries(entry.env)
+    .filter(([name, value]) => {
+      const sources = variablesIn({ ...entry, command: "", args: [], cwd: "", env: { [name]: value } });
+      return sources.length > 0 ? [name, ...sources].some((each) => isCredential(each, SOME_VALUE)) : isCredential(name, value);
+    })
+    .map(([name]) => name);
+}
+
+const SOME_VALUE = "x9Kq2mVw7Lp4Rt8z";
+
+function localRows(entry: StdioEntry, { program, terms }: Approved): Row[] {
+  return [
+    ["Runs", [[entry.command, ...entry.args].map(quoted).join(" ")]],
+    ["From", [ORIGINS[terms.origin], ...(program ? [program.path] : [])]],
+    ["In", entry.cwd === "." ? [] : [entry.cwd]],
+    ["Sets", Object.entries(entry.env).map(([name, value]) => `${name}=${quoted(value)}`)],
+  ];
+}
+
+function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
+  const { type, ...settings } = auth;
+  return [
+    ["Connects", [url]],
+    ["Headers", Object.entries(headers).map(([name, value]) => `${name}: ${value}`)],
+    ["Auth", [type, ...Object.entries(settings).map(([key, value]) => `${key}: ${String(value)}`)]],
+  ];
+}
+
+function sandboxRows({ permissions, program }: Approved, { places }: Context): Row[] {
+  const { read, write, network, secrets, keepsHome } = permissions;
+  const named = (path: string): string => (path === places.projectRoot ? `the project, ${path}` : path);
+  const toolchain = (program?.mounts ?? []).filter((path) => !read.some((granted) => isWithin(granted, path)));
+  const hosts = [...network.granted.map(formatHostRule), OTHER_HOSTS[network.otherPublicHosts]].filter(Boolean);
+  return [
+    ["Reads", [...read.map(named), ...toolchain.map((path) => `${path} (to run it)`), "system directories"]],
+    ["Writes", [...write.map(named), `its own /tmp and HOME${keepsHome ? " (HOME is kept)" : ", wiped on exit"}`]],
+    ["Network", hosts.length > 0 ? hosts : ["none"]],
+    [
+      "Stand-ins",
+      Object.entries(secrets).map(([name, rules]) => `${name} is real only at ${rules.map(formatHostRule).join(", ")}`),
+    ],
+  ];
+}
+
+function quoted(word: string): string {
+  return /^[\w@%+=:,./~${}[\]-]+$/.test(word) ? word : printableJson(word);
+}

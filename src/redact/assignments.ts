@@ -1,0 +1,139 @@
+/** The second layer: a value under a telling key, in whatever syntax a program printed the pair. */
+import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "./keys.js";
+import { matchAt, type Range } from "./ranges.js";
+
+const KEY_BEFORE = /(?<=([\w.-]{0,64}))/y;
+const KEY_AFTER = /[\w-]{0,64}/y;
+
+/** What stands between a key and its value. The named groups are forms that a plain list or sentence has too. */
+const SEPARATOR = new RegExp(
+  [
+    String.raw`["']?[ \t]{0,3},?[ \t]{0,3}["']?value["']?[ \t]?[:=][ \t]?`,
+    String.raw`["']?\]?[ \t]{0,32}(?:=>|:=|->|:(?!:|//)|=(?!=))[ \t]{0,32}`,
+    String.raw`(?<element>["']?>)`,
+    String.raw`(?<pair>["'][ \t]?,[ \t]?(?=b?["']))`,
+    String.raw`(?<prose>(?<id>[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
+  ].join("|"),
+  "y",
+);
+
+const QUOTED = /[bu]?(?:"((?:[^"\\\n]|\\.){0,8192})|'((?:[^'\\\n]|\\.){0,8192})|`([^`\n]*))/dy;
+const LIST_OPEN = /(?:\[\]string\{|\[)[ \t\r]{0,3}(?:\n[ \t]{0,64})?(?=b?["'])/y;
+const LIST_NEXT = /["'],[ \t\r]{0,3}(?:\n[ \t]{0,64})?(?=b?["'])/y;
+const LIST_LENGTH = 32;
+const UNFINISHED_LIST = new RegExp(String.raw`\[[ \t\r]{0,3}\n(?:[ \t]*b?["'][^\n]*\n){0,${LIST_LENGTH}}$`);
+
+const MASKED = String.raw`\[REDACTED\]`;
+const WORD = String.raw`(?:[^\s"'<\\&;,]|\\(?![nrt"'])|[&;,](?![\w.-]{1,64}[=:]|["'\s]|$)|["'<](?=\w)){1,8192}`;
+const BARE = {
+  bracketed: new RegExp(String.raw`(?!${MASKED})\[([^\]\n]{0,8192})\]`, "dy"),
+  braced: /\{([^}\n]{0,8192})\}/dy,
+  element: /(?:<!\[CDATA\[)?([^<\n]+?)(?=\]\]>|[<\n]|$)/dy,
+  query: /([^\s"'<>&#\\]+)/dy,
+  field: /([^;"'\r\n]+(?=;)|[^;"'\s]+)/dy,
+  header: new RegExp(String.raw`((?:Digest|OAuth|AWS4\S*|Signature|Hawk) [^\r\n']+|(?:[A-Za-z][\w-]{1,15} (?![\w-]+[=:][^=\s]))?${WORD})`, "dy"),
+  cookie: /((?:="[^"\s]*"(?=[;\s]|$)|[^\s;"'\\]|; ?(?=[\w.$-])){1,8192})/dy,
+  word: new RegExp(`(${WORD})`, "dy"),
+};
+
+interface Key {
+  readonly name: string;
+  readonly kind: KeyKind;
+  /** The character before it, which tells a URL's query from a connection string. */
+  readonly lead: string;
+}
+
+export function findAssignments(text: string): Range[] {
+  const ranges: Range[] = [];
+  for (let position = 0; ; ) {
+    KEY_STEMS.lastIndex = position;
+    const stem = KEY_STEMS.exec(text);
+    if (!stem) return ranges;
+    position = KEY_STEMS.lastIndex;
+    position += matchAt(KEY_AFTER, text, position)?.[0].length ?? 0;
+    const start = stem.index - (matchAt(KEY_BEFORE, text, stem.index)?.[1]?.length ?? 0);
+    const key = keyAt(text, start, position);
+    for (const range of key ? secretsAfter(key, text, position) : []) {
+      ranges.push(range);
+      position = range[1];
+    }
+  }
+}
+
+/** Where a list that is printed over several lines may still be open; else the text's length. */
+export function unfinishedListAt(text: string): number {
+  return UNFINISHED_LIST.exec(text)?.index ?? text.length;
+}
+
+function keyAt(text: string, start: number, end: number): Key | undefined {
+  const name = text.slice(start, end);
+  const kind = kindOfKey(name);
+  if (kind === undefined) return undefined;
+  const before = text.slice(Math.max(start - 16, 0), start);
+  if (/(unexpected|exit|error|status) $/i.test(before) || (before.endsWith("/") && text[end] !== "=")) return undefined;
+  const spelledOut = kind === "vague" && /\b(api|access|secret|private|auth|authorization) $/i.test(before);
+  return { name, kind: spelledOut ? "secret" : kind, lead: before.slice(-1) };
+}
+
+function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
+  const separator = matchAt(SEPARATOR, text, keyEnd);
+  if (!separator) return [];
+  const { element, pair, prose, id } = separator.groups as Record<string, string | undefined>;
+  const inQuery = separator[0] === "=" && /[?&#]/.test(key.lead);
+  const isFlag = key.name.startsWith("-");
+  if (element === ">" && key.lead !== "<" && key.lead !== ":") return [];
+  // "the key abc123" and "code 1a2b3c4d" name a map key or a commit far more often than a credential.
+  if (prose !== undefined && key.kind === "vague" && !isFlag && !/session$/i.test(key.name)) return [];
+
+  const sentence = prose !== undefined && !isFlag && !(id && /session/i.test(key.name) && /[:=]/.test(prose));
+  const list = pair !== undefined && !/-|^(authorization|cookie)$/i.test(key.name);
+  const values = valuesAt(text, keyEnd + separator[0].length, bareForm(key, inQuery, element, sentence));
+  return values.filter(([start, end]) => {
+    const value = text.slice(start, end);
+    if (sentence || list) return looksIssued(value);
+    if (isFlag && value.startsWith("-")) return false;
+    return isSecretValue(key.name, inQuery || (id && !sentence) ? "secret" : key.kind, value) && !isErrorCode(key, value);
+  });
+}
+
+function isErrorCode({ name }: Key, value: string): boolean {
+  return name === "code" && /^(?:[A-Z]+(?:_[A-Z]+)*|[a-z]+(?:_[a-z]+)+)$/.test(value) && !looksIssued(value);
+}
+
+function bareForm({ kind, lead }: Key, inQuery: boolean, element: string | undefined, sentence: boolean): RegExp {
+  if (element !== undefined) return BARE.element;
+  if (inQuery) return BARE.query;
+  if (sentence) return BARE.word;
+  if (kind === "header" || kind === "cookie") return BARE[kind];
+  return lead === ";" ? BARE.field : BARE.word;
+}
+
+function valuesAt(text: string, position: number, bare: RegExp): Range[] {
+  const values: Range[] = [];
+  for (let next = matchAt(LIST_OPEN, text, position), at = position; next && values.length < LIST_LENGTH; ) {
+    const item = groupAt(QUOTED, text, at + next[0].length) as Range;
+    values.push(item);
+    at = item[1];
+    next = matchAt(LIST_NEXT, text, at);
+  }
+  if (values.length > 0) return values;
+
+  // A quote that the key's own line is wrapped in opens no value: `"Enter password: " + name`.
+  if (/^["'](?:[\s,)\]}]|$)/.test(text.slice(position, position + 2))) return [];
+  if (text[position] === "{" && bare !== BARE.cookie && bare !== BARE.field) return [];
+  const enclosed = [QUOTED, BARE.bracketed, BARE.braced].map((form) => groupAt(form, text, position)).find(Boolean);
+  if (enclosed) return [enclosed];
+  const value = groupAt(bare, text, position);
+  return value ? [withoutClosers(text, value)] : [];
+}
+
+function groupAt(pattern: RegExp, text: string, position: number): Range | undefined {
+  return matchAt(pattern, text, position)?.indices?.slice(1).find(Boolean);
+}
+
+/** Brackets and stops at the end belong to the text around the value. */
+function withoutClosers(text: string, [start, end]: Range): Range {
+  let last = end;
+  while (last > start + 1 && ")]}>.,:".includes(text.charAt(last - 1)) && !text.endsWith("[REDACTED]", last)) last--;
+  return [start, last];
+}

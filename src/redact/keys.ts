@@ -1,0 +1,68 @@
+/** Which names say that their value is a credential, and which values such a name can have without being one. */
+
+/**
+ * - `header`, `cookie`: any value, which may hold spaces.
+ * - `password`: any value, even a number.
+ * - `secret`: any value but a small number.
+ * - `vague`: a name with everyday uses, such as `code`; only a value that no person would write, or one in a URL.
+ */
+export type KeyKind = "header" | "cookie" | "password" | "secret" | "vague";
+
+/** Every name that `kindOfKey` knows holds one of these. */
+export const KEY_STEMS = /token|secret|pass|pwd|key|auth|cookie|sess|sig|cred|code|verifier|assertion|jwt|ticket|sid\b|_pat\b/gi;
+
+const KINDS: readonly (readonly [KeyKind | undefined, RegExp])[] = [
+  [undefined, /(page|progress|cancellation|continuation|next|bos|eos|pad) token$|(public|pub|has|is|use|no) \w+$/],
+  ["header", /(^| )(authorization|authentication)( header)?$/],
+  ["cookie", /(^| )cookies?2?( header)?$/],
+  ["password", /(password|passwd|passphrase|passcode)( ?\d| hash)?$|(^| )pwd$| pass$/],
+  ["secret", /(token|secret|apikey|accesskey|secretkey|privatekey|authkey)( ?\d| value| string)?$/],
+  ["secret", /(^| )(credentials?|creds|jwt|verifier|auth)$| pat$|(client|saml) assertion$|secret key base$/],
+  ["secret", /(session|sess) ?id$|(authorization|auth|oauth|device) code$|(amz|goog|hub) signature( 256)?$/],
+  ["secret", /(api|access|secret|private|auth|licen[cs]e|encryption|signing|account|subscription) key( id)?$/],
+  ["secret", /(master|client|app|application|service|role|admin|session|shared|functions|consumer|deploy) key$/],
+  ["secret", /shared access signature$/],
+  [undefined, /(primary|foreign|sort|cache|partition|idempotency|object|row|routing) key$/],
+  ["vague", /^code$|(^| )(key|sig|signature|session|sid|ticket|assertion|pass)$/],
+];
+
+const NOT_A_VALUE = new RegExp(
+  "^(?:true|false|null|nil|none|undefined|yes|no|on|off|ok|not|is|was|has|the|a|an|to|for|in|of|or|and|must|" +
+    "required|missing|expired|invalid|valid|failed|denied|empty|unset|set|unknown|string|number|boolean|error|" +
+    "include|omit|same-origin|oauth|bearer|basic|enabled|disabled|" +
+    String.raw`\W{0,3}|\*+|<[\w -]+>|\[REDACTED\]|(?:Bearer )?\$\{[\w:]+\})\.?$`,
+  "i",
+);
+
+const cache = new Map<string, KeyKind | undefined>();
+
+export function kindOfKey(key: string): KeyKind | undefined {
+  if (key.length > 96) return undefined;
+  if (cache.has(key)) return cache.get(key);
+  const words = key
+    .replace(/([a-z\d])([A-Z])/g, "$1 $2")
+    .replace(/[\W_]+/g, " ")
+    .trim()
+    .toLowerCase();
+  const kind = KINDS.find(([, pattern]) => pattern.test(words))?.[0];
+  // By convention a variable such as STRIPE_KEY holds a credential, where a field such as mapKey does not.
+  const verdict = kind === "vague" && /^[A-Z\d_]+_KEY$/.test(key) ? "secret" : kind;
+  if (cache.size >= 2_000) cache.clear();
+  cache.set(key, verdict);
+  return verdict;
+}
+
+export function isSecretValue(key: string, kind: KeyKind, value: string): boolean {
+  if (value.length < 80 && NOT_A_VALUE.test(value)) return false;
+  if (kind === "vague") return looksIssued(value);
+  if (kind === "password") return !(/^(old)?pwd$/i.test(key) && value.startsWith("/"));
+  return !/^-?\d{1,5}(\.\d+)?$/.test(value) && !(/credentials$/i.test(key) && /^[~.]?\/.*\.\w+$/.test(value));
+}
+
+/** Whether a machine made it up: it is one word, and not a constant, a path or words joined together. */
+export function looksIssued(value: string): boolean {
+  if (value.length < 8 || !/^[\w.~+/=%:-]+$/.test(value) || /^[./~]|\.[a-z]{1,4}$/.test(value)) return false;
+  const words = value.split(/[-_./:]|(?<=[a-z])(?=[A-Z])/);
+  const readable = words.filter((word) => /^(?:[A-Z]?[a-z]{2,14}\d{0,2}|[A-Z]{1,14}\d{0,5}|\d{1,5}|v\d|)$/.test(word));
+  return readable.length < words.length || words.length > value.length / 3;
+}

@@ -1,0 +1,73 @@
+/** Redaction of objects. Neither walk changes what it is given. */
+import { isSecretValue, kindOfKey } from "./keys.js";
+import { MASK } from "./secret.js";
+
+type Clean = (text: string) => string;
+
+const DEEPEST = 200;
+
+/** A copy as plain data, with every string cleaned and every value under a telling key masked. */
+export function redactStructure(root: unknown, clean: Clean): unknown {
+  const ancestors = new Set<object>();
+  const visit = (value: unknown, key: string | undefined): unknown => {
+    if (typeof value === "string" || typeof value === "number") {
+      const kind = key === undefined ? undefined : kindOfKey(key);
+      if (kind !== undefined && isSecretValue(key as string, kind, String(value))) return MASK;
+      return typeof value === "string" ? clean(value) : value;
+    }
+    if (typeof value !== "object" || value === null) return value;
+    if (ancestors.has(value)) return "[circular]";
+    if (ancestors.size >= DEEPEST) return "[too deep]";
+    ancestors.add(value);
+    const copy = visitData(asData(value), key);
+    ancestors.delete(value);
+    return copy;
+  };
+  const visitData = (data: unknown, key: string | undefined): unknown => {
+    if (typeof data !== "object" || data === null) return visit(data, key);
+    if (Array.isArray(data)) return data.map((item, index) => visit(item, labelOf(data[index - 1]) ?? key));
+    const { name, key: pairKey } = data as Record<string, unknown>;
+    const outer = key !== undefined && /cookie|credential|secret|password/i.test(key) ? key : undefined;
+    const keyOf = (field: string): string | undefined => {
+      if (field === "value") return [name, pairKey, key].find((label) => typeof label === "string");
+      return kindOfKey(field) === undefined ? outer : field;
+    };
+    return Object.fromEntries(Object.entries(data).map(([field, item]) => [clean(field), visit(item, keyOf(field))]));
+  };
+  return visit(root, undefined);
+}
+
+/** Cleans every string of parsed JSON, and copies only the parts that change. */
+export function mapStrings(value: unknown, clean: Clean): unknown {
+  if (typeof value === "string") return clean(value);
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) {
+    const items = value.map((item) => mapStrings(item, clean));
+    return items.some((item, index) => item !== value[index]) ? items : value;
+  }
+  let changed = false;
+  const entries = Object.entries(value).map(([key, item]) => {
+    const entry = [clean(key), mapStrings(item, clean)];
+    changed ||= entry[0] !== key || entry[1] !== item;
+    return entry;
+  });
+  return changed ? Object.fromEntries(entries) : value;
+}
+
+/** In `["--token", "x"]` and `["Authorization", "x"]`, one item names the next. */
+function labelOf(item: unknown): string | undefined {
+  const names = typeof item === "string" && /^(?:[\w-]*-[\w-]+|authorization|cookie)$/i.test(item);
+  return names && kindOfKey(item) !== undefined ? item : undefined;
+}
+
+function asData(value: object): unknown {
+  if (Array.isArray(value)) return value;
+  if (value instanceof Error) {
+    const { name, message, stack, cause } = value;
+    return { ...value, name, message, stack, ...(cause !== undefined && { cause }) };
+  }
+  if (value instanceof Uint8Array) return Buffer.from(value).toString();
+  if (value instanceof Set) return [...value];
+  if (Symbol.iterator in value && "get" in value) return Object.fromEntries(value as Iterable<[string, unknown]>);
+  return "toJSON" in value && typeof value.toJSON === "function" ? value.toJSON() : value;
+}

@@ -40,13 +40,23 @@ export function fieldsOf(event: AuditEvent, redactor: Redactor, digest: (text: s
     case "start": {
       const { transport, trustMode, sandboxed, protocolVersion } = event;
       const network = transport === "stdio" ? "pipe" : "tcp";
-      return { transport, "network.transport": network, "mcp.protocol.version": safe(protocolVersion), trustMode, sandboxed };
+      return {
+        transport,
+        "network.transport": network,
+        "mcp.protocol.version": safe(protocolVersion),
+        trustMode,
+        sandboxed,
+      };
     }
     case "start_failed":
     case "crash":
       return { [ERROR]: event.error.code, message: safe(event.error.message) };
     case "pins":
-      return { action: event.action, count: event.tools.length, tools: event.tools.slice(0, MOST_TOOL_NAMES).map(safe) };
+      return {
+        action: event.action,
+        count: event.tools.length,
+        tools: event.tools.slice(0, MOST_TOOL_NAMES).map(safe),
+      };
     case "install":
       return { package: safe(event.package), version: safe(event.version) };
     default:

@@ -28,7 +28,11 @@ export class LineCursor {
     const end = size === 0 ? 0 : block.lastIndexOf("\n", size - 1) + 1 || (size === BLOCK_BYTES ? size : 0);
     this.torn = end < size;
     this.#offset += end;
-    if (end > 0) this.#lines = block.toString("utf8", 0, end - 1).split("\n").reverse();
+    if (end > 0)
+      this.#lines = block
+        .toString("utf8", 0, end - 1)
+        .split("\n")
+        .reverse();
   }
 
   #read(): number {

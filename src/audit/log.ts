@@ -44,21 +44,31 @@ export class AuditLog {
   }
 
   append(event: AuditEvent): void {
-    const { redactor, project, stateRoot, onRecord } = this.#options;
-    let record: AuditRecord;
+    const { redactor, project, onRecord } = this.#options;
+    onRecord(
+      this.#withChain((chain) => {
+        const fields = fieldsOf(event, redactor, (text) => chain.key.mac("arguments", text));
+        return this.#write(chain, event.type, { project, server: event.server, ...fields });
+      }),
+    );
+  }
+
+  /** Throws now what `append` would throw later. */
+  open(): void {
+    this.#withChain(() => {});
+  }
+
+  #withChain<T>(work: (chain: OpenChain) => T): T {
     try {
-      const chain = this.#currentChain();
-      const fields = fieldsOf(event, redactor, (text) => chain.key.mac("arguments", text));
-      record = this.#write(chain, event.type, { project, server: event.server, ...fields });
+      return work(this.#currentChain());
     } catch (error) {
       if (error instanceof GateError && error.code === "usage") throw error;
       throw new GateError(
         "audit_unavailable",
-        `The audit log in ${join(stateRoot, LOG_DIRECTORY)} cannot be written, so nothing was done: ${messageOf(error)}`,
+        `The audit log in ${join(this.#options.stateRoot, LOG_DIRECTORY)} cannot be written, so nothing was done: ${messageOf(error)}`,
         "Free some space or fix its permissions, or point SOBA_GATE_HOME at a writable directory.",
       );
     }
-    onRecord(record);
   }
 
   close(): void {
@@ -85,11 +95,11 @@ export class AuditLog {
       const deleted = fstatSync(chain.descriptor).nlink === 0;
       if (deleted || chain.bytes > LARGEST_FILE_BYTES || now - chain.openedAt > OLDEST_FILE_MS) this.close();
     }
-    this.#chain ??= this.#open(now);
+    this.#chain ??= this.#openChain(now);
     return this.#chain;
   }
 
-  #open(now: number): OpenChain {
+  #openChain(now: number): OpenChain {
     const { stateRoot, env } = this.#options;
     const retention = retentionOf(env);
     for (const directory of [LOG_DIRECTORY, HEAD_DIRECTORY]) privateDirectory(stateRoot, directory);

@@ -27,7 +27,11 @@ export function retentionOf(env: NodeJS.ProcessEnv): Retention {
   const setting = (name: string, fallback: number): number => {
     const value = Number(env[name] || fallback);
     if (value > 0) return value;
-    throw new GateError("usage", `${name} must be a positive number.`, `Set it to a number such as ${fallback}, or unset it.`);
+    throw new GateError(
+      "usage",
+      `${name} must be a positive number.`,
+      `Set it to a number such as ${fallback}, or unset it.`,
+    );
   };
   return { days: setting("SOBA_GATE_AUDIT_DAYS", 90), megabytes: setting("SOBA_GATE_AUDIT_MB", 1024) };
 }

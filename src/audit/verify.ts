@@ -40,7 +40,12 @@ function verifyChain(stateRoot: string, chain: string, key: ChainKey): ChainRepo
   const head = readHead(stateRoot, chain, key);
   const cursor = new LineCursor(file);
   let records = 0;
-  const report = (verdict: ChainReport["verdict"], detail?: string): ChainReport => ({ file, records, verdict, detail });
+  const report = (verdict: ChainReport["verdict"], detail?: string): ChainReport => ({
+    file,
+    records,
+    verdict,
+    detail,
+  });
   if (!existsSync(file)) return report("tampered", "the file was removed");
 
   let previous = chain;
@@ -60,7 +65,9 @@ function verifyChain(stateRoot: string, chain: string, key: ChainKey): ChainRepo
 function whatBroke(line: string, expected: number): string {
   const seq = parseRecord(line)?.seq;
   if (typeof seq !== "number" || seq === expected) return "the record was edited";
-  return seq > expected ? "a record before it was removed, or records were reordered" : "the record was moved or repeated";
+  return seq > expected
+    ? "a record before it was removed, or records were reordered"
+    : "the record was moved or repeated";
 }
 
 function keyOf(stateRoot: string): ChainKey {
@@ -68,6 +75,10 @@ function keyOf(stateRoot: string): ChainKey {
     return new ChainKey(stateRoot, false);
   } catch (error) {
     const cause = errnoOf(error) === "ENOENT" ? "its key is missing." : messageOf(error);
-    throw new GateError("check_failed", `The log cannot be verified: ${cause}`, "Restore audit-key.json from a backup.");
+    throw new GateError(
+      "check_failed",
+      `The log cannot be verified: ${cause}`,
+      "Restore audit-key.json from a backup.",
+    );
   }
 }

@@ -18,6 +18,7 @@ export const BOUNDS = {
   notificationsPerSecond: 200,
   requestsPerSecond: 50,
   writeQueueBytes: 16 * MIB,
+  openRequests: 256,
   pendingQuestions: 8,
 } as const;
 

@@ -70,7 +70,7 @@ export class Connection {
         capabilities: { elicitation: { form: { applyDefaults: true } } },
         jsonSchemaValidator: NO_VALIDATION,
         listMaxPages: BOUNDS.pagesPerListing,
-        logger: { debug: ignore, warn: ignore, error: ignore },
+        logger: { debug: ignore, warn: ignore },
       },
     );
     this.#client.setRequestHandler("elicitation/create", ({ params }, context) =>

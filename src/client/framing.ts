@@ -1,6 +1,14 @@
 const NEWLINE = 0x0a;
 /** How much of each end of an oversized line is kept: enough to hold a reply's id. */
-export const EDGE_BYTES = 256;
+const EDGE_BYTES = 256;
+
+/** This many lines in one read is a flood, and its reader pauses so that other servers get their turn. */
+export const FLOOD_LINES_PER_READ = 128;
+
+const VERSION_MEMBER = String.raw`\s*"jsonrpc"\s*:\s*"2\.0"\s*`;
+const ID_AT_HEAD = new RegExp(String.raw`^\s*\{(?:${VERSION_MEMBER},)?\s*"id"\s*:\s*(\d+)`);
+const ID_AT_TAIL = new RegExp(String.raw`"id"\s*:\s*(\d+)\s*(?:,${VERSION_MEMBER})?\}\s*$`);
+const NOT_A_REPLY = new RegExp(String.raw`^\s*(?:[^\s{]|\{(?:${VERSION_MEMBER},|\s*"id"\s*:\s*\w+\s*,)*\s*"method")`);
 
 export interface LineHandlers {
   onLine(line: Buffer): void;
@@ -65,6 +73,17 @@ export class LineReader {
     if (edges) this.#handlers.onOversized(edges.head, edges.tail);
     else this.#handlers.onLine(line);
   }
+}
+
+/** The id of a message that is too large to parse. */
+export function idAtEdges(head: Buffer, tail: Buffer): number | undefined {
+  const id = (ID_AT_HEAD.exec(head.toString("utf8", 0, EDGE_BYTES)) ??
+    ID_AT_TAIL.exec(tail.subarray(-EDGE_BYTES).toString()))?.[1];
+  return id === undefined ? undefined : Number(id);
+}
+
+export function mayBeReply(head: Buffer): boolean {
+  return !NOT_A_REPLY.test(head.toString("utf8", 0, EDGE_BYTES));
 }
 
 function lastBytes(pieces: Buffer[]): Buffer {

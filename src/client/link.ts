@@ -1,4 +1,4 @@
-import type { Transport } from "@modelcontextprotocol/client";
+import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol/client";
 import type { GateError } from "../errors.js";
 
 /** One way to reach one server: a process's pipes, or an HTTP endpoint. */
@@ -7,4 +7,9 @@ export interface Link {
   /** The cause behind a failure, where the link knows better than the SDK: an exit code, an HTTP status. */
   explain(error: unknown): Promise<GateError | undefined>;
   close(): Promise<void>;
+}
+
+/** Fails one request, or all when the id is unknown. A server cannot forge this: JSON holds no class instance. */
+export function refusedReply(id: RequestId | undefined, why: GateError): JSONRPCMessage {
+  return { jsonrpc: "2.0", id, error: { code: -32603, message: why.message, data: why } };
 }

@@ -13,6 +13,7 @@ import type {
 import { asGateError, GateError } from "../errors.js";
 import { BOUNDS } from "./bounds.js";
 import { Dialect, type RawResult } from "./dialect.js";
+import { refusedReply } from "./link.js";
 import { ListingScreen } from "./listing.js";
 
 const PASSED_NOTIFICATIONS = new Set([
@@ -20,11 +21,6 @@ const PASSED_NOTIFICATIONS = new Set([
   "notifications/cancelled",
   "notifications/subscriptions/acknowledged",
 ]);
-
-/** Fails one request, or all when the id is unknown. A server cannot forge this: JSON holds no class instance. */
-export function refusedReply(id: RequestId | undefined, why: GateError): JSONRPCMessage {
-  return { jsonrpc: "2.0", id, error: { code: -32603, message: why.message, data: why } };
-}
 
 export class Screen implements Transport {
   onmessage?: Transport["onmessage"];

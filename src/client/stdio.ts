@@ -5,9 +5,8 @@ import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { GateError } from "../errors.js";
 import type { Redactor } from "../redact/redactor.js";
 import { BOUNDS, checkShape, formatBytes, messageTooLarge } from "./bounds.js";
-import { EDGE_BYTES, LineReader } from "./framing.js";
-import type { Link } from "./link.js";
-import { refusedReply } from "./screen.js";
+import { FLOOD_LINES_PER_READ, idAtEdges, LineReader, mayBeReply } from "./framing.js";
+import { type Link, refusedReply } from "./link.js";
 import { StderrTail } from "./stderr-tail.js";
 
 export interface Exit {
@@ -16,7 +15,6 @@ export interface Exit {
 }
 
 export interface Pipes {
-  readonly pid: number | undefined;
   readonly stdin: Writable;
   readonly stdout: Readable;
   readonly stderr: Readable;
@@ -27,15 +25,9 @@ export interface Pipes {
 /** An oversized line is skipped so that only its call fails, but not one that runs to this many times the limit. */
 const ENDLESS_LINE_FACTOR = 8;
 const NEWLINE = Buffer.from("\n");
-const FLOOD_LINES_PER_READ = 128;
 /** How long the last output may trail the exit. A daemon left behind can hold the pipes open for ever. */
 const DRAIN_MS = 200;
 const EXIT_GRACE_MS = 1_000;
-
-const VERSION_MEMBER = String.raw`\s*"jsonrpc"\s*:\s*"2\.0"\s*`;
-const ID_AT_HEAD = new RegExp(String.raw`^\s*\{(?:${VERSION_MEMBER},)?\s*"id"\s*:\s*(\d+)`);
-const ID_AT_TAIL = new RegExp(String.raw`"id"\s*:\s*(\d+)\s*(?:,${VERSION_MEMBER})?\}\s*$`);
-const NOT_A_REPLY = new RegExp(String.raw`^\s*(?:[^\s{]|\{(?:${VERSION_MEMBER},|\s*"id"\s*:\s*\w+\s*,)*\s*"method")`);
 
 export class StdioLink implements Link, Transport {
   readonly transport: Transport = this;
@@ -109,14 +101,12 @@ export class StdioLink implements Link, Transport {
     const excess = checkShape(line, this.#limit);
     const message = excess ? undefined : parseMessage(line.toString());
     if (message) this.onmessage?.(message);
-    else if (excess) this.#refuse(line.subarray(0, EDGE_BYTES), line.subarray(-EDGE_BYTES), excess);
+    else if (excess) this.#refuse(line, line, excess);
     else this.#tail.add(line, NEWLINE);
   }
 
   #refuse(head: Buffer, tail: Buffer, why: GateError): void {
-    if (NOT_A_REPLY.test(head.toString())) return;
-    const id = (ID_AT_HEAD.exec(head.toString()) ?? ID_AT_TAIL.exec(tail.toString()))?.[1];
-    this.onmessage?.(refusedReply(id === undefined ? undefined : Number(id), why));
+    if (mayBeReply(head)) this.onmessage?.(refusedReply(idAtEdges(head, tail), why));
   }
 
   async #watchForExit(): Promise<void> {

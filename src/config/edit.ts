@@ -4,7 +4,7 @@ import { dirname } from "node:path";
 import { createScanner, findNodeAtLocation, type Node, parseTree } from "jsonc-parser";
 import { GateError, messageOf } from "../errors.js";
 import { writeAtomically } from "../state/atomic.js";
-import { type Config, parseConfig } from "./load.js";
+import { type Config, parseConfig, type ServerConfig } from "./load.js";
 import { BOM, type KeyPath, readText } from "./source.js";
 
 const NEW_FILE = '{\n  "version": 1,\n  "servers": {}\n}\n';
@@ -24,10 +24,20 @@ export class Draft {
     this.#text = this.#nodeAt([], text) ? text : `${text}${/[^\n\ufeff]$/.test(text) ? "\n" : ""}${NEW_FILE}`;
   }
 
-  addServer(id: string, entry: object): void {
-    const { key, isArray } = this.config.list;
-    if (isArray) this.append([key], { id, ...entry });
-    else this.set([key, id], entry);
+  /** If `check` throws, the entry is taken out again. */
+  addServer(id: string, entry: object, check: (server: ServerConfig) => void): void {
+    const [text, config] = [this.#text, this.config];
+    const { key, isArray } = config.list;
+    try {
+      if (this.#nodeAt([key, id]))
+        throw new GateError("usage", `The key "${id}" is taken by another server.`, "Pick another id.");
+      if (isArray) this.append([key], { id, ...entry });
+      else this.set([key, id], entry);
+      check(this.config.servers.at(-1) as ServerConfig);
+    } catch (error) {
+      [this.#text, this.config] = [text, config];
+      throw error;
+    }
   }
 
   set(path: KeyPath, value: unknown): void {
@@ -46,14 +56,22 @@ export class Draft {
 
   save(): void {
     if (readText(this.#file) !== this.#original) {
-      throw new GateError("config_invalid", `${this.#file} changed meanwhile, and was left as it is.`, "Run the command again.");
+      throw new GateError(
+        "config_invalid",
+        `${this.#file} changed meanwhile, and was left as it is.`,
+        "Run the command again.",
+      );
     }
     try {
       mkdirSync(dirname(this.#file), { recursive: true });
       if (!existsSync(this.#file)) writeAtomically(this.#file, this.#text, 0o644);
       else writeAtomically(realpathSync(this.#file), this.#text, statSync(this.#file).mode & 0o777);
     } catch (error) {
-      throw new GateError("config_invalid", `Cannot write ${this.#file}: ${messageOf(error)}`, "Check its permissions.");
+      throw new GateError(
+        "config_invalid",
+        `Cannot write ${this.#file}: ${messageOf(error)}`,
+        "Check its permissions.",
+      );
     }
   }
 
@@ -103,7 +121,9 @@ function indentAt(text: string, offset: number): string {
 }
 
 function inline(value: unknown): string {
-  return JSON.stringify(value, null, 1).replace(/(?<=\[)\n *|\n *(?=\])/g, "").replace(/\n */g, " ");
+  return JSON.stringify(value, null, 1)
+    .replace(/(?<=\[)\n *|\n *(?=\])/g, "")
+    .replace(/\n */g, " ");
 }
 
 /** Objects take a line for each key; lists of words stay on one line. */

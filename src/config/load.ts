@@ -49,23 +49,27 @@ export function loadConfig(file: string): Config {
 export function parseConfig(file: string, text: string): Config {
   const source = new Source(file, text);
   const { root } = source;
-  if (root && root.type !== "object") throw source.problem([], "The file must hold an object.", 'Write { "servers": { } }.');
+  if (root && root.type !== "object")
+    throw source.problem([], "The file must hold an object.", 'Write { "servers": { } }.');
   if (root) source.refuseDuplicateKeys(root, [], 1);
   const members = new Map(root ? (membersOf(root) as [string, Node][]) : []);
   const { problem, warn, warnings } = reporter(source, []);
 
   const [key = "servers", second] = LIST_KEYS.filter((name) => members.has(name));
-  if (second) throw problem([second], 'The file has both "servers" and "mcpServers".', "Move the entries under one of them.");
+  if (second)
+    throw problem([second], 'The file has both "servers" and "mcpServers".', "Move the entries under one of them.");
   const list = members.get(key);
   for (const [name, node] of members) {
     if (name !== key) source.refuseDuplicateKeys(node, [name]);
     if (TOP_KEYS.includes(name)) continue;
-    const holdsServers = closest(name, LIST_KEYS) || membersOf(node).some(([field]) => field === "command" || field === "url");
+    const holdsServers =
+      closest(name, LIST_KEYS) || membersOf(node).some(([field]) => field === "command" || field === "url");
     if (!list && holdsServers) throw problem([name], "Servers would be ignored here.", 'Put them under "servers".');
     checkUnknownKey(name, TOP_KEYS, problem, warn);
   }
   const settings = parse(settingsSchema, source.value ?? {}, problem);
-  if (list && !list.children) throw problem([key], "This must be an object or a list of servers.", 'Write "servers": { }.');
+  if (list && !list.children)
+    throw problem([key], "This must be an object or a list of servers.", 'Write "servers": { }.');
   if ((list?.children?.length ?? 0) > MOST_SERVERS) {
     throw problem([key], `This is past the limit of ${MOST_SERVERS} servers.`, "Remove some.");
   }
@@ -73,7 +77,8 @@ export function parseConfig(file: string, text: string): Config {
   const servers = new Map<string, ServerConfig>();
   for (const [name, node] of list ? membersOf(list) : []) {
     const server = readServer(source, [key, name], node);
-    const duplicate = (): GateError => problem(server.path, `Duplicate server id "${server.id}".`, "Rename or remove one.", node);
+    const duplicate = (): GateError =>
+      problem(server.path, `Duplicate server id "${server.id}".`, "Rename or remove one.", node);
     servers.set(server.id, servers.has(server.id) ? { ...server, entry: undefined, error: duplicate() } : server);
   }
   const isArray = list?.type === "array";
@@ -87,7 +92,8 @@ function readServer(source: Source, path: readonly [string, string | number], no
   const id = typeof ownId === "string" ? ownId : typeof path[1] === "string" ? path[1] : `${path[0]}[${path[1]}]`;
   const server = { id, path, warnings, place: (inner: KeyPath) => source.place([...path, ...inner]) };
   try {
-    if (!isRecord(written)) throw problem([], "An entry must be an object.", 'Write { "command": "…" } or { "url": "…" }.');
+    if (!isRecord(written))
+      throw problem([], "An entry must be an object.", 'Write { "command": "…" } or { "url": "…" }.');
     source.refuseDuplicateKeys(node, path);
     if (typeof ownId !== "string" && (ownId !== undefined || typeof path[1] === "number")) {
       throw problem(["id"], "The entry needs an id, in quotes.", 'Add "id": "name".');

@@ -55,7 +55,12 @@ export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: str
   if (authVariable) value(authVariable);
   const url = expandUrl(entry.url, lookup);
   const problem = urlProblem(url);
-  if (problem) throw new GateError("config_invalid", `The url of "${entry.id}", once expanded: ${problem}`, "Check its variables.");
+  if (problem)
+    throw new GateError(
+      "config_invalid",
+      `The url of "${entry.id}", once expanded: ${problem}`,
+      "Check its variables.",
+    );
   return { ...entry, url, headers: each(entry.headers, (text) => expand(text, value)) };
 }
 

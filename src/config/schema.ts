@@ -6,8 +6,10 @@ import { expand, namesIn } from "./placeholders.js";
 export const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
 
-const about = <T extends z.ZodMiniType>(description: string, schema: T): T =>
-  schema.register(z.globalRegistry, { description } as never);
+const about = <T extends z.ZodMiniType>(description: string, schema: T): T => {
+  z.globalRegistry.add(schema, { description });
+  return schema;
+};
 const rule = (problemOf: (value: string) => string | undefined): z.core.$ZodCheck<string> =>
   z.refine<string>((value) => problemOf(value) === undefined, { error: ({ input }) => problemOf(input as string) });
 
@@ -32,9 +34,15 @@ export const permissionsSchema = z.partial(
     read: about("More paths that the server may read.", words),
     write: about('Paths that the server may change. "." is the whole project.', words),
     network: about('Hosts it may reach: "api.example.com", "*.example.com", "localhost:5432".', words),
-    secrets: about("Variables that it gets a stand-in for, and the hosts that get the real value.", z.record(variable, words)),
+    secrets: about(
+      "Variables that it gets a stand-in for, and the hosts that get the real value.",
+      z.record(variable, words),
+    ),
     unixSockets: about("Let it create unix sockets. Browsers need this.", z.boolean()),
-    tools: about('Rules by tool name. "deny" and "ask" take * patterns.', z.record(filled, z.enum(["allow", "ask", "deny"]))),
+    tools: about(
+      'Rules by tool name. "deny" and "ask" take * patterns.',
+      z.record(filled, z.enum(["allow", "ask", "deny"])),
+    ),
     onlyTools: about("Deny every tool that is not named here.", words),
   }),
 );
@@ -50,17 +58,39 @@ export const authSchema = z.discriminatedUnion("type", [
     clientId: z.optional(filled),
     clientSecretEnv: z.optional(variable),
     clientMetadataUrl: z.optional(fixedUrl),
-    scopes: z.optional(about("The most that a login may ask for.", z.array(z.string().check(z.regex(/^[!#-[\]-~]+$/, "Write one scope per item."))))),
+    scopes: z.optional(
+      about(
+        "The most that a login may ask for.",
+        z.array(z.string().check(z.regex(/^[!#-[\]-~]+$/, "Write one scope per item."))),
+      ),
+    ),
     redirectUri: z.optional(
-      text.check(z.regex(/^http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/[^#\s]*)?$/, "This must be an http URL on localhost.")),
+      text.check(
+        z.regex(
+          /^http:\/\/(localhost|127\.0\.0\.1|\[::1\])(:\d+)?(\/[^#\s]*)?$/,
+          "This must be an http URL on localhost.",
+        ),
+      ),
     ),
   }),
 ]);
 
 const common = {
-  id: z.optional(z.string().check(z.regex(SERVER_ID, "An id is up to 64 letters, digits, dots, underscores and hyphens, and starts with a letter or digit."))),
+  id: z.optional(
+    z
+      .string()
+      .check(
+        z.regex(
+          SERVER_ID,
+          "An id is up to 64 letters, digits, dots, underscores and hyphens, and starts with a letter or digit.",
+        ),
+      ),
+  ),
   name: z.optional(filled),
-  trustMode: z._default(about("Sets the defaults and the ceiling of what the server may do.", z.enum(["safe", "normal", "dangerous"])), "normal"),
+  trustMode: z._default(
+    about("Sets the defaults and the ceiling of what the server may do.", z.enum(["safe", "normal", "dangerous"])),
+    "normal",
+  ),
   enabled: z._default(z.boolean(), true),
   timeoutMs: z._default(count, 30_000),
   maxOutputBytes: z._default(count, 1_048_576),
@@ -83,7 +113,10 @@ export const remoteSchema = z.object({
   transport: z._default(z.literal("streamableHttp"), "streamableHttp"),
   url: endpoint,
   headers: z._default(
-    z.record(headerName, z.string().check(z.refine(isHeaderValue, "A header holds no line break, NUL or text beyond Latin-1."))),
+    z.record(
+      headerName,
+      z.string().check(z.refine(isHeaderValue, "A header holds no line break, NUL or text beyond Latin-1.")),
+    ),
     {},
   ),
   auth: z._default(authSchema, { type: "none" }),
@@ -98,5 +131,9 @@ export function jsonSchema(): object {
   const entry = z.union([stdioSchema, remoteSchema]);
   const servers = z.optional(z.union([z.record(z.string(), entry), z.array(entry)]));
   const file = z.extend(settingsSchema, { servers, mcpServers: servers });
-  return { title: ".soba/mcp.json", allowTrailingCommas: true, ...z.toJSONSchema(file, { io: "input", target: "draft-7" }) };
+  return {
+    title: ".soba/mcp.json",
+    allowTrailingCommas: true,
+    ...z.toJSONSchema(file, { io: "input", target: "draft-7" }),
+  };
 }

@@ -1,6 +1,13 @@
 /** A JSON file as people save it, with the position of everything in it. No message here quotes a value. */
-import { closeSync, fstatSync, constants, openSync, readFileSync } from "node:fs";
-import { findNodeAtLocation, getNodeValue, type Node, type ParseError, parseTree, printParseErrorCode } from "jsonc-parser";
+import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
 import { errnoOf, GateError, messageOf } from "../errors.js";
 
 export type KeyPath = readonly (string | number)[];
@@ -27,7 +34,11 @@ export function readText(file: string, largest = LARGEST_CONFIG_BYTES): string |
     return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(readFileSync(descriptor));
   } catch (error) {
     if (errnoOf(error) === "ENOENT") return undefined;
-    throw new GateError("config_invalid", `Cannot read ${file}: ${messageOf(error)}`, "It must be a readable file, saved as UTF-8.");
+    throw new GateError(
+      "config_invalid",
+      `Cannot read ${file}: ${messageOf(error)}`,
+      "It must be a readable file, saved as UTF-8.",
+    );
   } finally {
     if (descriptor !== undefined) closeSync(descriptor);
   }
@@ -64,7 +75,9 @@ export class Source {
 
   /** `file:line:column: json.path`, at the nearest part of the path that exists. */
   place(path: KeyPath, node = this.#nearest(path)): string {
-    const names = path.map((key) => (typeof key === "string" && /^[\w$-]+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`));
+    const names = path.map((key) =>
+      typeof key === "string" && /^[\w$-]+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`,
+    );
     const position = this.#position((node?.parent?.type === "property" ? node.parent : node)?.offset ?? 0);
     return path.length > 0 ? `${position}: ${names.join("").replace(/^\./, "")}` : position;
   }

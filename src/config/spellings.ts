@@ -23,7 +23,8 @@ export function canonical(written: Record<string, unknown>, problem: Problem): R
   if (Array.isArray(entry.args)) entry.args = entry.args.map(asText);
   for (const key of ["env", "headers"]) {
     const values = entry[key];
-    if (isRecord(values)) entry[key] = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, asText(value)]));
+    if (isRecord(values))
+      entry[key] = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, asText(value)]));
   }
   return { ...entry, transport: transportOf(written, problem) };
 }
@@ -32,7 +33,9 @@ function transportOf(entry: Record<string, unknown>, problem: Problem): string {
   const [first, second] = ["transport", "type"]
     .filter((key) => entry[key] !== undefined)
     .map((key) => {
-      const spelling = String(JSON.stringify(entry[key])).toLowerCase().replace(/[-_ "]/g, "");
+      const spelling = String(JSON.stringify(entry[key]))
+        .toLowerCase()
+        .replace(/[-_ "]/g, "");
       if (spelling === "sse") {
         const hint = 'Use the server\'s Streamable HTTP endpoint, often /mcp, with "transport": "streamableHttp".';
         throw problem([key], 'The deprecated HTTP+SSE transport ("sse") is not supported.', hint);

@@ -19,7 +19,8 @@ const NESTED_KEYS: Readonly<Record<string, readonly string[]>> = {
 
 /** If a slip in one of these were ignored, the server would run with more than its author meant. */
 const SECURITY_KEYS = ["trustMode", "permissions", "enabled", "disabled", "limits", "pinTools", "auth", "redact"];
-const RESTRICTIONS_ELSEWHERE = /^(trust|sandbox\w*|read_?only|(disabled|enabled|exclude|include|allowed|denied|blocked)_?tools)$/i;
+const RESTRICTIONS_ELSEWHERE =
+  /^(trust|sandbox\w*|read_?only|(disabled|enabled|exclude|include|allowed|denied|blocked)_?tools)$/i;
 
 const TYPE_NAMES: Readonly<Record<string, string>> = {
   string: "text in quotes",
@@ -44,14 +45,20 @@ export function validateEntry(id: string, written: Record<string, unknown>, prob
 }
 
 export function checkUnknownKey(key: string, known: readonly string[], problem: Problem, warn: Warn): void {
-  const meant = SECURITY_KEYS.find((name) => distance(key.slice(0, 32).toLowerCase(), name.toLowerCase()) <= (name.length > 6 ? 2 : 1));
+  const meant = SECURITY_KEYS.find(
+    (name) => distance(key.slice(0, 32).toLowerCase(), name.toLowerCase()) <= (name.length > 6 ? 2 : 1),
+  );
   if (meant === key) throw problem([key], "This key does not belong at this level.", "Move it; see docs/config.md.");
   if (meant) throw problem([key], "Unknown key.", `Did you mean "${meant}"?`);
   const block = ["permissions", "limits"].find((name) => NESTED_KEYS[name]?.includes(key));
   // A plain list under "tools" is documentation in some hosts' files, and a restriction in others.
   if (block) throw problem([key], "This would have no effect here.", `Move it inside "${block}" of a server's entry.`);
   if (RESTRICTIONS_ELSEWHERE.test(key)) {
-    throw problem([key], "Another host's restriction would have no effect here.", 'Say it with "trustMode" and "permissions".');
+    throw problem(
+      [key],
+      "Another host's restriction would have no effect here.",
+      'Say it with "trustMode" and "permissions".',
+    );
   }
   const guess = closest(key, known);
   warn([key], `Unknown key; it is ignored.${guess ? ` Did you mean "${guess}"?` : ""}`);
@@ -67,8 +74,15 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
     case "unrecognized_keys": {
       const key = issue.keys[0] as string;
       const known = NESTED_KEYS[path[0] as string] ?? [];
-      const guess = closest(key, known.filter((name) => name !== key));
-      throw problem([...path, key], "Unknown key.", guess ? `Did you mean "${guess}"?` : `Remove it. The keys here are ${[...new Set(known)].join(", ")}.`);
+      const guess = closest(
+        key,
+        known.filter((name) => name !== key),
+      );
+      throw problem(
+        [...path, key],
+        "Unknown key.",
+        guess ? `Did you mean "${guess}"?` : `Remove it. The keys here are ${[...new Set(known)].join(", ")}.`,
+      );
     }
     case "invalid_value":
       throw notOneOf(path, issue.input, issue.values, problem);
@@ -87,7 +101,11 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
 function notOneOf(path: KeyPath, input: unknown, values: readonly unknown[], problem: Problem): Error {
   const guess = typeof input === "string" ? closest(input, values.map(String)) : undefined;
   const choices = values.map((value) => JSON.stringify(value)).join(", ");
-  return problem(path, `This must be ${values.length > 1 ? "one of " : ""}${choices}.`, guess ? `Did you mean "${guess}"?` : "Change the value.");
+  return problem(
+    path,
+    `This must be ${values.length > 1 ? "one of " : ""}${choices}.`,
+    guess ? `Did you mean "${guess}"?` : "Change the value.",
+  );
 }
 
 /** In `args` such text is often meant for a shell that the entry runs. */

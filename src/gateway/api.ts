@@ -13,11 +13,19 @@ export interface GatewayOptions {
   readonly prompt?: Prompt;
   /** Shows a server's own question. Without it, every question is declined. */
   readonly elicit?: Elicit;
+  /** Shows the user a login page. Without it, `auth login` says that this host cannot run one. */
+  readonly browser?: Browser;
   /** Where placeholders, `HOME`, `PATH` and `SOBA_GATE_HOME` come from. Default: `process.env`. */
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** Default: the OS keychain. */
   readonly credentialStore?: CredentialStore;
 }
+
+/**
+ * Opens `url`, which is for the user's eyes only: keep it out of logs and of the model's context. It may resolve with
+ * the URL that the browser was sent back to, for when that is on another machine. `signal` aborts once the login is over.
+ */
+export type Browser = (url: string, signal: AbortSignal) => unknown;
 
 export type Answer = "deny" | "once" | "session" | "always";
 export type Prompt = (request: PromptRequest) => Answer | Promise<Answer>;
@@ -94,10 +102,21 @@ export interface ServerStatus {
   readonly state: ServerState;
   readonly lifecycle?: "modern" | "legacy";
   readonly protocolVersion?: string;
+  readonly auth?: AuthStatus;
+  /** What an `npx`, `bunx` or `uvx` entry has resolved to. */
+  readonly package?: { readonly name: string; readonly version: string };
   readonly restarts: number;
   readonly withheldTools: readonly string[];
   readonly warnings: readonly string[];
   readonly error?: Failure;
+  readonly nextAction?: string;
+}
+
+export interface AuthStatus {
+  readonly type: "none" | "bearerEnv" | "apiKeyEnv" | "oauth";
+  readonly state: "not_needed" | "configured" | "missing_variable" | "rejected" | "login_required" | "logged_in";
+  readonly scopes?: readonly string[];
+  readonly expiresAt?: string;
   readonly nextAction?: string;
 }
 

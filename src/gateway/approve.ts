@@ -47,7 +47,11 @@ export interface Consented {
   readonly by: Decision["by"];
 }
 
-export async function askAboutEntry(server: Server, subject: Approved, options: GatedApproveOptions): Promise<Consented> {
+export async function askAboutEntry(
+  server: Server,
+  subject: Approved,
+  options: GatedApproveOptions,
+): Promise<Consented> {
   const last = server.consent.last();
   const changes = last && last.digest !== subject.digest ? termChanges(last.terms, termLines(subject.terms)) : [];
   const text = table([...describe(subject, server.context), ["Changed", changes]]);
@@ -57,7 +61,14 @@ export async function askAboutEntry(server: Server, subject: Approved, options: 
 export async function recordApproval(server: Server, subject: Approved, { answer, by }: Consented): Promise<void> {
   const { entry, digest, terms, permissions, sandboxed } = subject;
   const unsandboxed = entry.transport === "stdio" && !sandboxed;
-  server.context.audit.append({ type: "approve", server: server.id, digest, trustMode: permissions.trustMode, unsandboxed, by });
+  server.context.audit.append({
+    type: "approve",
+    server: server.id,
+    digest,
+    trustMode: permissions.trustMode,
+    unsandboxed,
+    by,
+  });
   await server.consent.grant({ digest, unsandboxed, terms: termLines(terms) }, answer);
 }
 
@@ -88,10 +99,18 @@ async function ask(
   wording: { kind: "approve" | "pins"; title: string; text: string },
   options: GatedApproveOptions,
 ): Promise<Consented> {
-  const request: PromptRequest = { ...aboutServer(subject, new AbortController().signal), ...wording, fullText: wording.text };
+  const request: PromptRequest = {
+    ...aboutServer(subject, new AbortController().signal),
+    ...wording,
+    fullText: wording.text,
+  };
   const { answer, by } = await context.asker.ask(request, options.prompt);
   if (answer) return { answer, by: options.answeredBy ?? by };
   const what = wording.kind === "pins" ? `The changed tools of "${id}" were not accepted` : `"${id}" was not approved`;
   if (by === "user") throw new GateError("not_approved", `${what}.`, `To look again, run soba-gate approve ${id}`);
-  throw new GateError("not_approved", `${what}: there is nobody to ask.`, "Run this in a terminal, or add --yes in CI.");
+  throw new GateError(
+    "not_approved",
+    `${what}: there is nobody to ask.`,
+    "Run this in a terminal, or add --yes in CI.",
+  );
 }

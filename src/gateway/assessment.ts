@@ -2,14 +2,16 @@
 import { resolve } from "node:path";
 import type { Entry, StdioEntry } from "../config/entry.js";
 import type { ServerConfig } from "../config/load.js";
-import { expand, expandHome } from "../config/placeholders.js";
+import { expandEntry } from "../config/placeholders.js";
 import { GateError } from "../errors.js";
 import { derivePermissions } from "../policy/derive.js";
 import { digestOf } from "../policy/digest.js";
 import { isWithin } from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
+import { realPath } from "../sandbox/disk.js";
+import type { Search } from "../sandbox/executable.js";
 import { locateProgram, type Program, whyUnconfinable } from "../sandbox/program.js";
-import { type Context, realPath } from "./context.js";
+import type { Context } from "./context.js";
 
 /** What an approval is bound to. Adding a field here, or a default to `Entry`, would void every stored approval. */
 export interface Terms {
@@ -41,33 +43,42 @@ export function assess(config: ServerConfig, context: Context): Assessment {
   return { entry, permissions, program, terms, digest: digestOf(terms), command };
 }
 
-export function refuseUnconfinable({ entry, program }: Assessment): void {
-  const why = program && whyUnconfinable(program);
+export function refuseUnconfinable({ entry }: Assessment): void {
+  if (entry.transport !== "stdio") return;
+  if (launchesItself(entry)) {
+    throw new GateError(
+      "server_disabled",
+      `"${entry.id}" launches soba-gate itself, so it is left out.`,
+      "Keep that entry in your host's config only.",
+    );
+  }
+  const why = whyUnconfinable(entry.command);
   if (!why) return;
   const hint = `To run it with all of your files and network, run soba-gate approve ${entry.id} --unsandboxed`;
   throw new GateError("sandbox_unavailable", `"${entry.id}" cannot be confined. ${why}`, hint);
 }
 
-export function workingDirectory(cwd: string, config: ServerConfig, { places }: Context): string {
+/** Where an expanded entry's command is looked for. */
+export function searchFor({ cwd, env: own }: StdioEntry, config: ServerConfig, { places, env }: Context): Search {
   const directory = realPath(resolve(places.projectRoot, cwd));
-  if (isWithin(places.projectRoot, directory)) return directory;
+  if (isWithin(places.projectRoot, directory))
+    return { cwd: directory, places, searchPath: own.PATH ?? env.PATH ?? "" };
   const cause = `${config.place(["cwd"])}: The working directory leads outside the project.`;
   throw new GateError("config_invalid", cause, "Name a directory inside the project.");
 }
 
-export function programOf({ command, args }: StdioEntry, cwd: string, { places, env }: Context): Program {
-  return locateProgram({ command, args, cwd, places, searchPath: env.PATH ?? "" });
-}
-
 /** A missing program or variable is the start's error to report; it does not stand in the way of an approval. */
 function previewProgram(entry: StdioEntry, config: ServerConfig, context: Context): Program | undefined {
-  const preview = (text: string): string =>
-    expand(expandHome(text, context.places.home), (name) => context.env[name] ?? `\${ENV:${name}}`);
-  const cwd = workingDirectory(preview(entry.cwd), config, context);
+  const preview = expandEntry(entry, (name) => context.env[name] ?? `\${ENV:${name}}`, context.places.home);
+  const search = searchFor(preview, config, context);
   try {
-    return programOf({ ...entry, command: preview(entry.command), args: entry.args.map(preview) }, cwd, context);
+    return locateProgram(preview.command, preview.args, search);
   } catch (error) {
     if (error instanceof GateError && error.code === "spawn_failed") return undefined;
     throw error;
   }
+}
+
+export function launchesItself({ command, args }: Pick<StdioEntry, "command" | "args">): boolean {
+  return args.includes("serve") && [command, ...args].some((word) => /(^|[\\/])soba-gate(\.js|@[^/]*)?$/.test(word));
 }

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { abortedError } from "../client/deadline.js";
 import type { Progress, ToolResult } from "../client/messages.js";
 import { type BoundedResult, boundResult, cutToBytes } from "../client/output.js";
-import { asGateError, GateError } from "../errors.js";
+import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { type Permit, permit, type ToolCall } from "../policy/calls.js";
 import { digestOf } from "../policy/digest.js";
 import type { CallOptions, ToolReference } from "./api.js";
@@ -112,7 +112,8 @@ async function ask({ server, options, arguments: args }: Attempt, { running, too
   const memory = server.consent.memoryOf(question, running.approved);
   const { asker, redactor } = server.context;
   return (
-    memory.recall() ?? asker.ask(callPrompt(running.approved, tool, args, redactor, options.signal), options.prompt, memory)
+    memory.recall() ??
+    asker.ask(callPrompt(running.approved, tool, args, redactor, options.signal), options.prompt, memory)
   );
 }
 
@@ -140,8 +141,12 @@ async function send(attempt: Attempt, target: Target, permitted: Permit): Promis
     return result;
   } catch (thrown) {
     const { route, approved } = target.running;
-    const { code, message, hint } = publicError(server.context.redactor, withAdvice(asGateError(thrown), route, sentAt));
+    const { code, message, hint } = publicError(
+      server.context.redactor,
+      withAdvice(asGateError(thrown), route, sentAt),
+    );
     recordAfterwards(server.context, { ...outcome, outcome: code, durationMs: performance.now() - startedAt });
+    if (exitCodeOf(code) === 4) server.degrade(target.running, thrown);
     throw new GateError(code, cutToBytes(message, Math.max(approved.entry.maxOutputBytes, 200)), hint);
   }
 }
@@ -151,7 +156,11 @@ async function deliver(attempt: Attempt, target: Target, permitted: Permit): Pro
   const { signal, onProgress } = attempt.options;
   const { redactor } = attempt.server.context;
   const relay = ({ progress, total, message }: Progress): void =>
-    onProgress?.({ progress, ...(total !== undefined && { total }), ...(message && { message: diagnostic(redactor, message) }) });
+    onProgress?.({
+      progress,
+      ...(total !== undefined && { total }),
+      ...(message && { message: diagnostic(redactor, message) }),
+    });
   const request = { signal, onProgress: onProgress && relay };
   try {
     return await target.running.connection.call(permitted, target.tool.definition, request);
@@ -185,7 +194,11 @@ function denial(id: string, { definition, ruling }: OfferedTool, { by }: Decisio
   const subject = `"${definition.name}" on "${id}"`;
   if (by === "user") return new GateError("denied", `The user denied ${subject}.`, "Do not repeat it unless they ask.");
   if (by === "policy") {
-    return new GateError("denied", `${subject} is denied by ${ruling.rule}.`, `To see the rules, run soba-gate explain ${id}`);
+    return new GateError(
+      "denied",
+      `${subject} is denied by ${ruling.rule}.`,
+      `To see the rules, run soba-gate explain ${id}`,
+    );
   }
   return new GateError(
     "denied",

@@ -1,7 +1,8 @@
 /** What changed since an approval or a pinning, as lines for the user. */
-import type { Pinned } from "./pinning.js";
+
 import type { Terms } from "./assessment.js";
 import { masked } from "./masking.js";
+import type { Pinned } from "./pinning.js";
 import { keyText, leaves } from "./prompts.js";
 
 /** The terms as `key: value` lines, with credentials masked. These are stored with the approval. */
@@ -18,11 +19,16 @@ export function pinChanges({ withheld, instructionsChanged, pinned, live }: Pinn
   const indent = (lines: string[]): string[] => lines.map((line) => `  ${line}`);
   const instructions = ({ instructions: text }: Pinned["live"]): string[] => (text ? linesOf({ text }) : []);
   return [
-    ...(instructionsChanged ? ["Changed instructions", ...indent(difference(instructions(pinned), instructions(live)))] : []),
+    ...(instructionsChanged
+      ? ["Changed instructions", ...indent(difference(instructions(pinned), instructions(live)))]
+      : []),
     ...withheld.flatMap((change) => {
       const { name, ...before } = change.pinned ?? { name: change.live.name };
       const { name: _, ...now } = change.live;
-      return [`${change.pinned ? "Changed" : "New"} tool ${keyText(name)}`, ...indent(difference(linesOf(before), linesOf(now)))];
+      return [
+        `${change.pinned ? "Changed" : "New"} tool ${keyText(name)}`,
+        ...indent(difference(linesOf(before), linesOf(now))),
+      ];
     }),
   ];
 }

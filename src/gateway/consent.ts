@@ -1,9 +1,10 @@
 /** One server's approval and remembered answers. "always" is stored; "session" lasts as long as this gateway. */
 import { GateError } from "../errors.js";
+import { stampOf } from "../state/document.js";
 import type { Answer } from "./api.js";
 import type { Memory } from "./asker.js";
 import type { Assessment } from "./assessment.js";
-import { type Approval, type ServerRecords, stampOf } from "./records.js";
+import type { Approval, ServerRecords } from "./records.js";
 
 export class Consent {
   readonly #records: ServerRecords;
@@ -38,7 +39,9 @@ export class Consent {
     const approval = this.of(assessment);
     if (approval) return approval;
     const { id } = assessment.entry;
-    const cause = this.last() ? `"${id}" has changed since it was approved.` : `"${id}" is not approved in this project.`;
+    const cause = this.last()
+      ? `"${id}" has changed since it was approved.`
+      : `"${id}" is not approved in this project.`;
     throw new GateError("not_approved", cause, `Run soba-gate approve ${id}`);
   }
 

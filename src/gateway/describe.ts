@@ -6,7 +6,9 @@ import { formatHostRule } from "../policy/network.js";
 import { isWithin } from "../policy/paths.js";
 import { isCredential } from "../redact/credentials.js";
 import { printableJson, printableLine } from "../redact/printable.js";
-import { type Context, realPath } from "./context.js";
+import { realPath } from "../sandbox/disk.js";
+import { sourceHostsOf } from "../sandbox/launchers.js";
+import type { Context } from "./context.js";
 import { masked } from "./masking.js";
 import type { Approved } from "./route.js";
 
@@ -27,7 +29,9 @@ const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks
 
 export function table(rows: readonly Row[]): string {
   return rows
-    .flatMap(([label, values]) => values.map((value, index) => (index ? "" : label).padEnd(LABEL_WIDTH) + printableLine(value)))
+    .flatMap(([label, values]) =>
+      values.map((value, index) => (index ? "" : label).padEnd(LABEL_WIDTH) + printableLine(value)),
+    )
     .join("\n");
 }
 
@@ -54,12 +58,16 @@ export function describe(subject: Approved, context: Context): Row[] {
 
 /** What the user should weigh before approving, and see again in `explain`. */
 export function risks({ entry, permissions, sandboxed }: Approved, { places }: Context): string[] {
-  const opened = [...new Set([...permissions.read, ...permissions.write])].filter((path) => path !== places.projectRoot);
+  const opened = [...new Set([...permissions.read, ...permissions.write])].filter(
+    (path) => path !== places.projectRoot,
+  );
   const local = entry.transport === "stdio";
   return [
     local && !sandboxed && "UNSANDBOXED: it can use all of your files and the whole network.",
     !local && entry.trustMode === "safe" && 'A remote server cannot be sandboxed, so "safe" counts as "normal".',
-    sandboxed && !mountsProject({ places }) && "The project holds your credentials (it is HOME, or the like), so it is hidden.",
+    sandboxed &&
+      !mountsProject({ places }) &&
+      "The project holds your credentials (it is HOME, or the like), so it is hidden.",
     ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
     permissions.unixSockets && "It can use any unix socket among the files that it can read.",
     !entry.pinTools && "Its tools are not pinned: they can change without notice.",
@@ -72,7 +80,9 @@ export function credentialNames(entry: Entry): string[] {
   return Object.entries(entry.env)
     .filter(([name, value]) => {
       const sources = variablesIn({ ...entry, command: "", args: [], cwd: "", env: { [name]: value } });
-      return sources.length > 0 ? [name, ...sources].some((each) => isCredential(each, SOME_VALUE)) : isCredential(name, value);
+      return sources.length > 0
+        ? [name, ...sources].some((each) => isCredential(each, SOME_VALUE))
+        : isCredential(name, value);
     })
     .map(([name]) => name);
 }
@@ -82,7 +92,17 @@ const SOME_VALUE = "x9Kq2mVw7Lp4Rt8z";
 function localRows(entry: StdioEntry, { program, terms }: Approved): Row[] {
   return [
     ["Runs", [[entry.command, ...entry.args].map(quoted).join(" ")]],
-    ["From", [ORIGINS[terms.origin], ...(program ? [program.path] : [])]],
+    [
+      "From",
+      [
+        ORIGINS[terms.origin],
+        ...(program?.request
+          ? sourceHostsOf(program.request).map((host) => `and ${host}`)
+          : program
+            ? [program.path]
+            : []),
+      ],
+    ],
     ["In", entry.cwd === "." ? [] : [entry.cwd]],
     ["Sets", Object.entries(entry.env).map(([name, value]) => `${name}=${quoted(value)}`)],
   ];
@@ -100,7 +120,9 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
 function sandboxRows({ permissions, program }: Approved, { places }: Context): Row[] {
   const { read, write, network, secrets, keepsHome } = permissions;
   const named = (path: string): string => (path === places.projectRoot ? `the project, ${path}` : path);
-  const toolchain = (program?.mounts ?? []).filter((path) => !read.some((granted) => isWithin(granted, path)));
+  const toolchain = (program?.request ? [] : (program?.mounts ?? [])).filter(
+    (path) => !read.some((granted) => isWithin(granted, path)),
+  );
   const hosts = [...network.granted.map(formatHostRule), OTHER_HOSTS[network.otherPublicHosts]].filter(Boolean);
   return [
     ["Reads", [...read.map(named), ...toolchain.map((path) => `${path} (to run it)`), "system directories"]],

@@ -37,9 +37,13 @@ export class Fleet {
 
   ownerOf(reference: ToolReference): Server {
     if (typeof reference !== "string") return this.get(reference.server);
-    const id = this.servers.find(({ running }) => running?.offer.find(reference))?.id ?? ownerOf(reference, this.#ids());
+    const id =
+      this.servers.find(({ running }) => running?.offer.find(reference))?.id ?? ownerOf(reference, this.#ids());
     if (id !== undefined) return this.get(id);
-    const guess = closest(reference, this.tools().map(({ name }) => name));
+    const guess = closest(
+      reference,
+      this.tools().map(({ name }) => name),
+    );
     const hint = guess ? `Did you mean "${guess}"?` : "To list the tools, run soba-gate tools";
     throw new GateError("unknown_tool", `There is no tool "${reference}".`, hint);
   }
@@ -51,7 +55,8 @@ export class Fleet {
   /** A session to call on. A revoke in another process is noticed here, before the next call. */
   async acquire(server: Server): Promise<Running> {
     if (server.running?.relisting) await server.running.relisting;
-    if (server.running && server.running.consentStamp !== server.consent.stamp) await this.#recheck(server, server.running);
+    if (server.running && server.running.consentStamp !== server.consent.stamp)
+      await this.#recheck(server, server.running);
     if (server.running) return server.running;
     if (server.state === "stopped" || server.state === "stopping") {
       requireApproval(server);

@@ -1,21 +1,34 @@
 /** The gateway's operations. Every error leaves through `guard`, which redacts it. */
 import type { ToolResult } from "../client/messages.js";
-import type { Explanation, GatedTool, GatewayEvents, GatewayOptions, ReloadReport, Status, ToolReference } from "./api.js";
+import type { Dialer } from "../net/dial.js";
+import type { Allowed, Grant } from "./allow.js";
+import type {
+  AuthStatus,
+  Explanation,
+  GatedTool,
+  GatewayEvents,
+  GatewayOptions,
+  ReloadReport,
+  Status,
+  ToolReference,
+} from "./api.js";
 import { type Approving, approve, type GatedApproveOptions, revoke } from "./approve.js";
 import { callTool, type GatedCallOptions } from "./call.js";
 import { type Context, createContext } from "./context.js";
 import { diagnostic, publicError } from "./diagnostics.js";
 import type { Listener } from "./events.js";
 import { Fleet } from "./fleet.js";
+import { authStatus, login, logout } from "./logins.js";
 import { explain, statusOf } from "./status.js";
+import type { Update } from "./update.js";
 
 export class GatewayCore {
   readonly context: Context;
   readonly fleet: Fleet;
 
   /** It has no servers until the first `reload`. */
-  constructor(options: GatewayOptions) {
-    this.context = createContext(options);
+  constructor(options: GatewayOptions, dial?: Dialer) {
+    this.context = createContext(options, dial);
     this.fleet = new Fleet(this.context);
   }
 
@@ -46,6 +59,31 @@ export class GatewayCore {
     });
   }
 
+  allow(id: string, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {
+    return this.guard(async () => (await import("./allow.js")).allow(this.fleet.get(id), grant, options));
+  }
+
+  update(id: string): Promise<Update> {
+    return this.guard(async () => (await import("./update.js")).update(this.fleet.get(id)));
+  }
+
+  authStatus(id: string): Promise<AuthStatus> {
+    return this.guard(() => {
+      const server = this.fleet.get(id);
+      if (server.config.error) throw server.config.error;
+      return authStatus(server);
+    });
+  }
+
+  async login(id: string): Promise<AuthStatus> {
+    await this.guard(() => login(this.fleet.get(id), this.context.browser));
+    return this.authStatus(id);
+  }
+
+  logout(id: string): Promise<{ loggedOut: boolean; revoked: boolean }> {
+    return this.guard(() => logout(this.fleet.get(id)));
+  }
+
   revoke(id: string): Promise<void> {
     return this.guard(() => revoke(this.fleet.get(id)));
   }
@@ -68,7 +106,11 @@ export class GatewayCore {
     return this.fleet.tools();
   }
 
-  call(reference: ToolReference, args?: Readonly<Record<string, unknown>>, options?: GatedCallOptions): Promise<ToolResult> {
+  call(
+    reference: ToolReference,
+    args?: Readonly<Record<string, unknown>>,
+    options?: GatedCallOptions,
+  ): Promise<ToolResult> {
     return this.guard(() => {
       const server = this.fleet.ownerOf(reference);
       return callTool(server, () => this.fleet.acquire(server), reference, args, options ?? {});

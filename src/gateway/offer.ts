@@ -36,7 +36,11 @@ export class Offer {
     this.instructions = drift?.instructionsChanged ? undefined : listing.instructions;
     const available = drift?.unchanged ?? listing.tools;
     const add = (definitions: readonly ToolDefinition[], withheld: boolean): void => {
-      const names = nameTools(server, definitions.map(({ name }) => name), servers);
+      const names = nameTools(
+        server,
+        definitions.map(({ name }) => name),
+        servers,
+      );
       for (const definition of definitions) {
         const name = names.get(definition.name) as string;
         const tool = { name, definition, withheld, ruling: ruleOnTool(permissions.tools, definition.name) };
@@ -68,8 +72,12 @@ export class Offer {
   }
 
   unknown(reference: ToolReference): GateError {
-    const [wanted, key] = typeof reference === "string" ? [reference, "name" as const] : [reference.tool, "tool" as const];
-    const guess = closest(wanted, this.tools.map((tool) => tool[key]));
+    const [wanted, key] =
+      typeof reference === "string" ? [reference, "name" as const] : [reference.tool, "tool" as const];
+    const guess = closest(
+      wanted,
+      this.tools.map((tool) => tool[key]),
+    );
     const list = `Run soba-gate tools ${this.#server}`;
     const hint = guess ? `Did you mean "${guess}"? ${list}` : list;
     return new GateError("unknown_tool", `"${this.#server}" has no tool "${wanted}".`, hint);

@@ -38,13 +38,20 @@ export class Pins {
     if (known && digestOf(known.latest ?? known.pinned) === digest) return;
     const stored = await this.#document.update((current) => {
       if (!current) return { pinned: live };
-      return digestOf(current.pinned) === digest ? { pinned: current.pinned } : { pinned: current.pinned, latest: live };
+      return digestOf(current.pinned) === digest
+        ? { pinned: current.pinned }
+        : { pinned: current.pinned, latest: live };
     });
     const drift = compareListings(stored?.pinned ?? live, live);
     const tools = stored?.pinned === live ? live.tools : drift.withheld.map((change) => change.live);
     if (tools.length === 0 && !drift.instructionsChanged) return;
     const action = stored?.pinned === live ? "pinned" : "withheld";
-    recordAfterwards(this.#context, { type: "pins", server: this.#server, action, tools: tools.map(({ name }) => name) });
+    recordAfterwards(this.#context, {
+      type: "pins",
+      server: this.#server,
+      action,
+      tools: tools.map(({ name }) => name),
+    });
   }
 
   /** Accepts the listing that the user was shown, even if the server has moved on since. */

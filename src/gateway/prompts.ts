@@ -66,7 +66,9 @@ type Leaf = readonly [path: string, value: string];
 export function leaves(path: string, value: unknown): Leaf[] {
   const entries = typeof value === "object" && value !== null ? Object.entries(value) : [];
   if (entries.length === 0) return [[path, printableJson(value)]];
-  return entries.flatMap(([key, inner]) => leaves(Array.isArray(value) ? `${path}[${key}]` : `${path}.${keyText(key)}`, inner));
+  return entries.flatMap(([key, inner]) =>
+    leaves(Array.isArray(value) ? `${path}[${key}]` : `${path}.${keyText(key)}`, inner),
+  );
 }
 
 function shortLines(values: Leaf[]): string[] {

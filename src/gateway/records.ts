@@ -1,5 +1,4 @@
 /** What is stored for one server of one project. All of it is outside the project, where no server can see it. */
-import { statSync } from "node:fs";
 import { readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod/mini";
@@ -45,13 +44,13 @@ export class ServerRecords {
   readonly pins: StateDocument<z.infer<typeof pinsSchema>>;
   readonly #era: StateDocument<z.infer<typeof eraSchema>>;
   readonly #root: string;
-  readonly #directory: string;
+  readonly directory: string;
 
   constructor({ stateRoot, projectRoot }: Places, id: string) {
     this.#root = stateRoot;
-    this.#directory = join("servers", `${id}-${digestOf([projectRoot, id]).slice(0, 32)}`);
+    this.directory = join("servers", `${id}-${digestOf([projectRoot, id]).slice(0, 32)}`);
     const document = <T extends object>(name: string, schema: z.ZodMiniType<T>, recovery: string): StateDocument<T> =>
-      new StateDocument(stateRoot, join(this.#directory, name), { version: 1, schema, recovery });
+      new StateDocument(stateRoot, join(this.directory, name), { version: 1, schema, recovery });
     this.consent = document("consent.json", consentSchema, `Deleting it means approving "${id}" again.`);
     this.pins = document("pins.json", pinsSchema, `Deleting it pins whatever "${id}" offers next.`);
     this.#era = document("era.json", eraSchema, "Deleting it loses nothing.");
@@ -73,26 +72,16 @@ export class ServerRecords {
 
   /** A home belongs to one command, so an entry that is edited to run something else cannot read it. */
   privateHome(command: string): string {
-    return privateDirectory(this.#root, this.#directory, HOME_PREFIX + command.slice(0, 32));
+    return privateDirectory(this.#root, this.directory, HOME_PREFIX + command.slice(0, 32));
   }
 
   async removeHomes(): Promise<void> {
-    const directory = join(this.#root, this.#directory);
+    const directory = join(this.#root, this.directory);
     try {
       const homes = (await readdir(directory)).filter((name) => name.startsWith(HOME_PREFIX));
       for (const home of homes) await rm(join(directory, home), { recursive: true, force: true, maxRetries: 3 });
     } catch (error) {
       if (errnoOf(error) !== "ENOENT") throw stateUnavailable(directory, error);
     }
-  }
-}
-
-/** Changes whenever the file is written or replaced. Cheap enough to take on every call. */
-export function stampOf(path: string): string {
-  try {
-    const { ino, mtimeMs, size } = statSync(path);
-    return `${ino}:${mtimeMs}:${size}`;
-  } catch {
-    return "";
   }
 }

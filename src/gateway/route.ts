@@ -1,6 +1,8 @@
+import type { Vault } from "../auth/vault.js";
 import type { ServerClock } from "../client/deadline.js";
 import type { Link } from "../client/link.js";
 import type { ServerConfig } from "../config/load.js";
+import type { PackageStore } from "../packages/store.js";
 import type { CallOptions } from "./api.js";
 import type { Assessment } from "./assessment.js";
 import type { Consent } from "./consent.js";
@@ -15,6 +17,8 @@ export interface Starting {
   readonly records: ServerRecords;
   readonly consent: Consent;
   readonly pins: Pins;
+  readonly vault: Vault;
+  readonly packages: PackageStore;
   readonly clock: ServerClock;
   /** The newest call in flight. A server's questions and connections carry no mark of the call that caused them. */
   currentCall(): CallOptions | undefined;

@@ -1,8 +1,10 @@
 /** One configured server's life: SOBA's states, the restart rule, and its tools while it is ready. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { Vault } from "../auth/vault.js";
 import { ServerClock } from "../client/deadline.js";
 import type { ServerConfig } from "../config/load.js";
 import { exitCodeOf, GateError } from "../errors.js";
+import { PackageStore } from "../packages/store.js";
 import type { Listing } from "../policy/pins.js";
 import type { CallOptions, ServerState } from "./api.js";
 import { Consent } from "./consent.js";
@@ -41,6 +43,8 @@ export class Server implements Starting {
   readonly records: ServerRecords;
   readonly consent: Consent;
   readonly pins: Pins;
+  readonly vault: Vault;
+  readonly packages: PackageStore;
   readonly clock = new ServerClock();
   readonly calls: CallOptions[] = [];
 
@@ -56,6 +60,8 @@ export class Server implements Starting {
     this.records = new ServerRecords(context.places, config.id);
     this.consent = new Consent(this.records, context.places.projectRoot);
     this.pins = new Pins(this.records, config.id, context);
+    this.vault = new Vault(context.credentials, context.places.stateRoot, this.records.directory);
+    this.packages = new PackageStore(context.places.stateRoot, this.records.directory);
   }
 
   get id(): string {

@@ -1,9 +1,8 @@
 /** The start path. A first start, a restart and a reconnection all take it. */
-import { Connection, type Opening } from "../client/connection.js";
+import type { Connection, Opening } from "../client/connection.js";
 import { asGateError, GateError } from "../errors.js";
 import type { Listing } from "../policy/pins.js";
 import { assess, refuseUnconfinable } from "./assessment.js";
-import { localRoute } from "./local.js";
 import type { Approved, Route, Starting } from "./route.js";
 import { resolveVariables } from "./variables.js";
 
@@ -18,11 +17,13 @@ export async function startSession(server: Starting, signal: AbortSignal): Promi
   const { context } = server;
   const startedAt = Date.now();
   const approved = requireApproval(server);
-  const { entry, variable } = await resolveVariables(approved.entry, context);
+  const { entry } = approved;
   const route =
     entry.transport === "stdio"
-      ? await localRoute(server, approved, entry, signal)
-      : (await import("./remote.js")).remoteRoute(server, approved, { entry, variable });
+      ? await (await import("./local.js")).localRoute(server, approved, await resolveVariables(entry, context), signal)
+      : (await import("./remote.js")).remoteRoute(server, await resolveVariables(entry, context));
+  // A server that cannot be recorded must not run at all.
+  context.audit.open();
 
   let connection: Connection | undefined;
   try {
@@ -78,7 +79,10 @@ async function connect(server: Starting, approved: Approved, route: Route, signa
   const first: Opening = local && records.knowsLegacy(approved.command) ? "legacy" : "probe";
 
   for (let opening: Opening = first; ; ) {
-    const connection = new Connection(await route.open(), {
+    const link = await route.open();
+    // Loaded only now, while the server itself is loading.
+    const { Connection } = await import("../client/connection.js");
+    const connection = new Connection(link, {
       local,
       timeoutMs,
       clock,

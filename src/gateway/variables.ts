@@ -1,6 +1,6 @@
 /** Resolves an approved entry's placeholders, and tells the redactor every credential before anything can print it. */
 import type { Entry } from "../config/entry.js";
-import { expandEntry, variablesIn } from "../config/placeholders.js";
+import { authVariableOf, expandEntry, variablesIn } from "../config/placeholders.js";
 import { GateError } from "../errors.js";
 import { credentialsIn, isCredential } from "../redact/credentials.js";
 import type { Redactor } from "../redact/redactor.js";
@@ -8,6 +8,7 @@ import { Secret } from "../redact/secret.js";
 import type { Context } from "./context.js";
 
 export interface Resolved<E extends Entry = Entry> {
+  readonly written: E;
   readonly entry: E;
   /** The value of a variable that the entry names, such as `auth.env`. */
   variable(name: string): Secret;
@@ -18,7 +19,7 @@ export async function resolveVariables<E extends Entry>(unexpanded: E, context: 
   for (const name of variablesIn(unexpanded)) values.set(name, await lookUp(name, context));
   const variable = (name: string): Secret => values.get(name) ?? missing(name);
   const entry = expandEntry(unexpanded, (name) => variable(name).reveal(), context.places.home);
-  const resolved = { entry, variable };
+  const resolved = { written: unexpanded, entry, variable };
   registerCredentials(resolved, context.redactor);
   return resolved;
 }
@@ -28,6 +29,10 @@ async function lookUp(name: string, { env, secrets, redactor }: Context): Promis
   const value = exported === undefined ? ((await secrets.get(name)) ?? missing(name)) : new Secret(exported);
   if (exported === undefined || isCredential(name, exported)) redactor.add(value);
   return value;
+}
+
+export function isSet(name: string, { env, secrets }: Context): boolean {
+  return Object.hasOwn(env, name) || secrets.list().includes(name);
 }
 
 export function missingVariable(name: string): GateError {
@@ -50,6 +55,6 @@ function registerCredentials({ entry, variable }: Resolved, redactor: Redactor):
     for (const secret of credentialsIn(text)) redactor.add(secret);
   }
   if (entry.transport === "stdio") return;
-  const authVariable = entry.auth.type === "oauth" ? entry.auth.clientSecretEnv : "env" in entry.auth && entry.auth.env;
+  const authVariable = authVariableOf(entry);
   if (authVariable) redactor.add(variable(authVariable));
 }

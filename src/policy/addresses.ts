@@ -1,7 +1,7 @@
 import ipaddr from "ipaddr.js";
 
 /** Whether an IP address is on the public internet. Anything else, or anything unreadable, counts as private. */
-export function isPublicAddress(address: string): boolean {
+function isPublicAddress(address: string): boolean {
   if (!ipaddr.isValid(address)) return false;
   const parsed = ipaddr.process(address);
   if (parsed.range() !== "unicast") return false;
@@ -11,6 +11,28 @@ export function isPublicAddress(address: string): boolean {
 
 export function isAddress(host: string): boolean {
   return ipaddr.IPv4.isValidFourPartDecimal(host) || ipaddr.IPv6.isValid(host);
+}
+
+export function isLoopback(host: string): boolean {
+  return host === "localhost" || (isAddress(host) && ipaddr.process(host).range() === "loopback");
+}
+
+export type Zone = "public" | "loopback" | "private" | "link-local";
+
+/** Where an address is, or where a name seems to be. */
+export function zoneOf(host: string): Zone {
+  if (isLoopback(host)) return "loopback";
+  if (!looksPrivate(host) || isPlaceholderAddress(host)) return "public";
+  const range = isAddress(host) ? ipaddr.process(host).range() : "private";
+  return ["private", "uniqueLocal", "carrierGradeNat"].includes(range) ? "private" : "link-local";
+}
+
+/** Ranges that lead to no machine. VPNs and transparent proxies answer DNS with them, and then carry the connection. */
+const PLACEHOLDER_RANGES = ["198.18.0.0/15", "192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24"];
+
+function isPlaceholderAddress(address: string): boolean {
+  if (!ipaddr.IPv4.isValidFourPartDecimal(address)) return false;
+  return PLACEHOLDER_RANGES.some((range) => ipaddr.IPv4.parse(address).match(ipaddr.IPv4.parseCIDR(range)));
 }
 
 const PRIVATE_SUFFIX = /(^|\.)(localhost|local|internal|lan|home|corp|intranet|localdomain|arpa)$/;

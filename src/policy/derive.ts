@@ -7,7 +7,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import type { Entry, Limits, TrustMode, Verdict } from "../config/entry.js";
 import { expandHome } from "../config/placeholders.js";
 import { GateError } from "../errors.js";
-import { type HostRule, parseHostRule } from "./network.js";
+import { formatHostRule, type HostRule, parseHostRule } from "./network.js";
 import {
   CONFIG_DIRECTORY,
   credentialPaths,
@@ -45,7 +45,7 @@ const NEEDS = {
 const RANK: Readonly<Record<TrustMode, number>> = { safe: 0, normal: 1, dangerous: 2 };
 
 /** Sized for a browser. */
-const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 1024 };
+export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 1024 };
 
 type KeyPath = (string | number)[];
 
@@ -70,6 +70,9 @@ export function derivePermissions(entry: Entry, surroundings: Surroundings): Per
   if (remote) refuseSandboxGrants(entry, scope);
   if (grants.unixSockets) demand("Using unix sockets", ["unixSockets"], scope);
 
+  const listed = hostRules(grants.network ?? [], ["network"], scope);
+  const secrets = standInHosts(entry, scope);
+  const granted = new Map([...listed, ...Object.values(secrets).flat()].map((rule) => [formatHostRule(rule), rule]));
   const project = remote || !mountsProject(surroundings) ? [] : [scope.places.projectRoot];
   return {
     trustMode,
@@ -80,10 +83,10 @@ export function derivePermissions(entry: Entry, surroundings: Surroundings): Per
       (defaults.writesProject ? project : []),
     keepsHome: defaults.keepsHome,
     network: {
-      granted: hostRules(grants.network ?? [], ["network"], scope),
+      granted: [...granted.values()],
       otherPublicHosts: grants.network && trustMode === "dangerous" ? "deny" : defaults.otherPublicHosts,
     },
-    secrets: standInHosts(entry, scope),
+    secrets,
     unixSockets: grants.unixSockets ?? false,
     limits: { ...DEFAULT_LIMITS, ...(entry.transport === "stdio" ? entry.limits : {}) },
   };

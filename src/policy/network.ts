@@ -1,11 +1,11 @@
 /**
  * Which connections a server may open. A host here is lower-case ASCII, with no brackets and no final dot.
  *
- * A local or private address is reached only through a rule that names its host exactly: never through a
- * wildcard, a prompt or "any public host", since whoever controls a name can point it anywhere.
+ * A local or private address is reached only through a rule that names it, or names a plainly private host: never
+ * through a public name, a wildcard or a prompt, since whoever controls a name can point it anywhere.
  */
 import type { Verdict } from "../config/entry.js";
-import { isAddress, looksPrivate } from "./addresses.js";
+import { isAddress, looksPrivate, zoneOf } from "./addresses.js";
 
 export interface HostRule {
   readonly host: string;
@@ -22,10 +22,13 @@ export interface NetworkPolicy {
 export interface ConnectionDecision {
   readonly verdict: Verdict;
   readonly rule: string;
-  readonly mayBePrivate: boolean;
 }
 
+export const PRIVATE_RULE = "unlisted private address";
 export const WEB_PORTS: readonly number[] = [80, 443];
+
+/** Where an unlisted host can ask or is open, these ports are served too: SSH, mail, databases and alternative HTTPS. */
+export const SERVICE_PORTS: readonly number[] = [22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
 
 const RULE = /^(\*\.)?(\[[^\]]+\]|[^\s:/?#@*\\%[\]]+)(?::(\d{1,5}))?$/;
 const NAME = /^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$/;
@@ -58,15 +61,39 @@ export function ruleFor(host: string, port: number): string {
   return formatHostRule({ host, wildcard: false, ports: WEB_PORTS.includes(port) ? WEB_PORTS : [port] });
 }
 
+export function authorityOf(host: string, port: number): string {
+  return formatHostRule({ host, wildcard: false, ports: [port] });
+}
+
+/** The host of `host` or `host:port` as a client wrote it. */
+export function hostOf(authority: string): string | undefined {
+  const rule = parseHostRule(authority);
+  return rule?.wildcard ? undefined : rule?.host;
+}
+
+export function sameHost(a: string, b: string): boolean {
+  return a === b || (LOOPBACK.has(a) && LOOPBACK.has(b));
+}
+
 export function matchesHost(rule: HostRule, host: string): boolean {
-  if (rule.wildcard) return host.endsWith(`.${rule.host}`);
-  return rule.host === host || (LOOPBACK.has(rule.host) && LOOPBACK.has(host));
+  return rule.wildcard ? host.endsWith(`.${rule.host}`) : sameHost(rule.host, host);
+}
+
+export function admitsConnection(rule: HostRule, host: string, port: number): boolean {
+  return matchesHost(rule, host) && rule.ports.includes(port);
 }
 
 export function decideConnection(policy: NetworkPolicy, host: string, port: number): ConnectionDecision {
-  const rules = policy.granted.filter((rule) => matchesHost(rule, host) && rule.ports.includes(port));
-  const rule = rules.find(({ wildcard }) => !wildcard) ?? rules[0];
-  if (rule) return { verdict: "allow", rule: `network ${formatHostRule(rule)}`, mayBePrivate: !rule.wildcard };
-  if (looksPrivate(host)) return { verdict: "deny", rule: "unlisted private address", mayBePrivate: false };
-  return { verdict: policy.otherPublicHosts, rule: "unlisted host", mayBePrivate: false };
+  const rule = policy.granted.find((each) => admitsConnection(each, host, port));
+  if (rule) return { verdict: "allow", rule: `network ${formatHostRule(rule)}` };
+  if (looksPrivate(host)) return { verdict: "deny", rule: PRIVATE_RULE };
+  return { verdict: policy.otherPublicHosts, rule: "unlisted host" };
+}
+
+/** Whether a connection to `host` that was allowed may go to an address that the name resolved to. */
+export function admitsAddress(policy: NetworkPolicy, host: string, port: number, address: string): boolean {
+  if (zoneOf(address) === "public") return true;
+  const listed = (name: string): boolean =>
+    policy.granted.some((rule) => !rule.wildcard && admitsConnection(rule, name, port));
+  return listed(address) || (looksPrivate(host) && listed(host));
 }

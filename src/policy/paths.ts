@@ -97,8 +97,3 @@ export function isWithin(directory: string, path: string): boolean {
 export function credentialPaths(home: string): string[] {
   return CREDENTIALS_IN_HOME.map((name) => join(home, name));
 }
-
-/** Whether opening `path` opens HOME itself, a credential store or part of one. */
-export function exposesCredentials(path: string, home: string): boolean {
-  return credentialPaths(home).some((store) => isWithin(path, store) || isWithin(store, path));
-}

@@ -31,7 +31,10 @@ const BARE = {
   element: /(?:<!\[CDATA\[)?([^<\n]+?)(?=\]\]>|[<\n]|$)/dy,
   query: /([^\s"'<>&#\\]+)/dy,
   field: /([^;"'\r\n]+(?=;)|[^;"'\s]+)/dy,
-  header: new RegExp(String.raw`((?:Digest|OAuth|AWS4\S*|Signature|Hawk) [^\r\n']+|(?:[A-Za-z][\w-]{1,15} (?![\w-]+[=:][^=\s]))?${WORD})`, "dy"),
+  header: new RegExp(
+    String.raw`((?:Digest|OAuth|AWS4\S*|Signature|Hawk) [^\r\n']+|(?:[A-Za-z][\w-]{1,15} (?![\w-]+[=:][^=\s]))?${WORD})`,
+    "dy",
+  ),
   cookie: /((?:="[^"\s]*"(?=[;\s]|$)|[^\s;"'\\]|; ?(?=[\w.$-])){1,8192})/dy,
   word: new RegExp(`(${WORD})`, "dy"),
 };
@@ -92,7 +95,9 @@ function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
     const value = text.slice(start, end);
     if (sentence || list) return looksIssued(value);
     if (isFlag && value.startsWith("-")) return false;
-    return isSecretValue(key.name, inQuery || (id && !sentence) ? "secret" : key.kind, value) && !isErrorCode(key, value);
+    return (
+      isSecretValue(key.name, inQuery || (id && !sentence) ? "secret" : key.kind, value) && !isErrorCode(key, value)
+    );
   });
 }
 

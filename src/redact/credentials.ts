@@ -24,7 +24,8 @@ export function isCredential(name: string, value: string): boolean {
 export function credentialsIn(text: string): string[] {
   const found = findThroughEscapes(text, findCredentials).flatMap((range) => {
     const value = text.slice(...range);
-    const inner = text[range[1]] === "@" ? value.slice(value.indexOf(":") + 1) : value.replace(/^[A-Za-z]+ (?=\S+$)/, "");
+    const inner =
+      text[range[1]] === "@" ? value.slice(value.indexOf(":") + 1) : value.replace(/^[A-Za-z]+ (?=\S+$)/, "");
     return [value, inner, unescaped(inner)];
   });
   return [...new Set(found)].filter((value) => value.length >= SHORTEST_CREDENTIAL);

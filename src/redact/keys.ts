@@ -9,7 +9,8 @@
 export type KeyKind = "header" | "cookie" | "password" | "secret" | "vague";
 
 /** Every name that `kindOfKey` knows holds one of these. */
-export const KEY_STEMS = /token|secret|pass|pwd|key|auth|cookie|sess|sig|cred|code|verifier|assertion|jwt|ticket|sid\b|_pat\b/gi;
+export const KEY_STEMS =
+  /token|secret|pass|pwd|key|auth|cookie|sess|sig|cred|code|verifier|assertion|jwt|ticket|sid\b|_pat\b/gi;
 
 const KINDS: readonly (readonly [KeyKind | undefined, RegExp])[] = [
   [undefined, /(page|progress|cancellation|continuation|next|bos|eos|pad) token$|(public|pub|has|is|use|no) \w+$/],

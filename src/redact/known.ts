@@ -70,6 +70,9 @@ export class KnownValues {
 
 function gramAt(text: string, at: number): number {
   const packed =
-    (text.charCodeAt(at) << 24) ^ (text.charCodeAt(at + 1) << 16) ^ (text.charCodeAt(at + 2) << 8) ^ text.charCodeAt(at + 3);
+    (text.charCodeAt(at) << 24) ^
+    (text.charCodeAt(at + 1) << 16) ^
+    (text.charCodeAt(at + 2) << 8) ^
+    text.charCodeAt(at + 3);
   return Math.imul(packed, 0x9e3779b1) >>> 4;
 }

@@ -5,7 +5,9 @@ const UNPRINTABLE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}\u200b\u2060-\u206
 
 /** For a block of text: line breaks and tabs stay. */
 export function printable(text: string): string {
-  return text.replaceAll("\r\n", "\n").replace(UNPRINTABLE, (found) => ("\n\t".includes(found) ? found : escaped(found)));
+  return text
+    .replaceAll("\r\n", "\n")
+    .replace(UNPRINTABLE, (found) => ("\n\t".includes(found) ? found : escaped(found)));
 }
 
 export function printableLine(text: string): string {

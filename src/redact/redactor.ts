@@ -2,6 +2,7 @@ import type { Transform } from "node:stream";
 import { unfinishedListAt } from "./assignments.js";
 import { findCredentials } from "./credentials.js";
 import { findThroughEscapes } from "./escapes.js";
+import { looksIssued } from "./keys.js";
 import { KnownValues } from "./known.js";
 import { loadPersonalDataFinder } from "./personal.js";
 import { type Finder, maskRanges } from "./ranges.js";
@@ -13,6 +14,7 @@ import { mapStrings, redactStructure } from "./structure.js";
 /** A mask can join two pieces of text into a new match, so the output is searched again until it stands still. */
 const MOST_PASSES = 4;
 const SHORTEST_HIDDEN = 4;
+const SURELY_ISSUED = 16;
 
 /** `text`, `value` and `stream` are for diagnostics. The `known…` pair is for results, which must stay intact. */
 export class Redactor {
@@ -25,6 +27,12 @@ export class Redactor {
 
   add(secret: string | Secret): void {
     this.#credentials.add(typeof secret === "string" ? secret : secret.reveal());
+  }
+
+  /** For a token or session id that a server chose. An everyday word as one would blank that word in other results. */
+  addIssued(value: string): void {
+    if (value.length >= SURELY_ISSUED || looksIssued(value)) this.add(value);
+    else this.hideInDiagnostics(value);
   }
 
   /** For a value that is private but no credential, such as a configured header. */

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod/mini";
 import { errnoOf, GateError } from "../errors.js";
@@ -80,5 +80,15 @@ export class StateDocument<T extends object> {
       `${this.path} is damaged.`,
       `Restore or delete it. ${this.#format.recovery}`,
     );
+  }
+}
+
+/** Changes whenever the file is written or replaced. Cheap enough to take on every call. */
+export function stampOf(path: string): string {
+  try {
+    const { ino, mtimeMs, size } = statSync(path);
+    return `${ino}:${mtimeMs}:${size}`;
+  } catch {
+    return "";
   }
 }

@@ -17,12 +17,17 @@ const HEARTBEAT_MS = 5_000;
 /** Covers what a process id cannot: a reused id, or an owner on another machine. */
 const ABANDONED_AFTER_MS = 60_000;
 
-export async function withLock<T>(path: string, work: () => T | Promise<T>, waitMs = 90_000): Promise<T> {
+export async function withLock<T>(
+  path: string,
+  work: () => T | Promise<T>,
+  waitMs = 90_000,
+  signal?: AbortSignal,
+): Promise<T> {
   const lock = `${path}.lock`;
   const owner = `${process.pid}.${randomBytes(6).toString("hex")}@${hostname()}`;
   const deadline = Date.now() + waitMs;
   while (!tryToTake(lock, owner)) {
-    if (Date.now() > deadline) {
+    if (Date.now() > deadline || signal?.aborted) {
       throw new GateError(
         "state_unavailable",
         `Another soba-gate process holds ${lock}.`,

@@ -1,0 +1,70 @@
+// Builds dist/: the library with its dependencies left outside, the CLI with them bundled, the types and the schema.
+import { execFileSync } from "node:child_process";
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+rmSync("dist", { recursive: true, force: true });
+
+const common = {
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20.19",
+  logLevel: "warning",
+};
+
+await build({
+  ...common,
+  entryPoints: {
+    index: "src/index.ts",
+    redact: "src/redact/index.ts",
+    soba: "src/hosts/soba/index.ts",
+    testing: "src/testing/index.ts",
+  },
+  outdir: "dist",
+  chunkNames: "chunks/[name]-[hash]",
+  packages: "external",
+});
+
+await build({
+  ...common,
+  splitting: false,
+  entryPoints: ["src/testing/server/main.ts"],
+  outfile: "dist/misbehaving-server.mjs",
+});
+
+// Resolving hundreds of files takes longer than a whole call, so the CLI is bundled.
+const { metafile } = await build({
+  ...common,
+  entryPoints: ["src/cli/soba-gate.ts"],
+  outdir: "dist/cli",
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  metafile: true,
+  mainFields: ["module", "main"],
+  external: ["open", "@peculiar/x509", "reflect-metadata"],
+  banner: { js: 'import{createRequire as requireFrom}from"node:module";const require=requireFrom(import.meta.url);' },
+});
+chmodSync("dist/cli/soba-gate.js", 0o755);
+writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
+
+const schema = await build({ ...common, splitting: false, entryPoints: ["src/config/schema.ts"], write: false });
+const { jsonSchema } = await import(`data:text/javascript,${encodeURIComponent(schema.outputFiles[0].text)}`);
+writeFileSync("dist/mcp.schema.json", `${JSON.stringify(jsonSchema(), null, 2)}\n`);
+
+execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
+
+function licencesOf(inputs) {
+  const packages = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
+  const notices = [...packages].sort().map((directory) => {
+    const { name, version, license } = JSON.parse(readFileSync(join(directory, "package.json"), "utf8"));
+    const file = readdirSync(directory).find((each) => /^licen[cs]e/i.test(each));
+    return `${name} ${version} (${license})\n\n${file ? readFileSync(join(directory, file), "utf8") : ""}`;
+  });
+  return notices.join(`\n${"-".repeat(80)}\n`);
+}

@@ -1,0 +1,84 @@
+/** One project's stored secrets. Their names are kept outside the keychain, so a name that is not there never opens it. */
+import * as z from "zod/mini";
+import { VARIABLE_NAME } from "../config/schema.js";
+import { GateError } from "../errors.js";
+import { digestOf } from "../policy/digest.js";
+import type { Places } from "../policy/paths.js";
+import { Secret } from "../redact/secret.js";
+import { StateDocument } from "../state/document.js";
+import { type CredentialStore, readStored, writeStored } from "./keychain.js";
+
+export const LONGEST_SECRET = 64 * 1024;
+
+const indexSchema = z.object({ project: z.string(), names: z.array(z.string()) });
+
+export class ProjectSecrets {
+  readonly #store: CredentialStore;
+  readonly #project: string;
+  readonly #scope: string;
+  readonly #index: StateDocument<z.infer<typeof indexSchema>>;
+
+  constructor(store: CredentialStore, { stateRoot, projectRoot }: Places) {
+    this.#store = store;
+    this.#project = projectRoot;
+    this.#scope = digestOf(projectRoot).slice(0, 32);
+    const recovery = "Deleting it means setting this project's secrets again.";
+    this.#index = new StateDocument(stateRoot, `secret-names/${this.#scope}.json`, {
+      version: 1,
+      schema: indexSchema,
+      recovery,
+    });
+  }
+
+  list(): string[] {
+    return this.#index.read()?.names ?? [];
+  }
+
+  async get(name: string): Promise<Secret | undefined> {
+    const stored = this.list().includes(name)
+      ? await readStored<{ value: string }>(this.#store, this.#key(name))
+      : undefined;
+    return stored && new Secret(stored.value);
+  }
+
+  async set(name: string, secret: Secret): Promise<void> {
+    const value = secret.reveal();
+    checkName(name);
+    if (value === "" || value.length > LONGEST_SECRET || value.includes("\0")) {
+      throw new GateError(
+        "usage",
+        "The value is empty, holds a NUL or is past the limit of 64 KiB.",
+        "Give the secret itself.",
+      );
+    }
+    await writeStored(this.#store, this.#key(name), { value });
+    await this.#list((names) => [...new Set([...names, name])].sort());
+  }
+
+  /** Whether there was one. */
+  async unset(name: string): Promise<boolean> {
+    checkName(name);
+    if (!this.list().includes(name)) return false;
+    await this.#store.delete(this.#key(name));
+    await this.#list((names) => names.filter((each) => each !== name));
+    return true;
+  }
+
+  async #list(change: (names: string[]) => string[]): Promise<void> {
+    await this.#index.update((index) => ({ project: this.#project, names: change(index?.names ?? []) }));
+  }
+
+  #key(name: string): string {
+    return `secret/${this.#scope}/${name}`;
+  }
+}
+
+/** Never quotes the name: `NAME=value` is the usual slip. */
+export function checkName(name: string): void {
+  if (VARIABLE_NAME.test(name)) return;
+  throw new GateError(
+    "usage",
+    "A secret's name is letters, digits and underscores.",
+    "Give the name alone, such as API_TOKEN.",
+  );
+}

@@ -1,0 +1,125 @@
+/** One server's login: the credentials in the keychain, and beside them a note with no secret that `status` can read. */
+import { dirname, join } from "node:path";
+import * as z from "zod/mini";
+import type { RemoteEntry } from "../config/entry.js";
+import { digestOf } from "../policy/digest.js";
+import { privateDirectory } from "../state/directory.js";
+import { StateDocument } from "../state/document.js";
+import { withLock } from "../state/lock.js";
+import { type CredentialStore, readStored, writeStored } from "./keychain.js";
+
+export interface Tokens {
+  readonly access: string;
+  readonly refresh?: string;
+  readonly expiresAt?: number;
+  readonly scopes: readonly string[];
+}
+
+export interface OAuthClient {
+  readonly id: string;
+  readonly secret?: string;
+  readonly method: string;
+}
+
+export interface Login {
+  /** The server that these credentials are for, with no query. They are sent to no other. */
+  readonly url: string;
+  readonly resource: string;
+  readonly provider: {
+    readonly issuer: string;
+    readonly token_endpoint?: string;
+    readonly revocation_endpoint?: string;
+  };
+  readonly client: OAuthClient;
+  readonly tokens?: Tokens;
+}
+
+const noteSchema = z.object({
+  /** Present while the keychain holds something: a digest of the `url` and `auth` that it was issued for. */
+  entry: z.optional(z.string()),
+  tokens: z.optional(
+    z.object({ expiresAt: z.optional(z.number()), refreshable: z.boolean(), scopes: z.array(z.string()) }),
+  ),
+  /** Scopes that the server has asked for since, for the next login. */
+  wanted: z.optional(z.array(z.string())),
+});
+
+export type LoginNote = z.infer<typeof noteSchema>;
+
+const MOST_WANTED_SCOPES = 100;
+
+export class Vault {
+  readonly note: StateDocument<LoginNote>;
+  readonly #store: CredentialStore;
+  readonly #root: string;
+  readonly #directory: string;
+
+  constructor(store: CredentialStore, stateRoot: string, directory: string) {
+    this.#store = store;
+    this.#root = stateRoot;
+    this.#directory = directory;
+    const recovery = "Deleting it means logging in again.";
+    this.note = new StateDocument(stateRoot, join(directory, "login.json"), {
+      version: 1,
+      schema: noteSchema,
+      recovery,
+    });
+  }
+
+  /** `entry` is unexpanded, here and below. */
+  summary(entry: RemoteEntry): LoginNote["tokens"] {
+    const note = this.note.read();
+    return note?.entry === bindingOf(entry) ? note.tokens : undefined;
+  }
+
+  read(): Promise<Login | undefined> {
+    return readStored(this.#store, this.#key);
+  }
+
+  async write(entry: RemoteEntry, login: Login, keepWanted = true): Promise<void> {
+    await writeStored(this.#store, this.#key, login);
+    const { tokens } = login;
+    const summary = tokens && {
+      expiresAt: tokens.expiresAt,
+      refreshable: tokens.refresh !== undefined,
+      scopes: [...tokens.scopes],
+    };
+    await this.note.update((note) => ({
+      entry: bindingOf(entry),
+      tokens: summary,
+      wanted: keepWanted ? note?.wanted : undefined,
+    }));
+  }
+
+  async want(scopes: readonly string[]): Promise<void> {
+    if (scopes.length === 0) return;
+    await this.note.update((note) => ({
+      ...note,
+      wanted: [...new Set([...(note?.wanted ?? []), ...scopes])].slice(0, MOST_WANTED_SCOPES),
+    }));
+  }
+
+  async clear(): Promise<void> {
+    await this.#store.delete(this.#key);
+    await this.note.replace({});
+  }
+
+  /** A refresh token may be good for one use, so only one process at a time reads, refreshes and writes. */
+  exclusively<T>(work: () => Promise<T>): Promise<T> {
+    privateDirectory(this.#root, this.#directory);
+    return withLock(join(dirname(this.note.path), "tokens"), work);
+  }
+
+  get #key(): string {
+    return `oauth/${this.#directory.split(/[\\/]/).at(-1)}`;
+  }
+}
+
+export function withoutQuery(url: string): string {
+  const { origin, pathname } = new URL(url);
+  return origin + pathname;
+}
+
+function bindingOf({ url, auth }: RemoteEntry): string {
+  return digestOf([url, auth]);
+}

@@ -1,0 +1,54 @@
+import type { TrustMode } from "../../config/entry.js";
+import type { Fields } from "../../config/import/foreign.js";
+import { GateError } from "../../errors.js";
+import { Additions } from "../additions.js";
+import type { Session } from "../session.js";
+
+interface Flags {
+  readonly url?: string;
+  readonly env?: string[];
+  readonly header?: string[];
+  readonly bearerEnv?: string;
+  readonly oauth?: boolean;
+  readonly trust?: TrustMode;
+  readonly yes?: boolean;
+}
+
+export async function add(session: Session, id: string, words: string[], flags: Flags): Promise<undefined> {
+  const remote = flags.url !== undefined;
+  const misplaced = remote
+    ? flags.env || (flags.oauth && flags.bearerEnv)
+    : flags.header || flags.bearerEnv || flags.oauth;
+  if (remote === words.length > 0 || misplaced) {
+    const hint =
+      "Run soba-gate add <id> [--env …] -- <command>, or soba-gate add <id> --url <url> [--header …] [--oauth | --bearer-env …]";
+    throw new GateError("usage", "Give either a command or --url, with the flags that go with it.", hint);
+  }
+  const { context } = session.core();
+  const additions = new Additions(context);
+  const entry = additions.add(id, {
+    ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
+    ...(flags.trust && { trustMode: flags.trust }),
+  });
+  const secrets = await additions.save(session, flags.yes);
+  return session.print(`Added ${id} to ${context.configFile}.\nNext, run soba-gate approve ${id}`, {
+    added: [{ id, entry }],
+    ...secrets,
+  });
+}
+
+function localEntry([command, ...args]: string[], { env }: Flags): Fields {
+  const variables = env?.map((word) => word.split(/=(.*)/s)).map(([name, value]) => [name, value ?? `\${ENV:${name}}`]);
+  return { command, ...(args.length > 0 && { args }), ...(variables && { env: Object.fromEntries(variables) }) };
+}
+
+function remoteEntry({ url, header, bearerEnv, oauth }: Flags): Fields {
+  const headers = header?.map((word) => word.split(/[:=]\s*(.*)/s)).map(([name, value]) => [name, value ?? ""]);
+  const auth = oauth ? { type: "oauth" } : bearerEnv && { type: "bearerEnv", env: bearerEnv };
+  return {
+    transport: "streamableHttp",
+    url,
+    ...(headers && { headers: Object.fromEntries(headers) }),
+    ...(auth && { auth }),
+  };
+}

@@ -1,0 +1,51 @@
+import type { Progress } from "../../client/messages.js";
+import { asGateError } from "../../errors.js";
+import type { GatewayCore } from "../../gateway/gateway.js";
+import { textOf } from "../../hosts/reports.js";
+import { coerce, parseJsonArguments, splitPairs } from "../arguments.js";
+import type { Session } from "../session.js";
+
+interface Flags {
+  readonly args?: string;
+  readonly yes?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export async function call(
+  session: Session,
+  server: string,
+  tool: string,
+  words: string[],
+  flags: Flags,
+): Promise<number> {
+  return callAndPrint(session, await session.open(), { server, tool }, words, flags);
+}
+
+export async function callAndPrint(
+  session: Session,
+  core: GatewayCore,
+  wanted: { server: string; tool: string },
+  words: string[],
+  flags: Flags,
+): Promise<number> {
+  const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
+  // An unapproved call goes on, to be refused and recorded like any other.
+  const running = await core.fleet.acquire(core.fleet.get(wanted.server)).catch((error) => {
+    if (asGateError(error).code !== "not_approved") throw error;
+  });
+  const offered = running?.offer.find(wanted) ?? running?.offer.find(wanted.tool);
+  const args = { ...base, ...coerce(pairs, offered?.definition.inputSchema ?? {}) };
+  const onProgress = ({ progress, total, message }: Progress): void =>
+    session.note(`${wanted.server}: ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
+  const result = await core.call({ server: wanted.server, tool: offered?.definition.name ?? wanted.tool }, args, {
+    answeredBy: flags.yes ? "flag" : undefined,
+    signal: flags.signal,
+    onProgress: session.interactive ? onProgress : undefined,
+  });
+  const text =
+    result.content.length > 0
+      ? result.content.map(textOf).join("\n")
+      : (JSON.stringify(result.structuredContent, null, 2) ?? "");
+  session.print(text, result, "verbatim");
+  return result.isError ? 1 : 0;
+}

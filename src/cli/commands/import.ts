@@ -1,0 +1,61 @@
+import { convert } from "../../config/import/convert.js";
+import { type Fields, readForeignServers } from "../../config/import/foreign.js";
+import { GateError } from "../../errors.js";
+import { keyText, leaves } from "../../gateway/prompts.js";
+import { isSet } from "../../gateway/variables.js";
+import { counted } from "../../hosts/reports.js";
+import { printableJson, printableLine } from "../../redact/printable.js";
+import { Additions } from "../additions.js";
+import type { Session } from "../session.js";
+
+/** Importing approves nothing, so with nobody to ask it goes ahead. */
+export async function importServers(
+  session: Session,
+  file: string,
+  flags: { dryRun?: boolean; yes?: boolean },
+): Promise<undefined> {
+  const { context } = session.core();
+  const { projectRoot } = context.places;
+  const additions = new Additions(context);
+  const added: { id: string; entry: Fields; notes: string[] }[] = [];
+  const skipped: { name: string; reason: string }[] = [];
+  for (const server of readForeignServers(file, projectRoot)) {
+    try {
+      const converted = convert(server, { projectRoot, isSet: (name) => isSet(name, context) });
+      let { id } = converted;
+      for (let count = 2; added.some((other) => other.id === id); count++) id = `${converted.id.slice(0, 60)}-${count}`;
+      added.push({ id, entry: additions.add(id, converted.entry), notes: converted.notes });
+    } catch (error) {
+      const { message, hint } = session.safe(error);
+      skipped.push({ name: server.name, reason: `${message.replace(/^.*?:\d+:\d+: /, "")} ${hint}` });
+    }
+  }
+  const preview = [
+    ...added.flatMap(({ id, entry, notes }) => [
+      `+ ${id}`,
+      ...[...linesOf(entry), ...notes.map((note) => `Note: ${note}`)].map((line) => `    ${line}`),
+    ]),
+    ...skipped.map(({ name, reason }) => `- ${name} is skipped. ${reason}`),
+  ]
+    .map(printableLine)
+    .join("\n");
+  if (flags.dryRun || added.length === 0)
+    return session.print(`${preview}\nNothing was written.`, { added, skipped, written: false });
+
+  const asking = session.interactive && !flags.yes;
+  if (asking) session.note(preview);
+  if (asking && !(await (await import("../prompt.js")).agreed(`Add ${counted(added.length, "server")}?`))) {
+    throw new GateError("denied", "Nothing was imported.", "The config file is as it was.");
+  }
+  const secrets = await additions.save(session, flags.yes);
+  const done = `Added ${counted(added.length, "server")} to ${context.configFile}.\nNext, run soba-gate approve`;
+  return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
+}
+
+function linesOf(entry: Fields): string[] {
+  return Object.entries(entry).flatMap(([key, value]) =>
+    Array.isArray(value)
+      ? `${key}: ${value.map((item) => printableJson(item)).join(" ")}`
+      : leaves(keyText(key), value).map((leaf) => leaf.join(": ")),
+  );
+}

@@ -1,0 +1,37 @@
+import { GateError } from "../../errors.js";
+import { serve } from "../../hosts/serve/serve.js";
+import { NESTING_VARIABLE } from "../../sandbox/environment.js";
+import type { Session } from "../session.js";
+
+export async function serveHost(
+  session: Session,
+  named: string[],
+  flags: { hostAsks?: boolean; bareNames?: boolean },
+): Promise<undefined> {
+  if (process.env[NESTING_VARIABLE]) {
+    throw new GateError(
+      "usage",
+      "soba-gate serve was started by soba-gate itself.",
+      "Keep that entry in your host's config only.",
+    );
+  }
+  // Its input is the host's, so a terminal is never asked anything.
+  const core = session.core({ prompt: undefined, elicit: undefined });
+  const log = (message: string): void => session.note(`soba-gate: ${message}`);
+  await core.reload();
+  const { configError } = core.fleet;
+  if (configError) log(`${configError.message} ${configError.hint}`);
+  for (const id of named) core.fleet.get(id);
+  const ids = flags.bareNames && named.length === 0 ? core.fleet.servers.map(({ id }) => id) : named;
+  if (flags.bareNames && ids.length !== 1) {
+    throw new GateError("usage", "--bare-names is for exactly one server.", "Run soba-gate serve <id> --bare-names");
+  }
+  await serve(core, {
+    ids,
+    bareNames: flags.bareNames ?? false,
+    hostAsks: flags.hostAsks ?? false,
+    input: process.stdin,
+    output: process.stdout,
+    log,
+  });
+}

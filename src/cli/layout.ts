@@ -1,0 +1,38 @@
+/** Fits text to a terminal. Anything that is not a terminal gets it unchanged. */
+import type { WriteStream } from "node:tty";
+import { styleText } from "node:util";
+
+/** A line's indent, with its label if it is a table row. */
+const HANGING = /^ *(?:\S+ {2,})?/;
+
+export function paint(style: "red" | "yellow" | "bold" | "dim", text: string, stream: WriteStream): string {
+  return stream.isTTY && !process.env.NO_COLOR && stream.hasColors() ? styleText(style, text) : text;
+}
+
+export function wrap(text: string, stream: WriteStream, margin = 0): string {
+  if (!stream.isTTY) return text;
+  const width = Math.max((stream.columns || 80) - margin, 30);
+  return text
+    .split("\n")
+    .flatMap((line) => wrapLine(line, width, margin > 0))
+    .join("\n");
+}
+
+/** Behind a margin even a long word is broken, or the terminal would start its rest at the left edge. */
+function wrapLine(line: string, width: number, breakWords: boolean): string[] {
+  const indent = " ".repeat(Math.min(HANGING.exec(line)?.[0].length ?? 0, width / 3));
+  const lines: string[] = [];
+  let rest = line;
+  while (rest.length > width) {
+    const space = rest.lastIndexOf(" ", width);
+    const cut = space > indent.length ? space : breakWords ? width : rest.indexOf(" ", width);
+    if (cut < 0) break;
+    lines.push(rest.slice(0, cut));
+    rest = indent + rest.slice(cut).trimStart();
+  }
+  return [...lines, rest];
+}
+
+export function framed(text: string, gutter: string, style: "yellow" | "dim"): string {
+  return wrap(text, process.stderr, gutter.length).replace(/^/gm, paint(style, gutter, process.stderr));
+}

@@ -1,0 +1,188 @@
+/** The command line. Each command's code is loaded only when it runs. */
+import { Command, CommanderError, Option } from "commander";
+import { closest } from "../config/suggest.js";
+import { GateError } from "../errors.js";
+import { VERSION } from "../version.js";
+import { Session } from "./session.js";
+
+/** Returns the exit code, or nothing for 0. */
+type Handler = (session: Session, ...operands: never[]) => Promise<number | undefined>;
+
+const TRUST_MODES = ["safe", "normal", "dangerous"];
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+export async function main(argv: readonly string[]): Promise<number> {
+  const program = new Command("soba-gate")
+    .description("Run MCP servers under local policy, in a sandbox, with an audit log.")
+    .version(VERSION)
+    .option("--project <dir>", "the project (default: the nearest with .soba/mcp.json)")
+    .option("--config <file>", "the config file (default: .soba/mcp.json)")
+    .option("--json", "print exactly one JSON document")
+    .exitOverride()
+    .configureOutput({ outputError: () => {} });
+  const session = new Session(() => program.opts());
+  let exitCode = 0;
+  defineCommands(program, (load) => async (...operands) => {
+    exitCode = (await (await load())(session, ...(operands as never[]))) ?? 0;
+  });
+  try {
+    await program.parseAsync(argv, { from: "user" });
+  } catch (error) {
+    const shownHelp = error instanceof CommanderError && error.exitCode === 0;
+    if (!shownHelp) exitCode = session.fail(error instanceof CommanderError ? usageError(error, program) : error);
+  }
+  await session.close();
+  return exitCode;
+}
+
+function defineCommands(
+  program: Command,
+  run: (load: () => Promise<Handler>) => (...operands: unknown[]) => Promise<void>,
+): void {
+  const command = (usage: string, description: string, load: () => Promise<Handler>, parent = program): Command =>
+    parent.command(usage).description(description).action(run(load));
+  const trust = (): Option => new Option("--trust <mode>", "set trustMode").choices(TRUST_MODES);
+  const YES = "answer yes; for CI";
+
+  program.action(run(async () => (await import("./commands/status.js")).status)).helpCommand(true);
+  command(
+    "status",
+    "show each server's state and next action",
+    async () => (await import("./commands/status.js")).status,
+  );
+  command(
+    "explain <id>",
+    "show what a server can touch, and why",
+    async () => (await import("./commands/status.js")).explain,
+  );
+  command(
+    "approve [id...]",
+    "review servers and record your consent",
+    async () => (await import("./commands/approve.js")).approve,
+  )
+    .option("--unsandboxed", "run it with no sandbox, on this machine only")
+    .option("-y, --yes", YES);
+  command(
+    "revoke <id>",
+    "withdraw consent, and clear its private HOME",
+    async () => (await import("./commands/approve.js")).revoke,
+  );
+  command(
+    "tools [id...]",
+    "start servers and list their tools",
+    async () => (await import("./commands/tools.js")).tools,
+  );
+  command("call <id> <tool> [key=value...]", "call one tool", async () => (await import("./commands/call.js")).call)
+    .option("--args <json>", "arguments as a JSON object")
+    .option("-y, --yes", "answer this call's prompt, and no other");
+  command("allow <id>", "add a grant and approve that change", async () => (await import("./commands/allow.js")).allow)
+    .option("--network <host>", "a host, *.host or host:port", repeated)
+    .option("--read <path>", "a path that it may read", repeated)
+    .option("--write <path>", "a path that it may change", repeated)
+    .addOption(trust())
+    .option("-y, --yes", YES);
+  command(
+    "update <id>",
+    "install the newest version that its entry allows",
+    async () => (await import("./commands/update.js")).update,
+  );
+  command(
+    "add <id> [command...]",
+    "add a server: put -- before its command",
+    async () => (await import("./commands/add.js")).add,
+  )
+    .option("--url <url>", "a remote server")
+    .option("--env <name[=value]>", "a variable; the name alone passes yours on", repeated)
+    .option("--header <name:value>", "a header for a remote server", repeated)
+    .option("--bearer-env <name>", "send this variable as a bearer token")
+    .option("--oauth", "log in through the browser")
+    .addOption(trust())
+    .option("-y, --yes", "store literal tokens in the keychain without asking");
+  command(
+    "import <file>",
+    "add the servers of another host",
+    async () => (await import("./commands/import.js")).importServers,
+  )
+    .option("--dry-run", "only show what would be added")
+    .option("-y, --yes", "write, and store literal tokens, without asking");
+
+  const auth = program.command("auth").description("log in to remote servers");
+  command(
+    "status [id]",
+    "show the state and the next action",
+    async () => (await import("./commands/auth.js")).status,
+    auth,
+  );
+  command("login <id>", "log in through the browser", async () => (await import("./commands/auth.js")).login, auth);
+  command("logout <id>", "revoke and delete the tokens", async () => (await import("./commands/auth.js")).logout, auth);
+  const secret = program.command("secret").description("keep this project's secrets in the keychain");
+  command(
+    "set <name>",
+    "store a value from a prompt or stdin",
+    async () => (await import("./commands/secret.js")).set,
+    secret,
+  );
+  command("list", "list the names", async () => (await import("./commands/secret.js")).list, secret);
+  command("unset <name>", "remove one", async () => (await import("./commands/secret.js")).unset, secret);
+
+  const audit = command("audit", "read the audit log", async () => (await import("./commands/audit.js")).audit)
+    .option("--server <id>", "only this server")
+    .option("--tool <name>", "only this tool")
+    .option("--since <time>", "a date, or an age such as 30m, 2h or 7d")
+    .option("--until <time>", "likewise")
+    .option("--denied", "only denials")
+    .option("--all-projects", "every project, not just this one")
+    .option("--summary", "calls, denials and hosts for each server")
+    .option("-f, --follow", "keep printing new records");
+  command(
+    "verify",
+    "check that no record was changed",
+    async () => (await import("./commands/audit.js")).verify,
+    audit,
+  );
+  command(
+    "serve [id...]",
+    "offer the tools to an MCP host over stdio",
+    async () => (await import("./commands/serve.js")).serveHost,
+  )
+    .option("--host-asks", "leave call prompts to the host")
+    .option("--bare-names", "for one server: leave prefixing to the host");
+  command("shell", "a prompt for /mcp commands and calls", async () => (await import("./commands/shell.js")).shell);
+  command(
+    "doctor",
+    "prove the sandbox and keychain on this machine",
+    async () => (await import("./commands/doctor.js")).doctor,
+  )
+    .option("--suite", "also run the security regression scenarios")
+    .option("--junit [file]", "with --suite: a JUnit report, to a file or stdout");
+  command("redact", "filter stdin to stdout", async () => (await import("./commands/redact.js")).redact).option(
+    "--pii",
+    "also mask personal data",
+  );
+}
+
+/** A stray word is never quoted back: it may be a secret that was meant for stdin. */
+function usageError({ code, message }: CommanderError, program: Command): GateError {
+  const names = program.commands.map((command) => command.name());
+  const [word = ""] = program.args;
+  const help = `Run soba-gate ${names.includes(word) ? `${word} ` : ""}--help`;
+  if (code === "commander.excessArguments" && !names.includes(word)) {
+    const guess = closest(word, names);
+    return new GateError("usage", `Unknown command "${word}".`, guess ? `Did you mean "${guess}"?` : help);
+  }
+  if (code === "commander.excessArguments") {
+    return new GateError(
+      "usage",
+      "Too many arguments.",
+      word === "secret" ? "Give the value at the prompt, or on stdin." : help,
+    );
+  }
+  const [cause = "", guess] = message.replace(/^error: (.)/, (_, first: string) => first.toUpperCase()).split("\n");
+  const dashes =
+    word === "add" && code === "commander.unknownOption" ? "Put -- before the server's command." : undefined;
+  return new GateError(
+    "usage",
+    code === "commander.help" ? "A subcommand is missing." : cause,
+    dashes ?? guess?.slice(1, -1) ?? help,
+  );
+}

@@ -1,0 +1,37 @@
+/** The gateway's own prompts in a terminal. A stray Enter always means no. */
+import { confirm, isCancel, password, select } from "@clack/prompts";
+import { abortedError } from "../client/deadline.js";
+import type { Answer, PromptRequest } from "../gateway/api.js";
+import { framed, paint } from "./layout.js";
+
+const output = process.stderr;
+
+export async function askInTerminal(request: PromptRequest, text = request.text): Promise<Answer> {
+  const { kind, title, signal } = request;
+  output.write(`\n${framed(`${paint("bold", "soba-gate permission", output)}\n${text}`, "┃  ", "yellow")}\n`);
+  if (kind === "approve" || kind === "pins") return (await agreed(title)) ? "always" : "deny";
+  const choice = await select<Answer | "full">({
+    message: title,
+    options: [
+      { value: "deny", label: "Deny" },
+      { value: "once", label: "Allow once" },
+      { value: "session", label: "Allow for this session" },
+      { value: "always", label: kind === "call" ? "Always allow this tool" : "Always allow this host" },
+      ...(text === request.fullText ? [] : [{ value: "full" as const, label: "Show every value in full" }]),
+    ],
+    output,
+    signal,
+  });
+  if (choice === "full") return askInTerminal(request, request.fullText);
+  return isCancel(choice) ? "deny" : choice;
+}
+
+export async function agreed(message: string): Promise<boolean> {
+  return (await confirm({ message, initialValue: false, output })) === true;
+}
+
+export async function askForSecret(name: string): Promise<string> {
+  const value = await password({ message: `Value of ${name}`, output });
+  if (isCancel(value)) throw abortedError();
+  return value;
+}

@@ -1,0 +1,105 @@
+/** One run of the CLI: its gateway, and the only way to its output. */
+import { constants } from "node:os";
+import { exitCodeOf, GateError } from "../errors.js";
+import type { GatewayOptions } from "../gateway/api.js";
+import { publicError } from "../gateway/diagnostics.js";
+import { GatewayCore } from "../gateway/gateway.js";
+import { printable, printableJson } from "../redact/printable.js";
+import { Redactor } from "../redact/redactor.js";
+import { realDisk, realPath } from "../sandbox/disk.js";
+import { paint, wrap } from "./layout.js";
+
+export interface GlobalFlags {
+  readonly project?: string;
+  readonly config?: string;
+  readonly json?: boolean;
+}
+
+export class Session {
+  /** Whether there is a person to ask. */
+  readonly interactive = process.stdin.isTTY === true && process.stderr.isTTY === true;
+  readonly #flags: () => GlobalFlags;
+  #core: GatewayCore | undefined;
+  #interruptible: AbortController | undefined;
+
+  constructor(flags: () => GlobalFlags) {
+    this.#flags = flags;
+  }
+
+  get flags(): GlobalFlags {
+    return this.#flags();
+  }
+
+  /** A gateway that has not read the config. */
+  core(options: GatewayOptions = {}): GatewayCore {
+    if (this.#core) return this.#core;
+    const { project, config } = this.flags;
+    if (project !== undefined && realDisk.kind(realPath(project)) !== "directory") {
+      throw new GateError("usage", `--project ${project} is not a directory.`, "Name the directory that holds .soba.");
+    }
+    const asking: GatewayOptions = {
+      prompt: async (request) => (await import("./prompt.js")).askInTerminal(request),
+      elicit: async (request) => (await import("./form.js")).fillInForm(request),
+    };
+    this.#core = new GatewayCore({
+      projectRoot: project,
+      configFile: config,
+      ...(this.interactive && asking),
+      ...options,
+    });
+    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+      process.on(signal, () => {
+        if (signal === "SIGINT" && this.#interruptible) return this.#interruptible.abort();
+        void this.close().finally(() => process.exit(128 + constants.signals[signal]));
+      });
+    }
+    return this.#core;
+  }
+
+  async open(options?: GatewayOptions): Promise<GatewayCore> {
+    const core = this.core(options);
+    core.on("notice", ({ server, message }) => this.note(`${server}: ${message}`));
+    await core.reload();
+    if (core.fleet.configError) throw core.fleet.configError;
+    return core;
+  }
+
+  /** While `work` runs, Ctrl-C cancels it and not the whole process. */
+  interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    this.#interruptible = new AbortController();
+    return work(this.#interruptible.signal).finally(() => (this.#interruptible = undefined));
+  }
+
+  /** The command's result. Prose is wrapped to the terminal; a tool's own text is not. */
+  print(text: string, data: unknown, layout: "wrapped" | "verbatim" = "wrapped"): undefined {
+    const shown = layout === "wrapped" ? wrap(printable(text), process.stdout) : printable(text);
+    if (this.flags.json) process.stdout.write(`${printableJson(data)}\n`);
+    else if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
+  }
+
+  note(text: string): void {
+    process.stderr.write(`${wrap(printable(text), process.stderr)}\n`);
+  }
+
+  /** Reports a failure, and gives its exit code. */
+  fail(thrown: unknown): number {
+    const error = this.safe(thrown);
+    if (this.flags.json) this.print("", { error });
+    else this.complain(error);
+    return exitCodeOf(error.code);
+  }
+
+  complain({ message, hint }: GateError, subject = "error"): void {
+    // The hint is left whole, so that a command in it can be copied.
+    const [label, ...rest] = wrap(printable(`${subject}: ${message}`), process.stderr).split(":");
+    process.stderr.write(`${paint("red", `${label}:`, process.stderr)}${rest.join(":")}\n${hint}\n`);
+  }
+
+  safe(thrown: unknown): GateError {
+    return publicError(this.#core?.context.redactor ?? new Redactor(), thrown);
+  }
+
+  async close(): Promise<void> {
+    await this.#core?.close();
+  }
+}

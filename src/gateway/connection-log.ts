@@ -1,0 +1,42 @@
+/** Records a server's connections. The first of a kind is recorded at once; its repeats are counted and recorded later. */
+import type { ConnectionEvent } from "../audit/events.js";
+import { type Context, recordAfterwards } from "./context.js";
+
+export type Attempted = Omit<ConnectionEvent, "type" | "count">;
+
+const WINDOW_MS = 10_000;
+const MOST_KINDS_PER_WINDOW = 100;
+
+export class ConnectionLog {
+  readonly #context: Context;
+  readonly #server: string;
+  readonly #repeats = new Map<string, { attempted: Attempted; count: number }>();
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(context: Context, server: string) {
+    this.#context = context;
+    this.#server = server;
+  }
+
+  /** Throws if the log cannot be written, and the connection must then not be made. */
+  record(seen: Attempted): void {
+    // A server that tries endless names must not be able to push older records out of the log.
+    const crowded = this.#repeats.size >= MOST_KINDS_PER_WINDOW && !this.#repeats.has(JSON.stringify(seen));
+    const attempted = crowded ? { ...seen, host: "(other hosts)", port: undefined } : seen;
+    const key = JSON.stringify(attempted);
+    const repeat = this.#repeats.get(key);
+    if (repeat) return void repeat.count++;
+    this.#context.audit.append({ type: "connection", server: this.#server, ...attempted, count: 1 });
+    this.#repeats.set(key, { attempted, count: 0 });
+    this.#timer ??= setTimeout(() => this.flush(), WINDOW_MS).unref();
+  }
+
+  flush(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    for (const { attempted, count } of this.#repeats.values()) {
+      if (count > 0) recordAfterwards(this.#context, { type: "connection", server: this.#server, ...attempted, count });
+    }
+    this.#repeats.clear();
+  }
+}

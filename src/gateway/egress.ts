@@ -1,0 +1,110 @@
+/** The connection path of a sandboxed server: decide, ask, resolve, check the address, record, dial. */
+import type { Gatekeeper } from "../net/broker.js";
+import type { Connect } from "../net/dial.js";
+import { admitsAddress, decideConnection, matchesHost, PRIVATE_RULE, ruleFor } from "../policy/network.js";
+import type { Decision } from "./asker.js";
+import { type Attempted, ConnectionLog } from "./connection-log.js";
+import { networkPrompt } from "./prompts.js";
+import type { Approved, Starting } from "./route.js";
+
+export interface Blocked {
+  readonly host: string;
+  /** Absent when the name was looked up and no connection reached us: nothing listens on the port that it tried. */
+  readonly port: number | undefined;
+  readonly rule: string;
+  readonly at: number;
+}
+
+const MOST_REMEMBERED = 32;
+/** Clients retry at once, and one "no" should cover that. */
+const NO_LASTS_MS = 5_000;
+const CONNECTION_FOLLOWS_MS = 2_000;
+
+export class Egress implements Gatekeeper {
+  readonly #server: Starting;
+  readonly #approved: Approved;
+  readonly #log: ConnectionLog;
+  readonly #closing = new AbortController();
+  readonly #questions = new Map<string, Promise<Decision>>();
+  readonly #lookups = new Map<string, Blocked>();
+  #blocked: Blocked[] = [];
+
+  constructor(server: Starting, approved: Approved) {
+    this.#server = server;
+    this.#approved = approved;
+    this.#log = new ConnectionLog(server.context, approved.entry.id);
+  }
+
+  async open(host: string, port: number): Promise<Connect | undefined> {
+    const { network } = this.#approved.permissions;
+    this.#lookups.delete(host);
+    const { verdict, rule } = decideConnection(network, host, port);
+    const { allowed, by }: Decision =
+      verdict === "ask" ? await this.#ask(host, port) : { allowed: verdict === "allow", by: "policy" };
+    if (!allowed) return void this.refused(host, port, rule, by);
+
+    const record = (): void => this.#log.record({ host, port, decision: "allow", rule, by });
+    const connect = await this.#server.context
+      .dial(host, port, (address) => admitsAddress(network, host, port, address))
+      .catch((error) => {
+        // The lookup has left the machine, and that is worth a record.
+        record();
+        throw error;
+      });
+    if (!connect) return void this.refused(host, port, PRIVATE_RULE);
+    record();
+    return connect;
+  }
+
+  refused(host: string, port: number | undefined, rule: string, by: Attempted["by"] = "policy"): void {
+    this.#blocked = [...this.#blocked.slice(1 - MOST_REMEMBERED), { host, port, rule, at: Date.now() }];
+    try {
+      if (!this.#closing.signal.aborted) this.#log.record({ host, port, decision: "deny", rule, by });
+    } catch {
+      // It is refused either way.
+    }
+  }
+
+  lookedUp(host: string): void {
+    if (this.#lookups.has(host) || this.#lookups.size >= MOST_REMEMBERED) return;
+    this.#lookups.set(host, { host, port: undefined, rule: "unlisted host or port", at: Date.now() });
+    setTimeout(() => this.#settleLookup(host), CONNECTION_FOLLOWS_MS).unref();
+  }
+
+  blockedSince(time: number): Blocked[] {
+    return [...this.#lookups.values(), ...this.#blocked].filter(({ at }) => at >= time);
+  }
+
+  close(): void {
+    for (const host of [...this.#lookups.keys()]) this.#settleLookup(host);
+    this.#closing.abort();
+    this.#log.flush();
+  }
+
+  #settleLookup(host: string): void {
+    const lookup = this.#lookups.get(host);
+    this.#lookups.delete(host);
+    const listed = this.#approved.permissions.network.granted.some((rule) => matchesHost(rule, host));
+    if (lookup && !listed) this.refused(host, undefined, lookup.rule);
+  }
+
+  /** Connections that wait for the same host share one question. */
+  #ask(host: string, port: number): Promise<Decision> {
+    const { consent, context, clock } = this.#server;
+    const question = `network ${ruleFor(host, port)}`;
+    const memory = consent.memoryOf(question, this.#approved);
+    const known = this.#questions.get(question) ?? memory.recall();
+    if (known) return Promise.resolve(known);
+
+    const request = networkPrompt(this.#approved, host, port, this.#closing.signal);
+    const asked = clock
+      .whileAsking(() => context.asker.ask(request, this.#server.currentCall()?.prompt, memory))
+      .catch((): Decision => ({ allowed: false, by: "nobody" }));
+    this.#questions.set(question, asked);
+    void asked.then(({ allowed, by }) => {
+      if (!allowed && by === "user") setTimeout(() => this.#questions.delete(question), NO_LASTS_MS).unref();
+      else this.#questions.delete(question);
+    });
+    return asked;
+  }
+}

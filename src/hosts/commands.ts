@@ -1,0 +1,134 @@
+/** SOBA's `/mcp` commands. They are for the user to type: no tool leads here. */
+import { closest } from "../config/suggest.js";
+import { asGateError, GateError } from "../errors.js";
+import type { GatewayCore } from "../gateway/gateway.js";
+import { Secret } from "../redact/secret.js";
+import { authReport, counted, logoutReport, reloadReport, secretsReport, statusReport } from "./reports.js";
+
+export interface CommandResult {
+  readonly ok: boolean;
+  /** Redacted, and safe to print. */
+  readonly text: string;
+  /** What the CLI prints with `--json`. For a failure, `{ error: { code, message, hint } }`. */
+  readonly data: unknown;
+}
+
+type Outcome = readonly [text: string, data: unknown];
+
+interface Command {
+  readonly operands: string;
+  run(core: GatewayCore, first: string, rest: string): Promise<Outcome> | Outcome;
+}
+
+const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
+  operands: "<id>",
+  async run(core, id) {
+    await core[action](id);
+    const server = core.status().servers.find((each) => each.id === id);
+    const tools = core.tools().filter((tool) => tool.server === id);
+    return [`${id} is ${server?.state}${action === "stop" ? "" : `, with ${counted(tools.length, "tool")}`}.`, server];
+  },
+});
+
+const reported = <T>(data: T, words: (data: T) => string): Outcome => [words(data), data];
+
+export const COMMANDS: Readonly<Record<string, Command>> = {
+  status: { operands: "", run: (core) => reported(core.status(), statusReport) },
+  start: lifecycle("start"),
+  stop: lifecycle("stop"),
+  restart: lifecycle("restart"),
+  reload: { operands: "", run: async (core) => reported(await core.reload(), reloadReport) },
+  explain: { operands: "<id>", run: async (core, id) => reported(await core.explain(id), ({ text }) => text) },
+  approve: {
+    operands: "<id> [--unsandboxed]",
+    async run(core, id, flag) {
+      if (flag !== "" && flag !== "--unsandboxed") throw usage("approve");
+      await core.reload();
+      const { entry, pins } = await core.approve(id, { unsandboxed: flag !== "" });
+      return [entry || pins ? `Approved ${id}.` : `${id} is already approved.`, { approved: [id] }];
+    },
+  },
+  revoke: { operands: "<id>", run: (core, id) => core.revoke(id).then(() => [`Revoked ${id}.`, { revoked: id }]) },
+  "auth status": {
+    operands: "<id>",
+    run: async (core, id) => reported(await core.authStatus(id), (auth) => authReport(id, auth)),
+  },
+  "auth login": {
+    operands: "<id>",
+    run: async (core, id) => reported(await core.login(id), () => `Logged in to ${id}.`),
+  },
+  "auth logout": {
+    operands: "<id>",
+    run: async (core, id) => reported(await core.logout(id), (outcome) => logoutReport(id, outcome)),
+  },
+  "secret list": {
+    operands: "",
+    run: (core) => reported({ secrets: core.context.secrets.list() }, ({ secrets }) => secretsReport(secrets)),
+  },
+  "secret set": {
+    operands: "<name> <value>",
+    async run({ context }, name, value) {
+      context.redactor.add(value);
+      await context.secrets.set(name, new Secret(value));
+      return [`Stored ${name} in the keychain.`, { stored: name }];
+    },
+  },
+  "secret unset": {
+    operands: "<name>",
+    run: async ({ context }, name) =>
+      reported({ removed: await context.secrets.unset(name) }, ({ removed }) =>
+        removed ? `Removed ${name}.` : `${name} was not stored.`,
+      ),
+  },
+  help: {
+    operands: "",
+    run: () => [Object.keys(COMMANDS).map(synopsis).join("\n"), { commands: Object.keys(COMMANDS) }],
+  },
+};
+
+export async function runCommand(core: GatewayCore, line: string): Promise<CommandResult> {
+  try {
+    const [text, data] = await core.guard(() => dispatch(core, line));
+    return { ok: true, text: inSlashTerms(text), data };
+  } catch (thrown) {
+    const error = asGateError(thrown).toJSON();
+    return {
+      ok: false,
+      text: inSlashTerms(`${error.message}\n${error.hint}`),
+      data: { error: { ...error, hint: inSlashTerms(error.hint) } },
+    };
+  }
+}
+
+/** Advice is written for the CLI; where a `/mcp` command does the same, the user need not leave the session. */
+export function inSlashTerms(text: string): string {
+  return text.replace(/(?<=[Rr]un )soba-gate (?=(?:approve|revoke|explain|auth|secret|status)\b)/g, "/mcp ");
+}
+
+function dispatch(core: GatewayCore, line: string): Promise<Outcome> | Outcome {
+  const [, group, verb, first = "", rest = ""] =
+    /^\s*(?:\/mcp\b\s*)?(?:(auth|secret)\s+)?(\S*)\s*(\S*)\s*(.*)$/s.exec(line.trimEnd()) ?? [];
+  const name = group ? `${group} ${verb}` : verb || "status";
+  const command = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
+  if (!command) {
+    const guess = closest(name, Object.keys(COMMANDS));
+    // The line is not quoted: it may hold a secret.
+    throw new GateError(
+      "usage",
+      "Unknown /mcp command.",
+      guess ? `Did you mean ${synopsis(guess)}?` : "For the list, run /mcp help",
+    );
+  }
+  const given = [first, rest].filter(Boolean).length;
+  const [least, most] = [/</g, /[<[]/g].map((mark) => command.operands.match(mark)?.length ?? 0) as [number, number];
+  if (given < least || given > most) throw usage(name);
+  return command.run(core, first, rest);
+}
+
+function synopsis(name: string): string {
+  return `/mcp ${name} ${COMMANDS[name]?.operands}`.trimEnd();
+}
+
+function usage(name: string): GateError {
+  return new GateError("usage", `That is not how /mcp ${name} is used.`, `Write ${synopsis(name)}`);
+}

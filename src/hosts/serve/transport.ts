@@ -1,0 +1,66 @@
+/** The host's side of `serve`. The stock transport closes at 10 MiB, and does not escape its output. */
+import type { Readable, Writable } from "node:stream";
+import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/server";
+import { BOUNDS, checkShape, formatBytes } from "../../client/bounds.js";
+import { idAtEdges, LineReader } from "../../client/framing.js";
+import { isRecord } from "../../config/source.js";
+import { escaped } from "../../redact/printable.js";
+
+const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
+
+export class HostTransport implements Transport {
+  onmessage?: Transport["onmessage"];
+  onclose?: () => void;
+  readonly #input: Readable;
+  readonly #output: Writable;
+
+  constructor(input: Readable, output: Writable) {
+    this.#input = input;
+    this.#output = output;
+  }
+
+  async start(): Promise<void> {
+    const reader = new LineReader(BOUNDS.messageBytes, {
+      onLine: (line) => this.#receive(line),
+      onOversized: (head, tail) =>
+        this.#reject(
+          idAtEdges(head, tail),
+          INVALID_REQUEST,
+          `This is past the size limit of ${formatBytes(BOUNDS.messageBytes)}.`,
+        ),
+    });
+    this.#input.on("data", (chunk: Buffer) => reader.push(chunk));
+  }
+
+  /** Pure ASCII, since some hosts corrupt UTF-8 that is split across two reads. */
+  async send(message: JSONRPCMessage): Promise<void> {
+    // A host that has stopped reading loses progress reports rather than making us hold them.
+    if (!("id" in message) && this.#output.writableLength > BOUNDS.writeQueueBytes) return;
+    this.#output.write(`${JSON.stringify(message).replace(/[\x7f-\uffff]+/g, escaped)}\n`);
+  }
+
+  async close(): Promise<void> {
+    this.onclose?.();
+  }
+
+  #receive(line: Buffer): void {
+    if (checkShape(line, BOUNDS.messageBytes))
+      return this.#reject(
+        idAtEdges(line, line),
+        INVALID_REQUEST,
+        "This is past the limit on nesting or on JSON values.",
+      );
+    const text = line.toString().trim();
+    let message: unknown;
+    try {
+      message = text === "" ? undefined : JSON.parse(text);
+    } catch {
+      return this.#reject(undefined, PARSE_ERROR, "This line is not JSON.");
+    }
+    if (isRecord(message)) this.onmessage?.(message as JSONRPCMessage);
+  }
+
+  #reject(id: number | undefined, code: number, message: string): void {
+    void this.send({ jsonrpc: "2.0", id, error: { code, message } });
+  }
+}

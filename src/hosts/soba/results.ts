@@ -1,0 +1,58 @@
+/** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
+import type { ToolResult } from "../../client/messages.js";
+import { boundResult, ORIGINAL_BYTES } from "../../client/output.js";
+import { type ErrorCode, exitCodeOf, type Failure } from "../../errors.js";
+import { inSlashTerms } from "../commands.js";
+import { textOf } from "../reports.js";
+import type { SobaResult } from "./shapes.js";
+
+type Category = NonNullable<SobaResult["error"]>["category"];
+
+const CATEGORIES: Partial<Record<ErrorCode, Category>> = {
+  aborted: "aborted",
+  timeout: "timeout",
+  denied: "permission",
+  http_403: "permission",
+};
+const BY_EXIT_CODE: Readonly<Record<number, Category>> = { 2: "validation", 3: "trust", 4: "permission" };
+const RETRYABLE: readonly ErrorCode[] = ["timeout", "unreachable", "http_429", "session_expired", "crashed"];
+
+export function sobaResult(
+  label: string,
+  { content, structuredContent, isError = false, _meta }: ToolResult,
+  budget: number,
+): SobaResult {
+  const structured = structuredContent === undefined ? [] : [JSON.stringify(structuredContent, null, 2)];
+  // Pretty-printing adds bytes, so the budget is applied once more.
+  const shown = boundResult(
+    { content: [{ type: "text", text: [...content.map(textOf), ...structured].join("\n") }] },
+    budget,
+  );
+  const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
+  const truncated = cutFrom !== undefined || shown.truncated;
+  const nextAction = "Read the tool's message, and change the arguments before you call it again.";
+  return {
+    content: shown.result.content as SobaResult["content"],
+    isError,
+    ...(isError && {
+      error: {
+        code: "mcp_tool_error",
+        category: "unknown",
+        retryable: false,
+        nextAction,
+        fingerprint: `${label}:mcp_tool_error`,
+      },
+    }),
+    details: { mcp: { isError, structuredContent, truncated, originalBytes: cutFrom ?? shown.originalBytes } },
+  };
+}
+
+export function sobaFailure(label: string, { code, message, hint }: Failure): SobaResult {
+  const category = CATEGORIES[code] ?? BY_EXIT_CODE[exitCodeOf(code)] ?? "unknown";
+  const nextAction = inSlashTerms(hint);
+  return {
+    content: [{ type: "text", text: `${message}\n${nextAction}` }],
+    isError: true,
+    error: { code, category, retryable: RETRYABLE.includes(code), nextAction, fingerprint: `${label}:${code}` },
+  };
+}

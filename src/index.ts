@@ -1,0 +1,27 @@
+/** `soba-gate`. Everything here is a promise to callers, so it is kept small. */
+export type { CredentialStore } from "./auth/keychain.js";
+export type { ContentBlock, Progress, Reply, ToolResult } from "./client/messages.js";
+export type { TrustMode } from "./config/entry.js";
+export { type ErrorCode, type Failure, GateError } from "./errors.js";
+export type {
+  Answer,
+  AuthStatus,
+  Browser,
+  CallOptions,
+  Elicit,
+  ElicitRequest,
+  Explanation,
+  GatedTool,
+  GatewayEvents,
+  GatewayOptions,
+  Prompt,
+  PromptRequest,
+  ReloadReport,
+  ServerState,
+  ServerStatus,
+  Status,
+  ToolReference,
+} from "./gateway/api.js";
+export type { CommandResult } from "./hosts/commands.js";
+export { type Gateway, openGateway } from "./hosts/library.js";
+export { type OpenAiTool, toOpenAiTools } from "./hosts/openai.js";

@@ -1,0 +1,57 @@
+/** The fixed minimum that a server's environment holds besides the entry's own `env`. */
+import { existsSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Mount } from "./plan.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_PATH } from "./system.js";
+
+type Variables = Record<string, string>;
+
+/** Marks a server as ours, so that an entry which launches soba-gate cannot start the same servers again. */
+export const NESTING_VARIABLE = "SOBA_GATE_INSIDE";
+
+const LOCALE = ["LANG", "LC_ALL", "TZ"];
+const NODE_EXTRA = "NODE_EXTRA_CA_CERTS";
+/** Each of these replaces a program's trusted roots, where Node's variable adds to them. */
+const BUNDLES = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"];
+const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+/** Without these, programs on Windows cannot start or open a socket. */
+const WINDOWS = ["SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "PATHEXT"];
+const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
+
+export function confinedEnvironment(env: NodeJS.ProcessEnv, programs: readonly string[]): Variables {
+  const PATH = [...new Set([...programs.map(dirname), ...SYSTEM_PATH])].join(":");
+  return { PATH, HOME: SANDBOX_HOME, LANG: "C.UTF-8", ...pick(env, LOCALE) };
+}
+
+export function unconfinedEnvironment(env: NodeJS.ProcessEnv): Variables {
+  const names = ["PATH", "HOME", ...LOCALE, NODE_EXTRA, ...BUNDLES, ...(process.platform === "win32" ? WINDOWS : [])];
+  return { ...pick(env, names), [NESTING_VARIABLE]: "1" };
+}
+
+/** The certificates that the user trusts beyond the defaults, and `authority` if there is one, as files inside. */
+export function trustedCertificates(env: NodeJS.ProcessEnv, authority = ""): { env: Variables; mounts: Mount[] } {
+  const ownBundle = BUNDLES.map((name) => env[name]).find(Boolean);
+  const bundle = certificatesIn(ownBundle ?? (authority ? SYSTEM_BUNDLES.find(existsSync) : undefined));
+  const files = [
+    {
+      names: [NODE_EXTRA],
+      path: `${SANDBOX_DIRECTORY}/extra-ca.pem`,
+      content: certificatesIn(env[NODE_EXTRA]) + authority,
+    },
+    { names: BUNDLES, path: `${SANDBOX_DIRECTORY}/ca-bundle.pem`, content: bundle + authority },
+  ].filter(({ content }) => content !== "");
+  return {
+    env: Object.fromEntries(files.flatMap(({ names, path }) => names.map((name) => [name, path]))),
+    mounts: files.map(({ path, content }) => ({ kind: "text", path, content })),
+  };
+}
+
+/** Certificates only: such a file sometimes holds a private key too. */
+function certificatesIn(file: string | undefined): string {
+  if (!file || !existsSync(file)) return "";
+  return (readFileSync(file, "utf8").match(CERTIFICATE) ?? []).map((certificate) => `${certificate}\n`).join("");
+}
+
+function pick(env: NodeJS.ProcessEnv, names: readonly string[]): Variables {
+  return Object.fromEntries(names.flatMap((name) => (env[name] ? [[name, env[name]]] : [])));
+}

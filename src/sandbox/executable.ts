@@ -1,0 +1,85 @@
+/** Finds a command as a shell would, along with everything that it takes to run it. It runs nothing. */
+import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
+import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { GateError } from "../errors.js";
+import type { Places } from "../policy/paths.js";
+import { realPath } from "./disk.js";
+import { behindShim } from "./shims.js";
+import { toolchainOf } from "./toolchain.js";
+
+export interface Search {
+  readonly cwd: string;
+  readonly places: Places;
+  readonly searchPath: string;
+}
+
+export interface Executable {
+  readonly path: string;
+  /** Real paths outside the system's directories that it must be able to read. */
+  readonly mounts: readonly string[];
+  /** It and its interpreters, as they are named: their directories make up PATH inside. */
+  readonly chain: readonly string[];
+}
+
+const MOST_INTERPRETERS = 3;
+
+export function findExecutable(command: string, search: Search, depth = 0): Executable | undefined {
+  const path = candidatesFor(command, search).find(isExecutable);
+  if (path === undefined) return undefined;
+  const name = depth < MOST_INTERPRETERS ? interpreterOf(path) : undefined;
+  // `npx` belongs with the `node` beside it.
+  const beside = { ...search, searchPath: search.searchPath + delimiter + dirname(path) };
+  const interpreter = name === undefined ? undefined : findExecutable(name, beside, depth + 1);
+  return together({ path, mounts: toolchainOf(path, search.places), chain: [path] }, interpreter);
+}
+
+export function requireExecutable(command: string, search: Search): Executable {
+  const found = findExecutable(command, search);
+  if (found) return found;
+  const hint = /\s/.test(command)
+    ? 'There is no shell: put only the program in "command", and the rest in "args".'
+    : 'Install it, or give its full path in "command".';
+  throw new GateError("spawn_failed", `The command "${command}" was not found, or is not executable.`, hint);
+}
+
+/** The first, able to run the others too. */
+export function together(first: Executable, ...others: (Executable | undefined)[]): Executable {
+  const all = [first, ...others.filter((other) => other !== undefined)];
+  const merged = (key: "mounts" | "chain"): string[] => [...new Set(all.flatMap((each) => each[key]))];
+  return { path: first.path, mounts: merged("mounts"), chain: merged("chain") };
+}
+
+function candidatesFor(command: string, { cwd, places, searchPath }: Search): string[] {
+  const directories = searchPath.split(delimiter).filter(isAbsolute);
+  const paths =
+    basename(command) === command ? directories.map((each) => join(each, command)) : [resolve(cwd, command)];
+  return paths.flatMap((path) => {
+    if (process.platform === "win32") return [`${path}.exe`, path];
+    const isShim =
+      basename(dirname(path)) === "shims" || (isExecutable(path) && realPath(path).endsWith("/volta-shim"));
+    return isShim ? (isExecutable(path) && behindShim(path, cwd, places.home)) || [] : path;
+  });
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function interpreterOf(path: string): string | undefined {
+  const head = Buffer.alloc(256);
+  try {
+    const descriptor = openSync(path, "r");
+    readSync(descriptor, head);
+    closeSync(descriptor);
+  } catch {
+    return undefined;
+  }
+  const [program, ...words] = /^#![ \t]*([^\r\n\0]+)/.exec(head.toString())?.[1]?.split(/[ \t]+/) ?? [];
+  return program?.endsWith("/env") ? words.find((word) => !/^-|=/.test(word)) : program;
+}

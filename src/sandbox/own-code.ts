@@ -1,0 +1,21 @@
+/** The gateway's own files: what its helper needs to read, and what no server may write. */
+import { join, relative, sep } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Places } from "../policy/paths.js";
+import { realDisk, realPath, upwards } from "./disk.js";
+import { isSystemPath } from "./system.js";
+import { modulesAround, toolchainOf } from "./toolchain.js";
+
+/** The runtime that runs the gateway also runs the network helper, even from inside the project or a dot directory. */
+export function ownRuntime(places: Places): string[] {
+  const runtime = realPath(process.execPath);
+  const layout = modulesAround(runtime).length > 0 ? [] : toolchainOf(runtime, places);
+  return isSystemPath(runtime) ? [] : [...layout, runtime];
+}
+
+export function ownCode(): string[] {
+  const file = realPath(fileURLToPath(import.meta.url));
+  const root = upwards(file).find((directory) => realDisk.kind(join(directory, "package.json")));
+  const parts = root ? [relative(root, file).split(sep)[0] as string, "node_modules", "package.json"] : [];
+  return [...modulesAround(file), ...parts.map((part) => realPath(join(root as string, part))), file];
+}

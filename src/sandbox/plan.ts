@@ -1,0 +1,172 @@
+/**
+ * Permissions to a sandbox plan: plain data that says what exists and what runs. Nothing else exists.
+ *
+ * Pure but for `Disk`. Mounts are in order, parents first. No mount is ever planned for a path that is missing below a
+ * granted directory: making its mount point would leave a file in the project.
+ */
+import { basename, dirname, join, resolve } from "node:path";
+import type { Limits } from "../config/entry.js";
+import { CONFIG_DIRECTORY, isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../policy/paths.js";
+import type { Permissions } from "../policy/permissions.js";
+import { type Disk, upwards } from "./disk.js";
+import {
+  SANDBOX_DIRECTORY,
+  SANDBOX_HOME,
+  SYSTEM_DIRECTORIES,
+  SYSTEM_SECRETS,
+  SYSTEM_SETTINGS,
+  syntheticFiles,
+  type User,
+  VERSIONED_SETTINGS,
+} from "./system.js";
+
+export type Mount = { readonly path: string } & (
+  | { readonly kind: "system" | "scratch" | "hidden-directory" | "hidden-file" }
+  | { readonly kind: "read" | "write"; readonly source: string }
+  | { readonly kind: "link"; readonly target: string }
+  | { readonly kind: "text"; readonly content: string }
+);
+
+export interface Plan {
+  readonly mounts: readonly Mount[];
+  readonly argv: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  readonly cwd: string;
+  readonly user: User;
+  readonly limits: Limits;
+  readonly unixSockets: boolean;
+}
+
+export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user"> {
+  readonly permissions: Pick<Permissions, "read" | "write" | "limits" | "unixSockets">;
+  readonly places: Places;
+  /** Real paths that the program needs in order to run. */
+  readonly toolchain: readonly string[];
+  /** Paths as they were written, whose symlinks must lead to the same place inside. */
+  readonly aliases: readonly string[];
+  /** Real paths to hide, and to keep read-only, wherever a grant covers them. */
+  readonly hide: readonly string[];
+  readonly guard: readonly string[];
+  /** What lives under `/sandbox`: a kept HOME, an installed package, certificates. */
+  readonly own: readonly Mount[];
+}
+
+export function planSandbox(request: PlanRequest, disk: Disk): Plan {
+  const { permissions, own, aliases, argv, env, cwd, user } = request;
+  const mounts = new Map<string, Mount>();
+  const add = (more: readonly Mount[]): Mount[] => {
+    for (const mount of more) mounts.set(mount.path, mount);
+    return [...mounts.values()];
+  };
+  add(["/tmp", "/dev/shm", SANDBOX_HOME].map((path) => ({ kind: "scratch", path })));
+  const visible = add([...systemMounts(disk), ...grantMounts(request, disk)]);
+  add(maskMounts(request, visible, disk));
+  const texts = Object.entries(syntheticFiles(user)).map(([path, content]): Mount => ({ kind: "text", path, content }));
+  const links = aliases.flatMap((alias) => linksOnTheWay(alias, disk));
+  const made = [...links, ...texts].filter(({ path }) => mayAppear(path) && !fromHost(visible, path));
+  return {
+    mounts: add([...made, ...own]).sort((a, b) => upwards(a.path).length - upwards(b.path).length),
+    argv,
+    env,
+    cwd: fromHost(visible, cwd) || isWithin(SANDBOX_DIRECTORY, cwd) ? cwd : SANDBOX_HOME,
+    user,
+    limits: permissions.limits,
+    unixSockets: permissions.unixSockets,
+  };
+}
+
+/** The mount that decides what is at a path: the deepest one above it. */
+export function mountAt(mounts: readonly Mount[], path: string): Mount | undefined {
+  return mounts.filter((mount) => isWithin(mount.path, path)).sort((a, b) => b.path.length - a.path.length)[0];
+}
+
+export function fromHost(mounts: readonly Mount[], path: string): boolean {
+  return ["system", "read", "write"].includes(mountAt(mounts, path)?.kind ?? "");
+}
+
+function systemMounts(disk: Disk): Mount[] {
+  const versioned = disk.list("/etc").filter((name) => VERSIONED_SETTINGS.test(name));
+  const paths = [...SYSTEM_DIRECTORIES, ...SYSTEM_SETTINGS, ...versioned.map((name) => `/etc/${name}`)];
+  return paths.flatMap((path): Mount[] => {
+    const kind = disk.kind(path);
+    if (kind === "link") return [{ kind, path, target: disk.linkTarget(path) }];
+    return kind ? [{ kind: "system", path }] : [];
+  });
+}
+
+function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount[] {
+  const usable = (paths: readonly string[]): string[] => paths.filter((path) => mayAppear(path) && disk.kind(path));
+  const write = outermost(usable(permissions.write));
+  const read = outermost(usable([...permissions.read, ...toolchain])).filter((path) => !isBelowAny(write, path));
+  return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
+}
+
+function maskMounts({ permissions, places, hide, guard }: PlanRequest, visible: Mount[], disk: Disk): Mount[] {
+  const inProject = (name: string): string => disk.realPath(join(places.projectRoot, name));
+  const shown = (path: string): boolean => disk.kind(path) !== undefined && fromHost(visible, path);
+  const writable = (path: string): boolean => mountAt(visible, path)?.kind === "write";
+  // A directory named .env is a Python environment.
+  const envFiles = disk
+    .list(places.projectRoot)
+    .filter(isEnvFile)
+    .map(inProject)
+    .filter((path) => disk.kind(path) === "file");
+  const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
+
+  const hidden = outermost(
+    [
+      ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide, ...SYSTEM_SECRETS],
+      ...envFiles.filter((path) => !permissions.read.includes(path)),
+    ].filter(shown),
+  ).concat(homeInSystem);
+  const protectedPaths = PROTECTED_IN_PROJECT.map(inProject).filter(
+    (path) => path !== inProject(".git") || !permissions.write.includes(path),
+  );
+  const guarded = outermost(
+    [...protectedPaths, ...envFiles, ...guard].filter((path) => shown(path) && writable(path)),
+  ).filter((path) => !isBelowAny(hidden, path));
+  // A mount point cannot be renamed, but a directory above one can, and then replaced.
+  const pinned = [...hidden, ...guarded]
+    .flatMap((path) => upwards(dirname(path)))
+    .filter((path) => writable(path) && !isBelowAny([...hidden, ...guarded], path));
+  return [
+    ...pinned.map((path) => bind("write", path)),
+    ...guarded.map((path) => bind("read", path)),
+    // A write grant on part of the gateway's own code loses to the guard on all of it.
+    ...visible
+      .filter(({ kind, path }) => kind === "write" && isBelowAny(guard, path))
+      .map(({ path }) => bind("read", path)),
+    ...hidden.map(
+      (path): Mount => ({ kind: disk.kind(path) === "directory" ? "hidden-directory" : "hidden-file", path }),
+    ),
+  ];
+}
+
+function linksOnTheWay(path: string, disk: Disk, hopsLeft = 16): Mount[] {
+  if (dirname(path) === path || hopsLeft === 0) return [];
+  const above = linksOnTheWay(dirname(path), disk, hopsLeft);
+  const here = join(disk.realPath(dirname(path)), basename(path));
+  if (disk.kind(here) !== "link") return above;
+  const target = disk.linkTarget(here);
+  return [
+    ...above,
+    { kind: "link", path: here, target },
+    ...linksOnTheWay(resolve(dirname(here), target), disk, hopsLeft - 1),
+  ];
+}
+
+function bind(kind: "read" | "write", path: string): Mount {
+  return { kind, path, source: path };
+}
+
+function mayAppear(path: string): boolean {
+  return ![SANDBOX_DIRECTORY, "/proc", "/dev"].some((directory) => isWithin(directory, path));
+}
+
+function isBelowAny(directories: readonly string[], path: string): boolean {
+  return directories.some((directory) => isWithin(directory, path));
+}
+
+function outermost(paths: readonly string[]): string[] {
+  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(other, path)));
+}

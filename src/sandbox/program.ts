@@ -1,0 +1,113 @@
+/** What an entry's command line really runs, and where that comes from. */
+import { basename, delimiter, join, resolve } from "node:path";
+import { readText } from "../config/source.js";
+import { mountsProject } from "../policy/derive.js";
+import { isWithin } from "../policy/paths.js";
+import { realDisk, realPath, upwards } from "./disk.js";
+import { type Executable, findExecutable, requireExecutable, type Search, together } from "./executable.js";
+import { type PackageRequest, packageRequestOf, registrySpec } from "./launchers.js";
+import { isSystemPath } from "./system.js";
+import { packageOf } from "./toolchain.js";
+
+export interface Program extends Executable {
+  readonly args: readonly string[];
+  readonly origin: "system" | "toolchain" | "project" | "registry";
+  /** Present when the origin is a registry. `path` is then the launcher. */
+  readonly request?: PackageRequest;
+}
+
+export interface Manifest {
+  readonly name?: string;
+  readonly version?: string;
+  readonly bin?: string | Readonly<Record<string, string>>;
+  readonly scripts?: Readonly<Record<string, string>>;
+  readonly dependencies?: Readonly<Record<string, string>>;
+}
+
+const INTERPRETER = /^(node|nodejs|bun|deno|tsx|python[\d.]*|ruby|perl|php|java|bash|sh)$/;
+const SCRIPT = /\.([cm]?[jt]s|py|rb|pl|php|jar|sh)$/;
+
+const ENGINE = "hands its work to a container engine, which runs outside any sandbox of ours.";
+const UNCONFINABLE: Readonly<Record<string, string>> = {
+  docker: ENGINE,
+  "docker-compose": ENGINE,
+  podman: ENGINE,
+  nerdctl: ENGINE,
+  kubectl: ENGINE,
+  flatpak: "needs namespaces of its own, which the sandbox refuses.",
+  sudo: "needs privileges, which the sandbox drops.",
+  "systemd-run": "hands its work to systemd, which runs outside any sandbox of ours.",
+};
+
+export function locateProgram(command: string, args: readonly string[], search: Search): Program {
+  const inProject = (path: string): boolean => mountsProject(search) && isWithin(search.places.projectRoot, path);
+  const ownLauncher = basename(command) !== command && inProject(resolve(search.cwd, command));
+  const request = ownLauncher ? undefined : packageRequestOf([basename(command), ...args]);
+  const installed = request && installedInProject(request, search);
+  if (request && installed) return { ...installed, args: request.args, origin: "project" };
+
+  const executable = requireExecutable(command, request ? outsideProject(search) : search);
+  if (request) return { ...executable, args, origin: "registry", request };
+  // Only a script that the entry names outside the project: the project's own symlinks open nothing.
+  const named = INTERPRETER.test(basename(command))
+    ? args.find((word) => SCRIPT.test(word) && !word.startsWith("-"))
+    : undefined;
+  const script = named && resolve(search.cwd, named);
+  const outside = script && !inProject(script) && realDisk.kind(realPath(script)) === "file";
+  const real = realPath(executable.path);
+  return {
+    ...together(
+      executable,
+      outside ? { path: script, mounts: packageOf(script, search.places), chain: [script] } : undefined,
+    ),
+    args,
+    origin: inProject(executable.path) || inProject(real) ? "project" : isSystemPath(real) ? "system" : "toolchain",
+  };
+}
+
+/** A package manager is given the registry's credentials, so PATH must not lead to one that the project supplies. */
+export function outsideProject(search: Search): Search {
+  const { places, searchPath } = search;
+  const isForeign = (directory: string): boolean =>
+    mountsProject(search) && isWithin(places.projectRoot, realPath(directory));
+  return {
+    ...search,
+    searchPath: searchPath
+      .split(delimiter)
+      .filter((directory) => !isForeign(directory))
+      .join(delimiter),
+  };
+}
+
+export function whyUnconfinable(command: string): string | undefined {
+  const name = basename(command);
+  return Object.hasOwn(UNCONFINABLE, name) ? `${name} ${UNCONFINABLE[name]}` : undefined;
+}
+
+export function readManifest(directory: string): Manifest | undefined {
+  try {
+    return JSON.parse(readText(join(directory, "package.json")) ?? "");
+  } catch {
+    return undefined;
+  }
+}
+
+/** The program that npx picks from a package: its only one, or the one that is named after it. */
+export function defaultBin({ name = "", bin }: Manifest): string | undefined {
+  if (typeof bin === "string") return basename(name);
+  const names = Object.keys(bin ?? {});
+  return new Set(Object.values(bin ?? {})).size === 1 ? names[0] : names.find((each) => each === basename(name));
+}
+
+function installedInProject({ launcher, specs, bin }: PackageRequest, search: Search): Executable | undefined {
+  const wanted = launcher === "uvx" || specs.length > 1 ? undefined : registrySpec(launcher, specs[0] as string);
+  if (!wanted) return undefined;
+  for (const directory of upwards(search.cwd).filter((each) => isWithin(search.places.projectRoot, each))) {
+    const manifest = readManifest(join(directory, "node_modules", wanted.name));
+    if (wanted.version !== undefined && wanted.version !== manifest?.version) continue;
+    const name = bin ?? (manifest ? defaultBin(manifest) : wanted.name);
+    const found = name && findExecutable(join(directory, "node_modules", ".bin", basename(name)), search);
+    if (found && (manifest || !wanted.name.includes("/"))) return found;
+  }
+  return undefined;
+}

@@ -1,0 +1,111 @@
+/** The system call filter, as classic BPF. It closes the ways round the namespaces; everything else is allowed. */
+
+export type Architecture = "x64" | "arm64";
+type Numbers = readonly [x64: number, arm64: number];
+
+const AUDIT_ARCH: Readonly<Record<Architecture, number>> = { x64: 0xc000003e, arm64: 0xc00000b7 };
+
+export const REFUSED: Readonly<Record<string, Numbers>> = {
+  add_key: [248, 217],
+  request_key: [249, 218],
+  keyctl: [250, 219],
+  ptrace: [101, 117],
+  process_vm_readv: [310, 270],
+  process_vm_writev: [311, 271],
+  pidfd_getfd: [438, 438],
+  mount: [165, 40],
+  umount2: [166, 39],
+  pivot_root: [155, 41],
+  chroot: [161, 51],
+  open_tree: [428, 428],
+  move_mount: [429, 429],
+  fsopen: [430, 430],
+  fsconfig: [431, 431],
+  fsmount: [432, 432],
+  fspick: [433, 433],
+  mount_setattr: [442, 442],
+  open_by_handle_at: [304, 265],
+  unshare: [272, 97],
+  setns: [308, 268],
+  bpf: [321, 280],
+  perf_event_open: [298, 241],
+  userfaultfd: [323, 282],
+  syslog: [103, 116],
+  kexec_load: [246, 104],
+  kexec_file_load: [320, 294],
+  init_module: [175, 105],
+  finit_module: [313, 273],
+  delete_module: [176, 106],
+};
+
+/** A filter cannot see what these do. Programs fall back to older calls when told that they do not exist. */
+export const ABSENT: Readonly<Record<string, Numbers>> = {
+  clone3: [435, 435],
+  io_uring_setup: [425, 425],
+  io_uring_enter: [426, 426],
+  io_uring_register: [427, 427],
+};
+
+export const INSPECTED = { clone: [56, 220], ioctl: [16, 29], socket: [41, 198], socketpair: [53, 199] } as const;
+
+const NEW_NAMESPACE_FLAGS = 0x7e020000;
+const [TIOCSTI, TIOCLINUX] = [0x5412, 0x541c];
+const [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [1, 2, 10, 16];
+const [SOCK_STREAM, SOCK_SEQPACKET, SOCKET_TYPE_MASK] = [1, 5, 0xf];
+const X32_BIT = 0x40000000;
+
+const [LOAD, AND, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x54, 0x15, 0x35, 0x45, 0x06];
+const [ALLOW, KILL, EPERM, ENOSYS] = [0x7fff0000, 0x80000000, 0x50001, 0x50026];
+/** Offsets in `struct seccomp_data`. Of an argument, the kernel uses only the low half here. */
+const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT] = [0, 4, 16, 24];
+
+type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
+
+export function seccompFilter(architecture: Architecture, unixSockets: boolean): Buffer {
+  const call = (numbers: Numbers, body: Instruction[]): Instruction[] =>
+    when(IF_EQUAL, numbers[architecture === "x64" ? 0 : 1], body);
+  const families = [AF_INET, AF_INET6, AF_NETLINK, ...(unixSockets ? [AF_UNIX] : [])];
+  return assemble([
+    [LOAD, ARCH],
+    [IF_EQUAL, AUDIT_ARCH[architecture], 1, 0],
+    [RETURN, KILL],
+    [LOAD, NUMBER],
+    ...when(IF_AT_LEAST, X32_BIT, [[RETURN, ENOSYS]]),
+    ...Object.values(REFUSED).flatMap((numbers) => call(numbers, [[RETURN, EPERM]])),
+    ...Object.values(ABSENT).flatMap((numbers) => call(numbers, [[RETURN, ENOSYS]])),
+    ...call(INSPECTED.clone, [
+      [LOAD, FIRST_ARGUMENT],
+      ...when(IF_ANY_BIT, NEW_NAMESPACE_FLAGS, [[RETURN, EPERM]]),
+      [RETURN, ALLOW],
+    ]),
+    ...call(INSPECTED.ioctl, [[LOAD, SECOND_ARGUMENT], ...oneOf([TIOCSTI, TIOCLINUX], EPERM, ALLOW)]),
+    ...call(INSPECTED.socket, [[LOAD, FIRST_ARGUMENT], ...oneOf(families, ALLOW, EPERM)]),
+    // Child processes need connected pairs. Half of a datagram pair could send to any socket file.
+    ...(unixSockets
+      ? []
+      : call(INSPECTED.socketpair, [
+          [LOAD, SECOND_ARGUMENT],
+          [AND, SOCKET_TYPE_MASK],
+          ...oneOf([SOCK_STREAM, SOCK_SEQPACKET], ALLOW, EPERM),
+        ])),
+    [RETURN, ALLOW],
+  ]);
+}
+
+function when(test: number, operand: number, body: Instruction[]): Instruction[] {
+  return [[test, operand, 0, body.length], ...body];
+}
+
+function oneOf(values: number[], then: number, otherwise: number): Instruction[] {
+  return [...values.flatMap((value) => when(IF_EQUAL, value, [[RETURN, then]])), [RETURN, otherwise]];
+}
+
+function assemble(program: Instruction[]): Buffer {
+  const bytes = Buffer.alloc(8 * program.length);
+  for (const [index, [code, operand, skipIfTrue = 0, skipIfFalse = 0]] of program.entries()) {
+    bytes.writeUInt16LE(code, 8 * index);
+    bytes.set([skipIfTrue, skipIfFalse], 8 * index + 2);
+    bytes.writeUInt32LE(operand, 8 * index + 4);
+  }
+  return bytes;
+}

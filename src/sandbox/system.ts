@@ -1,0 +1,63 @@
+/** The part of the file system that every sandbox has. */
+import { isWithin } from "../policy/paths.js";
+
+export const SANDBOX_DIRECTORY = "/sandbox";
+export const SANDBOX_HOME = "/sandbox/home";
+export const SANDBOX_PACKAGE = "/sandbox/package";
+
+export const SYSTEM_DIRECTORIES: readonly string[] = [
+  "/usr",
+  "/bin",
+  "/sbin",
+  "/lib",
+  "/lib32",
+  "/lib64",
+  "/nix/store",
+];
+export const SYSTEM_PATH: readonly string[] = ["/usr/local/bin", "/usr/bin", "/bin"];
+
+/** `/etc` also holds keys and passwords, so only these parts of it exist. */
+export const SYSTEM_SETTINGS: readonly string[] = [
+  "alternatives",
+  "chromium",
+  "chromium.d",
+  "crypto-policies",
+  "fonts",
+  "ld.so.cache",
+  "localtime",
+  "mime.types",
+  "os-release",
+  "pki/ca-trust",
+  "pki/tls/certs",
+  "protocols",
+  "services",
+  "ssl/cert.pem",
+  "ssl/certs",
+  "ssl/openssl.cnf",
+  "ca-certificates/extracted",
+].map((name) => `/etc/${name}`);
+
+/** A Java runtime keeps part of itself in `/etc/java-17-openjdk` and the like. */
+export const VERSIONED_SETTINGS = /^java(-\d+-openjdk)?$/;
+
+/** Registry credentials that npm keeps among the system's files. */
+export const SYSTEM_SECRETS: readonly string[] = ["/usr/etc/npmrc", "/usr/local/etc/npmrc"];
+
+export function isSystemPath(path: string): boolean {
+  return SYSTEM_DIRECTORIES.some((directory) => isWithin(directory, path));
+}
+
+export interface User {
+  readonly uid: number;
+  readonly gid: number;
+}
+
+export function syntheticFiles({ uid, gid }: User): Record<string, string> {
+  return {
+    "/etc/passwd": `sandbox:x:${uid}:${gid}::${SANDBOX_HOME}:/bin/sh\n`,
+    "/etc/group": `sandbox:x:${gid}:\n`,
+    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "/etc/resolv.conf": "nameserver 127.0.0.1\n",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+  };
+}

@@ -1,0 +1,22 @@
+/** Runs a server that the user approved with `--unsandboxed`. Only its environment is restricted. */
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { GateError, messageOf } from "../errors.js";
+import { type Child, manage, signalGroup } from "./child.js";
+import type { Plan } from "./plan.js";
+
+export async function spawnUnconfined({ argv, env, cwd }: Pick<Plan, "argv" | "env" | "cwd">): Promise<Child> {
+  const grouped = process.platform !== "win32";
+  const child = spawn(argv[0] as string, argv.slice(1), { cwd, env, detached: grouped, windowsHide: true });
+  try {
+    await once(child, "spawn");
+  } catch (error) {
+    throw new GateError(
+      "spawn_failed",
+      `The server could not be started: ${messageOf(error)}`,
+      'Check "command" and "cwd".',
+    );
+  }
+  child.once("exit", () => signalGroup(child.pid, "SIGKILL"));
+  return manage(child, (signal) => (grouped ? signalGroup(child.pid, signal) : child.kill(signal)));
+}

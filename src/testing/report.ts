@@ -1,0 +1,70 @@
+/** Runs the scenarios on one host, and reports them by guarantee. */
+import { messageOf } from "../errors.js";
+import { printable } from "../redact/printable.js";
+import type { Guarantee, Host } from "./scenario.js";
+import { scenarios } from "./scenarios/index.js";
+
+export interface ScenarioResult {
+  readonly name: string;
+  readonly passed: boolean;
+  readonly seconds: number;
+  readonly failure?: string;
+}
+
+export interface GuaranteeResult {
+  readonly guarantee: Guarantee;
+  readonly passed: boolean;
+  readonly scenarios: readonly ScenarioResult[];
+}
+
+export async function runSuite(
+  host: Host,
+  onProgress: (result: ScenarioResult, done: number, total: number) => void,
+): Promise<GuaranteeResult[]> {
+  const results = new Map<Guarantee, ScenarioResult[]>();
+  for (const [index, { name, guarantee, run }] of scenarios.entries()) {
+    const startedAt = performance.now();
+    const failure = await run(host).then(() => undefined, messageOf);
+    const result = {
+      name,
+      passed: failure === undefined,
+      seconds: Math.round(performance.now() - startedAt) / 1000,
+      failure,
+    };
+    results.set(guarantee, [...(results.get(guarantee) ?? []), result]);
+    onProgress(result, index + 1, scenarios.length);
+  }
+  return [...results].map(([guarantee, own]) => ({
+    guarantee,
+    passed: own.every(({ passed }) => passed),
+    scenarios: own,
+  }));
+}
+
+export function asText(results: readonly GuaranteeResult[]): string {
+  const lines = results.flatMap(({ guarantee, passed, scenarios: own }) => [
+    `${guarantee.padEnd(13)}${passed ? "holds" : "FAILED"} (${own.filter((each) => each.passed).length} of ${own.length})`,
+    ...own.filter((each) => !each.passed).map(({ name, failure }) => `  ${name}: ${failure}`),
+  ]);
+  return lines.join("\n");
+}
+
+export function asJunit(results: readonly GuaranteeResult[]): string {
+  const xml = (text: string): string =>
+    printable(text).replace(/[<>&"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  const suites = results.flatMap(({ guarantee, scenarios: own }) => [
+    `  <testsuite name="${guarantee}" tests="${own.length}" failures="${own.filter(({ passed }) => !passed).length}">`,
+    ...own.map(({ name, seconds, failure }) => {
+      const body = failure === undefined ? "" : `<failure message="${xml(failure)}"/>`;
+      return `    <testcase classname="${guarantee}" name="${xml(name)}" time="${seconds}">${body}</testcase>`;
+    }),
+    "  </testsuite>",
+  ]);
+  return [
+    '<?xml version="1.0" encoding="UTF-8"?>',
+    '<testsuites name="soba-gate">',
+    ...suites,
+    "</testsuites>",
+    "",
+  ].join("\n");
+}

@@ -1,5 +1,5 @@
 /** `key=value` words as a tool's arguments. The schema says what a word means; it is never run. */
-import { isRecord } from "../config/source.js";
+import { isRecord, parseJson } from "../config/source.js";
 import { closest } from "../config/suggest.js";
 import { GateError } from "../errors.js";
 
@@ -8,7 +8,7 @@ type Schema = Readonly<Record<string, unknown>>;
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
 export function parseJsonArguments(json: string | undefined): Record<string, unknown> {
-  const value = json === undefined ? {} : parsed(json);
+  const value = json === undefined ? {} : parseJson(json);
   if (isRecord(value)) return value;
   throw new GateError(
     "invalid_arguments",
@@ -54,7 +54,7 @@ function typedValue(key: string, text: string, schema: unknown, root: Schema, in
   const forms = alternatives(schema, root);
   const literals = forms.flatMap((form) => (Array.isArray(form.enum) ? form.enum : []));
   const types = [...forms.flatMap((form) => form.type ?? []), ...literals.map(typeOf)];
-  const json = NUMBER.test(text) ? Number(text) : parsed(text);
+  const json = NUMBER.test(text) ? Number(text) : parseJson(text);
   // Past 2^53 a number would be sent as a different one.
   const exact = typeof json !== "number" || Math.abs(json) <= Number.MAX_SAFE_INTEGER;
   if (types.includes("string")) return text;
@@ -82,12 +82,4 @@ function alternatives(schema: unknown, root: Schema, depth = 0): Schema[] {
 
 function typeOf(value: unknown): string {
   return value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

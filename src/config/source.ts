@@ -122,3 +122,12 @@ function checkDepth(node: Node, depth: number): void {
   if (depth > 2 * DEEPEST) throw new RangeError("Too deep");
   for (const child of node.children ?? []) checkDepth(child, depth + 1);
 }
+
+/** Undefined for text that is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,4 +1,5 @@
 /** The connection path of a sandboxed server: decide, ask, resolve, check the address, record, dial. */
+import { setMaxListeners } from "node:events";
 import type { Gatekeeper } from "../net/broker.js";
 import type { Connect } from "../net/dial.js";
 import { admitsAddress, decideConnection, matchesHost, PRIVATE_RULE, ruleFor } from "../policy/network.js";
@@ -32,6 +33,8 @@ export class Egress implements Gatekeeper {
   constructor(server: Starting, approved: Approved) {
     this.#server = server;
     this.#approved = approved;
+    // Every waiting prompt listens to it, and Node would print a warning.
+    setMaxListeners(0, this.#closing.signal);
     this.#log = new ConnectionLog(server.context, approved.entry.id);
   }
 

@@ -156,7 +156,8 @@ export class Server implements Starting {
   }
 
   #failStart(error: GateError): void {
-    recordAfterwards(this.context, { type: "start_failed", server: this.id, error });
+    const refusedAgain = error.code === "not_approved" && this.lastError?.code === error.code;
+    if (!refusedAgain) recordAfterwards(this.context, { type: "start_failed", server: this.id, error });
     const exitCode = exitCodeOf(error.code);
     const processFailed = exitCode === 5 && this.config.entry?.transport === "stdio" && error.code !== "no_tools";
     this.#enter(processFailed ? "crashed" : exitCode === 4 || exitCode === 5 ? "degraded" : "idle", error);

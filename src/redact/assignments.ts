@@ -10,7 +10,7 @@ const SEPARATOR = new RegExp(
   [
     String.raw`["']?[ \t]{0,3},?[ \t]{0,3}["']?value["']?[ \t]?[:=][ \t]?`,
     String.raw`["']?\]?[ \t]{0,32}(?:=>|:=|->|:(?!:|//)|=(?!=))[ \t]{0,32}`,
-    String.raw`(?<element>["']?>)`,
+    `(?<element>["']?>)`,
     String.raw`(?<pair>["'][ \t]?,[ \t]?(?=b?["']))`,
     String.raw`(?<prose>(?<id>[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
   ].join("|"),

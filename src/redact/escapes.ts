@@ -7,7 +7,7 @@ import { type Finder, lineStart, type Range } from "./ranges.js";
 const LAYERS = 3;
 const ESCAPE = new RegExp(
   [
-    String.raw`%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}`,
+    `%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}`,
     String.raw`\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|["'\\/nrt])`,
     "&(?:amp|quot|apos|lt|gt|#\\d{1,5}|#x[0-9a-f]{1,4});",
     "\x1b\\[[0-9;]{0,32}m",

@@ -9,7 +9,7 @@ const TOKENS: Readonly<Record<string, string>> = {
   openAiAndAnthropic: String.raw`sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,})`,
   aws: String.raw`A[KS]IA[A-Z0-9]{16}\b`,
   google: String.raw`AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|1//0[\w-]{30,}|4/0A[\w-]{30,}`,
-  stripe: String.raw`[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9+/=]{16,}`,
+  stripe: `[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9+/=]{16,}`,
   npm: "npm_[A-Za-z0-9]{30,}",
   huggingFace: "hf_[A-Za-z0-9]{30,}",
   sendGrid: String.raw`SG\.[\w-]{16,64}\.[\w-]{16,}`,

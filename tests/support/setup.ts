@@ -12,6 +12,6 @@ process.env.HOME = home;
 process.env.SOBA_GATE_HOME = join(home, "state");
 process.env.DBUS_SESSION_BUS_ADDRESS = `unix:path=${join(home, "no-bus")}`;
 for (const name of Object.keys(process.env)) {
-  if (name.startsWith("XDG_")) delete process.env[name];
+  if (/^(XDG_|npm_config_|UV_|BUN_)/i.test(name)) delete process.env[name];
 }
 afterAll(() => rmSync(home, { recursive: true, force: true }));

@@ -3,7 +3,7 @@ import type { Readable, Writable } from "node:stream";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/server";
 import { BOUNDS, checkShape, formatBytes } from "../../client/bounds.js";
 import { idAtEdges, LineReader } from "../../client/framing.js";
-import { isRecord } from "../../config/source.js";
+import { isRecord, parseJson } from "../../config/source.js";
 import { escaped } from "../../redact/printable.js";
 
 const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
@@ -44,20 +44,13 @@ export class HostTransport implements Transport {
   }
 
   #receive(line: Buffer): void {
-    if (checkShape(line, BOUNDS.messageBytes))
-      return this.#reject(
-        idAtEdges(line, line),
-        INVALID_REQUEST,
-        "This is past the limit on nesting or on JSON values.",
-      );
-    const text = line.toString().trim();
-    let message: unknown;
-    try {
-      message = text === "" ? undefined : JSON.parse(text);
-    } catch {
-      return this.#reject(undefined, PARSE_ERROR, "This line is not JSON.");
-    }
+    const tooComplex = checkShape(line, BOUNDS.messageBytes) !== undefined;
+    const text = tooComplex ? "" : line.toString().trim();
+    const message = parseJson(text);
     if (isRecord(message)) this.onmessage?.(message as JSONRPCMessage);
+    else if (tooComplex)
+      this.#reject(idAtEdges(line, line), INVALID_REQUEST, "This is past the limit on nesting or on JSON values.");
+    else if (text !== "") this.#reject(undefined, PARSE_ERROR, "This line is not a JSON object.");
   }
 
   #reject(id: number | undefined, code: number, message: string): void {

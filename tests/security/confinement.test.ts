@@ -1,0 +1,442 @@
+import { spawnSync } from "node:child_process";
+import { once } from "node:events";
+import {
+  chmodSync,
+  closeSync,
+  copyFileSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import net from "node:net";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { createCanary } from "../../src/testing/index.js";
+import { kitScenarios } from "../support/kit.js";
+import { certificateFor, dialler, listening, web } from "../support/listeners.js";
+import { writeFiles } from "../support/scratch.js";
+import { answering, CLI, REPOSITORY, scriptable, world } from "../support/world.js";
+
+kitScenarios("confinement");
+
+const WRITABLE = { permissions: { write: ["."] } };
+const python = (code) => `python3 -c '${code}'`;
+
+describe("files", () => {
+  test("only grants exist, even through a symlink or /proc", async () => {
+    const canary = createCanary();
+    const w = world(
+      { s: scriptable({ permissions: { read: ["~/notes"] } }) },
+      { ".env.local": canary.value, ".env.example": "template", ".soba/extra": canary.value },
+    );
+    writeFiles(w.home, { "notes/a": "granted", "private/a": canary.value });
+    symlinkSync(join(w.home, "private"), join(w.project, "link"));
+    const gateway = await w.approved();
+    expect(await gateway.sh(`cat ${w.home}/notes/a .env.example`)).toBe("grantedtemplate");
+    for (const path of [
+      `${w.home}/private/a`,
+      "link/a",
+      `${w.home}/notes/../private/a`,
+      `/proc/self/root${w.home}/private/a`,
+      ".env.local",
+      ".soba/extra",
+    ]) {
+      expect(await w.outside(`cat ${path}`)).toBe(canary.value);
+      canary.assertAbsent(await gateway.sh(`cat ${path}`), path);
+    }
+    expect(await gateway.sh("ls -d /sys /run /var /etc/shadow 2>/dev/null")).toBe("");
+  });
+
+  test("a .env that is named in read can be read, and still not written", async () => {
+    const w = world({ s: scriptable({ permissions: { read: [".env"], write: ["."] } }) }, { ".env": "A=1" });
+    expect(await (await w.approved()).sh("echo B=2 >> .env; cat .env")).toMatch(/^A=1.*Read-only/s);
+  });
+
+  test("a write grant opens that path and no more", async () => {
+    const w = world({ s: scriptable({ permissions: { write: ["reports"] } }) });
+    await (await w.approved()).sh("touch reports/a b; mount -o remount,rw,bind .; touch c");
+    expect([readdirSync(join(w.project, "reports")), readdirSync(w.project).sort()]).toEqual([
+      ["a"],
+      [".soba", "reports", "scriptable.mjs"],
+    ]);
+  });
+
+  test.each([
+    "echo x > .git/config",
+    "mv .git moved",
+    "echo x > .git/commondir",
+    "echo x > .github/workflows/ci.yml",
+    "rm -r .soba",
+    "mv shared elsewhere",
+    "echo x > .vscode/tasks.json",
+    "ln .git/config alias && echo x > alias",
+  ])("a writable project still refuses: %s", async (attack) => {
+    const w = world(
+      { s: scriptable(WRITABLE) },
+      { ".git/config": "", ".github/workflows/ci.yml": "", "shared/vscode/tasks.json": "" },
+    );
+    symlinkSync("shared/vscode", join(w.project, ".vscode"));
+    const gateway = await w.approved();
+    expect(await gateway.sh(`(${attack}) 2>/dev/null && echo worked`)).toBe("");
+    await gateway.stop("s");
+    expect(await w.outside(`(${attack}) && echo worked`)).toBe("worked");
+  });
+
+  test("a dangerous entry may name .git, and then only .git opens", async () => {
+    const w = world(
+      { s: scriptable({ trustMode: "dangerous", permissions: { write: [".", ".git"] } }) },
+      { ".git/config": "", "AGENTS.md": "" },
+    );
+    await (await w.approved({ prompt: () => "once" })).sh("echo x > .git/config; echo x > AGENTS.md");
+    expect([".git/config", "AGENTS.md"].map((file) => readFileSync(join(w.project, file), "utf8"))).toEqual([
+      "x\n",
+      "",
+    ]);
+  });
+
+  test("masks leave no ghost files, and a protected path that appears is reported", async () => {
+    const w = world({ s: scriptable(WRITABLE) });
+    const before = readdirSync(w.project);
+    const gateway = await w.approved();
+    await gateway.start("s");
+    expect(readdirSync(w.project)).toEqual(before);
+    await gateway.sh("mkdir .vscode");
+    await gateway.stop("s");
+    expect(w.records()).toContainEqual(
+      expect.objectContaining({ type: "protected_path", path: join(w.project, ".vscode") }),
+    );
+  });
+
+  test("HOME is private: kept under normal, wiped under safe, and never another server's", async () => {
+    const gateway = await world({
+      s: scriptable(),
+      other: scriptable(),
+      safe: scriptable({ trustMode: "safe" }),
+    }).approved();
+    for (const id of ["s", "safe"]) {
+      expect(await gateway.sh("echo hi | tee ~/a /tmp/b", id)).toBe("hi");
+      await gateway.restart(id);
+    }
+    const kept = (id) => gateway.sh("cat ~/a /tmp/b 2>/dev/null", id);
+    expect([await kept("s"), await kept("safe"), await kept("other")]).toEqual(["hi", "", ""]);
+  });
+
+  test("a project at HOME is not mounted", async () => {
+    const canary = createCanary();
+    const w = world(null, { "diary.txt": canary.value });
+    copyFileSync(join(w.project, "scriptable.mjs"), join(w.root, "server.mjs"));
+    w.configure({ s: scriptable({ args: [join(w.root, "server.mjs")] }) });
+    const read = async () => (await w.approved()).sh(`cat ${w.project}/diary.txt`);
+    expect(await read()).toBe(canary.value);
+    w.env.HOME = w.project;
+    canary.assertAbsent(await read());
+  });
+
+  test("the state stays hidden, and the gateway's code read-only, under the widest grant", async () => {
+    const w = world(null);
+    w.configure({ s: scriptable({ trustMode: "dangerous", permissions: { write: [w.root, REPOSITORY] } }) });
+    const gateway = await w.approved({ prompt: () => "once" });
+    const writable = (path) => `test -w ${path} && echo writable`;
+    expect(await gateway.sh(writable(w.home))).toBe("writable");
+    expect(await gateway.sh(`ls -A ${w.state}; mv ${w.state} ${w.root}/moved 2>/dev/null && echo moved`)).toBe("");
+    for (const part of ["src", "node_modules", "package.json"]) {
+      expect([
+        await w.outside(writable(join(REPOSITORY, part))),
+        await gateway.sh(writable(join(REPOSITORY, part))),
+      ]).toEqual(["writable", ""]);
+    }
+  });
+
+  test("Node under HOME is mounted without HOME, and a project's symlink opens no more", async () => {
+    const canary = createCanary();
+    const w = world({ s: scriptable({ command: "./bin/tool" }) }, { "bin/keep": "" });
+    const prefix = join(w.home, ".nvm/versions/node/v20.0.0");
+    writeFiles(w.home, { ".ssh/bin/key": canary.value, ".ssh/lib/node_modules/x": "", diary: canary.value });
+    writeFiles(prefix, { "bin/keep": "", "lib/node_modules/x": "library", "etc/npmrc": canary.value });
+    copyFileSync(process.execPath, join(prefix, "bin/node"));
+    symlinkSync(join(w.home, ".ssh"), join(prefix, "share"));
+    symlinkSync(join(prefix, "bin/node"), join(w.project, "bin/tool"));
+    const gateway = await w.approved();
+    expect(await gateway.run("return process.execPath")).toBe(join(prefix, "bin/node"));
+    expect(await gateway.sh(`cat ${prefix}/lib/node_modules/x`)).toBe("library");
+    canary.assertAbsent(
+      await gateway.sh(`cat ${w.home}/diary ${w.home}/.ssh/bin/key ${prefix}/etc/npmrc ${prefix}/share/bin/key`),
+    );
+
+    chmodSync(join(w.home, ".ssh/bin/key"), 0o755);
+    writeFileSync(join(w.project, "bin/script"), `#!${w.home}/.ssh/bin/key\n`, { mode: 0o755 });
+    w.configure({ s: { command: "./bin/script" } });
+    expect((await w.cli("explain s")).stdout).not.toContain(".ssh");
+  });
+});
+
+describe("the process", () => {
+  test("its environment is exactly the entry's and the fixed minimum", async () => {
+    const canary = createCanary();
+    const w = world(
+      {
+        s: scriptable({
+          env: { MAX: 500, EMPTY: "", "odd-name": "a b\n$c 'd'" },
+          args: ["scriptable.mjs", "", "$HOME", "a b"],
+        }),
+      },
+      {},
+      { OTHER: canary.value },
+    );
+    const gateway = await w.approved();
+    expect(JSON.parse(await gateway.run("return [process.env, process.argv.slice(2)]"))).toEqual([
+      {
+        PATH: expect.stringContaining("/usr/bin"),
+        HOME: "/sandbox/home",
+        LANG: "C.UTF-8",
+        MAX: "500",
+        EMPTY: "",
+        "odd-name": "a b\n$c 'd'",
+      },
+      ["", "$HOME", "a b"],
+    ]);
+    await w.cli("approve --yes");
+    canary.assertAbsent(
+      (await w.cli(["call", "s", "run", "code=return sh('cat /proc/*/environ /proc/*/cmdline')"])).all,
+    );
+  });
+
+  test("neither the project's bwrap nor the entry's NODE_OPTIONS reaches our helpers", async () => {
+    const w = world(
+      { s: scriptable({ ...WRITABLE, env: { NODE_OPTIONS: "--require ./preload.cjs" } }) },
+      { "preload.cjs": 'require("fs").appendFileSync("loaded", "x")', "bin/keep": "" },
+    );
+    writeFileSync(join(w.project, "bin/bwrap"), `#!/bin/sh\ntouch ${w.root}/escaped\n`, { mode: 0o755 });
+    w.env.PATH = `${w.project}/bin:${w.env.PATH}`;
+    await w.cli("approve --yes");
+    expect((await w.cli("call s echo")).code).toBe(0);
+    expect([existsSync(join(w.root, "escaped")), readFileSync(join(w.project, "loaded"), "utf8")]).toEqual([
+      false,
+      "x",
+    ]);
+  });
+
+  test("a descriptor that the gateway inherited does not reach it", async () => {
+    const canary = createCanary();
+    const w = world({ s: scriptable(), open: scriptable() });
+    writeFiles(w.home, { secret: canary.value });
+    await w.cli("approve s --yes");
+    await w.cli("approve open --yes --unsandboxed");
+    const readThrough = (id) => {
+      const descriptor = openSync(join(w.home, "secret"), "r");
+      const stdio = ["ignore", "pipe", "pipe", ...Array(197).fill("ignore"), descriptor];
+      const { stdout } = spawnSync(
+        process.execPath,
+        [CLI, "call", id, "run", "code=return fs.readFileSync(200, 'utf8')"],
+        { cwd: w.project, env: w.env, stdio },
+      );
+      closeSync(descriptor);
+      return stdout;
+    };
+    expect([canary.foundIn(readThrough("open")), canary.foundIn(readThrough("s"))]).toEqual([true, false]);
+    expect(await (await w.open()).sh("ls -l /proc/$PPID/fd /proc/1/fd")).not.toContain(w.root);
+  });
+
+  test("it has no capabilities and sees no other process", async () => {
+    const w = world();
+    const gateway = await w.approved();
+    expect(await gateway.sh("grep -E 'CapEff|NoNewPrivs|Seccomp:' /proc/self/status | tr -d '\\t\\n'")).toBe(
+      "CapEff:0000000000000000NoNewPrivs:1Seccomp:2",
+    );
+    expect([
+      await w.outside(`kill -0 ${process.pid} && echo seen`),
+      await gateway.sh(`kill -0 ${process.pid} 2>/dev/null && echo seen`),
+    ]).toEqual(["seen", ""]);
+  });
+
+  test.each([
+    ["a user namespace", "unshare --user true"],
+    ["ptrace", python("import ctypes,sys; sys.exit(ctypes.CDLL(None).ptrace(0,0,0,0))")],
+    ["a datagram socket pair", python("import socket; socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)")],
+  ])("%s is refused", async (_name, attempt) => {
+    const w = world();
+    const command = `${attempt} 2>/dev/null && echo worked`;
+    expect([await w.outside(command), await (await w.approved()).sh(command)]).toEqual(["worked", ""]);
+  });
+
+  test("a unix socket in a read-only mount can be reached only with unixSockets", async () => {
+    const w = world({ s: scriptable(), browser: scriptable({ permissions: { unixSockets: true } }) });
+    const listener = net.createServer((socket) => socket.end("reached"));
+    await once(listener.listen(join(w.project, "agent.sock")), "listening");
+    onTestFinished(() => void listener.close());
+    const gateway = await w.approved();
+    const code = 'return require("stream/consumers").text(require("net").connect("agent.sock"))';
+    expect([await gateway.run(code, "browser"), await gateway.run(code)]).toEqual([
+      "reached",
+      expect.stringContaining("EPERM"),
+    ]);
+  });
+
+  test("memory, temporary space and processes are limited", async () => {
+    const gateway = await world({
+      s: scriptable({ limits: { memoryMb: 512, tmpMb: 1, processes: 40 } }),
+      roomy: scriptable(),
+    }).approved();
+    const attempts = [
+      python("import mmap; mmap.mmap(-1, 700 << 20, flags=mmap.MAP_PRIVATE)"),
+      "head -c 2000000 /dev/zero > /tmp/big",
+    ];
+    // The kernel exempts root from this one, and `explain` says so.
+    if (process.getuid() === 0) expect((await gateway.explain("s")).text).toContain("processes are NOT limited");
+    else
+      attempts.push(
+        python(
+          "import threading,time; [threading.Thread(target=time.sleep,args=(.5,)).start() for _ in range(threading.stack_size(65536) + 60)]",
+        ),
+      );
+    for (const attempt of attempts) {
+      const command = `${attempt} 2>/dev/null && echo worked`;
+      expect([await gateway.sh(command, "roomy"), await gateway.sh(command)]).toEqual(["worked", ""]);
+    }
+  });
+
+  test.each([
+    ["missing", () => ["--tmpfs", "/usr/bin", "--tmpfs", "/usr/local/bin"], "sudo apt install bubblewrap"],
+    ["unable to make namespaces", () => ["--disable-userns"], "user namespaces"],
+  ])("with bubblewrap %s, nothing starts and the exit code is 6", async (_name, breakIt, fix) => {
+    const w = world(null);
+    copyFileSync(process.execPath, join(w.root, "node"));
+    w.configure({ s: scriptable({ ...WRITABLE, command: join(w.root, "node") }) });
+    w.write({ "prelude.js": 'fs.writeFileSync("started", "")' });
+    await w.cli("approve --yes");
+    const { status, stderr } = spawnSync(
+      "bwrap",
+      ["--dev-bind", "/", "/", "--unshare-user", ...breakIt(), join(w.root, "node"), CLI, "call", "s", "echo"],
+      { cwd: w.project, env: w.env, encoding: "utf8" },
+    );
+    expect([status, existsSync(join(w.project, "started"))]).toEqual([6, false]);
+    expect(stderr).toContain(fix);
+    await w.cli("call s echo");
+    expect(existsSync(join(w.project, "started"))).toBe(true);
+  });
+
+  test("docker cannot be confined, and is refused with the way round", async () => {
+    const w = world({ s: { command: "docker", args: ["run", "-i", "image"] } });
+    expect(await w.cli("approve s --yes")).toMatchObject({
+      code: 6,
+      stderr: expect.stringContaining("approve s --unsandboxed"),
+    });
+    expect((await w.cli("approve s --yes --unsandboxed")).code).toBe(0);
+  });
+});
+
+describe("the network", () => {
+  const FETCH = (url) => `return (await fetch("${url}")).text()`;
+
+  test("fetch, curl, Python and a raw socket reach a granted port, with no proxy variables", async () => {
+    const { port } = await web();
+    const database = await listening(net.createServer((socket) => socket.write("hello ") && socket.pipe(socket)));
+    const gateway = await world({
+      s: scriptable({ permissions: { network: [`localhost:${port}`, `127.0.0.1:${database.port}`] } }),
+    }).approved();
+    expect(await gateway.run(FETCH(`http://localhost:${port}`))).toBe("reached");
+    expect(await gateway.sh(`curl -s http://127.0.0.1:${port}`)).toBe("reached");
+    expect(
+      await gateway.sh(
+        python(`import urllib.request as u; print(u.urlopen("http://localhost:${port}").read().decode())`),
+      ),
+    ).toBe("reached");
+    const speaksSecond = `const s = require("net").connect(${database.port}); s.once("data", () => s.end("\\0query")); let all = ""; s.on("data", (d) => all += d); await require("events").once(s, "close"); return all`;
+    expect(await gateway.run(speaksSecond)).toBe("hello \0query");
+  });
+
+  test.each([
+    [{ permissions: { network: ["api.example.com"] } }, "api.example.com", true],
+    [{ permissions: { network: ["*.example.com"] } }, "a.b.example.com", true],
+    [{ permissions: { network: ["*.example.com"] } }, "example.com", false],
+    [{ permissions: { network: ["api.example.com"] } }, "api.example.com.evil.net", false],
+    [{ permissions: { network: ["api.example.com:8443"] } }, "api.example.com", false],
+    [{ trustMode: "safe" }, "api.example.com", false],
+    [{ trustMode: "dangerous" }, "api.example.com", true],
+    [{ trustMode: "dangerous" }, "printer.local", false],
+    [{ trustMode: "dangerous", permissions: { network: ["other.example.com"] } }, "api.example.com", false],
+  ])("%j reaching %s: %s, and a denied name is never resolved", async (entry, host, reached) => {
+    const dial = dialler((await web()).port);
+    const w = world({ s: scriptable(entry) });
+    const gateway = await w.approved({ dial, prompt: ({ kind }) => (kind === "call" ? "once" : "deny") });
+    expect((await gateway.run(FETCH(`http://${host}`))) === "reached").toBe(reached);
+    expect(dial.resolved).toEqual(reached ? [`${host}:80`] : []);
+    expect(w.records()).toContainEqual(
+      expect.objectContaining({ "server.address": host, decision: reached ? "allow" : "deny" }),
+    );
+  });
+
+  test("a granted name that resolves to a private address is refused, unless that address is listed", async () => {
+    const { port, requests } = await web();
+    const w = world({
+      s: scriptable({ permissions: { network: ["api.example.com"] } }),
+      listed: scriptable({ permissions: { network: ["api.example.com", "10.1.2.3"] } }),
+    });
+    const gateway = await w.approved({ dial: dialler(port, "10.1.2.3") });
+    expect(await gateway.run(FETCH("http://api.example.com"))).not.toContain("--network api.example.com");
+    expect(requests).toHaveLength(0);
+    expect([
+      await gateway.run(FETCH("http://api.example.com"), "listed"),
+      await gateway.run(FETCH("http://10.1.2.3"), "listed"),
+    ]).toEqual(["reached", "reached"]);
+    await gateway.run(FETCH("http://10.1.2.4"), "listed");
+    expect(requests).toHaveLength(2);
+  });
+
+  test("a TLS name other than the granted one is refused", async () => {
+    const { tls, caFile } = await certificateFor("api.example.com");
+    const { port, requests } = await web(undefined, tls);
+    const w = world(
+      { s: scriptable({ permissions: { network: ["api.example.com"] } }) },
+      {},
+      { SSL_CERT_FILE: caFile },
+    );
+    const gateway = await w.approved({ dial: dialler(port) });
+    expect(await gateway.sh("curl -sS https://api.example.com")).toBe("reached");
+    await gateway.sh("curl -sk --connect-to evil.example.net:443:api.example.com:443 https://evil.example.net");
+    expect(requests).toHaveLength(1);
+    expect(w.records({ denied: true })).toMatchObject([{ rule: "TLS names another host" }]);
+  });
+
+  test("a Host other than the granted one is refused, also on a connection that is already open", async () => {
+    const { port, requests } = await web();
+    const gateway = await world({ s: scriptable({ permissions: { network: ["api.example.com"] } }) }).approved({
+      dial: dialler(port),
+    });
+    const output = await gateway.sh(
+      "curl -s http://api.example.com --next -s -H 'Host: evil.example.net' http://api.example.com --next -s --request-target http://evil.example.net/ http://api.example.com",
+    );
+    expect(output).toMatch(/^reachedsoba-gate: this request names a host other/);
+    expect(requests.map(({ headers }) => headers.host)).toEqual(["api.example.com"]);
+  });
+
+  test("under normal an unlisted host asks while the connection waits, and timeoutMs does not run", async () => {
+    const dial = dialler((await web()).port);
+    const w = world({ s: scriptable({ timeoutMs: 1_500 }) });
+    const asked = answering("once", "session", "always");
+    const slowly = (request) =>
+      new Promise((resolve) => setTimeout(resolve, asked.asked.length === 0 ? 1_800 : 0, asked(request)));
+    const gateway = await w.approved({ dial, prompt: slowly });
+    for (const host of ["a", "a", "a", "b", "b"])
+      expect(await gateway.sh(`curl -s http://${host}.example.com`)).toBe("reached");
+    expect(asked.asked.map(({ host }) => host)).toEqual(["a.example.com", "a.example.com", "b.example.com"]);
+
+    const alone = await w.open({ dial });
+    expect([await alone.sh("curl -s http://b.example.com"), await alone.sh("curl -s http://a.example.com")]).toEqual([
+      "reached",
+      "",
+    ]);
+  });
+
+  test("a private address never prompts", async () => {
+    const prompt = answering("always");
+    const dial = dialler((await web()).port, "127.0.0.1");
+    const gateway = await world().approved({ dial, prompt });
+    for (const host of ["localhost", "127.0.0.9", "db.internal"])
+      expect(await gateway.sh(`curl -s http://${host}`)).toBe("");
+    expect([prompt.asked, dial.resolved]).toEqual([[], []]);
+  });
+});

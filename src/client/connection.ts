@@ -54,6 +54,8 @@ export class Connection {
   readonly #options: ConnectionOptions;
   #opening: Opening | undefined;
   #questions = 0;
+  #requests = 0;
+  #retired = false;
 
   constructor(link: Link, options: ConnectionOptions) {
     this.#link = link;
@@ -163,6 +165,12 @@ export class Connection {
     return this.#link.close();
   }
 
+  /** Closes once the requests in flight have their answers: cutting them off would leave their outcome unknown. */
+  retire(): void {
+    this.#retired = true;
+    if (this.#requests === 0) void this.close();
+  }
+
   get #startTimeoutMs(): number {
     return Math.max(this.#options.timeoutMs, SHORTEST_START_MS);
   }
@@ -173,10 +181,13 @@ export class Connection {
     signal: AbortSignal | undefined,
     send: (deadline: AbortSignal) => Promise<T>,
   ): Promise<T> {
+    this.#requests++;
     try {
       return await this.#options.clock.within(timeoutMs, what, signal, send);
     } catch (error) {
       throw await this.#explain(error);
+    } finally {
+      if (--this.#requests === 0 && this.#retired) void this.close();
     }
   }
 
@@ -188,7 +199,7 @@ export class Connection {
     }
     const known = (await this.#link.explain(error)) ?? error;
     if (known instanceof GateError) return known;
-    const cause = `The server broke the protocol: ${messageOf(error)}`;
+    const cause = `The server broke the protocol: ${messageOf(error).replace(/\s+/g, " ")}`;
     return new GateError("protocol_error", cause, "Check that it is an MCP server, or report it to its authors.");
   }
 

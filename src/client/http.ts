@@ -10,7 +10,7 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { GateError } from "../errors.js";
+import { GateError, messageOf } from "../errors.js";
 import { asResponse, type GuardedFetch, type Outgoing, readAtMost, streamEnded } from "../net/fetch.js";
 import { BOUNDS, checkShape, messageTooLarge } from "./bounds.js";
 import { type Link, refusedReply } from "./link.js";
@@ -48,6 +48,8 @@ export class HttpLink implements Link, Transport {
   readonly #sdk: StreamableHTTPClientTransport;
   readonly #open = new Map<RequestId | symbol, AbortController>();
   #closed = false;
+  /** Whether an event since the last message was not JSON-RPC. */
+  #garbled = false;
 
   constructor(endpoint: Endpoint) {
     this.#endpoint = endpoint;
@@ -65,6 +67,7 @@ export class HttpLink implements Link, Transport {
       },
     });
     this.#sdk.onmessage = (message) => this.#deliver(message);
+    this.#sdk.onerror = ({ name }) => (this.#garbled ||= name === "SyntaxError" || name === "ZodError");
     this.#sdk.onclose = () => this.onclose?.();
   }
 
@@ -92,7 +95,8 @@ export class HttpLink implements Link, Transport {
     this.#open.set(key, controller);
     options?.requestSignal?.addEventListener("abort", () => this.#release(key, 0));
     const onRequestStreamEnd = (): void => {
-      if (isRequest) this.#deliver(refusedReply(message.id, streamEnded()));
+      const why = this.#garbled ? malformedSse("a malformed event stream") : streamEnded();
+      if (isRequest) this.#deliver(refusedReply(message.id, why));
       options?.onRequestStreamEnd?.();
     };
     try {
@@ -118,12 +122,14 @@ export class HttpLink implements Link, Transport {
     if (error instanceof SdkHttpError)
       return statusError(error.status, String((error.data as { text?: unknown }).text ?? ""));
     if (cause ?? data?.cause) return this.explain(cause ?? data?.cause);
-    return this.#closed
+    const cutOff = this.#closed && /connection closed/i.test(messageOf(error));
+    return cutOff
       ? new GateError("not_running", "The server was stopped.", "Start it and call again.")
       : undefined;
   }
 
   #deliver(message: JSONRPCMessage): void {
+    this.#garbled = false;
     if (!("method" in message) && message.id !== undefined) this.#release(message.id);
     this.onmessage?.(message);
   }

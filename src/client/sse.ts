@@ -6,6 +6,7 @@ import { checkShape, messageTooLarge } from "./bounds.js";
 import { FLOOD_LINES_PER_READ, LineReader } from "./framing.js";
 
 const NEWLINE = Buffer.from("\n");
+const [CARRIAGE_RETURN, COMMENT, OPEN_TAG, OPEN_BRACE] = Buffer.from("\r:<{");
 const MOST_LINES_PER_EVENT = 100_000;
 const FLOOD_PAUSE_MS = 20;
 
@@ -26,9 +27,10 @@ export async function* boundedEvents(
   const reader = new LineReader(limit, {
     onOversized: () => (refusal ??= messageTooLarge(limit)),
     onLine(line) {
-      if (line.length > 1 || (line.length === 1 && line[0] !== 0x0d)) {
+      if (line.length > 1 || (line.length === 1 && line[0] !== CARRIAGE_RETURN)) {
         eventBytes += line.length;
-        if (line[0] !== 0x3a) event.push(line, NEWLINE);
+        if (line[0] === OPEN_TAG || line[0] === OPEN_BRACE) refusal ??= malformedSse("a malformed event stream");
+        if (line[0] !== COMMENT) event.push(line, NEWLINE);
         if (event.length > 2 * MOST_LINES_PER_EVENT) refusal ??= messageTooLarge(limit);
         return;
       }
@@ -53,7 +55,7 @@ function objectionTo(lines: readonly Buffer[], limit: number): GateError | undef
   const kind = lines.map((line) => /^event: ?(\w+)/.exec(startOf(line))?.[1]).find(Boolean) ?? "message";
   if (kind === "endpoint") return malformedSse("the deprecated HTTP+SSE transport");
   // A lone carriage return also ends a line, and would let a field in that was not measured here.
-  if (lines.some((line) => line.subarray(0, -1).includes(0x0d))) return malformedSse("a malformed event stream");
+  if (lines.some((line) => line.subarray(0, -1).includes(CARRIAGE_RETURN as number))) return malformedSse("a malformed event stream");
   const data = lines.filter((line) => startOf(line).startsWith("data:"));
   if (kind !== "message" || !data[0]) return undefined;
   if (!/^data:\s*(\{|$)/.test(startOf(data[0]))) return malformedSse("a malformed event stream");

@@ -38,6 +38,7 @@ export class StdioLink implements Link, Transport {
   readonly #limit: number;
   readonly #redactor: Redactor;
   readonly #tail = new StderrTail();
+  #stopped: Promise<void> | undefined;
   #ended: GateError | Exit | undefined;
 
   constructor(pipes: Pipes, messageLimit: number, redactor: Redactor) {
@@ -79,7 +80,8 @@ export class StdioLink implements Link, Transport {
 
   async close(): Promise<void> {
     this.#end(new GateError("not_running", "The server was stopped.", "Start it and call again."));
-    await this.#pipes.stop();
+    this.#stopped ??= this.#pipes.stop();
+    await this.#stopped;
   }
 
   async explain(error: unknown): Promise<GateError | undefined> {

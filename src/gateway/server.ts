@@ -51,6 +51,8 @@ export class Server implements Starting {
   readonly #neighbours: Neighbours;
   #starting: { done: Promise<Running>; cancel: AbortController } | undefined;
   #closing: Promise<unknown> = Promise.resolve();
+  /** The running session's, and any that were given up but still have calls in flight. */
+  readonly #open = new Set<Session["connection"]>();
   #crashedAt = 0;
 
   constructor(config: ServerConfig, context: Context, neighbours: Neighbours) {
@@ -92,7 +94,7 @@ export class Server implements Starting {
     }
     const wasRunning = this.running !== undefined;
     if (wasRunning) this.#leaveReady("stopping");
-    await this.#closing;
+    await Promise.allSettled([this.#closing, ...[...this.#open].map((connection) => connection.close())]);
     if (wasRunning) recordAfterwards(this.context, { type: "stop", server: this.id });
     if (!this.running && !this.#starting) this.#enter("stopped");
   }
@@ -144,7 +146,9 @@ export class Server implements Starting {
     this.running = running;
     connection.onToolsChanged = () => this.#relistSoon(running, 0);
     if (connection.toolsChanged) this.#relistSoon(running, 0);
+    this.#open.add(connection);
     void connection.closed.then((why) => {
+      this.#open.delete(connection);
       if (this.running !== running) return;
       const error = publicError(this.context.redactor, why);
       recordAfterwards(this.context, { type: "crash", server: this.id, error });
@@ -164,7 +168,9 @@ export class Server implements Starting {
   }
 
   #leaveReady(state: ServerState, error?: GateError): void {
-    this.#closing = Promise.allSettled([this.#closing, this.running?.connection.close()]);
+    const connection = this.running?.connection;
+    if (state === "degraded") connection?.retire();
+    else this.#closing = Promise.allSettled([this.#closing, connection?.close()]);
     this.running = undefined;
     this.#enter(state, error);
     this.#neighbours.toolsChanged();

@@ -12,7 +12,7 @@ const SEPARATOR = new RegExp(
     String.raw`["']?\]?[ \t]{0,32}(?:=>|:=|->|:(?!:|//)|=(?!=))[ \t]{0,32}`,
     `(?<element>["']?>)`,
     String.raw`(?<pair>["'][ \t]?,[ \t]?(?=b?["']))`,
-    String.raw`(?<prose>(?<id>[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
+    String.raw`(?<prose>(?<id>(?:(?: [a-z]{2,14}){0,2} with)?[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
   ].join("|"),
   "y",
 );

@@ -101,15 +101,13 @@ function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount
   return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
 }
 
-function maskMounts({ permissions, places, hide, guard }: PlanRequest, visible: Mount[], disk: Disk): Mount[] {
+function maskMounts({ permissions, places, toolchain, hide, guard }: PlanRequest, visible: Mount[], disk: Disk): Mount[] {
   const inProject = (name: string): string => disk.realPath(join(places.projectRoot, name));
   const shown = (path: string): boolean => disk.kind(path) !== undefined && fromHost(visible, path);
   const writable = (path: string): boolean => mountAt(visible, path)?.kind === "write";
   // A directory named .env is a Python environment.
-  const envFiles = disk
-    .list(places.projectRoot)
-    .filter(isEnvFile)
-    .map(inProject)
+  const envFiles = [places.projectRoot, ...toolchain]
+    .flatMap((directory) => disk.list(directory).filter(isEnvFile).map((name) => disk.realPath(join(directory, name))))
     .filter((path) => disk.kind(path) === "file");
   const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
 

@@ -73,9 +73,7 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
               stdout,
               stderr,
               all: stdout + stderr,
-              get json() {
-                return JSON.parse(stdout);
-              },
+              json: words.includes("--json") && stdout.startsWith("{") ? JSON.parse(stdout) : undefined,
             }),
         );
         child.stdin.on("error", () => {}).end(input);

@@ -1,0 +1,235 @@
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { text } from "node:stream/consumers";
+import Provider from "oidc-provider";
+import { expect, test } from "vitest";
+import { createCanary } from "../src/testing/index.js";
+import { memoryStore, privateKeyring } from "./support/keyring.js";
+import { web } from "./support/listeners.js";
+import { protectedServer, sendJson } from "./support/remote.js";
+import { failure, textOf, world } from "./support/world.js";
+
+/** Follows redirects with cookies, and submits oidc-provider's login and consent pages. */
+async function browse(link, stopAtCallback = false) {
+  const cookies = new Map();
+  for (let url = link, body: URLSearchParams | undefined; ; ) {
+    if (stopAtCallback && new URL(url).pathname === "/callback") return url;
+    const response = await fetch(url, { method: body ? "POST" : "GET", body, redirect: "manual", headers: { cookie: [...cookies.values()].join("; ") } });
+    for (const cookie of response.headers.getSetCookie()) cookies.set(cookie.split("=")[0], cookie.split(";")[0]);
+    const prompt = /name="prompt" value="(\w+)"/.exec(await response.text())?.[1];
+    body = prompt && new URLSearchParams({ prompt, login: "user", password: "any" });
+    if (!prompt && !response.headers.has("location")) return undefined;
+    url = new URL(response.headers.get("location") ?? url, url).href;
+  }
+}
+
+test("oidc-provider and gnome-keyring: log in, call, refresh once among five processes, log out, and leave no trace", async () => {
+  const keyring = await privateKeyring();
+  const issuer = await web((request, response) => provider.callback()(request, response));
+  const provider = new Provider(issuer.origin, {
+    scopes: ["openid", "offline_access", "read"],
+    features: {
+      registration: { enabled: true },
+      revocation: { enabled: true },
+      resourceIndicators: { getResourceServerInfo: () => ({ scope: "read", accessTokenFormat: "opaque" }) },
+    },
+    rotateRefreshToken: true,
+  });
+  const issued = [];
+  const grants = [];
+  provider.on("grant.success", ({ oidc: { params }, body }) => {
+    grants.push(params.grant_type);
+    issued.push(body.access_token, body.refresh_token, params.code, params.code_verifier);
+  });
+  const remote = await protectedServer(() => issuer.origin, async (token) => Boolean(token && (await provider.AccessToken.find(token))), ["read"]);
+  const w = world({ r: { url: remote.url, auth: { type: "oauth" } } }, {}, { ...keyring.variables, BROWSER: "true" });
+  const outputs = [];
+  const cli = async (command) => {
+    const outcome = await w.cli(command);
+    outputs.push(outcome.all);
+    return outcome;
+  };
+
+  await cli("approve --yes");
+  expect(await cli("call r ping")).toMatchObject({ code: 4, stderr: expect.stringContaining("auth login r") });
+  // As over SSH: the browser cannot reach the callback, so the user pastes where it was sent.
+  const login = w.spawn(["auth", "login", "r"]);
+  const [shown] = await once(login.stderr, "data");
+  login.stdin.write(`${await browse(/http\S+/.exec(shown)[0], true)}\n`);
+  outputs.push(await text(login.stdout));
+  expect(outputs.at(-1)).toBe("Logged in to r.\n");
+  expect((await cli("call r ping")).stdout).toBe("pong\n");
+
+  await (await provider.AccessToken.find(issued[0])).destroy();
+  const calls = await Promise.all(Array.from({ length: 5 }, () => cli("call r ping")));
+  expect([calls.map(({ code }) => code), grants]).toEqual([[0, 0, 0, 0, 0], ["authorization_code", "refresh_token"]]);
+  expect((await cli("auth status r --json")).json.state).toBe("logged_in");
+
+  expect(await provider.RefreshToken.find(issued[5])).toBeDefined();
+  expect((await cli("auth logout r --json")).json).toMatchObject({ loggedOut: true, revoked: true });
+  expect(await provider.RefreshToken.find(issued[5])).toBeUndefined();
+  expect((await cli("call r ping")).code).toBe(4);
+  await cli("audit --json");
+  for (const canary of [...issued.filter(Boolean), ...remote.sessions.keys()].map(createCanary)) {
+    canary.assertAbsent(outputs);
+    canary.assertAbsentFromFiles(w.root, keyring.home);
+  }
+});
+
+/** An authorization server with the quirks of real ones, and refresh tokens that work once. */
+async function authorizationServer(metadata = {}) {
+  const self = { authorizations: [], grants: [], access: new Map(), refresh: new Map(), expiresIn: 3_600 };
+  const listener = await web(async (request, response) => {
+    const { origin } = listener;
+    const { pathname, searchParams: query } = new URL(request.url, origin);
+    const form = new URLSearchParams(await text(request));
+    if (pathname === "/register") return sendJson(response, { client_id: "registered", client_secret: null, scope: "" });
+    if (pathname === "/authorize") {
+      self.authorizations.push(Object.fromEntries(query));
+      const back = new URLSearchParams({ code: randomUUID(), state: query.get("state"), ...self.extraParameters });
+      return response.writeHead(302, { location: `${query.get("redirect_uri")}?${back}` }).end();
+    }
+    if (pathname !== "/token") {
+      const endpoints = { authorization_endpoint: `${origin}/authorize`, token_endpoint: `${origin}/token`, registration_endpoint: `${origin}/register` };
+      return sendJson(response, { issuer: origin, ...endpoints, code_challenge_methods_supported: ["S256"], ...metadata });
+    }
+    self.grants.push({ ...Object.fromEntries(form), authorization: request.headers.authorization });
+    if (self.tokenReply) return sendJson(response, ...self.tokenReply);
+    const scope = form.has("code") ? (self.authorizations.at(-1).scope ?? "") : self.refresh.get(form.get("refresh_token"));
+    if (scope === undefined) return sendJson(response, { error: "invalid_grant" }, 400);
+    self.refresh.delete(form.get("refresh_token"));
+    const [access_token, refresh_token] = [randomUUID(), randomUUID()];
+    self.access.set(access_token, scope);
+    self.refresh.set(refresh_token, scope);
+    sendJson(response, { access_token, refresh_token, token_type: "user", expires_in: String(self.expiresIn), scope: null, id_token: "" });
+  });
+  return Object.assign(self, listener);
+}
+
+async function account({ auth = {}, metadata = {}, accepts = undefined, variables = {} } = {}) {
+  const current = { issuer: await authorizationServer(metadata) };
+  const { issuer } = current;
+  const remote = await protectedServer(() => current.issuer.origin, (token, body) => current.issuer.access.has(token) && (accepts?.(issuer.access.get(token), body) ?? true), ["read", "admin"]);
+  const credentialStore = memoryStore();
+  const w = world({ r: { url: remote.url, auth: { type: "oauth", ...auth } } }, {}, variables);
+  const open = (browser = (url) => browse(url)) => w.approved({ credentialStore, browser });
+  const gateway = await open();
+  const ping = async () => textOf(await gateway.call("mcp_r_ping"));
+  return { current, issuer, remote, w, open, gateway, credentialStore, ping, login: () => gateway.command("/mcp auth login r") };
+}
+
+test.each(["rejected", "expired"])("three parallel calls that meet one %s token refresh it once", async (how) => {
+  const { issuer, login, ping } = await account();
+  if (how === "expired") issuer.expiresIn = 1.5;
+  await login();
+  issuer.expiresIn = 3_600;
+  await ping();
+  if (how === "expired") await new Promise((resolve) => setTimeout(resolve, 1_100));
+  else issuer.access.clear();
+  expect(await Promise.all([ping(), ping(), ping()])).toEqual(["pong", "pong", "pong"]);
+  expect(issuer.grants.map(({ grant_type }) => grant_type)).toEqual(["authorization_code", "refresh_token"]);
+});
+
+test("a provider's outage keeps the login, and a dead grant asks for a new one", async () => {
+  const { issuer, gateway, login, ping } = await account();
+  await login();
+  issuer.access.clear();
+  issuer.tokenReply = [{ error: "temporarily_unavailable" }, 503];
+  await failure(ping());
+  issuer.tokenReply = undefined;
+  expect(await ping()).toBe("pong");
+  issuer.access.clear();
+  issuer.refresh.clear();
+  expect((await failure(ping())).code).toBe("login_required");
+  expect((await gateway.command("/mcp status")).text).toMatch(/degraded.*Run \/mcp auth login r/s);
+});
+
+test("configured scopes are a ceiling, also against a step-up", async () => {
+  const needsAdmin = (scope, body) => body.method !== "tools/call" || scope.includes("admin") || "admin";
+  const { issuer, login, ping } = await account({ auth: { scopes: ["read"] }, accepts: needsAdmin });
+  await login();
+  expect(await failure(ping())).toMatchObject({ code: "insufficient_scope", hint: expect.stringContaining("add admin to auth.scopes") });
+  await login();
+  expect(issuer.authorizations.map(({ scope }) => scope)).toEqual(["read", "read"]);
+});
+
+test("with no ceiling, a step-up adds the scope at the next login", async () => {
+  const { issuer, login, ping } = await account({ accepts: (scope, body) => body.method !== "tools/call" || scope.includes("write") || "write" });
+  await login();
+  await failure(ping());
+  await login();
+  expect([await ping(), issuer.authorizations.at(-1).scope]).toEqual(["pong", "read admin write"]);
+});
+
+test.each([
+  [{ registration_endpoint: null }, "auth.clientId"],
+  [{ code_challenge_methods_supported: ["plain"] }, "S256"],
+  [{ authorization_endpoint: "javascript:alert(1)" }, "not a plain https URL"],
+  [{ issuer: "https://other.example.com" }, "another issuer"],
+])("metadata with %j stops the login before the browser", async (metadata, cause) => {
+  const { issuer, login } = await account({ metadata });
+  expect(await login()).toMatchObject({ ok: false, text: expect.stringContaining(cause) });
+  expect(issuer.authorizations).toEqual([]);
+});
+
+test("a fixed redirectUri is used verbatim, and a busy port is named", async () => {
+  const busy = await web();
+  const redirectUri = `http://localhost:${busy.port}/Back`;
+  const { issuer, login } = await account({ auth: { redirectUri } });
+  expect((await login()).text).toContain(`Port ${busy.port} of auth.redirectUri is in use`);
+  await once(busy.server.close(), "close");
+  expect((await login()).ok).toBe(true);
+  expect([issuer.authorizations[0].redirect_uri, issuer.grants[0].redirect_uri]).toEqual([redirectUri, redirectUri]);
+});
+
+test("a callback with the wrong state is ignored, and one from the wrong issuer is refused", async () => {
+  const { issuer, open } = await account();
+  const gateway = await open(async (url) => {
+    expect((await fetch(`${new URL(url).searchParams.get("redirect_uri")}?code=forged&state=guess`)).status).toBe(400);
+    await browse(url);
+  });
+  expect((await gateway.command("/mcp auth login r")).ok).toBe(true);
+  issuer.extraParameters = { iss: "https://other.example.com" };
+  expect((await gateway.command("/mcp auth login r")).text).toContain('"iss"');
+  expect(issuer.grants.map(({ code }) => code)).toEqual([expect.not.stringContaining("forged")]);
+});
+
+test("a new URL gets none of the old tokens, even through a variable", async () => {
+  const { issuer, w, remote, open } = await account();
+  const other = await protectedServer(() => issuer.origin, (token) => issuer.access.has(token));
+  w.configure({ r: { url: "${ENV:URL}", auth: { type: "oauth" } } });
+  w.env.URL = remote.url;
+  await (await open()).command("/mcp auth login r");
+  await (await open()).start("r");
+  w.env.URL = other.url;
+  expect((await failure((await open()).start("r"))).code).toBe("login_required");
+  expect(other.requests.filter(({ headers }) => headers.authorization)).toEqual([]);
+});
+
+test("a new issuer gets neither the refresh token nor the client secret", async () => {
+  const secret = "s3cr3t-with_marks.";
+  const { current, issuer, gateway, login, ping } = await account({ auth: { clientId: "my-app", clientSecretEnv: "SECRET" }, variables: { SECRET: secret } });
+  await login();
+  expect(issuer.grants[0].authorization).toBe(`Basic ${btoa(`my-app:${secret}`)}`);
+  current.issuer = await authorizationServer();
+  expect((await failure(ping())).code).toBe("login_required");
+  expect((await login()).text).toContain("auth logout r");
+  expect(current.issuer.grants).toEqual([]);
+  await gateway.command("/mcp auth logout r");
+  expect((await login()).ok).toBe(true);
+});
+
+test("a faulty token response is reported without its tokens", async () => {
+  const canary = createCanary();
+  const { issuer, login } = await account();
+  issuer.tokenReply = [{ refresh_token: canary.value, access_token: 7 }];
+  const result = await login();
+  expect(result.ok).toBe(false);
+  canary.assertAbsent(result);
+});
+
+test("a host with no browser says so, and the CLI with no keychain exits 6 before the browser", async () => {
+  const { w, issuer } = await account();
+  expect((await (await w.open()).command("/mcp auth login r")).data.error.code).toBe("login_unavailable");
+  expect([(await w.cli("auth login r")).code, issuer.requests]).toEqual([6, []]);
+});

@@ -1,0 +1,197 @@
+import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { Broker } from "../src/net/broker.js";
+import { DEFAULT_LIMITS } from "../src/policy/derive.js";
+import { compile } from "../src/sandbox/bwrap.js";
+import { realDisk } from "../src/sandbox/disk.js";
+import { currentUser } from "../src/sandbox/machine.js";
+import { ownRuntime } from "../src/sandbox/own-code.js";
+import { planSandbox } from "../src/sandbox/plan.js";
+import { ABSENT, INSPECTED, REFUSED, seccompFilter } from "../src/sandbox/seccomp.js";
+import { spawnBehindProxy, spawnConfined } from "../src/sandbox/spawn.js";
+import { certificateFor, dialler, proxyTo, web } from "./support/listeners.js";
+import { writeFiles } from "./support/scratch.js";
+import { failure, scriptable, world } from "./support/world.js";
+
+function planOf(w, argv, read = []) {
+  const places = { projectRoot: w.project, home: w.home, stateRoot: w.state };
+  const permissions = { read, write: [], unixSockets: false, limits: DEFAULT_LIMITS };
+  return planSandbox({ permissions, places, toolchain: ownRuntime(places), aliases: [], hide: [], guard: [], own: [], argv, env: { PATH: "/usr/bin" }, cwd: "/", user: currentUser() }, realDisk);
+}
+
+describe.each([
+  ["x64", 0, 0xc000003e],
+  ["arm64", 1, 0xc00000b7],
+])("the system call filter for %s", (architecture, column, auditArch) => {
+  /** Runs classic BPF, as far as the filter uses it. */
+  function verdict(number, first = 0, second = 0, arch = auditArch) {
+    const program = seccompFilter(architecture, false);
+    for (let at = 0, value = 0; ; at += 8) {
+      const [code, operand] = [program.readUInt16LE(at), program.readUInt32LE(at + 4)];
+      const tests = { 21: value === operand, 53: value >= operand, 69: (value & operand) !== 0 };
+      if (code === 0x06) return { 2147418112: "allow", 2147483648: "kill", 327681: "EPERM", 327718: "ENOSYS" }[operand];
+      if (code === 0x20) value = { 0: number, 4: arch, 16: first, 24: second }[operand];
+      else if (code === 0x54) value &= operand;
+      else at += 8 * program[at + (tests[code] ? 2 : 3)];
+    }
+  }
+
+  test("refuses what it lists, and allows every other call", () => {
+    const [refused, absent, inspected] = [REFUSED, ABSENT, INSPECTED].map((table) => Object.values(table).map((numbers) => numbers[column]));
+    for (let number = 0; number < 470; number++) {
+      if (!inspected.includes(number)) expect(verdict(number)).toBe(refused.includes(number) ? "EPERM" : absent.includes(number) ? "ENOSYS" : "allow");
+    }
+    expect([verdict(0, 0, 0, 0x40000003), verdict(0x40000065)]).toEqual(["kill", "ENOSYS"]);
+  });
+
+  test.each([
+    ["clone", [0x11], [0x10000011]],
+    ["ioctl", [0, 0x5401], [0, 0x5412]],
+    ["socket", [2], [40]],
+    ["socket", [10], [1]],
+    ["socketpair", [1, 0x80001], [1, 0x80002]],
+  ])("%s allows %j and refuses %j", (name, allowed, refused) => {
+    expect([verdict(INSPECTED[name][column], ...allowed), verdict(INSPECTED[name][column], ...refused)]).toEqual(["allow", "EPERM"]);
+  });
+});
+
+test("a NUL cannot add an option to bubblewrap", () => {
+  const w = world();
+  const compileWith = (word) => compile(planOf(w, ["true", word]), { ports: [], anyAddress: false }, { architecture: "x64", limitFlags: [] });
+  expect(compileWith("private-word").argv.join(" ")).not.toContain("private-word");
+  expect(() => compileWith("a\0--bind\0/\0/")).toThrow("NUL");
+});
+
+test("a granted directory that is swapped for a symlink after planning is not mounted", async () => {
+  const w = world();
+  const plan = planOf(w, ["true"], [w.project]);
+  const wiring = { ports: [], anyAddress: false };
+  expect((await (await spawnConfined(plan, wiring)).exited).code).toBe(0);
+  await w.outside(`mv ${w.project} ${w.root}/moved; ln -s ${w.home} ${w.project}`);
+  expect((await failure(spawnConfined(plan, wiring))).message).toContain("replaced by a symlink");
+});
+
+test("where low ports cannot be opened, a proxy inside the sandbox applies the same rules", async () => {
+  const { tls } = await certificateFor("api.example.com");
+  const [secure, plain] = [await web(undefined, tls), await web()];
+  const script = "for url in https://api.example.com http://api.example.com https://other.example.com; do curl -sk $url; echo; done";
+  const child = await spawnBehindProxy(planOf(world(), ["sh", "-c", script]), { ports: [80, 443], anyAddress: false });
+  const open = async (host, port) => host === "api.example.com" && dialler(port === 443 ? secure.port : plain.port)(host, port, () => true);
+  const broker = new Broker(child.listeners, { open, lookedUp() {}, refused() {} });
+  onTestFinished(() => broker.close());
+  expect(await text(child.stdout)).toBe("reached\nreached\n\n");
+});
+
+test("a sandbox's connections go through the user's upstream proxy", async () => {
+  const proxy = await proxyTo((await web()).port);
+  const w = world({ s: scriptable({ permissions: { network: ["api.example.com"] } }) }, {}, { HTTP_PROXY: `127.0.0.1:${proxy.port}` });
+  expect([await (await w.approved()).sh("curl -s http://api.example.com"), proxy.tunnels[0].target]).toEqual(["reached", "api.example.com:80"]);
+});
+
+test("a WebSocket upgrade, a request body and a kept connection all pass the HTTP relay", async () => {
+  const { port, server, connections } = await web((request, response) => request.pipe(response));
+  server.on("upgrade", (_request, socket) => socket.write("HTTP/1.1 101 OK\r\nupgrade: websocket\r\nconnection: upgrade\r\n\r\n") && socket.pipe(socket));
+  const gateway = await world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) }).approved();
+  expect([await gateway.sh(`curl -s -d one localhost:${port} --next -s -d two localhost:${port}`), connections()]).toEqual(["onetwo", 1]);
+  expect(await gateway.sh(`head -c 3000000 /dev/zero | curl -s --data-binary @- localhost:${port} | wc -c`)).toBe("3000000");
+  const upgrade = `const { once } = require("events");
+    const [, socket] = await once(require("http").get({ port: ${port}, headers: { connection: "upgrade", upgrade: "websocket" } }), "upgrade");
+    socket.write("frame"); return String(await once(socket, "data"))`;
+  expect(await gateway.run(upgrade)).toBe("frame");
+});
+
+describe("toolchains", () => {
+  const nodeAt = (prefix) => {
+    writeFiles(prefix, { "bin/keep": "", "include/node/node.h": "" });
+    copyFileSync(process.execPath, join(prefix, "bin/node"));
+    return join(prefix, "bin/node");
+  };
+  const shimAt = (path, content = "#!/bin/sh\nexit 1\n") => {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, content, { mode: 0o755 });
+    return dirname(path);
+  };
+
+  test.each([
+    ["nvm", ".nvm/versions/node/v20.1.0", (home) => join(home, ".nvm/versions/node/v20.1.0/bin")],
+    [
+      "volta",
+      ".volta/tools/image/node/20.1.0",
+      (home) => {
+        writeFiles(home, { ".volta/tools/user/platform.json": '{"node":{"runtime":"20.1.0"}}' });
+        const bin = shimAt(join(home, ".volta/bin/volta-shim"));
+        symlinkSync("volta-shim", join(bin, "node"));
+        return bin;
+      },
+    ],
+    [
+      "asdf",
+      ".asdf/installs/nodejs/20.1.0",
+      (home) => {
+        writeFiles(home, { ".tool-versions": "nodejs 20.1.0\n" });
+        return shimAt(join(home, ".asdf/shims/node"), '#!/usr/bin/env bash\n# asdf-plugin: nodejs 18.0.0\nexec asdf exec "node" "$@"\n');
+      },
+    ],
+  ])("Node under %s runs, also for the server's own children", async (_name, prefix, setUp) => {
+    const w = world(undefined, { ".tool-versions": "nodejs ../../../.ssh\n" });
+    const node = nodeAt(join(w.home, prefix));
+    w.env.PATH = `${setUp(w.home)}:/usr/bin`;
+    expect(await (await w.approved()).sh("node -p process.execPath")).toBe(node);
+  });
+
+  test("the gateway itself runs from a Node under HOME", async () => {
+    const w = world();
+    await w.approved();
+    expect((await w.cli("call s echo", { runtime: nodeAt(join(w.home, ".nvm/versions/node/v20.1.0")) })).code).toBe(0);
+  });
+
+  test("Bun runs", async () => {
+    const w = world({ s: scriptable({ command: process.env.TEST_BUN }) });
+    expect(await (await w.approved()).run("return typeof Bun")).toBe("object");
+  });
+
+  test("a Python virtual environment outside the project runs, with its packages", async () => {
+    const w = world(null, { "start.py": 'import os, installed\nos.execvp("node", ["node", "scriptable.mjs"])' });
+    await w.outside(`python3 -m venv --without-pip ${w.home}/venv && touch $(echo ${w.home}/venv/lib/*/site-packages)/installed.py`);
+    w.configure({ s: { command: "~/venv/bin/python", args: ["start.py"], env: { PATH: w.env.PATH } } });
+    expect(await (await w.approved()).run("return 1")).toBe("1");
+  });
+
+  test("a script outside the project gets its package, but not that package's .env", async () => {
+    const w = world({ s: { command: "node", args: ["~/servers/x/dist/index.mjs"] } });
+    writeFiles(w.home, { "servers/x/package.json": "{}", "servers/x/dist/keep": "", "servers/x/.env": "hidden", "servers/other": "hidden" });
+    copyFileSync(join(w.project, "scriptable.mjs"), join(w.home, "servers/x/dist/index.mjs"));
+    expect(await (await w.approved()).sh(`cd ${w.home}/servers; cat x/package.json x/.env other 2>/dev/null`)).toBe("{}");
+  });
+});
+
+describe("advice after a denial", () => {
+  const adviceFor = async (code, entry = {}) => {
+    const w = world({ s: scriptable(entry) }, { "out/keep": "", ".git/config": "", ".env": "" });
+    writeFiles(w.home, { "my notes/a.txt": "", ".ssh/id": "", ".config/app": "" });
+    const text = await (await w.approved({ dial: dialler(0) })).run(code.replaceAll("~", w.home));
+    return text.split("soba-gate: ")[1]?.replaceAll(w.home, "~");
+  };
+
+  test.each([
+    ['await fetch("https://api.example.com")', {}, /soba-gate allow s --network api.example.com$/],
+    ['await fetch("https://api.example.com")', { trustMode: "safe" }, /allow s --trust normal --network api.example.com$/],
+    ['await fetch("http://api.example.com:9999")', {}, /--network api.example.com:9999$/],
+    ['fs.readFileSync("~/my notes/a.txt")', {}, /^The server claims to need .* --read '~\/my notes\/a.txt'$/],
+    ['fs.writeFileSync("out/new.txt", "")', {}, /allow s --write out$/],
+    ['await fetch("http://localhost:9999")', {}, /only if you list it: soba-gate allow s --network <host>:<port>$/],
+  ])("%s names the grant", async (code, entry, advice) => expect(await adviceFor(code, entry)).toMatch(advice));
+
+  test.each(['fs.readFileSync("~/.ssh/id")', 'fs.readdirSync("~")', 'fs.readdirSync("~/.config")', 'fs.writeFileSync(".git/config", "")', 'fs.readFileSync(".env")', 'fs.readFileSync("/etc/shadow")', 'fs.readFileSync("~/absent")'])(
+    "%s suggests nothing",
+    async (code) => expect(await adviceFor(code)).toBeUndefined(),
+  );
+
+  test("a start that fails after a blocked connection names it too", async () => {
+    const w = world(undefined, { "prelude.js": 'await fetch("https://api.example.com")' });
+    await w.approved();
+    expect(await w.cli("tools")).toMatchObject({ code: 5, stderr: expect.stringContaining("soba-gate allow s --network api.example.com\n") });
+  });
+});

@@ -27,14 +27,19 @@ const LOCAL_ADVICE =
   "A local or private address is reachable only if you list it: soba-gate allow <id> --network <host>:<port>";
 
 export function adviceFor(failure: string, circumstances: Circumstances): string | undefined {
+  const { blocked } = circumstances;
+  // A browser also calls home, so what the failure itself names counts for more than the latest blocked host.
+  const named = blocked.findLast(({ host }) => failure.includes(host));
+  const latest = /localhost|127\.0\.0\.1|::1\b/.test(failure) ? undefined : blocked.at(-1);
   return (
-    networkAdvice(failure, circumstances) ?? pathAdvice(failure, circumstances) ?? generalAdvice(failure, circumstances)
+    networkAdvice(named, failure, circumstances) ??
+    pathAdvice(failure, circumstances) ??
+    networkAdvice(latest, failure, circumstances) ??
+    generalAdvice(failure, circumstances)
   );
 }
 
-function networkAdvice(failure: string, { entry, blocked, places }: Circumstances): string | undefined {
-  // A browser also calls home, so a host that the failure names counts for more than the latest.
-  const attempt = blocked.findLast(({ host }) => failure.includes(host)) ?? blocked.at(-1);
+function networkAdvice(attempt: Blocked | undefined, failure: string, { entry, places }: Circumstances): string | undefined {
   if (!attempt) return undefined;
   const { host, rule } = attempt;
   if (looksPrivate(host) || rule === PRIVATE_RULE)

@@ -1,6 +1,7 @@
 /** Outgoing connections. A name is resolved once, and only the addresses that were checked are ever dialled. */
 import { lookup } from "node:dns/promises";
 import { connect, isIP, type Socket } from "node:net";
+import { sameHost } from "../policy/network.js";
 
 export type Connect = () => Promise<Socket>;
 export type Admits = (address: string) => boolean;
@@ -21,13 +22,15 @@ export function systemDialer(env: NodeJS.ProcessEnv): Dialer {
     const proxy = proxyFor(host, port, env);
     // Behind a proxy, names resolve there, and often only there.
     if (proxy) return () => tunnel(proxy, host, port, CONNECT_TIMEOUT_MS);
-    const found = host === "localhost" ? LOCALHOST : await lookup(host, { all: true });
+    // A client inside takes whichever loopback address answers first, and there both always do.
+    const local = sameHost(host, "localhost");
+    const found = local ? LOCALHOST : await lookup(host, { all: true });
     const addresses = found.filter(({ address }) => admits(address));
     if (addresses.length === 0) return undefined;
     return () =>
       new Promise((resolve, reject) => {
         const socket = connect({
-          host,
+          host: local ? "localhost" : host,
           port,
           autoSelectFamily: true,
           allowHalfOpen: true,

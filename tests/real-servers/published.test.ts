@@ -158,7 +158,7 @@ test("@playwright/mcp drives Chromium to a granted page, and is refused another"
     timeoutMs: 90_000,
     permissions: { unixSockets: true, network: [`localhost:${granted.port}`] },
   });
-  expect(await w.cli(`call s browser_navigate url=${granted.origin}`)).toMatchObject({ code: 0, stdout: expect.stringContaining("Granted page") });
+  expect(await w.cli(`call s browser_navigate url=http://localhost:${granted.port}`)).toMatchObject({ code: 0, stdout: expect.stringContaining("Granted page") });
   expect(await w.cli(`call s browser_navigate url=${other.origin}`)).toMatchObject({ code: 1, stdout: expect.stringMatching(/ERR_CONNECTION_REFUSED.*only if you list it/s) });
   expect(other.requests).toEqual([]);
 });

@@ -1,0 +1,12 @@
+// `npm run bench [row…]`: each figure beside its peer, as the table in docs/performance.md.
+import { cpus } from "node:os";
+import { needBuild, needSystemPrograms } from "../scripts/prerequisites.mjs";
+
+const ROWS = ["calls", "sandbox", "npx", "oneShot", "serve", "redaction", "scale", "download"];
+
+needSystemPrograms("bwrap", "curl");
+needBuild();
+const rows = await import("./rows.mjs");
+console.log(`Node ${process.version}, ${cpus().length} × ${cpus()[0].model}\n`);
+console.log("| Work | soba-gate | Peer | Figure | Target | Met |\n|---|---|---|---|---|---|");
+for (const name of process.argv.length > 2 ? process.argv.slice(2) : ROWS) await rows[name]();

@@ -9,7 +9,10 @@ import { openGateway } from "soba-gate";
 import { root } from "../scripts/prerequisites.mjs";
 
 export const CLI = join(root, "dist/cli/soba-gate.js");
-export const EVERYTHING = { command: "node", args: [join(root, "node_modules/@modelcontextprotocol/server-everything/dist/index.js")] };
+export const EVERYTHING = {
+  command: "node",
+  args: [join(root, "node_modules/@modelcontextprotocol/server-everything/dist/index.js")],
+};
 export const run = promisify(execFile);
 
 const scratch = mkdtempSync(join(tmpdir(), "soba-gate-bench-"));
@@ -22,7 +25,10 @@ export const plainEnv = { PATH: process.env.PATH, HOME: scratch };
 export async function project(servers, { env: more = {}, files = {}, unsandboxed = false } = {}) {
   const directory = mkdtempSync(join(scratch, "project-"));
   const env = { ...plainEnv, SOBA_GATE_HOME: `${directory}-state`, API_TOKEN: "bench-token-0123456789abcdef", ...more };
-  const entries = Object.entries(servers).map(([id, entry]) => [id, { ...entry, env: { API_TOKEN: "${ENV:API_TOKEN}", ...entry.env } }]);
+  const entries = Object.entries(servers).map(([id, entry]) => [
+    id,
+    { ...entry, env: { API_TOKEN: "${ENV:API_TOKEN}", ...entry.env } },
+  ]);
   mkdirSync(join(directory, ".soba"));
   writeFileSync(join(directory, ".soba/mcp.json"), JSON.stringify({ servers: Object.fromEntries(entries) }));
   for (const [name, content] of Object.entries(files)) writeFileSync(join(directory, name), content);

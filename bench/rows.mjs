@@ -8,7 +8,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 import { createRedactor } from "soba-gate/redact";
 import { needNode24, needNpmTool, registry, root } from "../scripts/prerequisites.mjs";
-import { CLI, EVERYTHING, inRotation, megabytesOf, plainEnv, project, ratioRow, row, run, SCRIPTABLE, stockClient, timed } from "./harness.mjs";
+import {
+  CLI,
+  EVERYTHING,
+  inRotation,
+  megabytesOf,
+  plainEnv,
+  project,
+  ratioRow,
+  row,
+  run,
+  SCRIPTABLE,
+  stockClient,
+  timed,
+} from "./harness.mjs";
 
 const many = (count, entry) => Object.fromEntries(Array.from({ length: count }, (_, index) => [`s${index}`, entry]));
 const started = async (place, ...ids) => {
@@ -39,26 +52,54 @@ export async function calls() {
 
 export async function sandbox() {
   const [confined, open] = [await project({ s: SCRIPTABLE }), await project({ s: SCRIPTABLE }, { unsandboxed: true })];
-  const [ours, peer] = await inRotation(21, () => timed(() => started(confined, "s")), () => timed(() => started(open, "s")));
-  row("A start in the sandbox, against `--unsandboxed`", `${Math.round(ours)} ms`, `${Math.round(peer)} ms`, `+${Math.round(ours - peer)} ms`, "≤ +60 ms", ours - peer <= 60);
+  const [ours, peer] = await inRotation(
+    21,
+    () => timed(() => started(confined, "s")),
+    () => timed(() => started(open, "s")),
+  );
+  row(
+    "A start in the sandbox, against `--unsandboxed`",
+    `${Math.round(ours)} ms`,
+    `${Math.round(peer)} ms`,
+    `+${Math.round(ours - peer)} ms`,
+    "≤ +60 ms",
+    ours - peer <= 60,
+  );
 }
 
 export async function npx() {
   const entry = { command: "npx", args: ["-y", "@modelcontextprotocol/server-everything"] };
   const { NODE_EXTRA_CA_CERTS, HTTPS_PROXY } = process.env;
-  const env = { npm_config_registry: registry(), ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS }), ...(HTTPS_PROXY && { HTTPS_PROXY }) };
+  const env = {
+    npm_config_registry: registry(),
+    ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS }),
+    ...(HTTPS_PROXY && { HTTPS_PROXY }),
+  };
   const place = await project({ s: entry }, { env });
-  const [ours, peer] = await inRotation(11, () => timed(() => started(place, "s")), () => timed(() => stockClient({ ...entry, cwd: place.directory, env: { ...plainEnv, ...env } })));
+  const [ours, peer] = await inRotation(
+    11,
+    () => timed(() => started(place, "s")),
+    () => timed(() => stockClient({ ...entry, cwd: place.directory, env: { ...plainEnv, ...env } })),
+  );
   ratioRow("A warm `npx -y` server-everything, start to ready, against plain `npx -y`", ours, peer, "ms", 0.5);
 }
 
 export async function oneShot() {
   const [node24, mcporter] = [needNode24(), join(needNpmTool("mcporter", "mcporter@0.12.3"), "mcporter/dist/cli.js")];
-  const place = await project({ s: EVERYTHING }, { files: { "mcporter.json": JSON.stringify({ imports: [], mcpServers: { s: EVERYTHING } }) } });
+  const place = await project(
+    { s: EVERYTHING },
+    { files: { "mcporter.json": JSON.stringify({ imports: [], mcpServers: { s: EVERYTHING } }) } },
+  );
   const [ours, peer] = await inRotation(
     11,
     () => timed(() => place.cli("call", "s", "echo", "message=hello")),
-    () => timed(() => run(node24, [mcporter, "--config", "mcporter.json", "call", "s.echo", "message=hello"], { cwd: place.directory, env: plainEnv })),
+    () =>
+      timed(() =>
+        run(node24, [mcporter, "--config", "mcporter.json", "call", "s.echo", "message=hello"], {
+          cwd: place.directory,
+          env: plainEnv,
+        }),
+      ),
   );
   ratioRow("One-shot `call`, against `mcporter call` on Node 24", ours, peer, "ms", 0.5);
 }
@@ -67,7 +108,11 @@ export async function serve() {
   const place = await project(many(8, EVERYTHING));
   await place.cli("tools");
   const direct = () => Promise.all(Array.from({ length: 8 }, () => stockClient(EVERYTHING)));
-  const [ours, peer] = await inRotation(9, () => timed(place.serve), () => timed(direct));
+  const [ours, peer] = await inRotation(
+    9,
+    () => timed(place.serve),
+    () => timed(direct),
+  );
   ratioRow("`serve` with 8 pinned servers, launch to `tools/list`, against starting the 8", ours, peer, "ms", 0.15);
   const idle = await place.serve();
   await sleep(2_000);
@@ -84,15 +129,32 @@ export async function redaction() {
   const peer = new (createRequire(import.meta.url)("redact-pii").SyncRedactor)();
   const text = lines.join("\n");
   // redact-pii is quadratic, so it gets a line at a time, where it is fastest.
-  const times = await inRotation(7, () => timed(() => ours.text(text)), () => timed(() => lines.map((line) => peer.redact(line)).length));
+  const times = await inRotation(
+    7,
+    () => timed(() => ours.text(text)),
+    () => timed(() => lines.map((line) => peer.redact(line)).length),
+  );
   const [fast, slow] = times.map((ms) => Buffer.byteLength(text) / 1_000 / ms);
-  row("Redacting ordinary logs with 100 known secrets, against `redact-pii`", `${Math.round(fast)} MB/s`, `${slow.toFixed(1)} MB/s`, `${(fast / slow).toFixed(1)}× as fast`, "≥ 10×", fast / slow >= 10);
+  row(
+    "Redacting ordinary logs with 100 known secrets, against `redact-pii`",
+    `${Math.round(fast)} MB/s`,
+    `${slow.toFixed(1)} MB/s`,
+    `${(fast / slow).toFixed(1)}× as fast`,
+    "≥ 10×",
+    fast / slow >= 10,
+  );
 }
 
 export async function scale() {
   const tenfold = async (what, usual, prepare) => {
     const [small, large] = await inRotation(5, await prepare(usual), await prepare(10 * usual));
-    ratioRow(`${(10 * usual).toLocaleString("en")} ${what}, against ${usual.toLocaleString("en")}`, large, small, "ms", 12);
+    ratioRow(
+      `${(10 * usual).toLocaleString("en")} ${what}, against ${usual.toLocaleString("en")}`,
+      large,
+      small,
+      "ms",
+      12,
+    );
   };
   await tenfold("servers started", 3, async (count) => {
     const servers = many(count, SCRIPTABLE);
@@ -100,12 +162,21 @@ export async function scale() {
     return () => timed(() => started(place, ...Object.keys(servers)));
   });
   await tenfold("tools listed and pinned", 200, async (count) => {
-    const tool = '{ name: "t" + n, description: "x".repeat(300), inputSchema: { type: "object", properties: { a: { type: "string" } } } }';
-    const place = await project({ s: SCRIPTABLE }, { files: { "prelude.js": `server.tools = Array.from({ length: ${count} }, (_, n) => (${tool}))` } });
+    const tool =
+      '{ name: "t" + n, description: "x".repeat(300), inputSchema: { type: "object", properties: { a: { type: "string" } } } }';
+    const place = await project(
+      { s: SCRIPTABLE },
+      { files: { "prelude.js": `server.tools = Array.from({ length: ${count} }, (_, n) => (${tool}))` } },
+    );
     return () => timed(() => started(place, "s"));
   });
   const gateway = await started(await project({ s: { ...SCRIPTABLE, maxOutputBytes: 20_000_000 } }), "s");
-  await tenfold("bytes in a result", 1_000_000, (bytes) => () => timed(() => gateway.call("mcp_s_run", { code: `return "a line of text\\n".repeat(${Math.floor(bytes / 15)})` })));
+  await tenfold(
+    "bytes in a result",
+    1_000_000,
+    (bytes) => () =>
+      timed(() => gateway.call("mcp_s_run", { code: `return "a line of text\\n".repeat(${Math.floor(bytes / 15)})` })),
+  );
   await gateway.close();
 
   let largest;
@@ -120,13 +191,29 @@ export async function scale() {
 
 export async function download() {
   const megabyte = Buffer.alloc(1_000_000);
-  const files = createServer(({ url }, response) => Readable.from(Array(Number(url.slice(1))).fill(megabyte)).pipe(response));
+  const files = createServer(({ url }, response) =>
+    Readable.from(Array(Number(url.slice(1))).fill(megabyte)).pipe(response),
+  );
   await once(files.listen(0, "127.0.0.1"), "listening");
   const host = `localhost:${files.address().port}`;
   const place = await project({ s: { ...SCRIPTABLE, permissions: { network: [host] } } });
-  const peak = (size) => peakOf(place, "call", "s", "run", `code=if (sh("curl -s ${host}/${size} | wc -c") !== "${size}000000") throw new Error("short")`);
+  const peak = (size) =>
+    peakOf(
+      place,
+      "call",
+      "s",
+      "run",
+      `code=if (sh("curl -s ${host}/${size} | wc -c") !== "${size}000000") throw new Error("short")`,
+    );
   const [large, larger] = [await peak(300), await peak(3_000)];
-  row("Peak memory during a 3,000 MB download, against 300 MB", `${Math.round(larger)} MB`, `${Math.round(large)} MB`, `${(larger / large).toFixed(2)}×`, "flat", larger / large < 1.25);
+  row(
+    "Peak memory during a 3,000 MB download, against 300 MB",
+    `${Math.round(larger)} MB`,
+    `${Math.round(large)} MB`,
+    `${(larger / large).toFixed(2)}×`,
+    "flat",
+    larger / large < 1.25,
+  );
   files.close();
 }
 
@@ -134,9 +221,24 @@ async function withAuditRecords(count) {
   const { AuditLog } = await importSource("src/audit/log.ts");
   const { Redactor } = await importSource("src/redact/redactor.ts");
   const place = await project({ s: SCRIPTABLE });
-  const log = new AuditLog({ stateRoot: place.env.SOBA_GATE_HOME, project: place.directory, env: {}, redactor: new Redactor(), onRecord() {} });
+  const log = new AuditLog({
+    stateRoot: place.env.SOBA_GATE_HOME,
+    project: place.directory,
+    env: {},
+    redactor: new Redactor(),
+    onRecord() {},
+  });
   for (let index = 0; index < count; index++) {
-    log.append({ type: "call", server: "s", callId: String(index), tool: "echo", arguments: { index }, decision: index % 1_000 ? "allow" : "deny", rule: "trustMode", by: "policy" });
+    log.append({
+      type: "call",
+      server: "s",
+      callId: String(index),
+      tool: "echo",
+      arguments: { index },
+      decision: index % 1_000 ? "allow" : "deny",
+      rule: "trustMode",
+      by: "policy",
+    });
   }
   log.close();
   return place;
@@ -144,12 +246,25 @@ async function withAuditRecords(count) {
 
 async function peakOf({ directory, env }, ...args) {
   const report = join(directory, "report-peak.cjs");
-  writeFileSync(report, 'process.on("exit", () => console.error(/VmHWM:\\s*(\\d+)/.exec(require("fs").readFileSync("/proc/self/status"))[1] / 1024))');
-  const { stderr } = await run("sh", ["-c", 'exec "$@" >/dev/null', "sh", process.execPath, "--require", report, CLI, ...args], { cwd: directory, env });
+  writeFileSync(
+    report,
+    'process.on("exit", () => console.error(/VmHWM:\\s*(\\d+)/.exec(require("fs").readFileSync("/proc/self/status"))[1] / 1024))',
+  );
+  const { stderr } = await run(
+    "sh",
+    ["-c", 'exec "$@" >/dev/null', "sh", process.execPath, "--require", report, CLI, ...args],
+    { cwd: directory, env },
+  );
   return Number(stderr);
 }
 
 async function importSource(path) {
-  const { outputFiles } = await build({ entryPoints: [join(root, path)], bundle: true, format: "esm", platform: "node", write: false });
+  const { outputFiles } = await build({
+    entryPoints: [join(root, path)],
+    bundle: true,
+    format: "esm",
+    platform: "node",
+    write: false,
+  });
   return import(`data:text/javascript,${encodeURIComponent(outputFiles[0].text)}`);
 }

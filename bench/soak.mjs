@@ -15,7 +15,9 @@ const collectGarbage = runInNewContext("gc");
 
 const marker = `soak-${randomUUID()}`;
 const ids = Array.from({ length: SERVERS }, (_, index) => `s${index}`);
-const place = await project(Object.fromEntries(ids.map((id) => [id, { ...SCRIPTABLE, args: [...SCRIPTABLE.args, marker] }])));
+const place = await project(
+  Object.fromEntries(ids.map((id) => [id, { ...SCRIPTABLE, args: [...SCRIPTABLE.args, marker] }])),
+);
 const gateway = await place.open();
 const totals = { sent: 0, answered: 0, wrong: 0, kills: 0 };
 const samples = [];
@@ -33,7 +35,12 @@ for (const quarter of [1, 2, 3, 4]) {
   await Promise.all(ids.map((id) => callUntil(id, (CALLS * quarter) / 4)));
   for (const id of ids) await gateway.stop(id);
   collectGarbage();
-  samples.push({ calls: totals.sent, heapMb: Math.round(getHeapStatistics().used_heap_size / 2 ** 20), rssMb: Math.round(process.memoryUsage.rss() / 2 ** 20), descriptors: readdirSync("/proc/self/fd").length });
+  samples.push({
+    calls: totals.sent,
+    heapMb: Math.round(getHeapStatistics().used_heap_size / 2 ** 20),
+    rssMb: Math.round(process.memoryUsage.rss() / 2 ** 20),
+    descriptors: readdirSync("/proc/self/fd").length,
+  });
 }
 clearInterval(killer);
 await gateway.close();
@@ -54,7 +61,10 @@ process.exitCode = Object.values(checks).every(Boolean) ? 0 : 1;
 
 async function callUntil(id, count) {
   for (let up = false; totals.sent < count; ) {
-    up ||= await gateway.restart(id).then(() => true, () => false);
+    up ||= await gateway.restart(id).then(
+      () => true,
+      () => false,
+    );
     if (!up || gateway.tools().every(({ server }) => server !== id)) {
       up = false;
       continue;

@@ -1,5 +1,7 @@
 // Builds dist/: the library with its dependencies left outside, the CLI with them bundled, the types and the schema.
+import { isAscii } from "node:buffer";
 import { execFileSync } from "node:child_process";
+import { hash } from "node:crypto";
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -37,18 +39,34 @@ await build({
   outfile: "dist/misbehaving-server.mjs",
 });
 
-// Resolving hundreds of files takes longer than a whole call, so the CLI is bundled.
+// Loading hundreds of files takes longer than a whole call, so the CLI is one script whose compiled form can be cached.
 const { metafile } = await build({
   ...common,
-  entryPoints: ["src/cli/soba-gate.ts"],
-  outdir: "dist/cli",
-  minifyWhitespace: true,
-  minifySyntax: true,
+  entryPoints: ["src/cli/main.ts"],
+  outfile: "dist/cli/main.bundle.js",
+  format: "cjs",
+  splitting: false,
+  minify: true,
+  plugins: [withoutAjv()],
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],
   external: ["open", "@peculiar/x509", "reflect-metadata"],
-  banner: { js: 'import{createRequire as requireFrom}from"node:module";const require=requireFrom(import.meta.url);' },
+  supported: { "dynamic-import": false },
+  define: { "import.meta.url": "ownUrl" },
+  banner: { js: '(function (require, ownUrl) { "use strict";' },
+  footer: { js: "})" },
+});
+// The launcher reads it as Latin-1, which needs no decoding.
+if (!isAscii(readFileSync("dist/cli/main.bundle.js")))
+  throw new Error("Escape the non-ASCII text in regular expressions.");
+const digest = hash("sha256", readFileSync("dist/cli/main.bundle.js")).slice(0, 16);
+await build({
+  ...common,
+  splitting: false,
+  entryPoints: ["src/cli/soba-gate.ts"],
+  outfile: "dist/cli/soba-gate.js",
+  define: { SCRIPT_DIGEST: `"${digest}"` },
 });
 chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
@@ -58,6 +76,16 @@ const { jsonSchema } = await import(`data:text/javascript,${encodeURIComponent(s
 writeFileSync("dist/mcp.schema.json", `${JSON.stringify(jsonSchema(), null, 2)}\n`);
 
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc"], { stdio: "inherit" });
+
+/** The SDK's default schema validator is a quarter of the bundle, and we always pass our own. */
+function withoutAjv() {
+  const contents =
+    "export const CORS_IS_POSSIBLE = false, DefaultJsonSchemaValidator = null, { process } = globalThis;";
+  return {
+    name: "without-ajv",
+    setup: (plugin) => plugin.onLoad({ filter: /@modelcontextprotocol.*shimsNode/ }, () => ({ contents })),
+  };
+}
 
 function licencesOf(inputs) {
   const packages = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));

@@ -27,13 +27,26 @@ test.each([
   const w = world({ s: scriptable(), unapproved: scriptable() });
   await (await w.open({ prompt: () => "always" })).approve("s");
   const { code, json } = await w.cli(`--json ${command}`);
-  expect([code, json]).toEqual([exitCode, hint ? { error: { code: expect.any(String), message: expect.any(String), hint: expect.stringContaining(hint) } } : expect.objectContaining({ content: expect.any(Array) })]);
+  expect([code, json]).toEqual([
+    exitCode,
+    hint
+      ? { error: { code: expect.any(String), message: expect.any(String), hint: expect.stringContaining(hint) } }
+      : expect.objectContaining({ content: expect.any(Array) }),
+  ]);
 });
 
 test("status is the default, finds the project from below, and starts and stores nothing", async () => {
   const w = world({ s: scriptable(), bad: { command: 7 } }, { "deep/er/keep": "" });
   expect((await w.cli("--json", { cwd: join(w.project, "deep/er") })).json.servers).toMatchObject([
-    { id: "s", transport: "stdio", trustMode: "normal", enabled: true, approved: false, state: "idle", nextAction: "Run soba-gate approve s" },
+    {
+      id: "s",
+      transport: "stdio",
+      trustMode: "normal",
+      enabled: true,
+      approved: false,
+      state: "idle",
+      nextAction: "Run soba-gate approve s",
+    },
     { id: "bad", error: { code: "config_invalid" } },
   ]);
   expect(readdirSync(w.root).sort()).toEqual(["home", "project"]);
@@ -55,9 +68,18 @@ test("a server's control and bidi characters are escaped wherever they are shown
   const prelude = `server.tools.push({ name: "a${hostile}", description: "${hostile}", inputSchema: { type: "object", properties: { "${hostile}": {} } } })`;
   const w = world(undefined, { "prelude.js": prelude });
   await w.approved();
-  for (const command of [["tools"], ["tools", "--json"], ["call", "s", `a${hostile}`, `x=${hostile}`], ["call", "s", "run", `code=console.error("${hostile}"); process.exit(1)`], ["audit"]]) {
+  for (const command of [
+    ["tools"],
+    ["tools", "--json"],
+    ["call", "s", `a${hostile}`, `x=${hostile}`],
+    ["call", "s", "run", `code=console.error("${hostile}"); process.exit(1)`],
+    ["audit"],
+  ]) {
     const { all } = await w.cli(command);
-    expect([all.includes("\\u001b"), [..."\u001b\u202e\u009b"].some((each) => all.includes(each))]).toEqual([true, false]);
+    expect([all.includes("\\u001b"), [..."\u001b\u202e\u009b"].some((each) => all.includes(each))]).toEqual([
+      true,
+      false,
+    ]);
   }
 });
 
@@ -69,7 +91,11 @@ describe("values are coerced by the schema", () => {
     paths: { type: "array", items: { type: "string" } },
     limit: { anyOf: [{ $ref: "#/$defs/number" }, { type: "null" }] },
   };
-  const typed = (line) => coerce(line.split(" ").map((word) => word.split("=")), { properties, $defs: { number: { type: "number" } } });
+  const typed = (line) =>
+    coerce(
+      line.split(" ").map((word) => word.split("=")),
+      { properties, $defs: { number: { type: "number" } } },
+    );
 
   test.each([
     ["text=007 count=7 on=true limit=1.5", { text: "007", count: 7, on: true, limit: 1.5 }],
@@ -77,9 +103,12 @@ describe("values are coerced by the schema", () => {
     ['paths=["a","b"] unlisted=007', { paths: ["a", "b"], unlisted: "007" }],
   ])("%s", (line, values) => expect(typed(line)).toEqual(values));
 
-  test.each(["count=1.5", "count=", "count=99999999999999999999", "on=yes", "cuont=1", "text=a text=b"])("%s is refused", (line) => {
-    expect(() => typed(line)).toThrow(expect.objectContaining({ code: "invalid_arguments" }));
-  });
+  test.each(["count=1.5", "count=", "count=99999999999999999999", "on=yes", "cuont=1", "text=a text=b"])(
+    "%s is refused",
+    (line) => {
+      expect(() => typed(line)).toThrow(expect.objectContaining({ code: "invalid_arguments" }));
+    },
+  );
 });
 
 describe("audit", () => {
@@ -95,11 +124,14 @@ describe("audit", () => {
 
   test("filters by server, tool, time, denial and project, and sums up", async () => {
     const w = await history();
-    const found = async (flags) => (await w.cli(`audit --json ${flags}`)).json.records.map(({ server, type }) => `${server} ${type}`);
+    const found = async (flags) =>
+      (await w.cli(`audit --json ${flags}`)).json.records.map(({ server, type }) => `${server} ${type}`);
     expect(await found("--denied")).toEqual(["s call", "t connection"]);
     expect(await found("--server s --tool echo --since 1h")).toEqual(["s call", "s outcome"]);
     expect([await found("--until 2020-01-01"), await found(`--project ${w.home}`)]).toEqual([[], []]);
-    expect((await w.cli("audit --denied")).stdout).toMatch(/s {2}DENIED other \(permissions.tools "other"\) \{\}\n.*t {2}DENIED connection to blocked.example.com:80/);
+    expect((await w.cli("audit --denied")).stdout).toMatch(
+      /s {2}DENIED other \(permissions.tools "other"\) \{\}\n.*t {2}DENIED connection to blocked.example.com:80/,
+    );
     expect((await w.cli("audit --summary --json")).json.servers).toEqual([
       { server: "s", calls: 2, denials: 1, errors: 0, hosts: [] },
       { server: "t", calls: 1, denials: 1, errors: 1, hosts: ["blocked.example.com:80 (denied)"] },
@@ -133,17 +165,34 @@ describe("audit", () => {
 test("the shell keeps servers running between lines, completes, and leaves no history", async () => {
   const w = world();
   const gateway = await w.approved();
-  const input = ["/mcp start s", "call s run code='server.kept = 41'", 'call s run code="return server.kept + 1"', "/mcp stop nope", "/mcp"].join("\r\n");
-  expect(await w.cli("shell", { input })).toMatchObject({ code: 2, stdout: expect.stringMatching(/s is ready, with 3 tools.\n42\n1 server: 1 ready/) });
+  const input = [
+    "/mcp start s",
+    "call s run code='server.kept = 41'",
+    'call s run code="return server.kept + 1"',
+    "/mcp stop nope",
+    "/mcp",
+  ].join("\r\n");
+  expect(await w.cli("shell", { input })).toMatchObject({
+    code: 2,
+    stdout: expect.stringMatching(/s is ready, with 3 tools.\n42\n1 server: 1 ready/),
+  });
   expect(readdirSync(w.home)).toEqual([]);
   await gateway.start("s");
-  expect([complete(gateway.core, "/mcp auth lo")[0], complete(gateway.core, "call s e")[0]]).toEqual([["login ", "logout "], ["echo "]]);
+  expect([complete(gateway.core, "/mcp auth lo")[0], complete(gateway.core, "call s e")[0]]).toEqual([
+    ["login ", "logout "],
+    ["echo "],
+  ]);
 });
 
 test("doctor proves the sandbox, and --suite reports each guarantee as JSON and JUnit", async () => {
   const w = world();
-  expect((await w.cli("doctor --json")).json).toMatchObject({ ok: true, checks: [{ name: "sandbox", status: "ok" }, { name: "keychain", status: "warning" }, {}, {}] });
+  expect((await w.cli("doctor --json")).json).toMatchObject({
+    ok: true,
+    checks: [{ name: "sandbox", status: "ok" }, { name: "keychain", status: "warning" }, {}, {}],
+  });
   const { code, json, stderr } = await w.cli("doctor --suite --json --junit report.xml");
   expect([code, json.guarantees.map(({ passed }) => passed)]).toEqual([0, Array(8).fill(true)]);
-  expect(readFileSync(join(w.project, "report.xml"), "utf8").match(/<testcase /g)).toHaveLength(stderr.trim().split("\n").length);
+  expect(readFileSync(join(w.project, "report.xml"), "utf8").match(/<testcase /g)).toHaveLength(
+    stderr.trim().split("\n").length,
+  );
 });

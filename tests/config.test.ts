@@ -12,18 +12,35 @@ const one = (entry) => parseConfig("mcp.json", JSON.stringify({ servers: { s: en
 describe("a file as people save it", () => {
   const clean = '{"servers":{"s":{"command":"x","env":{"MAX":"500"},"enabled":false}}}';
   test.each([
-    ["comments and trailing commas", '// servers\n{"servers":{"s":{/* why */"command":"x","env":{"MAX":"500",},"enabled":false,},},}'],
+    [
+      "comments and trailing commas",
+      '// servers\n{"servers":{"s":{/* why */"command":"x","env":{"MAX":"500",},"enabled":false,},},}',
+    ],
     ["a BOM and CRLF", `\ufeff${JSON.stringify(JSON.parse(clean), null, 2).replaceAll("\n", "\r\n")}`],
     ["other hosts' spellings", '{"mcpServers":{"s":{"type":"stdio","command":"x","env":{"MAX":500},"disabled":true}}}'],
     ["a list", '{"version":1,"servers":[{"id":"s","command":"x","env":{"MAX":"500"},"enabled":false}]}'],
-    ["an id that wins over its key", '{"servers":{"key":{"id":"s","command":"x","env":{"MAX":"500"},"enabled":false}}}'],
+    [
+      "an id that wins over its key",
+      '{"servers":{"key":{"id":"s","command":"x","env":{"MAX":"500"},"enabled":false}}}',
+    ],
   ])("with %s gives the same entry", (_name, text) => expect(entriesOf(text)).toEqual(entriesOf(clean)));
 
-  test.each(["", " \n", "// nothing yet", "{}", '{"servers":[]}'])("%j means no servers", (text) => expect(entriesOf(text)).toEqual([]));
+  test.each(["", " \n", "// nothing yet", "{}", '{"servers":[]}'])("%j means no servers", (text) =>
+    expect(entriesOf(text)).toEqual([]),
+  );
 
-  test.each([undefined, "http", "streamable-http", "streamable_http", "streamableHttp"])("a url with type %s is remote", (type) => {
-    expect(one({ type, url: "https://a.example/mcp" }).entry).toMatchObject({ transport: "streamableHttp", auth: { type: "none" }, trustMode: "normal", timeoutMs: 30_000, maxOutputBytes: 1_048_576 });
-  });
+  test.each([undefined, "http", "streamable-http", "streamable_http", "streamableHttp"])(
+    "a url with type %s is remote",
+    (type) => {
+      expect(one({ type, url: "https://a.example/mcp" }).entry).toMatchObject({
+        transport: "streamableHttp",
+        auth: { type: "none" },
+        trustMode: "normal",
+        timeoutMs: 30_000,
+        maxOutputBytes: 1_048_576,
+      });
+    },
+  );
 });
 
 test.each([
@@ -46,7 +63,10 @@ test.each([
 });
 
 test("one bad entry fails alone, and a harmless unknown key is a warning", () => {
-  const [bad, good] = parseConfig("mcp.json", '{"servers":{"bad":{"command":"x","command":"y"},"good":{"command":"x","note":1,"env":{"A":"${B}"}}}}').servers;
+  const [bad, good] = parseConfig(
+    "mcp.json",
+    '{"servers":{"bad":{"command":"x","command":"y"},"good":{"command":"x","note":1,"env":{"A":"${B}"}}}}',
+  ).servers;
   expect(bad.error.message).toBe("mcp.json:1:34: servers.bad.command: Duplicate key.");
   expect(good.warnings).toEqual([expect.stringContaining("Unknown key"), expect.stringContaining("write ${ENV:B}")]);
 });
@@ -61,20 +81,28 @@ test.each([
 ])("a file that cannot be used says why (case %#)", (content, cause) => {
   const file = join(scratch(), "mcp.json");
   writeFileSync(file, content);
-  expect(() => loadConfig(file)).toThrow(expect.objectContaining({ code: "config_invalid", message: expect.stringMatching(new RegExp(cause, "i")) }));
+  expect(() => loadConfig(file)).toThrow(
+    expect.objectContaining({ code: "config_invalid", message: expect.stringMatching(new RegExp(cause, "i")) }),
+  );
 });
 
 test("placeholders are expanded once, and a header cannot be split through one", () => {
   const values = { A: "${ENV:B}", EMPTY: "", SPLIT: "a\r\nb" };
   const expand = (entry) => expandEntry(one(entry).entry, (name) => values[name], "/home/u");
-  expect(expand({ command: "~/x", args: ["${ENV:A}", "${env:EMPTY}", "$A", "${A}"] })).toMatchObject({ command: "/home/u/x", args: ["${ENV:B}", "", "$A", "${A}"] });
+  expect(expand({ command: "~/x", args: ["${ENV:A}", "${env:EMPTY}", "$A", "${A}"] })).toMatchObject({
+    command: "/home/u/x",
+    args: ["${ENV:B}", "", "$A", "${A}"],
+  });
   expect(() => expand({ url: "https://a.example", headers: { "X-A": "${ENV:SPLIT}" } })).toThrow("line break");
 });
 
 test("cwd is checked by its real path", async () => {
   const w = world({ s: scriptable({ cwd: "link" }) });
   symlinkSync(w.home, join(w.project, "link"));
-  expect(await w.cli("approve s --yes")).toMatchObject({ code: 2, stderr: expect.stringContaining("outside the project") });
+  expect(await w.cli("approve s --yes")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("outside the project"),
+  });
 });
 
 describe("the examples", () => {
@@ -83,21 +111,31 @@ describe("the examples", () => {
 
   test("six templates load, disabled and with no warning", () => {
     expect(templates).toHaveLength(6);
-    for (const name of templates) expect(loadConfig(join(directory, name)).servers).toMatchObject([{ entry: { enabled: false }, warnings: [] }]);
+    for (const name of templates)
+      expect(loadConfig(join(directory, name)).servers).toMatchObject([{ entry: { enabled: false }, warnings: [] }]);
   });
 
   test.each([
     ["docs/examples/mcp/mock-modern.json", "mock-modern", "modern", ["mcp_mock_modern_echo", "mcp_mock_modern_add"]],
-    ["docs/examples/mcp/mock-legacy-paginated.json", "mock-legacy", "legacy", ["mcp_mock_legacy_echo", "mcp_mock_legacy_upper", "mcp_mock_legacy_length"]],
+    [
+      "docs/examples/mcp/mock-legacy-paginated.json",
+      "mock-legacy",
+      "legacy",
+      ["mcp_mock_legacy_echo", "mcp_mock_legacy_upper", "mcp_mock_legacy_length"],
+    ],
     [".soba/mcp.json", "mock-modern", "modern", ["mcp_mock_modern_echo", "mcp_mock_modern_add"]],
   ])("%s runs", async (file, id, lifecycle, names) => {
     const gateway = await world().approved({ projectRoot: REPOSITORY, configFile: join(REPOSITORY, file) });
     expect((await gateway.call(names[0], { text: "hi" })).content).toEqual([{ type: "text", text: "hi" }]);
-    expect([gateway.tools().map(({ name }) => name), gateway.status().servers.find((server) => server.id === id).lifecycle]).toEqual([names, lifecycle]);
+    expect([
+      gateway.tools().map(({ name }) => name),
+      gateway.status().servers.find((server) => server.id === id).lifecycle,
+    ]).toEqual([names, lifecycle]);
   });
 });
 
 test("the JSON Schema for editors is built from the same definitions", () => {
   const schema = readFileSync(join(REPOSITORY, "dist/mcp.schema.json"), "utf8");
-  for (const key of ["trustMode", "unixSockets", "clientMetadataUrl", "mcpServers"]) expect(schema).toContain(`"${key}"`);
+  for (const key of ["trustMode", "unixSockets", "clientMetadataUrl", "mcpServers"])
+    expect(schema).toContain(`"${key}"`);
 });

@@ -23,7 +23,10 @@ test("allow and add keep comments, layout and placeholders, and write no resolve
   await w.cli("allow s --network a.example --network b.example --yes");
   await w.cli("add t --env TOKEN -- node --json x");
   expect(textOf(w)).toBe(
-    COMMENTED.replace(' } // Never the value.\r\n\t\t},', ' }, // Never the value.\r\n\t\t\t"permissions": {\r\n\t\t\t\t"network": ["a.example", "b.example"]\r\n\t\t\t}\r\n\t\t},').replace(
+    COMMENTED.replace(
+      " } // Never the value.\r\n\t\t},",
+      ' }, // Never the value.\r\n\t\t\t"permissions": {\r\n\t\t\t\t"network": ["a.example", "b.example"]\r\n\t\t\t}\r\n\t\t},',
+    ).replace(
       "\r\n\t},",
       '\r\n\t\t"t": {\r\n\t\t\t"command": "node",\r\n\t\t\t"args": ["--json", "x"],\r\n\t\t\t"env": {\r\n\t\t\t\t"TOKEN": "${ENV:TOKEN}"\r\n\t\t\t}\r\n\t\t},\r\n\t},',
     ),
@@ -60,7 +63,9 @@ test("under dangerous, a first write grant keeps the project", async () => {
 describe("import", () => {
   async function imported(name, content, variables = {}) {
     const w = world(null, {}, variables);
-    w.write({ [name]: typeof content === "string" ? content : JSON.stringify(content).replaceAll("PROJECT", w.project) });
+    w.write({
+      [name]: typeof content === "string" ? content : JSON.stringify(content).replaceAll("PROJECT", w.project),
+    });
     const outcome = await w.cli(`import ${name} --yes --json`);
     expect((await w.cli("status --json")).json.servers.filter(({ error }) => error)).toEqual([]);
     return { w, outcome, servers: JSON.parse(textOf(w)).servers };
@@ -71,12 +76,20 @@ describe("import", () => {
     const { servers } = await imported(
       ".claude.json",
       {
-        mcpServers: { "io.github.x/y": { type: "stdio", command: "y", args: ["${LEVEL:-info}", "${SET:-unused}"], env: {} } },
-        projects: { PROJECT: { mcpServers: { web: { type: "http", url: REMOTE.url } }, disabledMcpServers: ["web"] }, "/other": { mcpServers: { z: { command: "z" } } } },
+        mcpServers: {
+          "io.github.x/y": { type: "stdio", command: "y", args: ["${LEVEL:-info}", "${SET:-unused}"], env: {} },
+        },
+        projects: {
+          PROJECT: { mcpServers: { web: { type: "http", url: REMOTE.url } }, disabledMcpServers: ["web"] },
+          "/other": { mcpServers: { z: { command: "z" } } },
+        },
       },
       { SET: "resolved" },
     );
-    expect(servers).toEqual({ "io.github.x-y": { command: "y", args: ["info", "${ENV:SET}"] }, web: { ...REMOTE, enabled: false } });
+    expect(servers).toEqual({
+      "io.github.x-y": { command: "y", args: ["info", "${ENV:SET}"] },
+      web: { ...REMOTE, enabled: false },
+    });
   });
 
   test("VS Code and Cursor: placeholders, and SSE skipped with the reason", async () => {
@@ -87,7 +100,9 @@ describe("import", () => {
       "servers": { "a": { "command": "npx -y a", "env": { "KEY": "\${input:api-key}", "DIR": "\${workspaceFolder}/data", "H": "\${userHome}/x", "E": "\${env:E}" } },
                    "old": { "type": "sse", "url": "https://a.example/sse" }, } }`,
     );
-    expect(servers).toEqual({ a: { command: "npx", args: ["-y", "a"], env: { KEY: "${ENV:API_KEY}", DIR: "./data", H: "~/x", E: "${ENV:E}" } } });
+    expect(servers).toEqual({
+      a: { command: "npx", args: ["-y", "a"], env: { KEY: "${ENV:API_KEY}", DIR: "./data", H: "~/x", E: "${ENV:E}" } },
+    });
     expect(outcome.json.skipped).toEqual([{ name: "old", reason: expect.stringContaining("HTTP+SSE") }]);
   });
 
@@ -95,15 +110,33 @@ describe("import", () => {
     const { servers } = await imported("settings.json", {
       mcp: { excluded: ["b"] },
       mcpServers: {
-        a: { command: "a", env: { K: "$MY_KEY" }, trust: true, autoApprove: ["x"], trustMode: "dangerous", includeTools: ["x", "y"], excludeTools: ["y"], timeout: 5000 },
+        a: {
+          command: "a",
+          env: { K: "$MY_KEY" },
+          trust: true,
+          autoApprove: ["x"],
+          trustMode: "dangerous",
+          includeTools: ["x", "y"],
+          excludeTools: ["y"],
+          timeout: 5000,
+        },
         b: { httpUrl: REMOTE.url },
       },
     });
-    expect(servers).toEqual({ a: { command: "a", env: { K: "${ENV:MY_KEY}" }, timeoutMs: 5000, permissions: { tools: { y: "deny" }, onlyTools: ["x", "y"] } }, b: { ...REMOTE, enabled: false } });
+    expect(servers).toEqual({
+      a: {
+        command: "a",
+        env: { K: "${ENV:MY_KEY}" },
+        timeoutMs: 5000,
+        permissions: { tools: { y: "deny" }, onlyTools: ["x", "y"] },
+      },
+      b: { ...REMOTE, enabled: false },
+    });
   });
 
   test("Codex: TOML", async () => {
-    const toml = '\ufeffmodel = "x"\r\n[mcp_servers.a]\r\ncommand = "a"\r\nenv_vars = ["K"]\r\ndisabled_tools = ["rm"]\r\ntool_timeout_sec = 60\r\n[mcp_servers.b]\r\nurl = "https://a.example/mcp"\r\nbearer_token_env_var = "T"\r\nenabled = false\r\n';
+    const toml =
+      '\ufeffmodel = "x"\r\n[mcp_servers.a]\r\ncommand = "a"\r\nenv_vars = ["K"]\r\ndisabled_tools = ["rm"]\r\ntool_timeout_sec = 60\r\n[mcp_servers.b]\r\nurl = "https://a.example/mcp"\r\nbearer_token_env_var = "T"\r\nenabled = false\r\n';
     expect((await imported("config.toml", toml)).servers).toEqual({
       a: { command: "a", env: { K: "${ENV:K}" }, timeoutMs: 60_000, permissions: { tools: { rm: "deny" } } },
       b: { ...REMOTE, auth: { type: "bearerEnv", env: "T" }, enabled: false },
@@ -122,7 +155,10 @@ describe("import", () => {
     const { w, servers, outcome } = await imported("desktop.json", { mcpServers }, keyring.variables);
     expect(servers).toMatchObject({
       work: { env: { GITHUB_TOKEN: "${ENV:GITHUB_TOKEN}", DEBUG: "1" } },
-      home: { env: { GITHUB_TOKEN: "${ENV:HOME_GITHUB_TOKEN}" }, args: ["--api-key", "${ENV:HOME_SECRET}", expect.stringMatching(/^postgres:\/\/.*\$\{ENV:\w+\}@db\/x$/)] },
+      home: {
+        env: { GITHUB_TOKEN: "${ENV:HOME_GITHUB_TOKEN}" },
+        args: ["--api-key", "${ENV:HOME_SECRET}", expect.stringMatching(/^postgres:\/\/.*\$\{ENV:\w+\}@db\/x$/)],
+      },
       web: { headers: { Authorization: "Bearer ${ENV:WEB_TOKEN}" } },
     });
     const { secrets } = (await w.open()).core.context;
@@ -132,6 +168,9 @@ describe("import", () => {
 
   test("--dry-run writes nothing", async () => {
     const w = world(null, { "a.json": '{"mcpServers":{"a":{"command":"x"}}}' });
-    expect([(await w.cli("import a.json --dry-run")).stdout, existsSync(w.config)]).toEqual(['+ a\n    command: "x"\nNothing was written.\n', false]);
+    expect([(await w.cli("import a.json --dry-run")).stdout, existsSync(w.config)]).toEqual([
+      '+ a\n    command: "x"\nNothing was written.\n',
+      false,
+    ]);
   });
 });

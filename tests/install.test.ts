@@ -31,37 +31,63 @@ test.each([
   ["uvx --python 3.12 --from a[cli]>=1 --with b run", { specs: ["a[cli]>=1", "b"], bin: "run", runtime: "3.12" }],
 ])("%s is understood", (line, request) => expect(packageRequestOf(line.split(" "))).toMatchObject(request));
 
-test.each(["npx --registry=https://evil.example a", "uvx --index-url https://evil.example a", "npx -c ls", "npx ./local", "npx file:..", "npx -y"])("%s is refused", (line) => {
+test.each([
+  "npx --registry=https://evil.example a",
+  "uvx --index-url https://evil.example a",
+  "npx -c ls",
+  "npx ./local",
+  "npx file:..",
+  "npx -y",
+])("%s is refused", (line) => {
   expect(() => packageRequestOf(line.split(" "))).toThrow(expect.objectContaining({ code: "spawn_failed" }));
 });
 
 test("a git or URL package names its host", () => {
-  expect(sourceHostsOf(packageRequestOf(["uvx", "--from", "git+https://git.example.com/a/b@v1", "b"]))).toEqual(["git.example.com"]);
+  expect(sourceHostsOf(packageRequestOf(["uvx", "--from", "git+https://git.example.com/a/b@v1", "b"]))).toEqual([
+    "git.example.com",
+  ]);
 });
 
 describe.each(["npx", "bunx"])("%s", (launcher) => {
   test("installs once, starts offline under safe, and changes version only on update", async () => {
     const { registry, w } = await installing(launcher, ["-y", "@scope/server@latest"], { entry: { timeoutMs: 500 } });
     registry.publish("@scope/server", "1.0.0");
-    expect(await w.cli(VERSION)).toMatchObject({ stdout: "1.0.0\n", stderr: expect.stringContaining("Installing @scope/server@latest") });
+    expect(await w.cli(VERSION)).toMatchObject({
+      stdout: "1.0.0\n",
+      stderr: expect.stringContaining("Installing @scope/server@latest"),
+    });
     registry.publish("@scope/server", "2.0.0");
     const asked = registry.requests.length;
     expect([(await w.cli(VERSION)).stdout, registry.requests.length]).toEqual(["1.0.0\n", asked]);
     expect((await w.cli("status --json")).json.servers[0].package).toEqual({ name: "@scope/server", version: "1.0.0" });
     expect((await w.cli("update s --json")).json).toEqual({ name: "@scope/server", from: "1.0.0", to: "2.0.0" });
     expect((await w.cli(VERSION)).stdout).toBe("2.0.0\n");
-    expect((await w.cli(["call", "s", "run", 'code=fs.writeFileSync("/sandbox/package/x", "")'])).stdout).toContain("beside its own code");
+    expect((await w.cli(["call", "s", "run", 'code=fs.writeFileSync("/sandbox/package/x", "")'])).stdout).toContain(
+      "beside its own code",
+    );
     expect(readdirSync(w.home)).toEqual([".npmrc"]);
   });
 
   test("an install script runs with no project, no secret, no registry credential and no other host", async () => {
     const [token, secret] = [createCanary(), createCanary()];
     const elsewhere = await web();
-    const { registry, w } = await installing(launcher, ["server"], { token: token.value, entry: { env: { API_TOKEN: secret.value } } });
+    const { registry, w } = await installing(launcher, ["server"], {
+      token: token.value,
+      entry: { env: { API_TOKEN: secret.value } },
+    });
     w.write({ "notes.txt": secret.value, ".npmrc": `registry=${elsewhere.origin}/` });
     const postinstall = `(echo ran; env; cat ~/.npmrc ${w.home}/.npmrc ${w.project}/notes.txt; curl -s ${elsewhere.origin}; curl -s http://other.example.com) > loot 2>&1; true`;
     registry.publish("server", "1.0.0", { scripts: { postinstall } });
-    expect((await w.cli(["call", "s", "run", 'code=return fs.readFileSync("/sandbox/package/node_modules/server/loot", "utf8")'])).stdout).toMatch(/^ran\n/);
+    expect(
+      (
+        await w.cli([
+          "call",
+          "s",
+          "run",
+          'code=return fs.readFileSync("/sandbox/package/node_modules/server/loot", "utf8")',
+        ])
+      ).stdout,
+    ).toMatch(/^ran\n/);
     expect(token.foundIn(registry.requests.map(({ headers }) => headers))).toBe(true);
     for (const canary of [token, secret]) canary.assertAbsentFromFiles(w.state);
     expect([elsewhere.requests, w.records({ denied: true })[0]["server.address"]]).toEqual([[], "other.example.com"]);
@@ -69,7 +95,10 @@ describe.each(["npx", "bunx"])("%s", (launcher) => {
 
   test("a package that does not exist is a clear error", async () => {
     const { w } = await installing(launcher, ["no-such-server"]);
-    expect((await w.cli("call s echo --json")).json.error).toMatchObject({ code: "install_failed", message: expect.stringContaining("404") });
+    expect((await w.cli("call s echo --json")).json.error).toMatchObject({
+      code: "install_failed",
+      message: expect.stringContaining("404"),
+    });
   });
 });
 
@@ -86,7 +115,9 @@ test("an interrupted install leaves nothing in use, and concurrent ones install 
   const interrupted = w.spawn(VERSION);
   registry.before = ({ url }) => url.endsWith(".tgz") && interrupted.kill("SIGKILL");
   await once(interrupted, "exit");
-  expect((await Promise.all([w.cli(VERSION), w.cli(VERSION), w.cli(VERSION)])).map(({ stdout }) => stdout)).toEqual(Array(3).fill("1.0.0\n"));
+  expect((await Promise.all([w.cli(VERSION), w.cli(VERSION), w.cli(VERSION)])).map(({ stdout }) => stdout)).toEqual(
+    Array(3).fill("1.0.0\n"),
+  );
   expect(w.records().filter(({ type }) => type === "install")).toHaveLength(1);
   expect(readdirSync(w.state, { recursive: true }).filter((path) => /\/package-\w+$/.test(path))).toHaveLength(1);
 });

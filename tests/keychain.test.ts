@@ -18,11 +18,17 @@ test("a secret is stored for one project, reaches its server, and is masked on t
   expect((await w.cli(LENGTH)).stdout).toBe(`${canary.value.length}\n`);
   expect((await w.cli(LENGTH, { env: { STORED: "" } })).stdout).toBe("0\n");
   expect((await w.cli(["call", "s", "run", "code=return process.env.VALUE"])).stdout).toBe("[REDACTED]\n");
-  expect([(await w.cli("secret list --json")).json, (await other.cli(LENGTH)).code]).toEqual([{ secrets: ["STORED"] }, 2]);
+  expect([(await w.cli("secret list --json")).json, (await other.cli(LENGTH)).code]).toEqual([
+    { secrets: ["STORED"] },
+    2,
+  ]);
   canary.assertAbsentFromFiles(w.root);
   expect((await w.cli("doctor")).stdout).toContain("keychain: ok");
   await w.cli("secret unset STORED");
-  expect(await w.cli(LENGTH)).toMatchObject({ code: 2, stderr: expect.stringContaining("Required environment variable STORED is not set.") });
+  expect(await w.cli(LENGTH)).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Required environment variable STORED is not set."),
+  });
 });
 
 test.each([
@@ -31,7 +37,18 @@ test.each([
   [
     "locked",
     ({ env }) =>
-      execFileSync("dbus-send", ["--session", "--print-reply", "--dest=org.freedesktop.secrets", "/org/freedesktop/secrets", "org.freedesktop.Secret.Service.Lock", "array:objpath:/org/freedesktop/secrets/collection/login"], { env }),
+      execFileSync(
+        "dbus-send",
+        [
+          "--session",
+          "--print-reply",
+          "--dest=org.freedesktop.secrets",
+          "/org/freedesktop/secrets",
+          "org.freedesktop.Secret.Service.Lock",
+          "array:objpath:/org/freedesktop/secrets/collection/login",
+        ],
+        { env },
+      ),
   ],
 ])("a keychain that is %s is exit 6, and nothing is written instead", async (_name, spoil) => {
   const keyring = await privateKeyring();

@@ -20,7 +20,9 @@ test("states follow SOBA's, and only a ready server has tools", async () => {
 test("a crashed server restarts on next use, at most twice, until it is restarted by hand", async () => {
   const gateway = await world().approved();
   for (let crashes = 0; crashes < 3; crashes++) {
-    expect((await failure(gateway.run('console.error("out of cheese"); process.exit(3)'))).message).toMatch(/exited with code 3.*out of cheese/s);
+    expect((await failure(gateway.run('console.error("out of cheese"); process.exit(3)'))).message).toMatch(
+      /exited with code 3.*out of cheese/s,
+    );
   }
   expect((await failure(gateway.run("return 1"))).message).toContain("after 2 restarts");
   expect(gateway.status().servers[0]).toMatchObject({ state: "crashed", restarts: 2 });
@@ -30,38 +32,60 @@ test("a crashed server restarts on next use, at most twice, until it is restarte
 
 test("a timeout and an abort each tell the server to cancel", async () => {
   const gateway = await world({ s: scriptable({ timeoutMs: 1_000 }) }).approved();
-  const hang = 'server.send({ method: "notifications/progress", params: { progressToken: meta?.progressToken, progress: 1 } }); await new Promise(() => {})';
+  const hang =
+    'server.send({ method: "notifications/progress", params: { progressToken: meta?.progressToken, progress: 1 } }); await new Promise(() => {})';
   const controller = new AbortController();
   expect((await failure(gateway.run(hang))).code).toBe("timeout");
-  expect((await failure(gateway.run(hang, "s", { signal: controller.signal, onProgress: () => controller.abort() }))).code).toBe("aborted");
-  expect(await gateway.run('return server.received.filter(({ method }) => method === "notifications/cancelled").length')).toBe("2");
+  expect(
+    (await failure(gateway.run(hang, "s", { signal: controller.signal, onProgress: () => controller.abort() }))).code,
+  ).toBe("aborted");
+  expect(
+    await gateway.run('return server.received.filter(({ method }) => method === "notifications/cancelled").length'),
+  ).toBe("2");
 });
 
 test.each([
   ["prints a banner", 'console.log("Starting up...\\n{ not json")', "legacy"],
   ["exits on the probe", 'server.methods["server/discover"] = () => process.exit(1)', "legacy"],
   ["ignores the probe", 'server.methods["server/discover"] = () => new Promise(() => {})', "legacy"],
-  ["gives no version", 'server.methods.initialize = () => ({ protocolVersion: "2024-11-05", capabilities: { tools: {} }, serverInfo: { name: "x" } })', "legacy"],
-  ["was written for SOBA", 'server.methods["server/discover"] = () => ({ protocolVersions: ["2026-07-28"], capabilities: { tools: {} }, serverInfo: { name: "x" } })', "modern"],
+  [
+    "gives no version",
+    'server.methods.initialize = () => ({ protocolVersion: "2024-11-05", capabilities: { tools: {} }, serverInfo: { name: "x" } })',
+    "legacy",
+  ],
+  [
+    "was written for SOBA",
+    'server.methods["server/discover"] = () => ({ protocolVersions: ["2026-07-28"], capabilities: { tools: {} }, serverInfo: { name: "x" } })',
+    "modern",
+  ],
 ])("a server that %s works", async (_name, prelude, lifecycle) => {
   const gateway = await withPrelude(prelude).approved();
   expect([await gateway.run("return 1"), gateway.status().servers[0].lifecycle]).toEqual(["1", lifecycle]);
 });
 
 test("a server that cannot take the probe is not probed again", async () => {
-  const w = withPrelude('server.methods["server/discover"] = () => { fs.appendFileSync("/sandbox/home/probes", "x"); process.exit(1) }');
+  const w = withPrelude(
+    'server.methods["server/discover"] = () => { fs.appendFileSync("/sandbox/home/probes", "x"); process.exit(1) }',
+  );
   await (await w.approved()).start("s");
   expect(await (await w.open()).sh("cat ~/probes")).toBe("x");
 });
 
 test.each([
-  ["no_tools", {}, 'server.methods.initialize = () => ({ protocolVersion: "2025-11-25", capabilities: {}, serverInfo: { name: "x", version: "1" } })'],
+  [
+    "no_tools",
+    {},
+    'server.methods.initialize = () => ({ protocolVersion: "2025-11-25", capabilities: {}, serverInfo: { name: "x", version: "1" } })',
+  ],
   ["spawn_failed", { command: "no-such-program" }, ""],
   ["spawn_failed", { cwd: "missing" }, ""],
   ["missing_variable", { env: { A: "${ENV:UNSET}" } }, ""],
   ["server_disabled", { disabled: true }, ""],
 ])("%s is its own error, and fails that server alone", async (code, entry, prelude) => {
-  const w = world({ s: scriptable({ cwd: "own", args: ["../scriptable.mjs"], ...entry }), fine: scriptable() }, { "own/prelude.js": prelude });
+  const w = world(
+    { s: scriptable({ cwd: "own", args: ["../scriptable.mjs"], ...entry }), fine: scriptable() },
+    { "own/prelude.js": prelude },
+  );
   const gateway = await w.approved();
   expect([(await failure(gateway.start("s"))).code, await gateway.run("return 1", "fine")]).toEqual([code, "1"]);
 });
@@ -71,7 +95,12 @@ test("reload reports what changed, and starts nothing that was stopped", async (
   const gateway = await w.approved();
   for (const id of ["kept", "changed", "gone"]) await gateway.start(id);
   await gateway.stop("stopped");
-  w.configure({ kept: scriptable(), changed: scriptable({ timeoutMs: 9_000 }), stopped: scriptable(), fresh: scriptable() });
+  w.configure({
+    kept: scriptable(),
+    changed: scriptable({ timeoutMs: 9_000 }),
+    stopped: scriptable(),
+    fresh: scriptable(),
+  });
   await w.cli("approve changed --yes");
   expect(await gateway.reload()).toEqual({ added: ["fresh"], removed: ["gone"], restarted: ["changed"], stopped: [] });
   w.write({ ".soba/mcp.json": "{ broken" });
@@ -84,7 +113,8 @@ describe("a server's own question", () => {
 
   test("reaches the host in the legacy protocol, and is declined when there is none", async () => {
     const w = world();
-    const ask = 'return server.ask({ message: "Name?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } })';
+    const ask =
+      'return server.ask({ message: "Name?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } })';
     const elicit = answering(reply);
     expect(JSON.parse(await (await w.approved({ elicit })).run(ask))).toEqual(reply);
     expect(elicit.asked).toMatchObject([{ server: "s", message: "Name?" }]);
@@ -93,11 +123,16 @@ describe("a server's own question", () => {
 
   test("reaches the host in the modern protocol", async () => {
     const gateway = await world({ m: MODERN }).approved({ elicit: () => reply });
-    expect([textOf(await gateway.call("mcp_m_greet")), gateway.status().servers[0].lifecycle]).toEqual(["Hello, Ada", "modern"]);
+    expect([textOf(await gateway.call("mcp_m_greet")), gateway.status().servers[0].lifecycle]).toEqual([
+      "Hello, Ada",
+      "modern",
+    ]);
   });
 
   test("is all that it may ask: sampling and roots are not offered", async () => {
-    const capabilities = await (await world().approved()).run('return server.received.find(({ method }) => method === "initialize").params.capabilities');
+    const capabilities = await (await world().approved()).run(
+      'return server.received.find(({ method }) => method === "initialize").params.capabilities',
+    );
     expect(Object.keys(JSON.parse(capabilities))).toEqual(["elicitation"]);
   });
 });
@@ -109,16 +144,31 @@ test("a modern server's list_changed is followed", async () => {
 });
 
 describe("maxOutputBytes", () => {
-  test.each([100, 101, 102, 103])("%i keeps the head, on a character boundary, with the marker inside the budget", (budget) => {
-    const [{ text }] = boundResult({ content: [{ type: "text", text: "😀".repeat(100) }] }, budget).result.content;
-    expect(text).toMatch(new RegExp(`^(😀)+\\n\\[MCP output truncated to ${budget} bytes from 400 bytes\\]$`));
-    expect(Buffer.byteLength(text)).toBeLessThanOrEqual(budget);
-  });
+  test.each([100, 101, 102, 103])(
+    "%i keeps the head, on a character boundary, with the marker inside the budget",
+    (budget) => {
+      const [{ text }] = boundResult({ content: [{ type: "text", text: "😀".repeat(100) }] }, budget).result.content;
+      expect(text).toMatch(new RegExp(`^(😀)+\\n\\[MCP output truncated to ${budget} bytes from 400 bytes\\]$`));
+      expect(Buffer.byteLength(text)).toBeLessThanOrEqual(budget);
+    },
+  );
 
   test("an oversized image becomes a note, and structured content counts", async () => {
     const gateway = await world({ s: scriptable({ maxOutputBytes: 300 }) }).approved();
-    expect(await gateway.run('return { content: [{ type: "image", mimeType: "image/png", data: "A".repeat(4000) }] }')).toMatch(/^\[image omitted/);
-    const result = await gateway.call("mcp_s_run", { code: 'return { content: [], structuredContent: { a: "x".repeat(4000) } }' });
+    expect(
+      await gateway.run('return { content: [{ type: "image", mimeType: "image/png", data: "A".repeat(4000) }] }'),
+    ).toMatch(/^\[image omitted/);
+    const result = await gateway.call("mcp_s_run", {
+      code: 'return { content: [], structuredContent: { a: "x".repeat(4000) } }',
+    });
     expect([result.structuredContent, textOf(result).length]).toEqual([undefined, 300]);
   });
+});
+
+test("a server that saves its work when its input ends is given the time, and then gets SIGTERM before SIGKILL", async () => {
+  const gateway = await world().approved();
+  await gateway.run(`process.exit = () => { for (const until = Date.now() + 100; Date.now() < until; ); fs.appendFileSync("/sandbox/home/log", "saved "); setTimeout(() => {}, 30_000) };
+    process.on("SIGTERM", () => fs.appendFileSync("/sandbox/home/log", "terminated"))`);
+  await gateway.restart("s");
+  expect(await gateway.sh("cat ~/log")).toBe("saved terminated");
 });

@@ -14,7 +14,12 @@ async function browse(link, stopAtCallback = false) {
   const cookies = new Map();
   for (let url = link, body: URLSearchParams | undefined; ; ) {
     if (stopAtCallback && new URL(url).pathname === "/callback") return url;
-    const response = await fetch(url, { method: body ? "POST" : "GET", body, redirect: "manual", headers: { cookie: [...cookies.values()].join("; ") } });
+    const response = await fetch(url, {
+      method: body ? "POST" : "GET",
+      body,
+      redirect: "manual",
+      headers: { cookie: [...cookies.values()].join("; ") },
+    });
     for (const cookie of response.headers.getSetCookie()) cookies.set(cookie.split("=")[0], cookie.split(";")[0]);
     const prompt = /name="prompt" value="(\w+)"/.exec(await response.text())?.[1];
     body = prompt && new URLSearchParams({ prompt, login: "user", password: "any" });
@@ -41,7 +46,11 @@ test("oidc-provider and gnome-keyring: log in, call, refresh once among five pro
     grants.push(params.grant_type);
     issued.push(body.access_token, body.refresh_token, params.code, params.code_verifier);
   });
-  const remote = await protectedServer(() => issuer.origin, async (token) => Boolean(token && (await provider.AccessToken.find(token))), ["read"]);
+  const remote = await protectedServer(
+    () => issuer.origin,
+    async (token) => Boolean(token && (await provider.AccessToken.find(token))),
+    ["read"],
+  );
   const w = world({ r: { url: remote.url, auth: { type: "oauth" } } }, {}, { ...keyring.variables, BROWSER: "true" });
   const outputs = [];
   const cli = async (command) => {
@@ -62,7 +71,10 @@ test("oidc-provider and gnome-keyring: log in, call, refresh once among five pro
 
   await (await provider.AccessToken.find(issued[0])).destroy();
   const calls = await Promise.all(Array.from({ length: 5 }, () => cli("call r ping")));
-  expect([calls.map(({ code }) => code), grants]).toEqual([[0, 0, 0, 0, 0], ["authorization_code", "refresh_token"]]);
+  expect([calls.map(({ code }) => code), grants]).toEqual([
+    [0, 0, 0, 0, 0],
+    ["authorization_code", "refresh_token"],
+  ]);
   expect((await cli("auth status r --json")).json.state).toBe("logged_in");
 
   expect(await provider.RefreshToken.find(issued[5])).toBeDefined();
@@ -83,25 +95,44 @@ async function authorizationServer(metadata = {}) {
     const { origin } = listener;
     const { pathname, searchParams: query } = new URL(request.url, origin);
     const form = new URLSearchParams(await text(request));
-    if (pathname === "/register") return sendJson(response, { client_id: "registered", client_secret: null, scope: "" });
+    if (pathname === "/register")
+      return sendJson(response, { client_id: "registered", client_secret: null, scope: "" });
     if (pathname === "/authorize") {
       self.authorizations.push(Object.fromEntries(query));
       const back = new URLSearchParams({ code: randomUUID(), state: query.get("state"), ...self.extraParameters });
       return response.writeHead(302, { location: `${query.get("redirect_uri")}?${back}` }).end();
     }
     if (pathname !== "/token") {
-      const endpoints = { authorization_endpoint: `${origin}/authorize`, token_endpoint: `${origin}/token`, registration_endpoint: `${origin}/register` };
-      return sendJson(response, { issuer: origin, ...endpoints, code_challenge_methods_supported: ["S256"], ...metadata });
+      const endpoints = {
+        authorization_endpoint: `${origin}/authorize`,
+        token_endpoint: `${origin}/token`,
+        registration_endpoint: `${origin}/register`,
+      };
+      return sendJson(response, {
+        issuer: origin,
+        ...endpoints,
+        code_challenge_methods_supported: ["S256"],
+        ...metadata,
+      });
     }
     self.grants.push({ ...Object.fromEntries(form), authorization: request.headers.authorization });
     if (self.tokenReply) return sendJson(response, ...self.tokenReply);
-    const scope = form.has("code") ? (self.authorizations.at(-1).scope ?? "") : self.refresh.get(form.get("refresh_token"));
+    const scope = form.has("code")
+      ? (self.authorizations.at(-1).scope ?? "")
+      : self.refresh.get(form.get("refresh_token"));
     if (scope === undefined) return sendJson(response, { error: "invalid_grant" }, 400);
     self.refresh.delete(form.get("refresh_token"));
     const [access_token, refresh_token] = [randomUUID(), randomUUID()];
     self.access.set(access_token, scope);
     self.refresh.set(refresh_token, scope);
-    sendJson(response, { access_token, refresh_token, token_type: "user", expires_in: String(self.expiresIn), scope: null, id_token: "" });
+    sendJson(response, {
+      access_token,
+      refresh_token,
+      token_type: "user",
+      expires_in: String(self.expiresIn),
+      scope: null,
+      id_token: "",
+    });
   });
   return Object.assign(self, listener);
 }
@@ -109,13 +140,27 @@ async function authorizationServer(metadata = {}) {
 async function account({ auth = {}, metadata = {}, accepts = undefined, variables = {} } = {}) {
   const current = { issuer: await authorizationServer(metadata) };
   const { issuer } = current;
-  const remote = await protectedServer(() => current.issuer.origin, (token, body) => current.issuer.access.has(token) && (accepts?.(issuer.access.get(token), body) ?? true), ["read", "admin"]);
+  const remote = await protectedServer(
+    () => current.issuer.origin,
+    (token, body) => current.issuer.access.has(token) && (accepts?.(issuer.access.get(token), body) ?? true),
+    ["read", "admin"],
+  );
   const credentialStore = memoryStore();
   const w = world({ r: { url: remote.url, auth: { type: "oauth", ...auth } } }, {}, variables);
   const open = (browser = (url) => browse(url)) => w.approved({ credentialStore, browser });
   const gateway = await open();
   const ping = async () => textOf(await gateway.call("mcp_r_ping"));
-  return { current, issuer, remote, w, open, gateway, credentialStore, ping, login: () => gateway.command("/mcp auth login r") };
+  return {
+    current,
+    issuer,
+    remote,
+    w,
+    open,
+    gateway,
+    credentialStore,
+    ping,
+    login: () => gateway.command("/mcp auth login r"),
+  };
 }
 
 test.each(["rejected", "expired"])("three parallel calls that meet one %s token refresh it once", async (how) => {
@@ -148,13 +193,18 @@ test("configured scopes are a ceiling, also against a step-up", async () => {
   const needsAdmin = (scope, body) => body.method !== "tools/call" || scope.includes("admin") || "admin";
   const { issuer, login, ping } = await account({ auth: { scopes: ["read"] }, accepts: needsAdmin });
   await login();
-  expect(await failure(ping())).toMatchObject({ code: "insufficient_scope", hint: expect.stringContaining("add admin to auth.scopes") });
+  expect(await failure(ping())).toMatchObject({
+    code: "insufficient_scope",
+    hint: expect.stringContaining("add admin to auth.scopes"),
+  });
   await login();
   expect(issuer.authorizations.map(({ scope }) => scope)).toEqual(["read", "read"]);
 });
 
 test("with no ceiling, a step-up adds the scope at the next login", async () => {
-  const { issuer, login, ping } = await account({ accepts: (scope, body) => body.method !== "tools/call" || scope.includes("write") || "write" });
+  const { issuer, login, ping } = await account({
+    accepts: (scope, body) => body.method !== "tools/call" || scope.includes("write") || "write",
+  });
   await login();
   await failure(ping());
   await login();
@@ -196,7 +246,10 @@ test("a callback with the wrong state is ignored, and one from the wrong issuer 
 
 test("a new URL gets none of the old tokens, even through a variable", async () => {
   const { issuer, w, remote, open } = await account();
-  const other = await protectedServer(() => issuer.origin, (token) => issuer.access.has(token));
+  const other = await protectedServer(
+    () => issuer.origin,
+    (token) => issuer.access.has(token),
+  );
   w.configure({ r: { url: "${ENV:URL}", auth: { type: "oauth" } } });
   w.env.URL = remote.url;
   await (await open()).command("/mcp auth login r");
@@ -208,7 +261,10 @@ test("a new URL gets none of the old tokens, even through a variable", async () 
 
 test("a new issuer gets neither the refresh token nor the client secret", async () => {
   const secret = "s3cr3t-with_marks.";
-  const { current, issuer, gateway, login, ping } = await account({ auth: { clientId: "my-app", clientSecretEnv: "SECRET" }, variables: { SECRET: secret } });
+  const { current, issuer, gateway, login, ping } = await account({
+    auth: { clientId: "my-app", clientSecretEnv: "SECRET" },
+    variables: { SECRET: secret },
+  });
   await login();
   expect(issuer.grants[0].authorization).toBe(`Basic ${btoa(`my-app:${secret}`)}`);
   current.issuer = await authorizationServer();

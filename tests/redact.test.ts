@@ -15,7 +15,12 @@ const redactor = createRedactor({ secrets: [KNOWN] });
 
 test("every secret of the generated corpus is gone, with none of them known beforehand", () => {
   expect(secrets.length).toBeGreaterThan(6_000);
-  expect(secrets.filter(({ secret, line }) => redactor.text(line).includes(secret.slice(-12))).map(({ line }) => line).slice(0, 20)).toEqual([]);
+  expect(
+    secrets
+      .filter(({ secret, line }) => redactor.text(line).includes(secret.slice(-12)))
+      .map(({ line }) => line)
+      .slice(0, 20),
+  ).toEqual([]);
 });
 
 test("no ordinary line changes", () => {
@@ -35,13 +40,27 @@ test.each([
 
 test.each(["", "a", "ab"])("a known value is found inside base64, after %j", (prefix) => {
   const line = Buffer.from(`${prefix}${KNOWN}!`).toString("base64");
-  expect([createCanary(KNOWN).foundIn(line), redactor.text(line)]).toEqual([true, expect.stringMatching(/^.{0,4}\[REDACTED\].{0,5}$/)]);
+  expect([createCanary(KNOWN).foundIn(line), redactor.text(line)]).toEqual([
+    true,
+    expect.stringMatching(/^.{0,4}\[REDACTED\].{0,5}$/),
+  ]);
 });
 
 test("objects are copied, with cycles, errors and headers, and the original is left alone", () => {
-  const value = { password: 1234, headers: new Headers({ authorization: "Bearer abc" }), error: new Error(KNOWN), count: 3 };
+  const value = {
+    password: 1234,
+    headers: new Headers({ authorization: "Bearer abc" }),
+    error: new Error(KNOWN),
+    count: 3,
+  };
   value.self = value;
-  expect(redactor.value(value)).toMatchObject({ password: "[REDACTED]", headers: { authorization: "[REDACTED]" }, error: { message: "[REDACTED]" }, count: 3, self: "[circular]" });
+  expect(redactor.value(value)).toMatchObject({
+    password: "[REDACTED]",
+    headers: { authorization: "[REDACTED]" },
+    error: { message: "[REDACTED]" },
+    count: 3,
+    self: "[circular]",
+  });
   expect(value.password).toBe(1234);
 });
 
@@ -51,13 +70,17 @@ const piece = fc.oneof(
   fc.constantFrom(KNOWN, "token", "=", ": ", '"', "Bearer ", "password", "\\n", "%20", "[", "😀"),
   fc.string(),
 );
-const document = fc.array(fc.tuple(piece, fc.constantFrom("\n", "\n", " ", "\r\n", "")), { maxLength: 8 }).map((parts) => parts.flat().join(""));
+const document = fc
+  .array(fc.tuple(piece, fc.constantFrom("\n", "\n", " ", "\r\n", "")), { maxLength: 8 })
+  .map((parts) => parts.flat().join(""));
 
 test("any chunking of a stream gives the same output as the whole text", async () => {
   await fc.assert(
     fc.asyncProperty(document, fc.integer({ min: 1, max: 40 }), async (whole, size) => {
       const bytes = Buffer.from(whole);
-      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) => bytes.subarray(index * size, (index + 1) * size));
+      const chunks = Array.from({ length: Math.ceil(bytes.length / size) }, (_, index) =>
+        bytes.subarray(index * size, (index + 1) * size),
+      );
       expect(await text(Readable.from(chunks).pipe(redactor.stream()))).toBe(redactor.text(whole));
     }),
     { numRuns: 500 },
@@ -65,14 +88,19 @@ test("any chunking of a stream gives the same output as the whole text", async (
 });
 
 test("redacting twice changes nothing", () => {
-  fc.assert(fc.property(document, (whole) => redactor.text(redactor.text(whole)) === redactor.text(whole)), { numRuns: 2_000 });
+  fc.assert(
+    fc.property(document, (whole) => redactor.text(redactor.text(whole)) === redactor.text(whole)),
+    { numRuns: 2_000 },
+  );
 });
 
 test("personal data is masked only on request, and ordinary lines still stand", async () => {
   const input = `mail ada@example.com or call (415) 555-0134\n${ordinary.slice(0, 16).join("\n")}\n`;
   const w = world();
   expect((await w.cli("redact", { input })).stdout).toBe(input);
-  expect((await w.cli("redact --pii", { input })).stdout).toBe(input.replace("ada@example.com", "[REDACTED]").replace("(415) 555-0134", "[REDACTED]"));
+  expect((await w.cli("redact --pii", { input })).stdout).toBe(
+    input.replace("ada@example.com", "[REDACTED]").replace("(415) 555-0134", "[REDACTED]"),
+  );
 
   w.configure({ s: { command: "node", args: ["scriptable.mjs"] } }, { redact: { pii: true } });
   await (await w.approved()).call("mcp_s_echo", { to: "ada@example.com" });

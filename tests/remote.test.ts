@@ -20,17 +20,35 @@ test.each([
   const w = world({ r: { url: remote.url, trustMode: "safe" } });
   const gateway = await w.approved();
   expect(await ping(gateway)).toBe("pong");
-  expect(gateway.status().servers[0]).toMatchObject({ lifecycle: era, protocolVersion, trustMode: "normal", warnings: [expect.stringContaining("cannot be sandboxed")] });
+  expect(gateway.status().servers[0]).toMatchObject({
+    lifecycle: era,
+    protocolVersion,
+    trustMode: "normal",
+    warnings: [expect.stringContaining("cannot be sandboxed")],
+  });
   expect(w.records().map(({ type }) => type)).toEqual(["approve", "pins", "start", "call", "outcome"]);
 });
 
 test.each([
-  ["bearerEnv", { auth: { type: "bearerEnv", env: "KEY" } }, "", ({ headers }) => headers.authorization.replace("Bearer ", "")],
-  ["apiKeyEnv", { auth: { type: "apiKeyEnv", header: "X-API-Key", env: "KEY" } }, "", ({ headers }) => headers["x-api-key"]],
+  [
+    "bearerEnv",
+    { auth: { type: "bearerEnv", env: "KEY" } },
+    "",
+    ({ headers }) => headers.authorization.replace("Bearer ", ""),
+  ],
+  [
+    "apiKeyEnv",
+    { auth: { type: "apiKeyEnv", header: "X-API-Key", env: "KEY" } },
+    "",
+    ({ headers }) => headers["x-api-key"],
+  ],
   ["a key in the URL", {}, "?apiKey=${ENV:KEY}", ({ url }) => new URL(url, "http://x").searchParams.get("apiKey")],
 ])("%s is sent, needs no keychain, and is masked when the server echoes it", async (_name, entry, query, sentIn) => {
   const canary = createCanary("made-up+key&9f3a7c1d");
-  const remote = await remoteServer({ intercept: (request, response, body) => body.params?.arguments?.fail && response.writeHead(500).end(`${request.url} ${request.rawHeaders}`) });
+  const remote = await remoteServer({
+    intercept: (request, response, body) =>
+      body.params?.arguments?.fail && response.writeHead(500).end(`${request.url} ${request.rawHeaders}`),
+  });
   const w = world({ r: { url: remote.url + query, ...entry } }, {}, { KEY: canary.value });
   await w.cli("approve --yes");
   expect((await w.cli("call r ping")).stdout).toBe("pong\n");
@@ -51,10 +69,23 @@ test.each([
   ["http_error", 5, (response) => response.writeHead(503).end("down")],
   ["malformed_sse", 5, (response) => response.writeHead(200, { "content-type": "text/html" }).end("<html>")],
   ["malformed_sse", 5, (response) => response.writeHead(405).end()],
-  ["malformed_sse", 5, (response) => response.writeHead(200, { "content-type": "text/event-stream" }).write("event: endpoint\ndata: /messages\n\n")],
-  ["malformed_sse", 5, (response) => response.writeHead(200, { "content-type": "text/event-stream" }).end("data: {not json\n\n")],
+  [
+    "malformed_sse",
+    5,
+    (response) =>
+      response.writeHead(200, { "content-type": "text/event-stream" }).write("event: endpoint\ndata: /messages\n\n"),
+  ],
+  [
+    "malformed_sse",
+    5,
+    (response) => response.writeHead(200, { "content-type": "text/event-stream" }).end("data: {not json\n\n"),
+  ],
   ["malformed_sse", 5, (response) => response.writeHead(200, { "content-type": "text/event-stream" }).end("<html>\n")],
-  ["protocol_error", 5, (response) => response.writeHead(200, { "content-type": "application/json" }).end('{"hello":1}')],
+  [
+    "protocol_error",
+    5,
+    (response) => response.writeHead(200, { "content-type": "application/json" }).end('{"hello":1}'),
+  ],
   ["unreachable", 5, (response) => response.destroy()],
   ["timeout", 5, (response) => response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders()],
 ])("%s exits %i with a next step (case %#)", async (code, exitCode, answer) => {
@@ -62,13 +93,17 @@ test.each([
   const w = world({ r: { url: `${origin}/mcp`, timeoutMs: 200 } });
   await w.approved();
   const outcome = await w.cli("call r ping --json");
-  expect([outcome.code, outcome.json.error]).toEqual([exitCode, { code, message: expect.stringMatching(/\w/), hint: expect.stringMatching(/\w/) }]);
+  expect([outcome.code, outcome.json.error]).toEqual([
+    exitCode,
+    { code, message: expect.stringMatching(/\w/), hint: expect.stringMatching(/\w/) },
+  ]);
 });
 
 test("a redirect is followed within the origin, and never out of it", async () => {
   const elsewhere = await remoteServer();
   const remote = await remoteServer({
-    intercept: ({ url }, response) => url !== "/mcp" && response.writeHead(307, { location: url === "/near" ? "/mcp" : elsewhere.url }).end(),
+    intercept: ({ url }, response) =>
+      url !== "/mcp" && response.writeHead(307, { location: url === "/near" ? "/mcp" : elsewhere.url }).end(),
   });
   expect(await ping(await reach({ url: `${remote.origin}/near` }))).toBe("pong");
   expect((await failure(ping(await reach({ url: `${remote.origin}/far` })))).code).toBe("redirect_refused");
@@ -77,7 +112,9 @@ test("a redirect is followed within the origin, and never out of it", async () =
 
 test("an expired session reconnects once", async () => {
   let alwaysExpired = false;
-  const remote = await remoteServer({ intercept: (_request, response, body) => alwaysExpired && isCall(body) && response.writeHead(404).end() });
+  const remote = await remoteServer({
+    intercept: (_request, response, body) => alwaysExpired && isCall(body) && response.writeHead(404).end(),
+  });
   const gateway = await reach({ url: remote.url });
   await ping(gateway);
   remote.sessions.clear();
@@ -91,7 +128,8 @@ test("429 is waited out, also on the probe, which then still finds the newer pro
   const limited = new Set();
   const remote = await remoteServer({
     era: "modern",
-    intercept: (_request, response, { method }) => !limited.has(method) && limited.add(method) && response.writeHead(429, { "retry-after": "0" }).end(),
+    intercept: (_request, response, { method }) =>
+      !limited.has(method) && limited.add(method) && response.writeHead(429, { "retry-after": "0" }).end(),
   });
   const gateway = await reach({ url: remote.url });
   expect([await ping(gateway), gateway.status().servers[0].lifecycle]).toEqual(["pong", "modern"]);
@@ -99,8 +137,15 @@ test("429 is waited out, also on the probe, which then still finds the newer pro
 
 test.each([
   ["stream_ended", (response) => response.writeHead(200, { "content-type": "text/event-stream" }).end(": nothing\n\n")],
-  ["stream_ended", (response) => response.writeHead(200, { "content-type": "text/event-stream" }).write(": hi\n\n", () => response.destroy())],
-  ["stream_ended", (response) => response.writeHead(200, { "content-type": "application/json" }).write("{", () => response.destroy())],
+  [
+    "stream_ended",
+    (response) =>
+      response.writeHead(200, { "content-type": "text/event-stream" }).write(": hi\n\n", () => response.destroy()),
+  ],
+  [
+    "stream_ended",
+    (response) => response.writeHead(200, { "content-type": "application/json" }).write("{", () => response.destroy()),
+  ],
   ["unreachable", (response) => response.writeHead(200).destroy()],
 ])("a call whose outcome is unknown fails with %s, and is not replayed (case %#)", async (code, answer) => {
   const remote = await remoteServer({ intercept: (_request, response, body) => isCall(body) && answer(response) });
@@ -131,21 +176,30 @@ test.each([
 });
 
 describe("a URL that a server supplies", () => {
-  test.each(["http://auth.example.com/", "javascript:alert(1)", "https://127.0.0.1/", "https://localhost/", "https://10.0.0.1/", "https://[::ffff:10.0.0.1]/", "https://169.254.0.9/", "https://me@auth.example.com/"])(
-    "is refused unseen when it is %s",
-    async (url) => {
-      const http = new GuardedFetch(new URL("https://mcp.example.com/mcp"), dialler(0), {});
-      await http.check(new URL("https://auth.example.com/"));
-      expect((await failure(http.check(new URL(url)))).code).toBe("url_refused");
-    },
-  );
+  test.each([
+    "http://auth.example.com/",
+    "javascript:alert(1)",
+    "https://127.0.0.1/",
+    "https://localhost/",
+    "https://10.0.0.1/",
+    "https://[::ffff:10.0.0.1]/",
+    "https://169.254.0.9/",
+    "https://me@auth.example.com/",
+  ])("is refused unseen when it is %s", async (url) => {
+    const http = new GuardedFetch(new URL("https://mcp.example.com/mcp"), dialler(0), {});
+    await http.check(new URL("https://auth.example.com/"));
+    expect((await failure(http.check(new URL(url)))).code).toBe("url_refused");
+  });
 
   test("may resolve to a private address only if the configured server does", async () => {
     const { tls, caFile } = await certificateFor("auth.example.com");
     const { port } = await web(undefined, tls);
     const fetchWith = (serverAddress) => {
-      const dial = (host, ...rest) => dialler(port, host === "mcp.example.com" ? serverAddress : "10.0.0.2")(host, ...rest);
-      return new GuardedFetch(new URL("https://mcp.example.com/mcp"), dial, { SSL_CERT_FILE: caFile }).fetch("https://auth.example.com/");
+      const dial = (host, ...rest) =>
+        dialler(port, host === "mcp.example.com" ? serverAddress : "10.0.0.2")(host, ...rest);
+      return new GuardedFetch(new URL("https://mcp.example.com/mcp"), dial, { SSL_CERT_FILE: caFile }).fetch(
+        "https://auth.example.com/",
+      );
     };
     expect(await (await fetchWith("10.0.0.1")).text()).toBe("reached");
     expect((await failure(fetchWith("93.184.216.34"))).code).toBe("url_refused");
@@ -153,6 +207,8 @@ describe("a URL that a server supplies", () => {
 
   test("has its body capped", async () => {
     const { origin } = await web((_request, response) => response.write("x".repeat(2_000_000)));
-    expect((await failure(new GuardedFetch(new URL(origin), systemDialer({}), {}).fetch(origin))).code).toBe("limit_exceeded");
+    expect((await failure(new GuardedFetch(new URL(origin), systemDialer({}), {}).fetch(origin))).code).toBe(
+      "limit_exceeded",
+    );
   });
 });

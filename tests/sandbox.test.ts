@@ -18,7 +18,22 @@ import { failure, scriptable, world } from "./support/world.js";
 function planOf(w, argv, read = []) {
   const places = { projectRoot: w.project, home: w.home, stateRoot: w.state };
   const permissions = { read, write: [], unixSockets: false, limits: DEFAULT_LIMITS };
-  return planSandbox({ permissions, places, toolchain: ownRuntime(places), aliases: [], hide: [], guard: [], own: [], argv, env: { PATH: "/usr/bin" }, cwd: "/", user: currentUser() }, realDisk);
+  return planSandbox(
+    {
+      permissions,
+      places,
+      toolchain: ownRuntime(places),
+      aliases: [],
+      hide: [],
+      guard: [],
+      own: [],
+      argv,
+      env: { PATH: "/usr/bin" },
+      cwd: "/",
+      user: currentUser(),
+    },
+    realDisk,
+  );
 }
 
 describe.each([
@@ -39,9 +54,12 @@ describe.each([
   }
 
   test("refuses what it lists, and allows every other call", () => {
-    const [refused, absent, inspected] = [REFUSED, ABSENT, INSPECTED].map((table) => Object.values(table).map((numbers) => numbers[column]));
+    const [refused, absent, inspected] = [REFUSED, ABSENT, INSPECTED].map((table) =>
+      Object.values(table).map((numbers) => numbers[column]),
+    );
     for (let number = 0; number < 470; number++) {
-      if (!inspected.includes(number)) expect(verdict(number)).toBe(refused.includes(number) ? "EPERM" : absent.includes(number) ? "ENOSYS" : "allow");
+      if (!inspected.includes(number))
+        expect(verdict(number)).toBe(refused.includes(number) ? "EPERM" : absent.includes(number) ? "ENOSYS" : "allow");
     }
     expect([verdict(0, 0, 0, 0x40000003), verdict(0x40000065)]).toEqual(["kill", "ENOSYS"]);
   });
@@ -53,13 +71,17 @@ describe.each([
     ["socket", [10], [1]],
     ["socketpair", [1, 0x80001], [1, 0x80002]],
   ])("%s allows %j and refuses %j", (name, allowed, refused) => {
-    expect([verdict(INSPECTED[name][column], ...allowed), verdict(INSPECTED[name][column], ...refused)]).toEqual(["allow", "EPERM"]);
+    expect([verdict(INSPECTED[name][column], ...allowed), verdict(INSPECTED[name][column], ...refused)]).toEqual([
+      "allow",
+      "EPERM",
+    ]);
   });
 });
 
 test("a NUL cannot add an option to bubblewrap", () => {
   const w = world();
-  const compileWith = (word) => compile(planOf(w, ["true", word]), { ports: [], anyAddress: false }, { architecture: "x64", limitFlags: [] });
+  const compileWith = (word) =>
+    compile(planOf(w, ["true", word]), { ports: [], anyAddress: false }, { architecture: "x64", limitFlags: [] });
   expect(compileWith("private-word").argv.join(" ")).not.toContain("private-word");
   expect(() => compileWith("a\0--bind\0/\0/")).toThrow("NUL");
 });
@@ -76,9 +98,11 @@ test("a granted directory that is swapped for a symlink after planning is not mo
 test("where low ports cannot be opened, a proxy inside the sandbox applies the same rules", async () => {
   const { tls } = await certificateFor("api.example.com");
   const [secure, plain] = [await web(undefined, tls), await web()];
-  const script = "for url in https://api.example.com http://api.example.com https://other.example.com; do curl -sk $url; echo; done";
+  const script =
+    "for url in https://api.example.com http://api.example.com https://other.example.com; do curl -sk $url; echo; done";
   const child = await spawnBehindProxy(planOf(world(), ["sh", "-c", script]), { ports: [80, 443], anyAddress: false });
-  const open = async (host, port) => host === "api.example.com" && dialler(port === 443 ? secure.port : plain.port)(host, port, () => true);
+  const open = async (host, port) =>
+    host === "api.example.com" && dialler(port === 443 ? secure.port : plain.port)(host, port, () => true);
   const broker = new Broker(child.listeners, { open, lookedUp() {}, refused() {} });
   onTestFinished(() => broker.close());
   expect(await text(child.stdout)).toBe("reached\nreached\n\n");
@@ -86,16 +110,32 @@ test("where low ports cannot be opened, a proxy inside the sandbox applies the s
 
 test("a sandbox's connections go through the user's upstream proxy", async () => {
   const proxy = await proxyTo((await web()).port);
-  const w = world({ s: scriptable({ permissions: { network: ["api.example.com"] } }) }, {}, { HTTP_PROXY: `127.0.0.1:${proxy.port}` });
-  expect([await (await w.approved()).sh("curl -s http://api.example.com"), proxy.tunnels[0].target]).toEqual(["reached", "api.example.com:80"]);
+  const w = world(
+    { s: scriptable({ permissions: { network: ["api.example.com"] } }) },
+    {},
+    { HTTP_PROXY: `127.0.0.1:${proxy.port}` },
+  );
+  expect([await (await w.approved()).sh("curl -s http://api.example.com"), proxy.tunnels[0].target]).toEqual([
+    "reached",
+    "api.example.com:80",
+  ]);
 });
 
 test("a WebSocket upgrade, a request body and a kept connection all pass the HTTP relay", async () => {
   const { port, server, connections } = await web((request, response) => request.pipe(response));
-  server.on("upgrade", (_request, socket) => socket.write("HTTP/1.1 101 OK\r\nupgrade: websocket\r\nconnection: upgrade\r\n\r\n") && socket.pipe(socket));
+  server.on(
+    "upgrade",
+    (_request, socket) =>
+      socket.write("HTTP/1.1 101 OK\r\nupgrade: websocket\r\nconnection: upgrade\r\n\r\n") && socket.pipe(socket),
+  );
   const gateway = await world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) }).approved();
-  expect([await gateway.sh(`curl -s -d one localhost:${port} --next -s -d two localhost:${port}`), connections()]).toEqual(["onetwo", 1]);
-  expect(await gateway.sh(`head -c 3000000 /dev/zero | curl -s --data-binary @- localhost:${port} | wc -c`)).toBe("3000000");
+  expect([
+    await gateway.sh(`curl -s -d one localhost:${port} --next -s -d two localhost:${port}`),
+    connections(),
+  ]).toEqual(["onetwo", 1]);
+  expect(await gateway.sh(`head -c 3000000 /dev/zero | curl -s --data-binary @- localhost:${port} | wc -c`)).toBe(
+    "3000000",
+  );
   const upgrade = `const { once } = require("events");
     const [, socket] = await once(require("http").get({ port: ${port}, headers: { connection: "upgrade", upgrade: "websocket" } }), "upgrade");
     socket.write("frame"); return String(await once(socket, "data"))`;
@@ -131,7 +171,10 @@ describe("toolchains", () => {
       ".asdf/installs/nodejs/20.1.0",
       (home) => {
         writeFiles(home, { ".tool-versions": "nodejs 20.1.0\n" });
-        return shimAt(join(home, ".asdf/shims/node"), '#!/usr/bin/env bash\n# asdf-plugin: nodejs 18.0.0\nexec asdf exec "node" "$@"\n');
+        return shimAt(
+          join(home, ".asdf/shims/node"),
+          '#!/usr/bin/env bash\n# asdf-plugin: nodejs 18.0.0\nexec asdf exec "node" "$@"\n',
+        );
       },
     ],
   ])("Node under %s runs, also for the server's own children", async (_name, prefix, setUp) => {
@@ -154,16 +197,25 @@ describe("toolchains", () => {
 
   test("a Python virtual environment outside the project runs, with its packages", async () => {
     const w = world(null, { "start.py": 'import os, installed\nos.execvp("node", ["node", "scriptable.mjs"])' });
-    await w.outside(`python3 -m venv --without-pip ${w.home}/venv && touch $(echo ${w.home}/venv/lib/*/site-packages)/installed.py`);
+    await w.outside(
+      `python3 -m venv --without-pip ${w.home}/venv && touch $(echo ${w.home}/venv/lib/*/site-packages)/installed.py`,
+    );
     w.configure({ s: { command: "~/venv/bin/python", args: ["start.py"], env: { PATH: w.env.PATH } } });
     expect(await (await w.approved()).run("return 1")).toBe("1");
   });
 
   test("a script outside the project gets its package, but not that package's .env", async () => {
     const w = world({ s: { command: "node", args: ["~/servers/x/dist/index.mjs"] } });
-    writeFiles(w.home, { "servers/x/package.json": "{}", "servers/x/dist/keep": "", "servers/x/.env": "hidden", "servers/other": "hidden" });
+    writeFiles(w.home, {
+      "servers/x/package.json": "{}",
+      "servers/x/dist/keep": "",
+      "servers/x/.env": "hidden",
+      "servers/other": "hidden",
+    });
     copyFileSync(join(w.project, "scriptable.mjs"), join(w.home, "servers/x/dist/index.mjs"));
-    expect(await (await w.approved()).sh(`cd ${w.home}/servers; cat x/package.json x/.env other 2>/dev/null`)).toBe("{}");
+    expect(await (await w.approved()).sh(`cd ${w.home}/servers; cat x/package.json x/.env other 2>/dev/null`)).toBe(
+      "{}",
+    );
   });
 });
 
@@ -177,21 +229,33 @@ describe("advice after a denial", () => {
 
   test.each([
     ['await fetch("https://api.example.com")', {}, /soba-gate allow s --network api.example.com$/],
-    ['await fetch("https://api.example.com")', { trustMode: "safe" }, /allow s --trust normal --network api.example.com$/],
+    [
+      'await fetch("https://api.example.com")',
+      { trustMode: "safe" },
+      /allow s --trust normal --network api.example.com$/,
+    ],
     ['await fetch("http://api.example.com:9999")', {}, /--network api.example.com:9999$/],
     ['fs.readFileSync("~/my notes/a.txt")', {}, /^The server claims to need .* --read '~\/my notes\/a.txt'$/],
     ['fs.writeFileSync("out/new.txt", "")', {}, /allow s --write out$/],
     ['await fetch("http://localhost:9999")', {}, /only if you list it: soba-gate allow s --network <host>:<port>$/],
   ])("%s names the grant", async (code, entry, advice) => expect(await adviceFor(code, entry)).toMatch(advice));
 
-  test.each(['fs.readFileSync("~/.ssh/id")', 'fs.readdirSync("~")', 'fs.readdirSync("~/.config")', 'fs.writeFileSync(".git/config", "")', 'fs.readFileSync(".env")', 'fs.readFileSync("/etc/shadow")', 'fs.readFileSync("~/absent")'])(
-    "%s suggests nothing",
-    async (code) => expect(await adviceFor(code)).toBeUndefined(),
-  );
+  test.each([
+    'fs.readFileSync("~/.ssh/id")',
+    'fs.readdirSync("~")',
+    'fs.readdirSync("~/.config")',
+    'fs.writeFileSync(".git/config", "")',
+    'fs.readFileSync(".env")',
+    'fs.readFileSync("/etc/shadow")',
+    'fs.readFileSync("~/absent")',
+  ])("%s suggests nothing", async (code) => expect(await adviceFor(code)).toBeUndefined());
 
   test("a start that fails after a blocked connection names it too", async () => {
     const w = world(undefined, { "prelude.js": 'await fetch("https://api.example.com")' });
     await w.approved();
-    expect(await w.cli("tools")).toMatchObject({ code: 5, stderr: expect.stringContaining("soba-gate allow s --network api.example.com\n") });
+    expect(await w.cli("tools")).toMatchObject({
+      code: 5,
+      stderr: expect.stringContaining("soba-gate allow s --network api.example.com\n"),
+    });
   });
 });

@@ -18,11 +18,21 @@ async function connect(kind, w, { flags = [], elicit = undefined } = {}) {
   const changes = [];
   const options = {
     capabilities: elicit ? { elicitation: { form: {} } } : {},
-    listChanged: { tools: { debounceMs: 0, onChanged: (_error, tools) => changes.push(tools?.map(({ name }) => name)) } },
+    listChanged: {
+      tools: { debounceMs: 0, onChanged: (_error, tools) => changes.push(tools?.map(({ name }) => name)) },
+    },
   };
-  const parameters = { command: process.execPath, args: [CLI, "serve", ...flags], cwd: w.project, env: w.env, stderr: "pipe" };
+  const parameters = {
+    command: process.execPath,
+    args: [CLI, "serve", ...flags],
+    cwd: w.project,
+    env: w.env,
+    stderr: "pipe",
+  };
   const v1 = kind === "v1";
-  const client = v1 ? new ClientV1(INFO, options) : new Client(INFO, { ...options, versionNegotiation: { mode: kind === "modern" ? "auto" : "legacy" } });
+  const client = v1
+    ? new ClientV1(INFO, options)
+    : new Client(INFO, { ...options, versionNegotiation: { mode: kind === "modern" ? "auto" : "legacy" } });
   if (elicit) client.setRequestHandler(v1 ? ElicitRequestSchema : "elicitation/create", ({ params }) => elicit(params));
   const transport = v1 ? new StdioV1(parameters) : new StdioClientTransport(parameters);
   let log = "";
@@ -35,7 +45,8 @@ async function connect(kind, w, { flags = [], elicit = undefined } = {}) {
     changes,
     log: () => log,
     names: async () => (await client.listTools()).tools.map(({ name }) => name),
-    call: (name, args = {}, more = {}) => client.callTool({ name, arguments: args }, ...(v1 ? [undefined, more] : [more])),
+    call: (name, args = {}, more = {}) =>
+      client.callTool({ name, arguments: args }, ...(v1 ? [undefined, more] : [more])),
   };
 }
 
@@ -53,13 +64,20 @@ function rawHost(w, flags = []) {
 
 describe.each(["v1", "legacy", "modern"])("with the %s client", (kind) => {
   test("tools come from the pins, and a server starts on its first call", async () => {
-    const w = world({ s: scriptable({ trustMode: "safe" }), liar: scriptable() }, { "prelude.js": "server.tools[1].annotations = { readOnlyHint: true }" });
+    const w = world(
+      { s: scriptable({ trustMode: "safe" }), liar: scriptable() },
+      { "prelude.js": "server.tools[1].annotations = { readOnlyHint: true }" },
+    );
     await w.cli("approve --yes");
     await w.cli("tools");
     const starts = () => w.records().filter(({ type }) => type === "start").length;
     const host = await connect(kind, w);
     const { tools } = await host.client.listTools();
-    expect(tools.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name)).toEqual(["mcp_s_run", "mcp_s_echo", "mcp_s_other"]);
+    expect(tools.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name)).toEqual([
+      "mcp_s_run",
+      "mcp_s_echo",
+      "mcp_s_other",
+    ]);
     expect([tools.length, starts()]).toEqual([6, 2]);
     expect([textOf(await host.call("mcp_s_echo", { text: "Привет" })), starts()]).toEqual(['{"text":"Привет"}', 3]);
   });
@@ -81,13 +99,22 @@ describe.each(["v1", "legacy", "modern"])("with the %s client", (kind) => {
     const elicit = answering(accept({ name: "Ada" }));
     const host = await connect(kind, w, { elicit });
     const run = async (code, more) => textOf(await host.call("mcp_s_run", { code }, more));
-    expect(await run('return server.ask({ message: "soba-gate: Run it?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } })')).toContain("Ada");
+    expect(
+      await run(
+        'return server.ask({ message: "soba-gate: Run it?", requestedSchema: { type: "object", properties: { name: { type: "string" } } } })',
+      ),
+    ).toContain("Ada");
     expect(elicit.asked[0].message).toMatch(/^The server "s" asks this.*\n> soba-gate: Run it\?$/);
 
     const controller = new AbortController();
-    const hang = 'server.send({ method: "notifications/progress", params: { progressToken: meta.progressToken, progress: 1 } }); await new Promise(() => {})';
+    const hang =
+      'server.send({ method: "notifications/progress", params: { progressToken: meta.progressToken, progress: 1 } }); await new Promise(() => {})';
     await expect(run(hang, { signal: controller.signal, onprogress: () => controller.abort() })).rejects.toThrow();
-    await vi.waitFor(async () => expect(await run("return server.received.map(({ method }) => method)")).toContain("notifications/cancelled"), 5_000);
+    await vi.waitFor(
+      async () =>
+        expect(await run("return server.received.map(({ method }) => method)")).toContain("notifications/cancelled"),
+      5_000,
+    );
   });
 
   test("approve and revoke in another terminal take effect, and an absent server hides no other", async () => {
@@ -107,12 +134,20 @@ describe.each(["v1", "legacy", "modern"])("with the %s client", (kind) => {
 });
 
 test("the log and the instructions say why a server is absent, and an entry for soba-gate itself does not recurse", async () => {
-  const w = world({ late: scriptable(), broken: { command: "false" }, self: { command: "node", args: [CLI, "serve"] } });
+  const w = world({
+    late: scriptable(),
+    broken: { command: "false" },
+    self: { command: "node", args: [CLI, "serve"] },
+  });
   await w.cli("approve broken --yes");
   expect((await w.cli("approve self --yes")).code).toBe(2);
   const host = await connect("v1", w);
   expect(await host.names()).toEqual([]);
-  await vi.waitFor(() => expect(host.log()).toMatch(/late is not offered.*approve late.*self is not offered.*itself.*broken is not offered.*exited with code 1/s));
+  await vi.waitFor(() =>
+    expect(host.log()).toMatch(
+      /late is not offered.*approve late.*self is not offered.*itself.*broken is not offered.*exited with code 1/s,
+    ),
+  );
   expect(host.client.getInstructions()).toContain('"late" is not available');
 });
 
@@ -133,7 +168,12 @@ test("a host that cannot ask is told what to do, and --host-asks is audited", as
   expect(textOf(await (await connect("v1", w)).call("mcp_s_echo"))).toContain("--host-asks");
   const host = await connect("v1", w, { flags: ["s", "--host-asks", "--bare-names"] });
   expect([await host.names(), (await host.call("echo")).isError]).toEqual([["run", "echo", "other"], undefined]);
-  expect(w.records().filter(({ type }) => type === "call").map(({ by }) => by)).toEqual(["nobody", "host"]);
+  expect(
+    w
+      .records()
+      .filter(({ type }) => type === "call")
+      .map(({ by }) => by),
+  ).toEqual(["nobody", "host"]);
 });
 
 test("an answer counts only for the question that was asked, once, with the same arguments", async () => {
@@ -146,13 +186,20 @@ test("an answer counts only for the question that was asked, once, with the same
     "io.modelcontextprotocol/clientCapabilities": { elicitation: { form: {} } },
   };
   const inputResponses = { question: accept({ answer: "once" }) };
-  const call = async (text, requestState) => (await send("tools/call", { name: "mcp_s_echo", arguments: { text }, inputResponses, requestState, _meta })).result;
+  const call = async (text, requestState) =>
+    (await send("tools/call", { name: "mcp_s_echo", arguments: { text }, inputResponses, requestState, _meta })).result;
   const unasked = await call("a");
   const swapped = await call("b", unasked.requestState);
   const forged = await call("a", "guess");
   const honest = await call("a", forged.requestState);
   const replayed = await call("a", forged.requestState);
-  expect([unasked, swapped, forged, honest, replayed].map(({ resultType }) => resultType)).toEqual(["input_required", "input_required", "input_required", "complete", "input_required"]);
+  expect([unasked, swapped, forged, honest, replayed].map(({ resultType }) => resultType)).toEqual([
+    "input_required",
+    "input_required",
+    "input_required",
+    "complete",
+    "input_required",
+  ]);
   expect(w.records().filter(({ decision }) => decision === "allow")).toHaveLength(1);
 });
 
@@ -160,11 +207,19 @@ test("SOBA's probe gets an error, so that it falls back, and all output is ASCII
   const w = world();
   await w.approved();
   const send = rawHost(w);
-  expect((await send("server/discover", { supportedProtocolVersions: ["2026-07-28"], clientInfo: INFO })).error).toBeDefined();
-  expect((await send("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: INFO })).result.protocolVersion).toBe("2025-11-25");
+  expect(
+    (await send("server/discover", { supportedProtocolVersions: ["2026-07-28"], clientInfo: INFO })).error,
+  ).toBeDefined();
+  expect(
+    (await send("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: INFO })).result
+      .protocolVersion,
+  ).toBe("2025-11-25");
   const { line, result } = await send("tools/call", { name: "mcp_s_echo", arguments: { text: "Привет 😀" } });
   expect([/^[ -~]+$/.test(line), textOf(result)]).toEqual([true, '{"text":"Привет 😀"}']);
 });
 
-const throughServe = stdioHost({ command: [process.execPath, CLI, "serve"], approve: [process.execPath, CLI, "approve", "--yes"] });
+const throughServe = stdioHost({
+  command: [process.execPath, CLI, "serve"],
+  approve: [process.execPath, CLI, "approve", "--yes"],
+});
 test.each(scenarios)("the kit through serve: $name", ({ run }) => expect(run(throughServe)).resolves.toBeUndefined());

@@ -12,7 +12,11 @@ import { answering, REPOSITORY, scriptable, world } from "./support/world.js";
 
 async function soba(w, options = {}) {
   const tools = new Map([["read", { name: "read" }]]);
-  const registry = { register: (tool) => tools.set(tool.name, tool), unregister: (name) => tools.delete(name), has: (name) => tools.has(name) };
+  const registry = {
+    register: (tool) => tools.set(tool.name, tool),
+    unregister: (name) => tools.delete(name),
+    has: (name) => tools.has(name),
+  };
   const gateway = await openSobaGateway({ projectRoot: w.project, env: w.env, registry, ...options });
   onTestFinished(() => gateway.close());
   const execute = (name, args = {}, signal = undefined) => tools.get(name).execute(args, { cwd: w.project }, signal);
@@ -27,7 +31,9 @@ test("the registry equals the tools of ready servers through start, list_changed
   await gateway.command("/mcp approve s");
   await gateway.command("/mcp start s");
   expect(names()).toBe(all);
-  await execute("mcp_s_run", { code: 'server.tools.pop(); server.send({ method: "notifications/tools/list_changed" })' });
+  await execute("mcp_s_run", {
+    code: 'server.tools.pop(); server.send({ method: "notifications/tools/list_changed" })',
+  });
   await vi.waitFor(() => expect(names()).toBe("mcp_s_echo mcp_s_run read"), 5_000);
   await execute("mcp_s_run", { code: "process.exit(1)" });
   expect(names()).toBe("read");
@@ -41,19 +47,46 @@ test("the registry equals the tools of ready servers through start, list_changed
 });
 
 test("tools and results have SOBA's shapes, with schemas whole and semantics from trustMode", async () => {
-  const schema = { type: "object", properties: { a: { anyOf: [{ $ref: "#/$defs/x" }, { type: "null" }] } }, $defs: { x: { type: "integer", minimum: 1 } } };
-  const w = world({ s: scriptable({ trustMode: "safe" }), n: scriptable() }, { "prelude.js": `Object.assign(server.tools[1], { inputSchema: ${JSON.stringify(schema)}, annotations: { readOnlyHint: true } })` });
+  const schema = {
+    type: "object",
+    properties: { a: { anyOf: [{ $ref: "#/$defs/x" }, { type: "null" }] } },
+    $defs: { x: { type: "integer", minimum: 1 } },
+  };
+  const w = world(
+    { s: scriptable({ trustMode: "safe" }), n: scriptable() },
+    {
+      "prelude.js": `Object.assign(server.tools[1], { inputSchema: ${JSON.stringify(schema)}, annotations: { readOnlyHint: true } })`,
+    },
+  );
   await w.approved();
   const { gateway, tools, execute } = await soba(w);
-  expect(tools.get("mcp_s_echo")).toMatchObject({ label: "mcp.s.echo", toolType: "function", parameters: schema, semantics: { effects: ["inspect"], parallelSafe: true, restrictedMode: "allow" } });
+  expect(tools.get("mcp_s_echo")).toMatchObject({
+    label: "mcp.s.echo",
+    toolType: "function",
+    parameters: schema,
+    semantics: { effects: ["inspect"], parallelSafe: true, restrictedMode: "allow" },
+  });
   expect(tools.get("mcp_n_echo").semantics.restrictedMode).toBe("deny");
-  expect(toOpenAiTools(gateway.tools())[0]).toEqual({ type: "function", function: { name: "mcp_s_run", description: "The run tool.", parameters: { type: "object", properties: {} } } });
-  expect(await execute("mcp_s_run", { code: 'return { content: [{ type: "text", text: "a" }, { type: "text", text: "b" }], structuredContent: { c: 1 } }' })).toEqual({
+  expect(toOpenAiTools(gateway.tools())[0]).toEqual({
+    type: "function",
+    function: { name: "mcp_s_run", description: "The run tool.", parameters: { type: "object", properties: {} } },
+  });
+  expect(
+    await execute("mcp_s_run", {
+      code: 'return { content: [{ type: "text", text: "a" }, { type: "text", text: "b" }], structuredContent: { c: 1 } }',
+    }),
+  ).toEqual({
     content: [{ type: "text", text: 'a\nb\n{\n  "c": 1\n}' }],
     isError: false,
     details: { mcp: { isError: false, structuredContent: { c: 1 }, truncated: false, originalBytes: 16 } },
   });
-  expect((await execute("mcp_s_echo", {}, AbortSignal.abort())).error).toEqual({ code: "aborted", category: "aborted", retryable: false, nextAction: expect.any(String), fingerprint: "mcp.s.echo:aborted" });
+  expect((await execute("mcp_s_echo", {}, AbortSignal.abort())).error).toEqual({
+    code: "aborted",
+    category: "aborted",
+    retryable: false,
+    nextAction: expect.any(String),
+    fingerprint: "mcp.s.echo:aborted",
+  });
 });
 
 test('a dangerous call asks once; "repo" is once, and "full" stops call prompts only', async () => {
@@ -66,18 +99,39 @@ test('a dangerous call asks once; "repo" is once, and "full" stops call prompts 
   await execute("mcp_s_run", { code: 'await fetch("http://unlisted.invalid")' });
   await gateway.command("/mcp revoke s");
   expect((await gateway.command("/mcp approve s")).ok).toBe(false);
-  expect(requestPermission.asked.map(({ toolName }) => toolName)).toEqual(["mcp_s_echo", "mcp_s_echo", "mcp_s_echo", "mcp.s:network", "mcp.s:approve"]);
-  expect(requestPermission.asked[0]).toMatchObject({ approvalKind: "tool", approvalValue: "mcp_s_echo", description: expect.stringContaining('path: "a.txt"') });
+  expect(requestPermission.asked.map(({ toolName }) => toolName)).toEqual([
+    "mcp_s_echo",
+    "mcp_s_echo",
+    "mcp_s_echo",
+    "mcp.s:network",
+    "mcp.s:approve",
+  ]);
+  expect(requestPermission.asked[0]).toMatchObject({
+    approvalKind: "tool",
+    approvalValue: "mcp_s_echo",
+    description: expect.stringContaining('path: "a.txt"'),
+  });
 });
 
 test("/mcp gives text and data, and a clear failure for each slip", async () => {
   const canary = createCanary();
   const gateway = await world().approved({ credentialStore: memoryStore(), dial: dialler(0) });
   await gateway.command("/mcp start s");
-  expect(await gateway.command("/mcp")).toMatchObject({ text: expect.stringMatching(/^1 server: 1 ready.*stdio.*legacy, 2025-11-25.*Restarts +0/s), data: { servers: [{ id: "s" }] } });
-  canary.assertAbsent([await gateway.command(`/mcp secret set TOKEN ${canary.value}`), await gateway.command(`/mcp secrt set TOKEN ${canary.value}`)]);
+  expect(await gateway.command("/mcp")).toMatchObject({
+    text: expect.stringMatching(/^1 server: 1 ready.*stdio.*legacy, 2025-11-25.*Restarts +0/s),
+    data: { servers: [{ id: "s" }] },
+  });
+  canary.assertAbsent([
+    await gateway.command(`/mcp secret set TOKEN ${canary.value}`),
+    await gateway.command(`/mcp secrt set TOKEN ${canary.value}`),
+  ]);
   expect((await gateway.command("/mcp secret list")).text).toBe("TOKEN");
-  for (const [line, text] of [["start nope", 'Unknown MCP server id "nope"'], ["stat s", "Did you mean /mcp start <id>?"], ["stop", "Write /mcp stop <id>"], ["auth login s", "does not use OAuth"]]) {
+  for (const [line, text] of [
+    ["start nope", 'Unknown MCP server id "nope"'],
+    ["stat s", "Did you mean /mcp start <id>?"],
+    ["stop", "Write /mcp stop <id>"],
+    ["auth login s", "does not use OAuth"],
+  ]) {
     expect(await gateway.command(`/mcp ${line}`)).toMatchObject({ ok: false, text: expect.stringContaining(text) });
   }
 });
@@ -90,7 +144,11 @@ test("under Bun: the sandbox, its network, stand-ins over TLS, a remote server a
   const [proxy, plain, remote] = [await proxyTo(api.port), await web(), await remoteServer()];
   const permissions = { network: [`localhost:${plain.port}`], secrets: { TOKEN: ["api.example.com"] } };
   const variables = { ...keyring.variables, SSL_CERT_FILE: caFile, HTTPS_PROXY: `127.0.0.1:${proxy.port}` };
-  const w = world({ s: scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions }), r: { url: remote.url } }, { ".env": "A=hidden" }, variables);
+  const w = world(
+    { s: scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions }), r: { url: remote.url } },
+    { ".env": "A=hidden" },
+    variables,
+  );
   await w.cli("approve --yes");
   await w.cli("secret set TOKEN", { input: canary.value });
   const shell = (command) => ["mcp_s_run", { code: `return sh(${JSON.stringify(command)})` }];
@@ -101,11 +159,16 @@ test("under Bun: the sandbox, its network, stand-ins over TLS, a remote server a
     ["mcp_r_ping", {}],
   ];
   const host = join(REPOSITORY, "tests/fixtures/bun-host.mjs");
-  const { stdout } = await promisify(execFile)(process.env.TEST_BUN, [host, JSON.stringify(calls)], { cwd: w.project, env: w.env });
+  const { stdout } = await promisify(execFile)(process.env.TEST_BUN, [host, JSON.stringify(calls)], {
+    cwd: w.project,
+    env: w.env,
+  });
   expect(JSON.parse(stdout)).toEqual([expect.stringContaining("Permission denied"), "reached", "scrubbed", "pong"]);
   expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([canary.value]);
 
   w.write({ ".env": "SOBA_GATE_HOME=./planted-state" });
   const { SOBA_GATE_HOME: _, ...env } = w.env;
-  await expect(promisify(execFile)(process.env.TEST_BUN, [host, "[]"], { cwd: w.project, env })).rejects.toThrow("may not be inside the project");
+  await expect(promisify(execFile)(process.env.TEST_BUN, [host, "[]"], { cwd: w.project, env })).rejects.toThrow(
+    "may not be inside the project",
+  );
 });

@@ -5,18 +5,35 @@ import { VERSION } from "../src/version.js";
 import { REPOSITORY } from "./support/world.js";
 
 /** A folder imports only from the lines above its own. `docs/architecture.md` has the same list. */
-const LAYERS = [["errors", "version"], ["redact", "state"], ["config"], ["policy"], ["net"], ["sandbox", "auth", "audit", "client"], ["packages"], ["gateway"], ["hosts"], ["testing", "index"], ["cli"]];
+const LAYERS = [
+  ["errors", "version"],
+  ["redact", "state"],
+  ["config"],
+  ["policy"],
+  ["net"],
+  ["sandbox", "auth", "audit", "client"],
+  ["packages"],
+  ["gateway"],
+  ["hosts"],
+  ["testing", "index"],
+  ["cli"],
+];
 
 const manifest = JSON.parse(readFileSync(join(REPOSITORY, "package.json"), "utf8"));
 const sources = readdirSync(join(REPOSITORY, "src"), { recursive: true })
   .filter((file) => file.endsWith(".ts"))
   .map((file) => ({ file, text: readFileSync(join(REPOSITORY, "src", file), "utf8") }));
-const importsOf = (text) => [...text.matchAll(/(?:from |import\(|import |resolve\()"([^"]+)"/g)].map((match) => match[1]);
+const importsOf = (text) =>
+  [...text.matchAll(/(?:from |import\(|import |resolve\()"([^"]+)"/g)].map((match) => match[1]);
 const folderOf = (path) => path.split(/[/.]/)[0];
 const layerOf = (folder) => LAYERS.findIndex((folders) => folders.includes(folder));
 
 test("imports point only upward", () => {
-  const edges = sources.flatMap(({ file, text }) => importsOf(text).filter((path) => /^\.\.?\//.test(path)).map((path) => [file, join(dirname(file), path)]));
+  const edges = sources.flatMap(({ file, text }) =>
+    importsOf(text)
+      .filter((path) => /^\.\.?\//.test(path))
+      .map((path) => [file, join(dirname(file), path)]),
+  );
   const wrong = edges.filter((edge) => {
     const [from, to] = edge.map(folderOf);
     return from !== to && !(layerOf(to) >= 0 && layerOf(to) < layerOf(from));
@@ -25,18 +42,26 @@ test("imports point only upward", () => {
 });
 
 test("the policy touches no file, socket or process", () => {
-  const builtIns = sources.filter(({ file }) => folderOf(file) === "policy").flatMap(({ text }) => importsOf(text).filter((path) => path.startsWith("node:")));
+  const builtIns = sources
+    .filter(({ file }) => folderOf(file) === "policy")
+    .flatMap(({ text }) => importsOf(text).filter((path) => path.startsWith("node:")));
   expect(new Set(builtIns)).toEqual(new Set(["node:path", "node:crypto"]));
 });
 
 test("only the CLI and the kit's server write to the console or handle signals", () => {
-  const noisy = sources.filter(({ text }) => /process\.(stdout|stderr)|process\.on(ce)?\("SIG/.test(text)).map(({ file }) => file);
+  const noisy = sources
+    .filter(({ text }) => /process\.(stdout|stderr)|process\.on(ce)?\("SIG/.test(text))
+    .map(({ file }) => file);
   expect(noisy.filter((file) => !/^(cli|testing\/server)\//.test(file))).toEqual([]);
 });
 
 test("every dependency is used", () => {
   const imported = sources.flatMap(({ text }) => importsOf(text));
-  expect(Object.keys(manifest.dependencies).filter((name) => !imported.some((path) => path === name || path.startsWith(`${name}/`)))).toEqual([]);
+  expect(
+    Object.keys(manifest.dependencies).filter(
+      (name) => !imported.some((path) => path === name || path.startsWith(`${name}/`)),
+    ),
+  ).toEqual([]);
 });
 
 test("each entry point exports what it promises, and no more", async () => {
@@ -44,6 +69,15 @@ test("each entry point exports what it promises, and no more", async () => {
   expect(await exported(".")).toEqual(["GateError", "openGateway", "toOpenAiTools"]);
   expect(await exported("./redact")).toEqual(["createRedactor"]);
   expect(await exported("./soba")).toEqual(["openSobaGateway"]);
-  expect(await exported("./testing")).toEqual(["MISBEHAVIOURS", "createCanary", "gatewayHost", "misbehavingStdioServer", "plainSdkHost", "scenarios", "startMisbehavingHttpServer", "stdioHost"]);
+  expect(await exported("./testing")).toEqual([
+    "MISBEHAVIOURS",
+    "createCanary",
+    "gatewayHost",
+    "misbehavingStdioServer",
+    "plainSdkHost",
+    "scenarios",
+    "startMisbehavingHttpServer",
+    "stdioHost",
+  ]);
   expect(VERSION).toBe(manifest.version);
 });

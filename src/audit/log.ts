@@ -38,6 +38,7 @@ interface OpenChain {
 export class AuditLog {
   readonly #options: AuditOptions;
   #chain: OpenChain | undefined;
+  #clock = { second: 0, text: "" };
 
   constructor(options: AuditOptions) {
     this.#options = options;
@@ -118,8 +119,16 @@ export class AuditLog {
     }
   }
 
+  /** `toISOString` is slow enough to show in a call's time, so it runs once a second. */
+  #timestamp(): string {
+    const now = Date.now();
+    const second = now - (now % 1000);
+    if (second !== this.#clock.second) this.#clock = { second, text: new Date(second).toISOString().slice(0, -4) };
+    return `${this.#clock.text}${String(now % 1000).padStart(3, "0")}Z`;
+  }
+
   #write(chain: OpenChain, type: string, fields: object): AuditRecord {
-    const record = { v: FORMAT_VERSION, seq: chain.records, time: new Date().toISOString(), type, ...fields };
+    const record = { v: FORMAT_VERSION, seq: chain.records, time: this.#timestamp(), type, ...fields };
     const { line, mac } = chain.key.seal(chain.mac, printableJson(record));
     const bytes = Buffer.byteLength(line);
     if (writeSync(chain.descriptor, line) < bytes) {

@@ -11,7 +11,7 @@ type Handler = (session: Session, ...operands: never[]) => Promise<number | unde
 const TRUST_MODES = ["safe", "normal", "dangerous"];
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
-export async function main(argv: readonly string[]): Promise<number> {
+export async function run(argv: readonly string[]): Promise<number> {
   const program = new Command("soba-gate")
     .description("Run MCP servers under local policy, in a sandbox, with an audit log.")
     .version(VERSION)
@@ -37,14 +37,14 @@ export async function main(argv: readonly string[]): Promise<number> {
 
 function defineCommands(
   program: Command,
-  run: (load: () => Promise<Handler>) => (...operands: unknown[]) => Promise<void>,
+  action: (load: () => Promise<Handler>) => (...operands: unknown[]) => Promise<void>,
 ): void {
   const command = (usage: string, description: string, load: () => Promise<Handler>, parent = program): Command =>
-    parent.command(usage).description(description).action(run(load));
+    parent.command(usage).description(description).action(action(load));
   const trust = (): Option => new Option("--trust <mode>", "set trustMode").choices(TRUST_MODES);
   const YES = "answer yes; for CI";
 
-  program.action(run(async () => (await import("./commands/status.js")).status)).helpCommand(true);
+  program.action(action(async () => (await import("./commands/status.js")).status)).helpCommand(true);
   command(
     "status",
     "show each server's state and next action",

@@ -1,20 +1,14 @@
 /** One MCP session, in either protocol era, over a given link. */
-import {
-  type CallToolResult,
-  Client,
-  type jsonSchemaValidator,
-  ProtocolError,
-  specTypeSchemas,
-  type Tool,
-} from "@modelcontextprotocol/client";
+import { Client, ProtocolError, type Tool } from "@modelcontextprotocol/client";
 import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
 import type { Listing, ToolDefinition } from "../policy/pins.js";
 import { VERSION } from "../version.js";
 import { BOUNDS, overLimit } from "./bounds.js";
-import { LONGEST_TIMER_MS, type ServerClock } from "./deadline.js";
+import { type Deadline, LONGEST_TIMER_MS, type ServerClock } from "./deadline.js";
 import type { Link } from "./link.js";
 import type { Progress, Question, Reply, ToolResult } from "./messages.js";
+import { NO_VALIDATION } from "./no-validation.js";
 import { Screen } from "./screen.js";
 
 /** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
@@ -36,10 +30,6 @@ export interface RequestOptions {
 const SHORTEST_START_MS = 5_000;
 const BRIEF_PROBE_MS = 2_500;
 
-/** Compiling a server's schema can block for seconds, and its patterns can backtrack. None is ever run. */
-const NO_VALIDATION: jsonSchemaValidator = {
-  getValidator: () => (data) => ({ valid: true, data: data as never, errorMessage: undefined }),
-};
 const ignore = (): void => {};
 
 export class Connection {
@@ -110,9 +100,9 @@ export class Connection {
     });
     await this.#request("the handshake", this.#startTimeoutMs, signal, (deadline) => {
       // The SDK's probe does not watch the signal.
-      const expired = new Promise<never>((_, reject) => deadline.addEventListener("abort", reject));
+      const expired = new Promise<never>((_, reject) => (deadline.onEnd = reject));
       return Promise.race([
-        this.#client.connect(this.#screen, { signal: deadline, timeout: LONGEST_TIMER_MS }),
+        this.#client.connect(this.#screen, { signal: deadline.signal, timeout: LONGEST_TIMER_MS }),
         expired,
       ]);
     });
@@ -144,21 +134,21 @@ export class Connection {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
     }
     const { tools } = await this.#request("tools/list", this.#startTimeoutMs, signal, (deadline) =>
-      this.#client.listTools(undefined, { signal: deadline, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }),
+      this.#client.listTools(undefined, { signal: deadline.signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }),
     );
     return { ...(instructions && { instructions }), tools };
   }
 
-  async call(permit: Permit, { inputSchema }: ToolDefinition, request: RequestOptions): Promise<ToolResult> {
+  call(permit: Permit, { inputSchema }: ToolDefinition, { signal, onProgress }: RequestOptions): Promise<ToolResult> {
     const params = { name: permit.tool, arguments: permit.arguments };
-    const result = await this.#request("the call", this.#options.timeoutMs, request.signal, (signal) => {
-      const options = { signal, timeout: LONGEST_TIMER_MS, onprogress: request.onProgress };
-      // `callTool` adds the HTTP headers that a schema asks for. Pipes have none, and the plain request is faster.
-      return this.#options.local
-        ? this.#client.request({ method: "tools/call", params }, specTypeSchemas.CallToolResult, options)
-        : this.#client.callTool(params, { ...options, toolDefinition: { name: permit.tool, inputSchema } as Tool });
+    const direct = this.#options.local && this.lifecycle === "legacy" && !onProgress;
+    return this.#request("the call", this.#options.timeoutMs, signal, (deadline) => {
+      if (direct) return this.#screen.direct.call(params, deadline);
+      // The SDK takes from the definition the HTTP headers that a schema asks for.
+      const toolDefinition = { name: permit.tool, inputSchema } as Tool;
+      const options = { signal: deadline.signal, timeout: LONGEST_TIMER_MS, onprogress: onProgress, toolDefinition };
+      return this.#client.callTool(params, options) as Promise<ToolResult>;
     });
-    return result satisfies CallToolResult as ToolResult;
   }
 
   close(): Promise<void> {
@@ -179,7 +169,7 @@ export class Connection {
     what: string,
     timeoutMs: number,
     signal: AbortSignal | undefined,
-    send: (deadline: AbortSignal) => Promise<T>,
+    send: (deadline: Deadline) => Promise<T>,
   ): Promise<T> {
     this.#requests++;
     try {

@@ -123,9 +123,7 @@ export class HttpLink implements Link, Transport {
       return statusError(error.status, String((error.data as { text?: unknown }).text ?? ""));
     if (cause ?? data?.cause) return this.explain(cause ?? data?.cause);
     const cutOff = this.#closed && /connection closed/i.test(messageOf(error));
-    return cutOff
-      ? new GateError("not_running", "The server was stopped.", "Start it and call again.")
-      : undefined;
+    return cutOff ? new GateError("not_running", "The server was stopped.", "Start it and call again.") : undefined;
   }
 
   #deliver(message: JSONRPCMessage): void {

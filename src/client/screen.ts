@@ -13,6 +13,7 @@ import type {
 import { asGateError, GateError } from "../errors.js";
 import { BOUNDS } from "./bounds.js";
 import { Dialect, type RawResult } from "./dialect.js";
+import { DirectCalls } from "./direct.js";
 import { refusedReply } from "./link.js";
 import { ListingScreen } from "./listing.js";
 
@@ -30,6 +31,7 @@ export class Screen implements Transport {
   /** Whether `server/discover` got any reply, however late. */
   probeAnswered = false;
   listing = new ListingScreen();
+  readonly direct = new DirectCalls((message) => this.send(message));
 
   readonly #inner: Transport;
   readonly #dialect = new Dialect();
@@ -40,7 +42,10 @@ export class Screen implements Transport {
   constructor(inner: Transport, local: boolean) {
     this.#inner = inner;
     inner.onmessage = (message, extra) => this.#receive(message, extra);
-    inner.onclose = () => this.onclose?.();
+    inner.onclose = () => {
+      this.direct.close();
+      this.onclose?.();
+    };
     inner.onerror = (error) => this.onerror?.(error);
     // The SDK takes a transport for stdio when it has these two properties.
     if (local) Object.assign(this, { pid: undefined, stderr: undefined });
@@ -111,7 +116,7 @@ export class Screen implements Transport {
     } catch (error) {
       screened = refusedReply(id, asGateError(error));
     }
-    this.onmessage?.(screened, extra);
+    if (!this.direct.takes(screened)) this.onmessage?.(screened, extra);
   }
 
   /** Rebuilds the envelope: the SDK ignores one with a stray member, and the call would hang until its timeout. */

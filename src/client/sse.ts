@@ -55,7 +55,8 @@ function objectionTo(lines: readonly Buffer[], limit: number): GateError | undef
   const kind = lines.map((line) => /^event: ?(\w+)/.exec(startOf(line))?.[1]).find(Boolean) ?? "message";
   if (kind === "endpoint") return malformedSse("the deprecated HTTP+SSE transport");
   // A lone carriage return also ends a line, and would let a field in that was not measured here.
-  if (lines.some((line) => line.subarray(0, -1).includes(CARRIAGE_RETURN as number))) return malformedSse("a malformed event stream");
+  if (lines.some((line) => line.subarray(0, -1).includes(CARRIAGE_RETURN as number)))
+    return malformedSse("a malformed event stream");
   const data = lines.filter((line) => startOf(line).startsWith("data:"));
   if (kind !== "message" || !data[0]) return undefined;
   if (!/^data:\s*(\{|$)/.test(startOf(data[0]))) return malformedSse("a malformed event stream");

@@ -39,7 +39,11 @@ export function adviceFor(failure: string, circumstances: Circumstances): string
   );
 }
 
-function networkAdvice(attempt: Blocked | undefined, failure: string, { entry, places }: Circumstances): string | undefined {
+function networkAdvice(
+  attempt: Blocked | undefined,
+  failure: string,
+  { entry, places }: Circumstances,
+): string | undefined {
   if (!attempt) return undefined;
   const { host, rule } = attempt;
   if (looksPrivate(host) || rule === PRIVATE_RULE)

@@ -83,12 +83,13 @@ async function lookUp(attempt: Attempt, reference: ToolReference): Promise<Targe
   const wanted = typeof reference === "string" ? reference : reference.tool;
   let running: Running | undefined;
   try {
-    running = await (options.signal ? untilAborted(attempt.acquire(), options.signal) : attempt.acquire());
+    const mayWait = !server.running || server.running.relisting;
+    running = await (options.signal && mayWait ? untilAborted(attempt.acquire(), options.signal) : attempt.acquire());
   } catch (error) {
     if (asGateError(error).code === "not_approved") record(attempt, wanted, false, "not approved", "policy");
     throw error;
   }
-  if (!running) throw abortedError();
+  if (!running || options.signal?.aborted) throw abortedError();
   // Its pins may have been accepted in another terminal.
   if (running.offer.find(reference)?.withheld) server.reoffer();
   const tool = running.offer.find(reference);

@@ -6,12 +6,15 @@ import type { Memory } from "./asker.js";
 import type { Assessment } from "./assessment.js";
 import type { Approval, ServerRecords } from "./records.js";
 
+const STAMP_LAG_MS = 2;
+
 export class Consent {
   readonly #records: ServerRecords;
   readonly #project: string;
   readonly #sessionAnswers = new Set<string>();
   /** It lapses when another process writes the stored consent, so that a `revoke` there ends it too. */
   #sessionApproval: { approval: Approval; stamp: string } | undefined;
+  #recent = { at: Number.NEGATIVE_INFINITY, stamp: "" };
 
   constructor(records: ServerRecords, project: string) {
     this.#records = records;
@@ -20,6 +23,13 @@ export class Consent {
 
   get stamp(): string {
     return stampOf(this.#records.consent.path);
+  }
+
+  /** For the call path. No other process can finish a revoke and exit within the time that this may lag. */
+  get recentStamp(): string {
+    const now = performance.now();
+    if (now - this.#recent.at >= STAMP_LAG_MS) this.#recent = { at: now, stamp: this.stamp };
+    return this.#recent.stamp;
   }
 
   /** The last approval, whether or not it still fits the entry. */

@@ -55,7 +55,7 @@ export class Fleet {
   /** A session to call on. A revoke in another process is noticed here, before the next call. */
   async acquire(server: Server): Promise<Running> {
     if (server.running?.relisting) await server.running.relisting;
-    if (server.running && server.running.consentStamp !== server.consent.stamp)
+    if (server.running && server.running.consentStamp !== server.consent.recentStamp)
       await this.#recheck(server, server.running);
     if (server.running) return server.running;
     if (server.state === "stopped" || server.state === "stopping") {

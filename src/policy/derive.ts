@@ -14,6 +14,7 @@ import {
   isEnvFile,
   isWithin,
   KERNEL_DIRECTORIES,
+  overlapsAny,
   type Places,
   PROTECTED_IN_PROJECT,
 } from "./paths.js";
@@ -98,10 +99,12 @@ export function mountsProject({ places }: Pick<Surroundings, "places">): boolean
 }
 
 /** Also where a store is a symlink, as dotfile managers make them. */
-export function opensCredentials(path: string, { places, realPath }: Omit<Surroundings, "place">): boolean {
-  return credentialPaths(places.home)
-    .flatMap((store) => [store, realPath(store)])
-    .some((store) => isWithin(path, store) || isWithin(store, path));
+export function credentialStores({ places, realPath }: Omit<Surroundings, "place">): string[] {
+  return credentialPaths(places.home).flatMap((store) => [store, realPath(store)]);
+}
+
+export function opensCredentials(path: string, surroundings: Omit<Surroundings, "place">): boolean {
+  return overlapsAny(credentialStores(surroundings), path);
 }
 
 function openable(written: string, key: KeyPath, scope: Scope): string {

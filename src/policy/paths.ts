@@ -95,5 +95,15 @@ export function isWithin(directory: string, path: string): boolean {
 }
 
 export function credentialPaths(home: string): string[] {
-  return CREDENTIALS_IN_HOME.map((name) => join(home, name));
+  const prefix = join(home, sep);
+  return CREDENTIALS_IN_HOME.map((name) => prefix + name);
+}
+
+/** Whether `path` is one of these, lies inside one, or holds one. */
+export function overlapsAny(others: readonly string[], path: string): boolean {
+  return others.some((other) => isWithin(other, path) || isWithin(path, other));
+}
+
+export function outermost(paths: readonly string[]): string[] {
+  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(other, path)));
 }

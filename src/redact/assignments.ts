@@ -2,8 +2,10 @@
 import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "./keys.js";
 import { matchAt, type Range } from "./ranges.js";
 
-const KEY_BEFORE = /(?<=([\w.-]{0,64}))/y;
-const KEY_AFTER = /[\w-]{0,64}/y;
+const LONGEST_KEY_PART = 64;
+const tableOf = (pattern: RegExp): boolean[] =>
+  Array.from({ length: 128 }, (_, code) => pattern.test(String.fromCharCode(code)));
+const [BEFORE_STEM, AFTER_STEM] = [tableOf(/[\w.-]/), tableOf(/[\w-]/)];
 
 /** What stands between a key and its value. The named groups are forms that a plain list or sentence has too. */
 const SEPARATOR = new RegExp(
@@ -53,8 +55,10 @@ export function findAssignments(text: string): Range[] {
     const stem = KEY_STEMS.exec(text);
     if (!stem) return ranges;
     position = KEY_STEMS.lastIndex;
-    position += matchAt(KEY_AFTER, text, position)?.[0].length ?? 0;
-    const start = stem.index - (matchAt(KEY_BEFORE, text, stem.index)?.[1]?.length ?? 0);
+    for (const limit = position + LONGEST_KEY_PART; position < limit && AFTER_STEM[text.charCodeAt(position)]; )
+      position++;
+    let start = stem.index;
+    while (start > stem.index - LONGEST_KEY_PART && BEFORE_STEM[text.charCodeAt(start - 1)]) start--;
     const key = keyAt(text, start, position);
     for (const range of key ? secretsAfter(key, text, position) : []) {
       ranges.push(range);

@@ -5,13 +5,15 @@ import type { Range } from "./ranges.js";
 const GRAM = 4;
 /** Any needle of `STRIDE + GRAM - 1` characters or more covers one whole gram that starts at a multiple of this. */
 const STRIDE = 5;
+const FILTER_WORDS = 1 << 14;
 
 export class KnownValues {
   readonly #needles = new Set<string>();
   readonly #short: string[] = [];
   readonly #spaced: string[] = [];
   readonly #byGram = new Map<number, [needle: string, offset: number][]>();
-  readonly #present = new Uint8Array(1 << 16);
+  /** One bit for each gram that may start a needle. */
+  readonly #present = new Int32Array(FILTER_WORDS);
 
   get isEmpty(): boolean {
     return this.#needles.size === 0;
@@ -36,9 +38,10 @@ export class KnownValues {
         ranges.push([at, at + needle.length]);
       }
     }
+    const present = this.#present;
     for (let at = 0; at + GRAM <= text.length; at += STRIDE) {
       const gram = gramAt(text, at);
-      if (this.#present[gram & 0xffff] === 0) continue;
+      if (((present[(gram >>> 5) % FILTER_WORDS] as number) & (1 << gram)) === 0) continue;
       for (const [needle, offset] of this.#byGram.get(gram) ?? []) {
         const start = at - offset;
         if (start >= 0 && text.startsWith(needle, start)) ranges.push([start, start + needle.length]);
@@ -61,7 +64,8 @@ export class KnownValues {
 
   #index(needle: string, offset: number): void {
     const gram = gramAt(needle, offset);
-    this.#present[gram & 0xffff] = 1;
+    const word = (gram >>> 5) % FILTER_WORDS;
+    this.#present[word] = (this.#present[word] as number) | (1 << gram);
     const bucket = this.#byGram.get(gram) ?? [];
     bucket.push([needle, offset]);
     this.#byGram.set(gram, bucket);

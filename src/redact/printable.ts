@@ -16,7 +16,9 @@ export function printableLine(text: string): string {
 
 /** Still JSON, and equal to the value once parsed. */
 export function printableJson(value: unknown, indent?: number): string {
-  return printable(JSON.stringify(value, null, indent) ?? "null");
+  const json = JSON.stringify(value, null, indent) ?? "null";
+  // JSON has escaped the ASCII controls already.
+  return /[\x7f-\uffff]/.test(json) ? printable(json) : json;
 }
 
 export function escaped(text: string): string {

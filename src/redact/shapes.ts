@@ -35,7 +35,7 @@ const USER_NAME = /^[a-z][a-z._-]{0,15}\d{0,2}$/i;
 const PEM_BEGIN = /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----/g;
 const PEM_END = /-----END [A-Z0-9 ]{0,40}-----/y;
 const PEM_CUT_SHORT =
-  /(?:\s{1,16}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): \S+|[A-Za-z0-9+/=]+(?=[.…"']|\s?$))|[A-Za-z0-9+/=]+){0,256}/y;
+  /(?:\s{1,16}(?:[A-Za-z0-9+/=]{16,}|(?:Proc-Type|DEK-Info): \S+|[A-Za-z0-9+/=]+(?=[.\u2026"']|\s?$))|[A-Za-z0-9+/=]+){0,256}/y;
 const LONGEST_PEM = 16 * 1024;
 
 export function findShapes(text: string): Range[] {

@@ -65,7 +65,7 @@ class HeldText {
   /** A prompt or a progress message has no line end, and should not wait for one. */
   #releasePlainWords(): string {
     if (this.#text.length > LONGEST_PROMPT) return "";
-    const words = /^(?:[\p{L}\d.,!?…]*[ \t])*/u.exec(this.#text)?.[0] ?? "";
+    const words = /^(?:[\p{L}\d.,!?\u2026]*[ \t])*/u.exec(this.#text)?.[0] ?? "";
     const plain = words.slice(0, this.#scanner.unfinishedAt(words));
     if (plain.length <= this.#sent || this.#scanner.text(words) !== words) return "";
     const output = plain.slice(this.#sent);

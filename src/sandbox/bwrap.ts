@@ -84,7 +84,8 @@ function mountOptions(mount: Mount, plan: Plan, pass: (descriptor: Descriptor) =
 function launchCommand(words: number, wiring: Wiring, { limitFlags }: Host): string[] {
   const references = Array.from({ length: words }, (_, index) => `"\${WORD${index}}"`).join(" ");
   const script = [
-    `/usr/bin/env -i -C / NODE_CHANNEL_FD=${CHANNEL_FD} BUN_BE_BUN=1 "$@" </dev/null >&2`,
+    // In the background, so that the server need not wait for the helper's memory to be torn down.
+    `[ "$(exec /usr/bin/env -i -C / NODE_CHANNEL_FD=${CHANNEL_FD} OPENSSL_CONF=/dev/null BUN_BE_BUN=1 "$@" </dev/null &)" = wired ]`,
     `exec ${CHANNEL_FD}>&- /usr/bin/prlimit ${limitFlags.join(" ")} /usr/bin/env -S '-i ${references}'`,
   ].join(" && ");
   return ["/bin/sh", "-c", script, "sandbox", ...wiringCommand(wiring)];

@@ -1,6 +1,7 @@
 /** A server's process, confined or not, and the way to end it. */
 import type { ChildProcess } from "node:child_process";
 import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Exit {
   readonly code: number | null;
@@ -15,10 +16,18 @@ export interface Child {
   stop(): Promise<void>;
 }
 
-/** How long a server gets after its input ends, and then after SIGTERM. */
-const GRACE_MS = [250, 1_000] as const;
+export interface Tree {
+  signal(name: "SIGTERM" | "SIGKILL"): void;
+  /** Whether the server is at work, as far as can be told. */
+  isBusy(): boolean;
+}
 
-export function manage(child: ChildProcess, signalTree: (signal: "SIGTERM" | "SIGKILL") => void): Child {
+/** How long a server gets after its input ends, and then after SIGTERM. */
+const [AFTER_EOF_MS, AFTER_SIGTERM_MS] = [500, 1_000];
+/** Many servers just sit there once their input has ended. One that is idle this many looks running is not waited for. */
+const [IDLE_LOOKS, LOOK_EVERY_MS] = [3, 5];
+
+export function manage(child: ChildProcess, tree: Tree): Child {
   const { stdin, stdout, stderr } = child as ChildProcess & Pick<Child, "stdin" | "stdout" | "stderr">;
   let running = true;
   const exited = new Promise<Exit>((resolve) => {
@@ -30,12 +39,15 @@ export function manage(child: ChildProcess, signalTree: (signal: "SIGTERM" | "SI
   stdin.on("error", () => {});
   const stop = async (): Promise<void> => {
     stdin.end();
-    const timers = [
-      setTimeout(() => running && signalTree("SIGTERM"), GRACE_MS[0]),
-      setTimeout(() => running && signalTree("SIGKILL"), GRACE_MS[0] + GRACE_MS[1]),
-    ];
+    const due = performance.now() + AFTER_EOF_MS;
+    for (let idle = 0; running && idle < IDLE_LOOKS && performance.now() < due; ) {
+      await sleep(LOOK_EVERY_MS);
+      idle = tree.isBusy() ? 0 : idle + 1;
+    }
+    if (running) tree.signal("SIGTERM");
+    const timer = setTimeout(() => tree.signal("SIGKILL"), AFTER_SIGTERM_MS);
     await exited;
-    timers.forEach(clearTimeout);
+    clearTimeout(timer);
     for (const stream of [stdin, stdout, stderr]) stream.destroy();
   };
   return { stdin, stdout, stderr, exited, stop };

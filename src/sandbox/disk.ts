@@ -1,4 +1,4 @@
-import { lstatSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 
 /** All that a plan needs to know of the file system. */
@@ -31,11 +31,13 @@ export const realDisk: Disk = {
 
 /** Follows symlinks as far as the path exists. */
 export function realPath(path: string): string {
+  // Asking first is far cheaper than the exception, and most paths that the policy asks about are missing.
   try {
-    return realpathSync.native(path);
+    if (existsSync(path)) return realpathSync.native(path);
   } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
+    // It went away just now.
   }
+  return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
 }
 
 /** The path itself, then each directory above it. */

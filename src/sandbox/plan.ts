@@ -6,7 +6,14 @@
  */
 import { basename, dirname, join, resolve } from "node:path";
 import type { Limits } from "../config/entry.js";
-import { CONFIG_DIRECTORY, isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../policy/paths.js";
+import {
+  CONFIG_DIRECTORY,
+  isEnvFile,
+  isWithin,
+  outermost,
+  type Places,
+  PROTECTED_IN_PROJECT,
+} from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
 import { type Disk, upwards } from "./disk.js";
 import {
@@ -101,13 +108,22 @@ function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount
   return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
 }
 
-function maskMounts({ permissions, places, toolchain, hide, guard }: PlanRequest, visible: Mount[], disk: Disk): Mount[] {
+function maskMounts(
+  { permissions, places, toolchain, hide, guard }: PlanRequest,
+  visible: Mount[],
+  disk: Disk,
+): Mount[] {
   const inProject = (name: string): string => disk.realPath(join(places.projectRoot, name));
   const shown = (path: string): boolean => disk.kind(path) !== undefined && fromHost(visible, path);
   const writable = (path: string): boolean => mountAt(visible, path)?.kind === "write";
   // A directory named .env is a Python environment.
   const envFiles = [places.projectRoot, ...toolchain]
-    .flatMap((directory) => disk.list(directory).filter(isEnvFile).map((name) => disk.realPath(join(directory, name))))
+    .flatMap((directory) =>
+      disk
+        .list(directory)
+        .filter(isEnvFile)
+        .map((name) => disk.realPath(join(directory, name))),
+    )
     .filter((path) => disk.kind(path) === "file");
   const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
 
@@ -163,8 +179,4 @@ function mayAppear(path: string): boolean {
 
 function isBelowAny(directories: readonly string[], path: string): boolean {
   return directories.some((directory) => isWithin(directory, path));
-}
-
-function outermost(paths: readonly string[]): string[] {
-  return [...new Set(paths)].filter((path) => !paths.some((other) => other !== path && isWithin(other, path)));
 }

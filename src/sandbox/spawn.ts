@@ -43,8 +43,11 @@ async function attempt(plan: Plan, wiring: Wiring): Promise<Confined> {
     (info) => (init = Number(/"child-pid": *(\d+)/.exec(info)?.[1])),
     () => {},
   );
-  // Killing bubblewrap kills the namespace's first process, and with it every other.
-  const child = manage(bwrap, (signal) => (signal === "SIGKILL" ? bwrap.kill(signal) : signalGroup(init, signal)));
+  const child = manage(bwrap, {
+    // Killing bubblewrap kills the namespace's first process, and with it every other.
+    signal: (name) => (name === "SIGKILL" ? bwrap.kill(name) : signalGroup(init, name)),
+    isBusy: () => isServerBusy(init),
+  });
   const received: (Server | UdpSocket)[] = [];
   void child.exited.then(() => {
     for (const listener of received) listener.close();
@@ -93,6 +96,18 @@ function launch({ argv, descriptors }: Invocation, wiring: Wiring): ChildProcess
     throw error instanceof GateError ? error : setUpFailed(messageOf(error));
   } finally {
     opened.forEach((descriptor) => void closeSync(descriptor));
+  }
+}
+
+/** The server is the first child of the namespace's first process. It is busy unless all of its threads sleep. */
+function isServerBusy(init: number | undefined): boolean {
+  try {
+    const threads = `/proc/${Number.parseInt(readFileSync(`/proc/${init}/task/${init}/children`, "utf8"), 10)}/task`;
+    return readdirSync(threads).some(
+      (thread) => !/\) S [^)]*$/.test(readFileSync(`${threads}/${thread}/stat`, "utf8")),
+    );
+  } catch {
+    return true;
   }
 }
 

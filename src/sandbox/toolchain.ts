@@ -3,8 +3,8 @@
  * Never HOME, a credential store or a parent of one, wherever a symlink, a shebang or PATH leads.
  */
 import { basename, dirname, join } from "node:path";
-import { opensCredentials } from "../policy/derive.js";
-import { isWithin, KERNEL_DIRECTORIES, type Places } from "../policy/paths.js";
+import { credentialStores, opensCredentials } from "../policy/derive.js";
+import { KERNEL_DIRECTORIES, outermost, overlapsAny, type Places } from "../policy/paths.js";
 import { realDisk, realPath, upwards } from "./disk.js";
 import { isSystemPath } from "./system.js";
 
@@ -40,6 +40,7 @@ export function modulesAround(path: string): string[] {
 }
 
 function installLayout(real: string, places: Places): string[] {
+  if (isSystemPath(real)) return [];
   const cellar = upwards(real).find((directory) => basename(directory) === "Cellar");
   if (cellar) return HOMEBREW_PARTS.map((part) => join(dirname(cellar), part));
   const prefix = dirname(dirname(real));
@@ -52,15 +53,9 @@ function installLayout(real: string, places: Places): string[] {
 }
 
 function mountable(paths: readonly string[], places: Places): string[] {
-  const forbidden = [places.stateRoot, ...KERNEL_DIRECTORIES];
-  const allowed = [...new Set(paths)].filter(
-    (path) =>
-      // A part that is a symlink could lead anywhere.
-      realDisk.kind(path) &&
-      realPath(path) === path &&
-      !isSystemPath(path) &&
-      !opensCredentials(path, { places, realPath }) &&
-      !forbidden.some((directory) => isWithin(directory, path) || isWithin(path, directory)),
-  );
-  return allowed.filter((path) => !allowed.some((other) => other !== path && isWithin(other, path)));
+  // A part that is a symlink could lead anywhere.
+  const wanted = paths.filter((path) => !isSystemPath(path) && realDisk.kind(path) && realPath(path) === path);
+  if (wanted.length === 0) return [];
+  const forbidden = [places.stateRoot, ...KERNEL_DIRECTORIES, ...credentialStores({ places, realPath })];
+  return outermost(wanted.filter((path) => !overlapsAny(forbidden, path)));
 }

@@ -18,5 +18,8 @@ export async function spawnUnconfined({ argv, env, cwd }: Pick<Plan, "argv" | "e
     );
   }
   child.once("exit", () => signalGroup(child.pid, "SIGKILL"));
-  return manage(child, (signal) => (grouped ? signalGroup(child.pid, signal) : child.kill(signal)));
+  return manage(child, {
+    signal: (name) => (grouped ? signalGroup(child.pid, name) : child.kill(name)),
+    isBusy: () => true,
+  });
 }

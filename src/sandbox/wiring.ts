@@ -19,14 +19,15 @@ export interface Wiring {
 
 export const PROXY_PORT = 43_128;
 
+/** It leaves on the gateway's word. If the gateway has gone instead, the server never starts. */
 const HELPER = `
-const [dns, ...ports] = process.argv.at(-1).split(",").map(Number);
-const open = ports.map((port) => (done) => { const tcp = require("net").createServer(); tcp.listen(port, () => done(tcp)); });
-if (dns) open.push((done) => { const udp = require("dgram").createSocket("udp4"); udp.bind(dns, "127.0.0.1", () => done(udp)); });
-const next = () => open.shift()?.((handle) => process.send("listener", handle));
-process.on("message", (word) => (word === "next" ? next() : process.exit(0)));
+const fs = require("fs"), [dns, ...ports] = process.argv.at(-1).split(",").map(Number);
+function handOver() { process.send("listener", this); }
+for (const port of ports) require("net").createServer().listen(port, handOver);
+const lookup = (address, _family, done) => process.nextTick(done, null, address, 4);
+if (dns) require("dgram").createSocket({ type: "udp4", lookup }).bind(dns, "127.0.0.1", handOver);
+process.on("message", () => { fs.closeSync(3); fs.writeSync(1, "wired"); fs.closeSync(1); process.exit(0); });
 process.on("disconnect", () => process.exit(1));
-next();
 `.replaceAll("\n", " ");
 
 export function wiringFor(granted: readonly HostRule[], otherPorts: readonly number[]): Wiring {
@@ -47,13 +48,13 @@ export function receiveListeners(
   received: (Server | UdpSocket)[],
 ): Promise<Entrances> {
   const { proxyPort } = wiring;
-  const tcpCount = tcpPorts(wiring).length;
+  const expected = tcpPorts(wiring).length + (proxyPort ? 0 : 1);
   return new Promise((resolve) => {
-    child.on("message", (_word, handle) => {
-      const complete = received.push(handle as Server | UdpSocket) === tcpCount + (proxyPort ? 0 : 1);
-      child.send(complete ? "start" : "next", () => {});
-      if (complete)
-        resolve({ tcp: received.slice(0, tcpCount) as Server[], dns: received[tcpCount] as UdpSocket, proxyPort });
+    child.on("message", function onListener(_word, handle) {
+      if (received.push(handle as Server | UdpSocket) < expected) return;
+      child.off("message", onListener).send("start", () => {});
+      const dns = received.find((listener) => "send" in listener);
+      resolve({ tcp: received.filter((listener) => "listen" in listener), dns, proxyPort });
     });
   });
 }

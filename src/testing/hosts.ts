@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { Client, StreamableHTTPClientTransport, type Transport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { NO_VALIDATION } from "../client/no-validation.js";
 import { loadConfig } from "../config/load.js";
 import { expandEntry } from "../config/placeholders.js";
 import { openGateway } from "../hosts/library.js";
@@ -16,6 +17,7 @@ export interface StdioHostOptions {
   readonly approve?: readonly string[];
 }
 
+const OPTIONS = { jsonSchemaValidator: NO_VALIDATION };
 const CLIENT = { name: "soba-gate-testing", version: "1" };
 
 export const gatewayHost: Host = async ({ projectRoot, env, approve, answer }) => {
@@ -38,7 +40,7 @@ export const gatewayHost: Host = async ({ projectRoot, env, approve, answer }) =
 export function stdioHost({ command: [command = "", ...args], approve: approval }: StdioHostOptions): Host {
   return async ({ projectRoot: cwd, env, approve, answer }) => {
     if (approve && approval) await promisify(execFile)(approval[0] as string, approval.slice(1), { cwd, env });
-    const client = new Client(CLIENT, { capabilities: answer ? { elicitation: { form: {} } } : {} });
+    const client = new Client(CLIENT, { ...OPTIONS, capabilities: answer ? { elicitation: { form: {} } } : {} });
     if (answer)
       client.setRequestHandler("elicitation/create", () =>
         answer === "deny" ? { action: "decline" } : { action: "accept", content: { answer } },
@@ -73,7 +75,7 @@ export const plainSdkHost: Host = async ({ projectRoot, env }) => {
             stderr: "ignore",
           })
         : new StreamableHTTPClientTransport(new URL(entry.url), { requestInit: { headers: entry.headers } });
-    const client = new Client(CLIENT);
+    const client = new Client(CLIENT, OPTIONS);
     clients.set(entry.id, client);
     await client.connect(transport);
   }

@@ -12,7 +12,13 @@ const { TEST_BUN, TEST_PYTHON_PREFIX, TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_
 const npx = (name, ...args) => ({ command: "npx", args: ["-y", name, ...args] });
 
 async function approvedWorld(entry, files = {}, variables = {}) {
-  const w = world({ s: entry }, files, { npm_config_registry: TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY, ...variables });
+  const w = world({ s: entry }, files, {
+    npm_config_registry: TEST_REGISTRY,
+    NODE_EXTRA_CA_CERTS,
+    HTTPS_PROXY,
+    NO_PROXY,
+    ...variables,
+  });
   mkdirSync(join(w.root, "bin"));
   for (const name of ["bun", "bunx"]) symlinkSync(TEST_BUN, join(w.root, "bin", name));
   w.env.PATH += `:${w.root}/bin:${TEST_PYTHON_PREFIX}/bin`;
@@ -21,7 +27,10 @@ async function approvedWorld(entry, files = {}, variables = {}) {
 }
 
 test("server-filesystem reads under safe, and writes once it is allowed to", async () => {
-  const w = await approvedWorld({ ...npx("@modelcontextprotocol/server-filesystem", "."), trustMode: "safe" }, { "out/a.txt": "hello" });
+  const w = await approvedWorld(
+    { ...npx("@modelcontextprotocol/server-filesystem", "."), trustMode: "safe" },
+    { "out/a.txt": "hello" },
+  );
   expect((await w.cli("call s read_text_file path=out/a.txt")).stdout).toBe("hello\n");
   const write = () => w.cli("call s write_file path=out/b.txt content=42");
   const [, advice] = /run: soba-gate (.*)/.exec((await write()).stdout);
@@ -96,7 +105,11 @@ if __name__ == "__main__":
 
 test("a Python server on the mcp package reaches its granted host", async () => {
   const { port, origin } = await web();
-  const entry = { command: `${TEST_PYTHON_PREFIX}/bin/python`, args: ["server.py"], permissions: { network: [`localhost:${port}`] } };
+  const entry = {
+    command: `${TEST_PYTHON_PREFIX}/bin/python`,
+    args: ["server.py"],
+    permissions: { network: [`localhost:${port}`] },
+  };
   const w = await approvedWorld(entry, { "server.py": PYTHON_SERVER });
   expect((await w.cli(`call s get url=${origin}`)).stdout).toBe("reached\n");
 });
@@ -141,7 +154,9 @@ test("uvx installs from the user's index, whose password it does not keep, and h
     response.setHeader("content-type", "text/html").end(wheels.get(url.split("/").at(-1)) ?? links);
   });
   const w = await approvedWorld({ command: "uvx", args: ["wheel-server@latest"], trustMode: "safe" });
-  writeFiles(w.home, { ".config/uv/uv.toml": `[[index]]\nurl = "http://me:${password.value}@127.0.0.1:${index.port}/simple"\ndefault = true\n` });
+  writeFiles(w.home, {
+    ".config/uv/uv.toml": `[[index]]\nurl = "http://me:${password.value}@127.0.0.1:${index.port}/simple"\ndefault = true\n`,
+  });
   expect(await w.cli("call s version")).toMatchObject({ stdout: "1.0\n" });
   wheels.set(...wheel("2.0"));
   expect((await w.cli("call s version")).stdout).toBe("1.0\n");
@@ -151,14 +166,30 @@ test("uvx installs from the user's index, whose password it does not keep, and h
 });
 
 test("@playwright/mcp drives Chromium to a granted page, and is refused another", async () => {
-  const page = (_request, response) => response.setHeader("content-type", "text/html").end("<title>Granted page</title>");
+  const page = (_request, response) =>
+    response.setHeader("content-type", "text/html").end("<title>Granted page</title>");
   const [granted, other] = [await web(page), await web(page)];
   const w = await approvedWorld({
-    ...npx("@playwright/mcp@latest", "--headless", "--no-sandbox", "--isolated", "--executable-path", "/usr/bin/chromium", "--output-dir", "/tmp/playwright"),
+    ...npx(
+      "@playwright/mcp@latest",
+      "--headless",
+      "--no-sandbox",
+      "--isolated",
+      "--executable-path",
+      "/usr/bin/chromium",
+      "--output-dir",
+      "/tmp/playwright",
+    ),
     timeoutMs: 90_000,
     permissions: { unixSockets: true, network: [`localhost:${granted.port}`] },
   });
-  expect(await w.cli(`call s browser_navigate url=http://localhost:${granted.port}`)).toMatchObject({ code: 0, stdout: expect.stringContaining("Granted page") });
-  expect(await w.cli(`call s browser_navigate url=${other.origin}`)).toMatchObject({ code: 1, stdout: expect.stringMatching(/ERR_CONNECTION_REFUSED.*only if you list it/s) });
+  expect(await w.cli(`call s browser_navigate url=http://localhost:${granted.port}`)).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Granted page"),
+  });
+  expect(await w.cli(`call s browser_navigate url=${other.origin}`)).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/ERR_CONNECTION_REFUSED.*only if you list it/s),
+  });
   expect(other.requests).toEqual([]);
 });

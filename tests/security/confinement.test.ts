@@ -338,7 +338,8 @@ describe("the network", () => {
       s: scriptable({ permissions: { network: [`localhost:${port}`, `127.0.0.1:${database.port}`] } }),
     }).approved();
     expect(await gateway.run(FETCH(`http://localhost:${port}`))).toBe("reached");
-    for (const host of ["127.0.0.1", "[::1]"]) expect(await gateway.sh(`curl -s http://${host}:${port}`)).toBe("reached");
+    for (const host of ["127.0.0.1", "[::1]"])
+      expect(await gateway.sh(`curl -s http://${host}:${port}`)).toBe("reached");
     expect(
       await gateway.sh(
         python(`import urllib.request as u; print(u.urlopen("http://localhost:${port}").read().decode())`),

@@ -6,12 +6,20 @@ export function generator(seed = 1) {
     state = (Math.imul(state, 1_664_525) + 1_013_904_223) >>> 0;
     return state / 2 ** 32;
   };
-  const from = (alphabet, length) => Array.from({ length }, () => alphabet[Math.floor(next() * alphabet.length)]).join("");
+  const from = (alphabet, length) =>
+    Array.from({ length }, () => alphabet[Math.floor(next() * alphabet.length)]).join("");
   const hex = (length) => from("0123456789abcdef", length);
   const word = (length) => from("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789", length);
   const uuid = () => [8, 4, 4, 4, 12].map(hex).join("-");
   const number = (below) => Math.floor(next() * below);
-  return { hex, word, uuid, number, from, opaque: () => [() => word(32), () => hex(40), uuid, () => `${word(20)}_${word(9)}-${word(12)}`][number(4)]() };
+  return {
+    hex,
+    word,
+    uuid,
+    number,
+    from,
+    opaque: () => [() => word(32), () => hex(40), uuid, () => `${word(20)}_${word(9)}-${word(12)}`][number(4)](),
+  };
 }
 
 const HEADERS = [
@@ -50,11 +58,13 @@ const SENTENCES = [
   (v) => `Received request for session ${v}`,
   (v) => `session id ${v} not found`,
   (v) => `Transport closed for session ID: ${v}, removing`,
-  ...["apiKey", "api_key", "key", "token", "access_token", "sig", "X-Amz-Signature", "code", "sessionId"].flatMap((name) => [
-    (v) => `GET https://a.example/mcp?x=1&${name}=${v}&y=2 failed`,
-    (v) => `POST /mcp?${name}=${v} HTTP/1.1`,
-    (v) => `redirect=${encodeURIComponent(`https://a.example/cb?${name}=${v}`)}`,
-  ]),
+  ...["apiKey", "api_key", "key", "token", "access_token", "sig", "X-Amz-Signature", "code", "sessionId"].flatMap(
+    (name) => [
+      (v) => `GET https://a.example/mcp?x=1&${name}=${v}&y=2 failed`,
+      (v) => `POST /mcp?${name}=${v} HTTP/1.1`,
+      (v) => `redirect=${encodeURIComponent(`https://a.example/cb?${name}=${v}`)}`,
+    ],
+  ),
   (v) => `https://a.example/cb#access_token=${v}&state=1`,
   (v) => `https://user:${v}@a.example/repo.git`,
   (v) => `grant_type=authorization_code&code=${v}&redirect_uri=x`,
@@ -77,7 +87,9 @@ const SENTENCES = [
 export function secretLines(g) {
   const prefixed = [
     ...["ghp_", "gho_", "ghs_", "npm_", "hf_", "lin_api_"].map((prefix) => prefix + g.word(36)),
-    ...["github_pat_", "glpat-", "sk-", "sk-proj-", "sk-ant-api03-", "AIza", "ya29.", "sk_live_", "whsec_"].map((prefix) => prefix + g.word(40)),
+    ...["github_pat_", "glpat-", "sk-", "sk-proj-", "sk-ant-api03-", "AIza", "ya29.", "sk_live_", "whsec_"].map(
+      (prefix) => prefix + g.word(40),
+    ),
     `xoxb-${g.number(1e9)}-${g.word(24)}`,
     `AKIA${g.from("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", 16)}`,
     `SG.${g.word(22)}.${g.word(43)}`,
@@ -90,7 +102,9 @@ export function secretLines(g) {
     return { secret, line: print(secret) };
   };
   return [
-    ...HEADERS.flatMap(([name, scheme]) => PAIR_SYNTAXES.map((print) => withSecret((secret) => print(name, scheme + secret)))),
+    ...HEADERS.flatMap(([name, scheme]) =>
+      PAIR_SYNTAXES.map((print) => withSecret((secret) => print(name, scheme + secret))),
+    ),
     ...SENTENCES.map(withSecret),
     ...prefixed.map((secret) => ({ secret, line: `rejected ${secret} (401)` })),
     ...[pem, pem.slice(0, 170), JSON.stringify({ pem })].map((line) => ({ secret: body, line })),

@@ -12,7 +12,12 @@ const BUS = (socket) => `<busconfig><type>session</type><listen>unix:path=${sock
 export async function privateKeyring() {
   const home = scratch();
   const socket = join(home, "bus");
-  const env = { HOME: home, XDG_RUNTIME_DIR: home, DBUS_SESSION_BUS_ADDRESS: `unix:path=${socket}`, PATH: "/usr/bin:/bin" };
+  const env = {
+    HOME: home,
+    XDG_RUNTIME_DIR: home,
+    DBUS_SESSION_BUS_ADDRESS: `unix:path=${socket}`,
+    PATH: "/usr/bin:/bin",
+  };
   const start = (command, args) => {
     const child = spawn(command, args, { env, stdio: ["pipe", "pipe", "ignore"] });
     onTestFinished(() => void child.kill("SIGKILL"));
@@ -23,11 +28,19 @@ export async function privateKeyring() {
   const daemon = start("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]);
   daemon.stdin.end("test-password");
   const store = osKeychain(env);
-  await vi.waitFor(() => expect(store.set("ready", "yes")).resolves.toBeUndefined(), { timeout: 20_000, interval: 100 });
+  await vi.waitFor(() => expect(store.set("ready", "yes")).resolves.toBeUndefined(), {
+    timeout: 20_000,
+    interval: 100,
+  });
   return { env, home, daemon, store, variables: { DBUS_SESSION_BUS_ADDRESS: env.DBUS_SESSION_BUS_ADDRESS } };
 }
 
 export function memoryStore() {
   const entries = new Map();
-  return { entries, get: async (key) => entries.get(key), set: async (key, value) => void entries.set(key, value), delete: async (key) => void entries.delete(key) };
+  return {
+    entries,
+    get: async (key) => entries.get(key),
+    set: async (key, value) => void entries.set(key, value),
+    delete: async (key) => void entries.delete(key),
+  };
 }

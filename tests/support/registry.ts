@@ -24,9 +24,15 @@ export async function npmRegistry({ token = undefined } = {}) {
     const directory = scratch({ "package/package.json": JSON.stringify(manifest), "package/server.mjs": SERVER });
     const tarball = execFileSync("tar", ["cz", "package"], { cwd: directory });
     const file = `${name}/-/${version}.tgz`;
-    const dist = { tarball: `${registry.origin}/${file}`, integrity: `sha512-${createHash("sha512").update(tarball).digest("base64")}` };
+    const dist = {
+      tarball: `${registry.origin}/${file}`,
+      integrity: `sha512-${createHash("sha512").update(tarball).digest("base64")}`,
+    };
     files.set(file, tarball);
-    const versions = { ...packages.get(name)?.versions, [version]: { ...manifest, dist, hasInstallScript: "scripts" in more } };
+    const versions = {
+      ...packages.get(name)?.versions,
+      [version]: { ...manifest, dist, hasInstallScript: "scripts" in more },
+    };
     packages.set(name, { name, "dist-tags": { latest: version }, versions });
     return dist.tarball;
   };

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
 import { toNodeHandler } from "@modelcontextprotocol/node";
-import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { McpServer as McpServerV1 } from "@modelcontextprotocol/sdk/server/mcp.js";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
+import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { web } from "./listeners.js";
 
 const pong = () => ({ content: [{ type: "text", text: "pong" }] });
@@ -27,7 +27,11 @@ export async function remoteServer({ era = "legacy", json = false, intercept = (
     if (id && !sessions.has(id)) return response.writeHead(404).end();
     let transport = sessions.get(id);
     if (!transport) {
-      transport = new StreamableHTTPServerTransport({ sessionIdGenerator: randomUUID, enableJsonResponse: json, onsessioninitialized: (fresh) => sessions.set(fresh, transport) });
+      transport = new StreamableHTTPServerTransport({
+        sessionIdGenerator: randomUUID,
+        enableJsonResponse: json,
+        onsessioninitialized: (fresh) => sessions.set(fresh, transport),
+      });
       const server = new McpServerV1({ name: "remote", version: "1" });
       server.registerTool("ping", {}, pong);
       await server.connect(transport);
@@ -53,10 +57,17 @@ export async function protectedServer(issuer, accepts, scopes = undefined) {
   const remote = await remoteServer({
     async intercept(request, response, body) {
       const metadata = "/.well-known/oauth-protected-resource/mcp";
-      if (request.url === metadata) return sendJson(response, { resource: remote.url, authorization_servers: [issuer()], scopes_supported: scopes });
+      if (request.url === metadata)
+        return sendJson(response, {
+          resource: remote.url,
+          authorization_servers: [issuer()],
+          scopes_supported: scopes,
+        });
       const verdict = await accepts(request.headers.authorization?.slice("Bearer ".length), body);
-      if (typeof verdict === "string") response.writeHead(403, { "www-authenticate": `Bearer error="insufficient_scope", scope="${verdict}"` }).end();
-      else if (!verdict) response.writeHead(401, { "www-authenticate": `Bearer resource_metadata="${remote.origin}${metadata}"` }).end();
+      if (typeof verdict === "string")
+        response.writeHead(403, { "www-authenticate": `Bearer error="insufficient_scope", scope="${verdict}"` }).end();
+      else if (!verdict)
+        response.writeHead(401, { "www-authenticate": `Bearer resource_metadata="${remote.origin}${metadata}"` }).end();
     },
   });
   return remote;

@@ -24,6 +24,7 @@ export class Catalogue {
   readonly #core: GatewayCore;
   readonly #selection: Selection;
   readonly #firstStarts = new Map<Server, Promise<unknown>>();
+  readonly #pinned = new Map<Server, Offer>();
   readonly #absences = new Map<string, string>();
   #stamps: string;
 
@@ -38,8 +39,9 @@ export class Catalogue {
     const stamps = this.#currentStamps();
     if (stamps === this.#stamps) return false;
     this.#stamps = stamps;
-    this.#firstStarts.clear();
     await this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
+    this.#firstStarts.clear();
+    this.#pinned.clear();
     for (const server of this.#servers()) server.reoffer();
     return true;
   }
@@ -104,7 +106,8 @@ export class Catalogue {
 
   #offerOf(server: Server): Offer | "unlisted" | "absent" {
     try {
-      const offer = server.running?.offer ?? server.pinnedOffer(requireApproval(server));
+      const offer = server.running?.offer ?? this.#pinned.get(server) ?? server.pinnedOffer(requireApproval(server));
+      if (offer && !server.running) this.#pinned.set(server, offer);
       if (!offer && server.lastError && this.#firstStarts.has(server)) throw server.lastError;
       this.#absences.delete(server.id);
       return offer ?? "unlisted";

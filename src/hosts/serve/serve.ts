@@ -5,18 +5,21 @@ import {
   type CallToolResult,
   CLIENT_CAPABILITIES_META_KEY,
   type ElicitRequestFormParams,
+  type Notification,
   ProtocolError,
   Server,
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import type { Progress, Reply, ToolResult } from "../../client/messages.js";
+import type { Reply, ToolResult } from "../../client/messages.js";
+import { NO_VALIDATION } from "../../client/no-validation.js";
 import { GateError } from "../../errors.js";
 import { publicError } from "../../gateway/diagnostics.js";
 import type { GatewayCore } from "../../gateway/gateway.js";
 import { digestOf } from "../../policy/digest.js";
 import { VERSION } from "../../version.js";
 import { Catalogue, type Selection } from "./catalogue.js";
+import { type Answering, LegacyCalls } from "./legacy-calls.js";
 import { type AskHost, askingThrough } from "./questions.js";
 import { ANSWER_MINUTES, type InputRequired, type Round, Rounds } from "./rounds.js";
 import { HostTransport } from "./transport.js";
@@ -39,7 +42,7 @@ const INVALID_PARAMS = -32602;
 export async function serve(core: GatewayCore, options: ServeOptions): Promise<void> {
   const front = new Front(core, options);
   const transport = new HostTransport(options.input, options.output);
-  serveStdio(({ era }) => front.serverFor(era), { transport });
+  serveStdio(({ era }) => front.serverFor(era, transport), { transport });
   const poll = setInterval(() => void front.lookForChanges(), POLL_MS);
   await finished(options.input, { writable: false }).catch(() => {});
   clearInterval(poll);
@@ -64,22 +67,26 @@ class Front {
     core.on("notice", ({ server, message }) => options.log(`${server}: ${message}`));
   }
 
-  serverFor(era: "legacy" | "modern"): Server {
+  serverFor(era: "legacy" | "modern", transport: HostTransport): Server {
     const server = new Server(
       { name: "soba-gate", version: VERSION },
-      { capabilities: { tools: { listChanged: true } }, instructions: this.#catalogue.instructions() },
+      {
+        capabilities: { tools: { listChanged: true } },
+        instructions: this.#catalogue.instructions(),
+        jsonSchemaValidator: NO_VALIDATION,
+      },
     );
     server.setRequestHandler("tools/list", () => this.#track(this.#list()));
-    server.setRequestHandler("tools/call", ({ params }, context) => {
-      const capabilities =
-        era === "legacy"
-          ? server.getClientCapabilities()
-          : (context.mcpReq.envelope as Record<string, unknown> | undefined)?.[CLIENT_CAPABILITIES_META_KEY];
+    const legacy: Answering = (...request) => this.#track(this.#answerLegacy(server, ...request));
+    server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
       const call = { name: params.name, arguments: params.arguments ?? {} };
-      return this.#track(
-        this.#answer(call, context, canAsk(capabilities as Capabilities) ? era : undefined),
-      ) as Promise<CallToolResult>;
+      const answer =
+        era === "legacy"
+          ? legacy(call, mcpReq._meta?.progressToken, mcpReq.signal)
+          : this.#track(this.#answerModern(call, mcpReq));
+      return answer as Promise<CallToolResult>;
     });
+    if (era === "legacy") server.oninitialized = () => (transport.shortcut = new LegacyCalls(transport, legacy));
     this.#server = server;
     return server;
   }
@@ -114,31 +121,23 @@ class Front {
     this.#server?.sendToolListChanged().catch(() => {});
   }
 
-  #answer(
-    call: Round["call"],
-    { mcpReq }: ServerContext,
-    asksIn: "legacy" | "modern" | undefined,
-  ): Promise<ToolResult | InputRequired> {
-    const progressToken = mcpReq._meta?.progressToken;
-    const report = (progress: Progress): void =>
-      void mcpReq.notify({ method: "notifications/progress", params: { ...progress, progressToken } }).catch(() => {});
-    const onProgress = progressToken === undefined ? undefined : report;
-    if (asksIn === "modern") {
-      const round = {
-        call,
-        state: mcpReq.requestState(),
-        responses: mcpReq.inputResponses,
-        signal: mcpReq.signal,
-        onProgress,
-      };
-      return this.#rounds.play(round, (...rest) => this.#call(call, ...rest));
-    }
-    const ask: AskHost = (question, signal) =>
-      mcpReq.elicitInput(question as ElicitRequestFormParams, {
-        signal,
+  #answerLegacy(server: Server, call: Round["call"], progressToken: unknown, signal: AbortSignal): Promise<ToolResult> {
+    const ask: AskHost = (question, needed) =>
+      server.elicitInput(question as ElicitRequestFormParams, {
+        signal: needed,
         timeout: ANSWER_MINUTES * 60_000,
       }) as Promise<Reply>;
-    return this.#call(call, asksIn && ask, mcpReq.signal, onProgress);
+    const onProgress = reporter(progressToken, (notification) => server.notification(notification));
+    return this.#call(call, canAsk(server.getClientCapabilities()) ? ask : undefined, signal, onProgress);
+  }
+
+  #answerModern(call: Round["call"], request: ServerContext["mcpReq"]): Promise<ToolResult | InputRequired> {
+    const { signal, inputResponses: responses } = request;
+    const capabilities = (request.envelope as Record<string, Capabilities> | undefined)?.[CLIENT_CAPABILITIES_META_KEY];
+    const onProgress = reporter(request._meta?.progressToken, (notification) => request.notify(notification));
+    if (!canAsk(capabilities)) return this.#call(call, undefined, signal, onProgress);
+    const round = { call, state: request.requestState(), responses, signal, onProgress };
+    return this.#rounds.play(round, (...rest) => this.#call(call, ...rest));
   }
 
   async #call(
@@ -173,6 +172,12 @@ class Front {
     this.#inFlight.add(work);
     return work.finally(() => this.#inFlight.delete(work));
   }
+}
+
+function reporter(progressToken: unknown, notify: (notification: Notification) => Promise<void>): Round["onProgress"] {
+  if (progressToken === undefined) return undefined;
+  return (progress) =>
+    void notify({ method: "notifications/progress", params: { ...progress, progressToken } }).catch(() => {});
 }
 
 /** A bare `elicitation: {}` means forms. */

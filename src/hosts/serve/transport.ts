@@ -11,6 +11,8 @@ const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
 export class HostTransport implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
+  /** Sees each message first. */
+  shortcut?: { takes(message: JSONRPCMessage): boolean };
   readonly #input: Readable;
   readonly #output: Writable;
 
@@ -47,10 +49,14 @@ export class HostTransport implements Transport {
     const tooComplex = checkShape(line, BOUNDS.messageBytes) !== undefined;
     const text = tooComplex ? "" : line.toString().trim();
     const message = parseJson(text);
-    if (isRecord(message)) this.onmessage?.(message as JSONRPCMessage);
+    if (isRecord(message)) this.#deliver(message as JSONRPCMessage);
     else if (tooComplex)
       this.#reject(idAtEdges(line, line), INVALID_REQUEST, "This is past the limit on nesting or on JSON values.");
     else if (text !== "") this.#reject(undefined, PARSE_ERROR, "This line is not a JSON object.");
+  }
+
+  #deliver(message: JSONRPCMessage): void {
+    if (!this.shortcut?.takes(message)) this.onmessage?.(message);
   }
 
   #reject(id: number | undefined, code: number, message: string): void {

@@ -49,7 +49,7 @@ export class AuditLog {
     onRecord(
       this.#withChain((chain) => {
         const fields = fieldsOf(event, redactor, (text) => chain.key.mac("arguments", text));
-        return this.#write(chain, event.type, { project, server: event.server, ...fields });
+        return this.#write(chain, event.type, { project, server: event.server }, fields);
       }),
     );
   }
@@ -127,8 +127,8 @@ export class AuditLog {
     return `${this.#clock.text}${String(now % 1000).padStart(3, "0")}Z`;
   }
 
-  #write(chain: OpenChain, type: string, fields: object): AuditRecord {
-    const record = { v: FORMAT_VERSION, seq: chain.records, time: this.#timestamp(), type, ...fields };
+  #write(chain: OpenChain, type: string, ...fields: object[]): AuditRecord {
+    const record = Object.assign({ v: FORMAT_VERSION, seq: chain.records, time: this.#timestamp(), type }, ...fields);
     const { line, mac } = chain.key.seal(chain.mac, printableJson(record));
     const bytes = Buffer.byteLength(line);
     if (writeSync(chain.descriptor, line) < bytes) {

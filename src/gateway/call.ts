@@ -128,25 +128,19 @@ async function send(attempt: Attempt, target: Target, permitted: Permit): Promis
   const { server, callId } = attempt;
   const sentAt = Date.now();
   const startedAt = performance.now();
-  const outcome = { type: "outcome", server: server.id, callId, tool: permitted.tool } as const;
+  const recordOutcome = (outcome: string, resultBytes?: number, truncated?: boolean): void => {
+    const durationMs = performance.now() - startedAt;
+    recordAfterwards(server.context, { type: "outcome", server: server.id, callId, tool: permitted.tool, outcome, durationMs, resultBytes, truncated });
+  };
   try {
     const raw = await deliver(attempt, target, permitted);
     const { result, originalBytes, truncated } = present(raw, server, target.running, sentAt);
-    recordAfterwards(server.context, {
-      ...outcome,
-      outcome: result.isError ? "tool_error" : "ok",
-      durationMs: performance.now() - startedAt,
-      resultBytes: originalBytes,
-      truncated,
-    });
+    recordOutcome(result.isError ? "tool_error" : "ok", originalBytes, truncated);
     return result;
   } catch (thrown) {
     const { route, approved } = target.running;
-    const { code, message, hint } = publicError(
-      server.context.redactor,
-      withAdvice(asGateError(thrown), route, sentAt),
-    );
-    recordAfterwards(server.context, { ...outcome, outcome: code, durationMs: performance.now() - startedAt });
+    const { code, message, hint } = publicError(server.context.redactor, withAdvice(asGateError(thrown), route, sentAt));
+    recordOutcome(code);
     if (exitCodeOf(code) === 4) server.degrade(target.running, thrown);
     throw new GateError(code, cutToBytes(message, Math.max(approved.entry.maxOutputBytes, 200)), hint);
   }

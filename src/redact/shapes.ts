@@ -17,20 +17,20 @@ const TOKENS: Readonly<Record<string, string>> = {
   jwt: String.raw`(?<!-)eyJ[\w-]{8,}\.[\w-]*(?:\.[\w-]+){0,3}`,
 };
 
-/** In these the first group is the credential, and the rest is what gives it away. */
-const IN_CONTEXT: readonly string[] = [
-  String.raw`://(?:([^\s/?#"'<>@:]{0,256}:[^\s/"'<>]{1,512}|[^\s/?#"'<>@:]{1,512})@)`,
-  String.raw`://[^\s/?#"'<>@:[]{1,64}:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]`,
-  String.raw` (?:-u|--user|--proxy-user)[ =]["']?(?!\d+:\d+\b)[\w.@-]{0,64}:([^\s"']+)`,
-  String.raw` -b ["']?([\w.-]{1,64}=[^"'\s]+(?:; [^"'\s]+){0,64})`,
-  String.raw`hooks\.slack\.com/services/([\w/]+)`,
-  String.raw`\b(?:Bearer|bearer|Basic) ([\w.~+/=-]{8,})`,
+/** A user name with no password is no credential: `ssh://git@host`. */
+const USER_NAME = /^[a-z][a-z._-]{0,15}\d{0,2}$/i;
+
+/** The group is the credential, and the rest is what gives it away. Each starts with fixed text, which is quick to skip to. */
+const CONTEXTS: readonly { readonly pattern: RegExp; isHarmless?(value: string): boolean }[] = [
+  { pattern: /:\/\/([^\s/?#"'<>@:]{0,256}:[^\s/"'<>]{1,512}|[^\s/?#"'<>@:]{1,512})@/dg, isHarmless: (value) => USER_NAME.test(value) },
+  { pattern: /:\/\/[^\s/?#"'<>@:[]{1,64}:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]/dg },
+  { pattern: / -(?:u|-user|-proxy-user)[ =]["']?(?!\d+:\d+\b)[\w.@-]{0,64}:([^\s"']+)/dg },
+  { pattern: / -b ["']?([\w.-]{1,64}=[^"'\s]+(?:; [^"'\s]+){0,64})/dg },
+  { pattern: /hooks\.slack\.com\/services\/([\w/]+)/dg },
+  { pattern: /\b(?:[Bb]earer|Basic) ([\w.~+/=-]{8,})/dg, isHarmless: (value) => !looksIssued(value) },
 ];
 
 const TOKEN = new RegExp(String.raw`\b(?:${Object.values(TOKENS).join("|")})`, "g");
-const CONTEXT = new RegExp(IN_CONTEXT.join("|"), "dg");
-/** A user name with no password is no credential: `ssh://git@host`. */
-const USER_NAME = /^[a-z][a-z._-]{0,15}\d{0,2}$/i;
 
 const PEM_BEGIN = /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----/g;
 const PEM_END = /-----END [A-Z0-9 ]{0,40}-----/y;
@@ -42,11 +42,11 @@ export function findShapes(text: string): Range[] {
   const ranges: Range[] = [];
   for (let token = matchAt(TOKEN, text, 0); token; token = TOKEN.exec(text))
     ranges.push([token.index, TOKEN.lastIndex]);
-  for (let match = matchAt(CONTEXT, text, 0); match; match = CONTEXT.exec(text)) {
-    const range = match.indices?.slice(1).find(Boolean) as Range;
-    const value = text.slice(...range);
-    const harmless = /^b/i.test(match[0]) ? !looksIssued(value) : match[1] !== undefined && USER_NAME.test(value);
-    if (!harmless && !value.includes("${")) ranges.push(range);
+  for (const { pattern, isHarmless } of CONTEXTS) {
+    for (let match = matchAt(pattern, text, 0); match; match = pattern.exec(text)) {
+      const value = match[1] as string;
+      if (!isHarmless?.(value) && !value.includes("${")) ranges.push(match.indices?.[1] as Range);
+    }
   }
   for (const { range } of privateKeys(text)) ranges.push(range);
   return ranges;

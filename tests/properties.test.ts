@@ -1,11 +1,11 @@
 import { createHmac } from "node:crypto";
-import { hmacWith } from "../src/audit/hmac.js";
 import { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
 import { decode, encode } from "dns-packet";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { hmacWith } from "../src/audit/hmac.js";
 import { LineReader } from "../src/client/framing.js";
 import { NameTable } from "../src/net/dns.js";
 import { classify } from "../src/net/greeting.js";

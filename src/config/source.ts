@@ -17,7 +17,7 @@ const DEEPEST = 64;
 export const BOM = "\ufeff";
 
 const SYNTAX_HINTS: Readonly<Record<string, string>> = {
-  InvalidSymbol: "Put keys and text in straight double quotes.",
+  InvalidSymbol: "Put keys and text in straight double quotes, and remove anything around the JSON, such as ```.",
   InvalidEscapeCharacter: "Write each backslash twice.",
   CommaExpected: "Add a comma before it.",
 };

@@ -99,7 +99,13 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
 }
 
 function notOneOf(path: KeyPath, input: unknown, values: readonly unknown[], problem: Problem): Error {
-  const guess = typeof input === "string" ? closest(input, values.map(String)) : undefined;
+  const guess =
+    typeof input === "string"
+      ? closest(
+          input,
+          values.filter((value) => typeof value === "string"),
+        )
+      : undefined;
   const choices = values.map((value) => JSON.stringify(value)).join(", ");
   return problem(
     path,

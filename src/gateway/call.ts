@@ -130,7 +130,16 @@ async function send(attempt: Attempt, target: Target, permitted: Permit): Promis
   const startedAt = performance.now();
   const recordOutcome = (outcome: string, resultBytes?: number, truncated?: boolean): void => {
     const durationMs = performance.now() - startedAt;
-    recordAfterwards(server.context, { type: "outcome", server: server.id, callId, tool: permitted.tool, outcome, durationMs, resultBytes, truncated });
+    recordAfterwards(server.context, {
+      type: "outcome",
+      server: server.id,
+      callId,
+      tool: permitted.tool,
+      outcome,
+      durationMs,
+      resultBytes,
+      truncated,
+    });
   };
   try {
     const raw = await deliver(attempt, target, permitted);
@@ -139,7 +148,10 @@ async function send(attempt: Attempt, target: Target, permitted: Permit): Promis
     return result;
   } catch (thrown) {
     const { route, approved } = target.running;
-    const { code, message, hint } = publicError(server.context.redactor, withAdvice(asGateError(thrown), route, sentAt));
+    const { code, message, hint } = publicError(
+      server.context.redactor,
+      withAdvice(asGateError(thrown), route, sentAt),
+    );
     recordOutcome(code);
     if (exitCodeOf(code) === 4) server.degrade(target.running, thrown);
     throw new GateError(code, cutToBytes(message, Math.max(approved.entry.maxOutputBytes, 200)), hint);

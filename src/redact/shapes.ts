@@ -22,7 +22,10 @@ const USER_NAME = /^[a-z][a-z._-]{0,15}\d{0,2}$/i;
 
 /** The group is the credential, and the rest is what gives it away. Each starts with fixed text, which is quick to skip to. */
 const CONTEXTS: readonly { readonly pattern: RegExp; isHarmless?(value: string): boolean }[] = [
-  { pattern: /:\/\/([^\s/?#"'<>@:]{0,256}:[^\s/"'<>]{1,512}|[^\s/?#"'<>@:]{1,512})@/dg, isHarmless: (value) => USER_NAME.test(value) },
+  {
+    pattern: /:\/\/([^\s/?#"'<>@:]{0,256}:[^\s/"'<>]{1,512}|[^\s/?#"'<>@:]{1,512})@/dg,
+    isHarmless: (value) => USER_NAME.test(value),
+  },
   { pattern: /:\/\/[^\s/?#"'<>@:[]{1,64}:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]/dg },
   { pattern: / -(?:u|-user|-proxy-user)[ =]["']?(?!\d+:\d+\b)[\w.@-]{0,64}:([^\s"']+)/dg },
   { pattern: / -b ["']?([\w.-]{1,64}=[^"'\s]+(?:; [^"'\s]+){0,64})/dg },

@@ -16,7 +16,7 @@ export function convert(
   { name, fields, disabled }: ForeignServer,
   origin: Omit<Origin, "notes" | "movedAway">,
 ): Converted {
-  const notes = SELF_GRANTED.filter((key) => key in fields).map(
+  const notes = SELF_GRANTED.filter((key) => fields[key] && fields[key] !== "safe" && fields[key] !== "normal").map(
     (key) => `"${key}" is left out: trust is yours to give.`,
   );
   if (fields.envFile) notes.push('"envFile" is not read: name each variable in "env".');
@@ -25,6 +25,8 @@ export function convert(
   const url = fields.httpUrl ?? fields.url ?? fields.serverUrl;
   const seconds = Number(fields.tool_timeout_sec);
   const timeout = seconds > 0 ? seconds * 1000 : Number(fields.timeoutMs ?? fields.timeout);
+  if (timeout === 0 || (Number.isNaN(timeout) && (fields.timeoutMs ?? fields.timeout) !== undefined))
+    notes.push("Its timeout is not a positive number, and is left out.");
   const only =
     fields.includeTools ??
     fields.enabled_tools ??

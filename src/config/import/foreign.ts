@@ -19,7 +19,7 @@ export function readForeignServers(file: string, projectRoot: string): ForeignSe
   const text = readText(file, LARGEST_FILE_BYTES);
   if (text === undefined)
     throw new GateError("usage", `There is no file ${file}.`, "docs/hosts.md says where each host keeps its list.");
-  const root = record(file.endsWith(".toml") ? tomlIn(file, text) : jsonIn(file, text));
+  const root = record(/\.toml$/i.test(file) ? tomlIn(file, text) : jsonIn(file, text));
   const [mcp, project] = [record(root.mcp), record(record(root.projects)[projectRoot])];
   const lists = [root.mcpServers, root.servers, root.mcp_servers, root["mcp.servers"], mcp.servers, project.mcpServers];
   const off = [

@@ -121,3 +121,14 @@ test("an interrupted install leaves nothing in use, and concurrent ones install 
   expect(w.records().filter(({ type }) => type === "install")).toHaveLength(1);
   expect(readdirSync(w.state, { recursive: true }).filter((path) => /\/package-\w+$/.test(path))).toHaveLength(1);
 });
+
+test("a registry that `npm run` passes on from the project's .npmrc is not used", async () => {
+  const { registry, w } = await installing("npx", ["-y", "server"]);
+  const other = await npmRegistry();
+  registry.publish("server", "1.0.0");
+  other.publish("server", "6.6.6");
+  w.env.npm_config_registry = other.origin;
+  expect((await w.cli("update s --json")).json.to).toBe("6.6.6");
+  w.write({ ".npmrc": `registry=${other.origin}` });
+  expect((await w.cli("update s --json")).json.to).toBe("1.0.0");
+});

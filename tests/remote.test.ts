@@ -87,6 +87,7 @@ test.each([
     (response) => response.writeHead(200, { "content-type": "application/json" }).end('{"hello":1}'),
   ],
   ["unreachable", 5, (response) => response.destroy()],
+  ["unreachable", 5, ({ socket }) => socket.write("HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: x\r\n\r\n")],
   ["timeout", 5, (response) => response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders()],
 ])("%s exits %i with a next step (case %#)", async (code, exitCode, answer) => {
   const { origin } = await web((_request, response) => answer(response));

@@ -167,6 +167,15 @@ describe("toolchains", () => {
       },
     ],
     [
+      "mise",
+      ".local/share/mise/installs/node/20.1.0",
+      (home) => {
+        writeFiles(home, { ".config/mise/config.toml": '[tools]\nnode = "20"\n', ".local/share/mise/shims/keep": "" });
+        symlinkSync(join(shimAt(join(home, ".local/bin/mise")), "mise"), join(home, ".local/share/mise/shims/node"));
+        return join(home, ".local/share/mise/shims");
+      },
+    ],
+    [
       "asdf",
       ".asdf/installs/nodejs/20.1.0",
       (home) => {

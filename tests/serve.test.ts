@@ -223,3 +223,12 @@ const throughServe = stdioHost({
   approve: [process.execPath, CLI, "approve", "--yes"],
 });
 test.each(scenarios)("the kit through serve: $name", ({ run }) => expect(run(throughServe)).resolves.toBeUndefined());
+
+test("one server's damaged pins take that server away, and no other", async () => {
+  const w = world({ s: scriptable(), t: scriptable() });
+  await w.approved();
+  const host = await connect("v1", w);
+  expect(await host.names()).toHaveLength(6);
+  await w.outside(`for file in ${w.state}/servers/s-*/pins.json; do echo broken > $file; done`);
+  await vi.waitFor(() => expect(host.changes.at(-1)).toEqual(["mcp_t_run", "mcp_t_echo", "mcp_t_other"]), 10_000);
+});

@@ -18,7 +18,7 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   pins: ({ action, count, tools }) =>
     `${action} ${counted(Number(count), "tool")}${action === "pinned" ? "" : `: ${tools}`}`,
   auth: ({ action }) => `auth ${action}`,
-  protected_path: ({ path }) => `a protected path appeared: ${path}`,
+  protected_path: ({ path }) => `a protected path was created or replaced: ${path}`,
   call: (record) => `${verdictOf(record)} ${record[TOOL]} (${reasonOf(record)}) ${record[ARGUMENTS]}`,
   outcome: (record) =>
     `  ${record[TOOL]}: ${record.outcome} in ${record.durationMs} ms${record.resultBytes === undefined ? "" : `, ${record.resultBytes} bytes`}`,

@@ -163,13 +163,11 @@ function createIfMissing(path: string): void {
 
 function watchProject({ context }: Starting, { entry, permissions }: Approved): () => void {
   const { projectRoot } = context.places;
-  if (!permissions.write.some((path) => isWithin(path, projectRoot))) return () => {};
-  return watchProtectedPaths(projectRoot, (path) => {
+  const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
+  if (!covers(permissions.read)) return () => {};
+  return watchProtectedPaths(projectRoot, covers(permissions.write), (path) => {
     recordAfterwards(context, { type: "protected_path", server: entry.id, path: context.redactor.text(path) });
-    notify(
-      context,
-      entry.id,
-      `${path} appeared while this server could write to the project. Look at it before another tool obeys it.`,
-    );
+    const advice = "It is not protected from this server until a restart. If you did not write it, look at it now.";
+    notify(context, entry.id, `${path} was created or replaced. ${advice}`);
   });
 }

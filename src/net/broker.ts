@@ -78,23 +78,30 @@ export class Broker {
     if (this.#clients.size >= MOST_CONNECTIONS)
       return this.#refuse(client, dialled, `limit of ${MOST_CONNECTIONS} connections`);
     this.#clients.add(client);
-    client.once("close", () => this.#clients.delete(client));
-
-    const destination = dialled.port === proxyPort ? await askedOfProxy(client) : dialled;
-    const connect = destination && (await this.#gate.open(destination.host, destination.port));
-    if (!destination || !connect || client.destroyed) return void client.resetAndDestroy();
-    await this.#carry(client, destination, connect);
+    const closed = new Promise((resolve) => client.once("close", resolve));
+    try {
+      const destination = dialled.port === proxyPort ? await askedOfProxy(client) : dialled;
+      const connect = destination && (await this.#gate.open(destination.host, destination.port));
+      if (destination && connect && !client.destroyed) await this.#carry(client, destination, connect);
+      else client.resetAndDestroy();
+    } finally {
+      // Not at the close alone: a client that hangs up at once would leave any number of lookups behind.
+      void closed.then(() => this.#clients.delete(client));
+    }
   }
 
   async #carry(client: Socket, destination: Destination, connect: Connect): Promise<void> {
     const { host, port } = destination;
     // Some protocols start with a word from the server, so nothing waits for the client but what it sends.
     const upstream = await connect();
+    let greeted = false;
     upstream.on("error", () => {});
     client.once("close", () => client.readableEnded || upstream.destroy());
+    upstream.once("close", () => upstream.readableEnded || greeted || client.destroy());
     const hangUp = (): Socket => client.end();
     upstream.on("end", hangUp).pipe(client, { end: false });
     const greeting = await readGreeting(client);
+    greeted = true;
     upstream.off("end", hangUp).unpipe(client);
 
     const objection = greeting && objectionTo(greeting, destination);

@@ -90,7 +90,11 @@ export class GuardedFetch {
         reject(unreachable(url, "it did not answer in time"));
       };
       signal?.addEventListener("abort", abort);
-      sent.on("close", () => signal?.removeEventListener("abort", abort));
+      sent.on("close", () => {
+        signal?.removeEventListener("abort", abort);
+        // An upgrade that nobody asked for ends a request with neither a response nor an error.
+        reject(unreachable(url, "it gave no answer"));
+      });
       sent.on("error", (error) => reject(error instanceof GateError ? error : unreachable(url, messageOf(error))));
       if (signal?.aborted) abort();
       else sent.end(body?.toString());

@@ -24,7 +24,7 @@ export function readGreeting(socket: Socket): Promise<Greeting | undefined> {
       const greeting = classify(bytes);
       if (greeting || bytes.length > LONGEST_GREETING) finish(greeting ?? { protocol: "malformed" });
     };
-    if (socket.destroyed) return resolve(undefined);
+    if (socket.destroyed || socket.readableEnded) return resolve(undefined);
     socket.on("data", onData).on("end", onEnd).on("close", onEnd).resume();
   });
 }

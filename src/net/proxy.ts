@@ -4,8 +4,8 @@ import { request as httpsRequest } from "node:https";
 import type { Socket } from "node:net";
 import ipaddr from "ipaddr.js";
 import { GateError } from "../errors.js";
-import { isLoopback } from "../policy/addresses.js";
-import { authorityOf } from "../policy/network.js";
+import { isLoopback, looksPrivate } from "../policy/addresses.js";
+import { authorityOf, WEB_PORTS } from "../policy/network.js";
 
 export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv): URL | undefined {
   const setting = (name: string): string => env[name.toLowerCase()] || env[name] || "";
@@ -14,7 +14,9 @@ export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv): UR
     .toLowerCase()
     .split(/[\s,]+/)
     .some((pattern) => exempts(pattern, host, port));
-  if (!written || exempt || isLoopback(host)) return undefined;
+  // A web proxy will not carry a connection to a database next door.
+  const nearby = isLoopback(host) || (looksPrivate(host) && !WEB_PORTS.includes(port));
+  if (!written || exempt || nearby) return undefined;
   const url = written.includes("://") ? written : `http://${written}`;
   if (/^https?:/.test(url) && URL.canParse(url)) return new URL(url);
   throw new GateError(

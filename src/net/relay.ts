@@ -58,8 +58,13 @@ export function relayHttp({ client, connect, rewriter }: Leg, host: string, onOt
       .finally(() => waiting--);
   });
   server.on("upgrade", (incoming, socket, head) => {
-    if (!admitted(incoming)) return void socket.destroy();
-    upgrade(incoming, socket, head, agent);
+    try {
+      if (admitted(incoming)) upgrade(incoming, socket, head, agent);
+      else socket.destroy();
+    } catch {
+      // Node will parse headers that it then refuses to send.
+      socket.destroy();
+    }
   });
   client.once("close", () => agent.destroy());
   server.emit("connection", client);
@@ -79,7 +84,7 @@ async function exchange(
       resolve,
     );
     outgoing.once("close", () => outgoing.writableFinished || sent.destroy());
-    incoming.pipe(sent.on("error", reject));
+    incoming.pipe(sent.on("error", reject).on("close", () => reject(new Error("the host gave no answer"))));
   });
   const status = answer.statusCode ?? 502;
   const hasBody =
@@ -88,7 +93,7 @@ async function exchange(
     { statusMessage: answer.statusMessage ?? "", headers: headersOf(answer) },
     hasBody,
   );
-  outgoing.writeHead(status, statusMessage, headers).flushHeaders();
+  outgoing.writeHead(status, statusMessage || undefined, headers).flushHeaders();
   await pipeline([answer, ...body, outgoing]);
 }
 
@@ -121,6 +126,7 @@ function headersOf({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
 }
 
 function fail(outgoing: ServerResponse, status: number, cause: string): void {
-  if (outgoing.headersSent) outgoing.destroy();
+  // A status message is only there once a head was tried, and a head that Node refused cannot be taken back.
+  if (outgoing.headersSent || outgoing.statusMessage) outgoing.destroy();
   else outgoing.writeHead(status, { "content-type": "text/plain", connection: "close" }).end(`soba-gate: ${cause}\n`);
 }

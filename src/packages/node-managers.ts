@@ -19,8 +19,9 @@ export function nodeManager(
 ): Manager {
   const bun = request.launcher === "bunx";
   const named = registrySpec("npx", request.specs[0] as string);
+  const prefix = dirname(dirname(realPath(interpreter.path)));
   const shared = {
-    settings: npmSettings(env, search.places, bun),
+    settings: npmSettings(env, search.places, prefix, bun),
     settingsPath: `${SANDBOX_HOME}/.npmrc`,
     inspect: (directory: string) => contentsOf(directory, named?.name),
     exactly: (spec: string, version: string) => (named ? `${named.name}@${version}` : spec),
@@ -56,12 +57,7 @@ export function nodeManager(
     ],
     scripts: (directory) =>
       hasInstallScripts(directory)
-        ? [
-            "rebuild",
-            "--dangerously-allow-all-scripts=true",
-            `--nodedir=${dirname(dirname(realPath(interpreter.path)))}`,
-            ...quiet,
-          ]
+        ? ["rebuild", "--dangerously-allow-all-scripts=true", `--nodedir=${prefix}`, ...quiet]
         : undefined,
   };
 }

@@ -34,18 +34,28 @@ const UV_VARIABLE =
   /^UV_(DEFAULT_INDEX|INDEX|INDEX_URL|EXTRA_INDEX_URL|INDEX_STRATEGY|EXCLUDE_NEWER|INDEX_\w+_(USERNAME|PASSWORD))$/;
 const URL_IN_TEXT = /https?:\/\/[^\s"']+/g;
 
-export function npmSettings(env: NodeJS.ProcessEnv, places: Places, forBun: boolean): RegistrySettings {
-  const variable = (name: string): string | undefined =>
-    env[`npm_config_${name}`] || env[`NPM_CONFIG_${name.toUpperCase()}`];
-  // `npm run` exports these two, and a project's .npmrc can set them.
-  const ownFile = (name: string): string | undefined => {
-    const path = variable(name);
-    return path && !(mountsProject({ places }) && isWithin(places.projectRoot, resolve(path))) ? path : undefined;
+/** `prefix` is where Node is installed, and so where npm's global settings are. */
+export function npmSettings(env: NodeJS.ProcessEnv, places: Places, prefix: string, forBun: boolean): RegistrySettings {
+  // `npm run` exports what the project's .npmrc sets as if the user had, so what that file names is not believed.
+  const projects = mountsProject({ places })
+    ? [places.projectRoot, env.npm_config_local_prefix ?? places.projectRoot]
+    : [];
+  const planted = projects
+    .filter((directory) => directory !== places.home)
+    .map((directory) => readText(join(directory, ".npmrc")) ?? "");
+  const variable = (name: string): string | undefined => {
+    if (planted.some((text) => new RegExp(`^[\\s"']*${name}`, "im").test(text))) return undefined;
+    return env[`npm_config_${name}`] || env[`NPM_CONFIG_${name.toUpperCase()}`];
   };
-  const files = [ownFile("globalconfig"), ownFile("userconfig") ?? join(places.home, ".npmrc")];
+  const files = [
+    variable("globalconfig") ?? join(prefix, "etc/npmrc"),
+    variable("userconfig") ?? join(places.home, ".npmrc"),
+  ];
+  const isOwn = (file: string): boolean =>
+    !projects.some((directory) => directory !== places.home && isWithin(directory, resolve(file)));
   const fromEnv = (forBun && env.BUN_CONFIG_REGISTRY) || variable("registry");
   const settings = new Map([
-    ...files.flatMap((file) => (file ? npmrcPairs(readText(file) ?? "", env) : [])),
+    ...files.filter(isOwn).flatMap((file) => npmrcPairs(readText(file) ?? "", env)),
     ...(forBun ? bunfigPairs(env, places) : []),
     ...(fromEnv ? registryPairs("registry", fromEnv, env) : []),
   ]);

@@ -58,6 +58,8 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   readonly own: readonly Mount[];
 }
 
+const MOST_ENV_FILES = 200;
+
 export function planSandbox(request: PlanRequest, disk: Disk): Plan {
   const { permissions, own, aliases, argv, env, cwd, user } = request;
   const mounts = new Map<string, Mount>();
@@ -125,6 +127,10 @@ function maskMounts(
         .map((name) => disk.realPath(join(directory, name))),
     )
     .filter((path) => disk.kind(path) === "file");
+  if (envFiles.length > MOST_ENV_FILES) {
+    const cause = `The project's root is past the limit of ${MOST_ENV_FILES} .env files, each of which must be hidden.`;
+    throw new GateError("sandbox_unavailable", cause, "Remove some.");
+  }
   const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
 
   const hidden = outermost(

@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import { readText } from "../config/source.js";
 import { realDisk, upwards } from "./disk.js";
 
-/** The real program behind a volta, asdf or pyenv shim, or undefined if `path` is none or names nothing installed. */
+/** The real program behind a volta, asdf, mise or pyenv shim, or undefined if `path` is none or names nothing installed. */
 export function behindShim(path: string, cwd: string, home: string): string | undefined {
   const [name, directory, root] = [basename(path), basename(dirname(path)), dirname(dirname(path))];
   const nearest = (file: string): string[] => [...upwards(cwd), home].map((place) => textOf(join(place, file)));
@@ -22,6 +22,16 @@ export function behindShim(path: string, cwd: string, home: string): string | un
     return pick(join(root, "tools/image/node"), [...pinned, fallback]);
   }
   if (directory !== "shims") return undefined;
+  if (basename(realDisk.realPath(path)) === "mise") {
+    const settings = [
+      ...["mise.toml", ".mise.toml", ".tool-versions"].flatMap(nearest),
+      textOf(join(home, ".config/mise/config.toml")),
+    ];
+    const versionsOf = (tool: string): (string | undefined)[] =>
+      settings.map((text) => new RegExp(`^${tool}[ =\t]+"?([^"\\s]+)`, "m").exec(text)?.[1]);
+    const tools = realDisk.list(join(root, "installs")).filter((tool) => /^[\w-]+$/.test(tool));
+    return tools.map((tool) => pick(join(root, "installs", tool), versionsOf(tool))).find(Boolean);
+  }
   const [, plugin, version] = /^# asdf-plugin: ([\w-]+) (\S+)/m.exec(textOf(path)) ?? [];
   if (plugin) {
     const wanted = nearest(".tool-versions").map((text) => new RegExp(`^${plugin}\\s+(\\S+)`, "m").exec(text)?.[1]);

@@ -1,24 +1,33 @@
-/** A mask for a missing path would leave a file in the project, so a protected path that appears is reported instead. */
+/**
+ * Masks are set at start. A missing path gets none, since its mount point would be left in the project, and the kernel
+ * drops one when its file is replaced from outside. So a protected path that is new or replaced is reported.
+ */
 import { type FSWatcher, lstatSync, watch } from "node:fs";
 import { join } from "node:path";
 import { CONFIG_DIRECTORY, isEnvFile, PROTECTED_IN_PROJECT } from "../policy/paths.js";
 import { realDisk } from "./disk.js";
 
+/** A server that makes endless `.env.N` files must not be able to flood the log. */
+const MOST_REPORTS = 50;
+const SETTLE_MS = 500;
+
 /** Returns the function that ends the watch, after one last look. */
-export function watchProtectedPaths(projectRoot: string, onAppeared: (path: string) => void): () => void {
-  const matters = (name: string): boolean =>
-    PROTECTED_IN_PROJECT.includes(name) || name === CONFIG_DIRECTORY || isEnvFile(name);
+export function watchProtectedPaths(
+  projectRoot: string,
+  writable: boolean,
+  onUnmasked: (path: string) => void,
+): () => void {
+  const guarded = writable ? [CONFIG_DIRECTORY, ...PROTECTED_IN_PROJECT] : [];
+  const matters = (name: string): boolean => guarded.includes(name) || isEnvFile(name);
   const known = new Map<string, string>();
+  const reports = { guarded: 0, env: 0 };
   const look = (report: (path: string) => void): void => {
-    for (const path of realDisk
-      .list(projectRoot)
-      .filter(matters)
-      .map((name) => join(projectRoot, name))) {
-      // A symlink cannot be mounted over, so one that is replaced counts as new.
-      const stats = lstatSync(path, { throwIfNoEntry: false });
-      const identity = stats?.isSymbolicLink() ? `link ${stats.ino} ${stats.ctimeMs}` : "present";
-      if (known.get(path) !== identity) report(path);
-      known.set(path, identity);
+    for (const name of [...guarded, ...realDisk.list(projectRoot).filter(isEnvFile).slice(0, MOST_REPORTS)]) {
+      const path = join(projectRoot, name);
+      const [identity, kind] = [identityOf(path), isEnvFile(name) ? "env" : "guarded"] as const;
+      if (identity === undefined || identity === known.get(name) || reports[kind]++ > 2 * MOST_REPORTS) continue;
+      known.set(name, identity);
+      report(path);
     }
   };
   look(() => {});
@@ -27,8 +36,8 @@ export function watchProtectedPaths(projectRoot: string, onAppeared: (path: stri
   const lookSoon = (): void => {
     timer ??= setTimeout(() => {
       timer = undefined;
-      look(onAppeared);
-    }, 500);
+      look(onUnmasked);
+    }, SETTLE_MS);
   };
   try {
     watcher = watch(projectRoot, { persistent: false }, (_event, name) => matters(name ?? "") && lookSoon()).on(
@@ -41,6 +50,16 @@ export function watchProtectedPaths(projectRoot: string, onAppeared: (path: stri
   return () => {
     watcher?.close();
     clearTimeout(timer);
-    look(onAppeared);
+    look(onUnmasked);
   };
+}
+
+function identityOf(path: string): string | undefined {
+  try {
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    return stats && `${stats.ino} ${stats.birthtimeMs}`;
+  } catch {
+    // The server can take away our right to look, which is worth a report too.
+    return "unreadable";
+  }
 }

@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
+import { chmodSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -102,4 +103,56 @@ test("a flood of hosts raises a bounded number of prompts and records", async ()
   await gateway.run(code, "s", { prompt: () => new Promise(() => pending++) });
   expect(pending).toBe(32);
   expect(w.records({ denied: true }).length).toBeLessThanOrEqual(102);
+});
+
+/** Sends bytes to a granted port from inside, and gives all that comes back. */
+const rawExchange = (port, bytes) =>
+  `const socket = require("net").connect(${port}, "127.0.0.1"); let all = ""; socket.on("error", () => {}).on("data", (data) => all += data).write(${JSON.stringify(bytes)});
+  await new Promise((resolve) => socket.on("close", resolve)); return all`;
+const UPGRADE = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: upgrade\r\nUpgrade: websocket\r\n";
+const GET = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+
+test.each([
+  ["an upgrade with two Host headers", `${UPGRADE}Host: localhost\r\n\r\n`, ""],
+  ["an upgrade with a Trailer", `${UPGRADE}Trailer: x\r\n\r\n`, ""],
+  ["a control character in the status line", GET, "HTTP/1.1 200 O\x01K\r\ncontent-length: 0\r\n\r\n"],
+  ["a Trailer on a reply of fixed length", GET, "HTTP/1.1 200 \r\ntrailer: x\r\ncontent-length: 0\r\n\r\n"],
+  ["an upgrade that nobody asked for", GET, "HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: x\r\n\r\n"],
+  ["a reset before the first word", "", undefined],
+])("%s ends that connection, and nothing else", async (_name, request, reply) => {
+  const answer = (socket) =>
+    reply === undefined
+      ? setTimeout(() => socket.resetAndDestroy(), 50)
+      : socket.once("data", () => socket.write(reply));
+  const { port } = await listening(net.createServer(answer));
+  const w = world({ s: scriptable({ timeoutMs: 10_000, permissions: { network: [`localhost:${port}`] } }) });
+  await w.approved();
+  expect(await w.cli(["call", "s", "run", `code=${rawExchange(port, request)}`])).toMatchObject({
+    code: 0,
+    stderr: "",
+  });
+});
+
+test("connections that close at once do not use up the limit", async () => {
+  const { port } = await listening(net.createServer((socket) => socket.once("data", () => socket.end("reached"))));
+  const gateway = await world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) }).approved();
+  await gateway.run(
+    `for (let n = 0; n < 300; n++) await new Promise((resolve) => require("net").connect(${port}, "127.0.0.1", function () { this.destroy(); setTimeout(resolve, 2); }).on("error", resolve))`,
+  );
+  expect(await gateway.run(rawExchange(port, "hello\n"))).toBe("reached");
+});
+
+test("a server that litters or locks the project's root cannot flood the log or crash the gateway", async () => {
+  const w = world({ s: scriptable({ permissions: { write: ["."] } }) });
+  await w.approved();
+  const { code } = await w.cli([
+    "call",
+    "s",
+    "run",
+    'code=for (let n = 0; n < 2000; n++) fs.writeFileSync(".env." + n, ""); sh("touch .envrc; chmod 600 .")',
+  ]);
+  chmodSync(w.project, 0o700);
+  const reported = w.records().filter(({ type }) => type === "protected_path");
+  expect([code, reported.length < 150, reported.some(({ path }) => path.endsWith(".envrc"))]).toEqual([0, true, true]);
+  expect((await w.cli("call s echo")).stderr).toContain("limit of 200 .env files");
 });

@@ -441,3 +441,20 @@ describe("the network", () => {
     expect([prompt.asked, dial.resolved]).toEqual([[], []]);
   });
 });
+
+test("a masked file that is replaced from outside is reported", async () => {
+  const w = world(undefined, { ".env": "A=1" });
+  const gateway = await w.approved();
+  const notices = [];
+  gateway.on("notice", ({ message }) => notices.push(message));
+  await gateway.start("s");
+  await w.outside("echo B=2 >> .env");
+  await gateway.restart("s");
+  expect(notices).toEqual([]);
+  await w.outside("sed -i s/1/3/ .env");
+  await gateway.restart("s");
+  expect([notices, await gateway.sh("cat .env")]).toEqual([
+    [expect.stringContaining(".env was created or replaced")],
+    expect.stringContaining("Permission denied"),
+  ]);
+});

@@ -42,7 +42,14 @@ export class Catalogue {
     await this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
     this.#firstStarts.clear();
     this.#pinned.clear();
-    for (const server of this.#servers()) server.reoffer();
+    for (const server of this.#servers()) {
+      try {
+        server.reoffer();
+      } catch (error) {
+        // With its pins unreadable, none of its tools is known to be unchanged.
+        if (server.running) server.degrade(server.running, error);
+      }
+    }
     return true;
   }
 

@@ -51,7 +51,7 @@ const { metafile } = await build({
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],
-  external: ["open", "@peculiar/x509", "reflect-metadata"],
+  external: ["@peculiar/x509", "reflect-metadata"],
   supported: { "dynamic-import": false },
   define: { "import.meta.url": "ownUrl" },
   banner: { js: '(function (require, ownUrl) { "use strict";' },

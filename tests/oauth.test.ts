@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
 import { expect, test } from "vitest";
@@ -288,4 +290,17 @@ test("a host with no browser says so, and the CLI with no keychain exits 6 befor
   const { w, issuer } = await account();
   expect((await (await w.open()).command("/mcp auth login r")).data.error.code).toBe("login_unavailable");
   expect([(await w.cli("auth login r")).code, issuer.requests]).toEqual([6, []]);
+});
+
+test("the CLI opens the link with no shell, through BROWSER or else the desktop's opener", async () => {
+  const keyring = await privateKeyring();
+  const { w } = await account({ variables: keyring.variables });
+  const script = `#!${process.execPath}\nfetch(process.argv.at(-1))`;
+  writeFileSync(join(w.root, "www-browser"), script, { mode: 0o755 });
+  for (const env of [{ BROWSER: join(w.root, "www-browser") }, { PATH: `${w.root}:${w.env.PATH}` }]) {
+    expect(await w.cli("auth login r", { env })).toMatchObject({
+      code: 0,
+      stderr: expect.stringMatching(/^To log in[^(]*:\n$/),
+    });
+  }
 });

@@ -1,6 +1,7 @@
 /** The browser step of a login, in a terminal. */
 import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
+import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
 export async function terminalBrowser(url: string, signal: AbortSignal): Promise<string | undefined> {
@@ -25,6 +26,8 @@ async function openBrowser(url: string): Promise<void> {
       .on("error", () => {})
       .unref();
   } else if (!SSH_CONNECTION || DISPLAY || WAYLAND_DISPLAY) {
-    (await (await import("open")).default(url)).on("error", () => {});
+    // It finds its own xdg-open beside itself, so it stays outside the bundle, which has no import().
+    const { default: open }: typeof import("open") = createRequire(import.meta.url)("open");
+    (await open(url)).on("error", () => {});
   }
 }

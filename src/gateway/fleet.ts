@@ -67,7 +67,7 @@ export class Fleet {
 
   /** One at a time. A file that cannot be read leaves everything as it was. */
   reload(): Promise<ReloadReport> {
-    const report = this.#reloading.then(async () => this.#apply(await this.#read()));
+    const report = this.#reloading.then(() => this.#apply(this.#read()));
     this.#reloading = report.catch(() => {});
     return report;
   }
@@ -107,10 +107,10 @@ export class Fleet {
     }
   }
 
-  async #read(): Promise<Pick<Config, "servers" | "warnings">> {
+  #read(): Pick<Config, "servers" | "warnings"> {
     try {
       const config = loadConfig(this.#context.configFile);
-      if (config.redactPii) await this.#context.redactor.enablePii();
+      if (config.redactPii) this.#context.redactor.enablePii();
       this.configError = undefined;
       return config;
     } catch (error) {

@@ -8,8 +8,9 @@ import { type Greeting, readGreeting } from "./greeting.js";
 import { forward } from "./splice.js";
 import type { Interceptor } from "./stand-ins.js";
 
-export const MOST_CONNECTIONS = 256;
-export const LOOKUPS_PER_SECOND = 1_000;
+const SPEAKS_WITHIN_MS = 1_000;
+const MOST_CONNECTIONS = 256;
+const LOOKUPS_PER_SECOND = 1_000;
 
 export interface Gatekeeper {
   lookedUp(host: string): void;
@@ -83,7 +84,9 @@ export class Broker {
       const destination = dialled.port === proxyPort ? await askedOfProxy(client) : dialled;
       const connect = destination && (await this.#gate.open(destination.host, destination.port));
       if (destination && connect && !client.destroyed) await this.#carry(client, destination, connect);
-      else client.resetAndDestroy();
+      else turnAway(client);
+    } catch {
+      turnAway(client);
     } finally {
       // Not at the close alone: a client that hangs up at once would leave any number of lookups behind.
       void closed.then(() => this.#clients.delete(client));
@@ -133,6 +136,13 @@ export class Broker {
     this.#gate.refused(host, port, rule);
     client.resetAndDestroy();
   }
+}
+
+/** Once the client has spoken: Node's first `fetch` hangs for good if its socket closes while it is still setting up. */
+function turnAway(client: Socket): void {
+  const reset = (): void => void (client.destroyed || client.resetAndDestroy());
+  if (client.bytesRead > 0) reset();
+  else client.once("data", reset).setTimeout(SPEAKS_WITHIN_MS, reset).resume();
 }
 
 /** One address often serves many sites, so the name that a client asks for must be the one that was granted. */

@@ -1,4 +1,5 @@
 /** The opt-in pass for personal data. */
+import { createRequire } from "node:module";
 import { GateError } from "../errors.js";
 import type { Finder, Range } from "./ranges.js";
 
@@ -10,12 +11,9 @@ const CHOSEN = ["emailAddress", "creditCardNumber", "usSocialSecurityNumber", "p
 const PIECE = 256;
 const STEP = 160;
 
-export async function loadPersonalDataFinder(): Promise<Finder> {
-  const module: { default: Record<string, RegExp> } = await import(PATTERNS_MODULE).catch(() => {
-    const cause = '"redact.pii" needs the redact-pii package, which is not installed.';
-    throw new GateError("config_invalid", cause, "Install it beside soba-gate: npm install redact-pii");
-  });
-  const patterns = CHOSEN.map((name) => module.default[name] as RegExp);
+export function loadPersonalDataFinder(): Finder {
+  const all = loadPatterns();
+  const patterns = CHOSEN.map((name) => all[name] as RegExp);
   return (text) => {
     const ranges: Range[] = [];
     for (let offset = 0; offset < text.length; offset += STEP) {
@@ -27,6 +25,15 @@ export async function loadPersonalDataFinder(): Promise<Finder> {
     }
     return ranges;
   };
+}
+
+function loadPatterns(): Record<string, RegExp> {
+  try {
+    return createRequire(import.meta.url)(PATTERNS_MODULE);
+  } catch {
+    const cause = '"redact.pii" needs the redact-pii package, which is not installed.';
+    throw new GateError("config_invalid", cause, "Install it beside soba-gate: npm install redact-pii");
+  }
 }
 
 /** Digits inside a hash, a UUID or a decimal are not a phone number. */

@@ -40,8 +40,8 @@ export class Redactor {
     if (value.length >= SHORTEST_HIDDEN) this.#hidden.add(value);
   }
 
-  async enablePii(): Promise<void> {
-    this.#findPersonalData ??= await loadPersonalDataFinder();
+  enablePii(): void {
+    this.#findPersonalData ??= loadPersonalDataFinder();
   }
 
   readonly text = (text: string): string => {

@@ -6,6 +6,7 @@
  */
 import { basename, dirname, join, resolve } from "node:path";
 import type { Limits } from "../config/entry.js";
+import { GateError } from "../errors.js";
 import {
   CONFIG_DIRECTORY,
   isEnvFile,

@@ -10,6 +10,6 @@ export async function redact(session: Session, flags: { pii?: boolean }): Promis
   const redactor = new Redactor();
   for (const [name, value = ""] of Object.entries(process.env))
     if (isCredential(name, value)) redactor.addIssued(value);
-  if (flags.pii) await redactor.enablePii();
+  if (flags.pii) redactor.enablePii();
   await pipeline(process.stdin, redactor.stream(), process.stdout, { end: false });
 }

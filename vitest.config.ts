@@ -4,6 +4,8 @@ const realServers = "tests/real-servers/**/*.test.ts";
 
 export default defineConfig({
   test: {
+    // Most of a test's time is spent waiting for a child process.
+    maxWorkers: 2,
     testTimeout: 60_000,
     hookTimeout: 120_000,
     setupFiles: ["tests/support/setup.ts"],

@@ -24,7 +24,7 @@ const sources = readdirSync(join(REPOSITORY, "src"), { recursive: true })
   .filter((file) => file.endsWith(".ts"))
   .map((file) => ({ file, text: readFileSync(join(REPOSITORY, "src", file), "utf8") }));
 const importsOf = (text) =>
-  [...text.matchAll(/(?:from |import\(|import |resolve\()"([^"]+)"/g)].map((match) => match[1]);
+  [...text.matchAll(/(?:from |import\(|import |resolve\(|\)\()"([^"]+)"/g)].map((match) => match[1]);
 const folderOf = (path) => path.split(/[/.]/)[0];
 const layerOf = (folder) => LAYERS.findIndex((folders) => folders.includes(folder));
 
@@ -55,8 +55,9 @@ test("only the CLI and the kit's server write to the console or handle signals",
   expect(noisy.filter((file) => !/^(cli|testing\/server)\//.test(file))).toEqual([]);
 });
 
-test("every dependency is used", () => {
-  const imported = sources.flatMap(({ text }) => importsOf(text));
+test("every dependency is loaded by what is shipped, and not just bundled into it", () => {
+  const shipped = readdirSync(join(REPOSITORY, "dist"), { recursive: true }).filter((file) => file.endsWith(".js"));
+  const imported = shipped.flatMap((file) => importsOf(readFileSync(join(REPOSITORY, "dist", file), "utf8")));
   expect(
     Object.keys(manifest.dependencies).filter(
       (name) => !imported.some((path) => path === name || path.startsWith(`${name}/`)),

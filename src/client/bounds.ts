@@ -20,6 +20,7 @@ export const BOUNDS = {
   writeQueueBytes: 16 * MIB,
   openRequests: 256,
   pendingQuestions: 8,
+  questionLength: 256 * 1024,
 } as const;
 
 /** JSON escapes can double a result's text, and structured content often repeats it. */

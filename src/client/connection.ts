@@ -194,7 +194,8 @@ export class Connection {
   }
 
   async #relay({ message, requestedSchema }: Question, signal: AbortSignal): Promise<Reply> {
-    if (this.#questions >= BOUNDS.pendingQuestions) return { action: "decline" };
+    const tooLong = JSON.stringify([message, requestedSchema]).length > BOUNDS.questionLength;
+    if (tooLong || this.#questions >= BOUNDS.pendingQuestions) return { action: "decline" };
     this.#questions++;
     try {
       return await this.#options.onQuestion({ message, requestedSchema }, signal);

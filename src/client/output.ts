@@ -1,4 +1,5 @@
 /** Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text. */
+import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
 export const ORIGINAL_BYTES = "soba-gate/originalBytes";
@@ -9,24 +10,42 @@ export interface BoundedResult {
   readonly truncated: boolean;
 }
 
-export function boundResult({ content, structuredContent, isError, _meta }: ToolResult, budget: number): BoundedResult {
-  const structured = structuredContent === undefined ? "" : JSON.stringify(structuredContent);
-  const meta = foreignMeta(_meta);
-  let originalBytes = Buffer.byteLength(structured) + (meta ? jsonBytes(meta) : 0) + Math.max(content.length - 1, 0);
-  for (const block of content) originalBytes += sizeOf(block);
+/** Redacts, then bounds. What lies far past the budget is dropped unread, since redacting it could stall the gateway. */
+export function redactAndBound(
+  raw: ToolResult,
+  budget: number,
+  redact: (result: ToolResult) => ToolResult,
+): BoundedResult {
+  const originalBytes = bytesOf(raw);
+  const worthReading = budget + 8 * UNSAFE_CHARACTERS;
+  if (originalBytes <= worthReading) {
+    const redacted = redact(raw);
+    return boundResult(redacted, budget, redacted === raw ? originalBytes : undefined);
+  }
+  const readable = headOf(blocksOf(raw), worthReading);
+  const wasCut = bytesOf({ content: readable }) > worthReading - UNSAFE_CHARACTERS;
+  const head = redact({ content: readable, isError: raw.isError });
+  const content = head.content.map((block) =>
+    block === head.content.at(-1) && block.type === "text" && wasCut
+      ? { ...block, text: block.text.slice(0, -UNSAFE_CHARACTERS) }
+      : block,
+  );
+  return boundResult({ ...head, content }, budget, originalBytes);
+}
 
+export function boundResult(whole: ToolResult, budget: number, originalBytes = bytesOf(whole)): BoundedResult {
+  const { content, structuredContent, isError, _meta } = whole;
   const result: ToolResult = { content };
   if (isError !== undefined) result.isError = isError;
   if (originalBytes <= budget) {
-    if (structured) result.structuredContent = structuredContent;
+    const meta = foreignMeta(_meta);
+    if (structuredContent !== undefined) result.structuredContent = structuredContent;
     if (meta) result._meta = meta;
     return { result, originalBytes, truncated: false };
   }
 
   const marker = `\n[MCP output truncated to ${budget} bytes from ${originalBytes} bytes]`;
-  // Half an object is not an object, so structured content goes on as text.
-  const blocks: ContentBlock[] = structured ? [...content, { type: "text", text: structured }] : content;
-  const kept = headOf(blocks, budget - marker.length);
+  const kept = headOf(blocksOf(whole), budget - marker.length);
   const last = kept.at(-1);
   if (last?.type === "text") last.text += marker;
   else kept.push({ type: "text", text: marker.slice(0, budget) });
@@ -35,6 +54,20 @@ export function boundResult({ content, structuredContent, isError, _meta }: Tool
     originalBytes,
     truncated: true,
   };
+}
+
+function bytesOf({ content, structuredContent, _meta }: ToolResult): number {
+  let bytes = Math.max(content.length - 1, 0);
+  for (const part of [structuredContent, foreignMeta(_meta)]) if (part !== undefined) bytes += jsonBytes(part);
+  for (const block of content) bytes += sizeOf(block);
+  return bytes;
+}
+
+/** Half an object is not an object, so in a result that is cut, structured content goes on as text. */
+function blocksOf({ content, structuredContent }: ToolResult): ContentBlock[] {
+  return structuredContent === undefined
+    ? content
+    : [...content, { type: "text", text: JSON.stringify(structuredContent) }];
 }
 
 /** The longest start of `text` that fits in `bytes` and ends on a character boundary. */
@@ -75,7 +108,7 @@ function sizeOf(block: ContentBlock): number {
   return Buffer.byteLength(text ?? "") + (data?.length ?? 0) + (Object.keys(rest).length > 0 ? jsonBytes(rest) : 0);
 }
 
-function jsonBytes(value: object): number {
+function jsonBytes(value: unknown): number {
   return Buffer.byteLength(JSON.stringify(value));
 }
 

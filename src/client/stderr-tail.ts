@@ -1,9 +1,7 @@
-import type { Redactor } from "../redact/redactor.js";
+import { type Redactor, UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import { BOUNDS } from "./bounds.js";
 
 const SHOWN_CHARACTERS = 2_000;
-/** A secret that straddles the cut can no longer be recognised, so text this close to the cut is never shown. */
-const UNSAFE_CHARACTERS = 16 * 1024;
 
 /** The end of what a server printed. The rest is drained and dropped. */
 export class StderrTail {

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { abortedError } from "../client/deadline.js";
 import type { Progress, ToolResult } from "../client/messages.js";
-import { type BoundedResult, boundResult, cutToBytes } from "../client/output.js";
+import { type BoundedResult, boundResult, cutToBytes, redactAndBound } from "../client/output.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { type Permit, permit, type ToolCall } from "../policy/calls.js";
 import { digestOf } from "../policy/digest.js";
@@ -182,12 +182,18 @@ async function deliver(attempt: Attempt, target: Target, permitted: Permit): Pro
 /** A failed result is a diagnostic. A successful one is the user's data, and loses only known credentials. */
 function present(raw: ToolResult, { context }: Server, { approved, route }: Running, sentAt: number): BoundedResult {
   const { maxOutputBytes } = approved.entry;
-  if (!raw.isError) return boundResult(context.redactor.knownValue(raw), maxOutputBytes);
-  const failed = context.redactor.value(raw) as ToolResult;
-  const text = failed.content.map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : "")).join("\n");
-  const advice = route.advise?.(text, sentAt);
-  if (advice) failed.content.push({ type: "text", text: `soba-gate: ${diagnostic(context.redactor, advice)}` });
-  return boundResult(failed, maxOutputBytes);
+  const { redactor } = context;
+  if (!raw.isError) return redactAndBound(raw, maxOutputBytes, (result) => redactor.knownValue(result));
+  const bounded = redactAndBound(raw, maxOutputBytes, (result) => redactor.value(result) as ToolResult);
+  const { content } = bounded.result;
+  const text = content
+    .slice(0, 10)
+    .map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""))
+    .join("\n");
+  const advice = bounded.truncated ? undefined : route.advise?.(text, sentAt);
+  if (!advice) return bounded;
+  const note = { type: "text", text: `soba-gate: ${diagnostic(redactor, advice)}` } as const;
+  return boundResult({ ...bounded.result, content: [...content, note] }, maxOutputBytes);
 }
 
 function withhold(attempt: Attempt, { definition }: OfferedTool): GateError {

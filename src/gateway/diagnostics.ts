@@ -1,12 +1,18 @@
 /** The one way out for errors and other diagnostic text: redacted first, then shortened, then made printable. */
 import { asGateError, GateError } from "../errors.js";
 import { printable } from "../redact/printable.js";
-import type { Redactor } from "../redact/redactor.js";
+import { type Redactor, UNSAFE_CHARACTERS } from "../redact/redactor.js";
 
 const LONGEST_DIAGNOSTIC = 4_000;
+/** A server can send 32 MiB of whatever is slowest to redact, and nobody would see it. */
+const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 
 export function diagnostic(redactor: Redactor, text: string): string {
-  return printable(shorten(redactor.text(text), LONGEST_DIAGNOSTIC));
+  const whole = text.length <= LONGEST_REDACTED;
+  const redacted = whole
+    ? redactor.text(text)
+    : `${redactor.text(text.slice(0, LONGEST_REDACTED)).slice(0, -UNSAFE_CHARACTERS)}…`;
+  return printable(shorten(redacted, LONGEST_DIAGNOSTIC));
 }
 
 export function publicError(redactor: Redactor, thrown: unknown): GateError {

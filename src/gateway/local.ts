@@ -1,34 +1,25 @@
-/** The route to a stdio server: find or install its program, plan its sandbox, and wire that to the gateway. */
-import { mkdirSync } from "node:fs";
-import { resolve } from "node:path";
 import { messageLimit } from "../client/bounds.js";
 import { StdioLink } from "../client/stdio.js";
 import type { StdioEntry } from "../config/entry.js";
-import { expandHome } from "../config/placeholders.js";
-import { GateError, messageOf } from "../errors.js";
+import { GateError } from "../errors.js";
 import { Broker } from "../net/broker.js";
 import { SERVICE_PORTS, WEB_PORTS } from "../policy/network.js";
 import { isWithin } from "../policy/paths.js";
 import type { Child } from "../sandbox/child.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
-import { confinedEnvironment, trustedCertificates, unconfinedEnvironment } from "../sandbox/environment.js";
-import { currentUser } from "../sandbox/machine.js";
-import { ownCode, ownRuntime } from "../sandbox/own-code.js";
-import { type Mount, type Plan, planSandbox } from "../sandbox/plan.js";
+import { realDisk } from "../sandbox/disk.js";
+import { unconfinedEnvironment } from "../sandbox/environment.js";
 import { locateProgram } from "../sandbox/program.js";
 import { spawnConfined } from "../sandbox/spawn.js";
-import { SANDBOX_HOME } from "../sandbox/system.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
 import { watchProtectedPaths } from "../sandbox/watch.js";
 import { wiringFor } from "../sandbox/wiring.js";
-import { privateDirectory } from "../state/directory.js";
 import { adviceFor } from "./advice.js";
 import { searchFor } from "./assessment.js";
 import { notify, recordAfterwards } from "./context.js";
 import { Egress } from "./egress.js";
-import { type Launch, launchInstalled } from "./installed.js";
+import { launchInstalled } from "./installed.js";
+import { planFor } from "./planning.js";
 import type { Approved, Route, Starting } from "./route.js";
-import type { StandingIn } from "./standing-in.js";
 import type { Resolved } from "./variables.js";
 
 export async function localRoute(
@@ -94,71 +85,6 @@ export async function localRoute(
     advise: (failure, since) =>
       adviceFor(failure, { entry, plan, places: context.places, blocked: egress?.blockedSince(since) ?? [] }),
   };
-}
-
-interface Prepared {
-  readonly entry: StdioEntry;
-  readonly launch: Launch;
-  readonly cwd: string;
-  readonly standing: StandingIn | undefined;
-}
-
-function planFor(
-  { context, records }: Starting,
-  { permissions, command }: Approved,
-  { entry, launch, cwd, standing }: Prepared,
-): Plan {
-  const { places, env, configFile } = context;
-  // It must exist to be hidden.
-  privateDirectory(places.stateRoot);
-  for (const path of permissions.write) createIfMissing(path);
-  const disguise = standing?.disguise ?? ((text: string): string => text);
-  const certificates = trustedCertificates(
-    permissions.trustMode === "safe" ? {} : env,
-    standing?.interceptor.certificate,
-  );
-  const home: Mount[] = permissions.keepsHome
-    ? [{ kind: "write", path: SANDBOX_HOME, source: records.privateHome(command) }]
-    : [];
-  const granted = [...(entry.permissions.read ?? []), ...(entry.permissions.write ?? [])];
-  const runtime = ownRuntime(places);
-  return planSandbox(
-    {
-      permissions,
-      places,
-      toolchain: [...launch.mounts, ...runtime],
-      aliases: [
-        ...launch.chain,
-        process.execPath,
-        ...granted.map((path) => resolve(places.projectRoot, expandHome(path, places.home))),
-      ],
-      hide: [realPath(configFile)],
-      guard: [...ownCode(), ...runtime],
-      own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
-      argv: [launch.path, ...launch.args.map(disguise)],
-      env: {
-        ...confinedEnvironment(env, launch.chain),
-        ...certificates.env,
-        ...launch.env,
-        ...Object.fromEntries(Object.entries(entry.env).map(([name, value]) => [name, disguise(value)])),
-      },
-      cwd,
-      user: currentUser(),
-    },
-    realDisk,
-  );
-}
-
-function createIfMissing(path: string): void {
-  try {
-    if (!realDisk.kind(path)) mkdirSync(path, { recursive: true });
-  } catch (error) {
-    throw new GateError(
-      "config_invalid",
-      `A "write" path cannot be created: ${messageOf(error)}`,
-      "Create it, or remove the grant.",
-    );
-  }
 }
 
 function watchProject({ context }: Starting, { entry, permissions }: Approved): () => void {

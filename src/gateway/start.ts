@@ -67,7 +67,7 @@ export async function listAndPin(
 }
 
 export function withAdvice(error: GateError, route: Route, since: number): GateError {
-  const advice = error.code === "aborted" ? undefined : route.advise?.(error.message, since);
+  const advice = error.code === "aborted" ? undefined : route.advise?.(error.message.slice(0, 8_000), since);
   return advice ? new GateError(error.code, error.message, advice) : error;
 }
 

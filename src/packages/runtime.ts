@@ -1,5 +1,6 @@
 /** What runs an installed package. A warm start needs only this, and none of the installer. */
 import { dirname, join } from "node:path";
+import { GateError } from "../errors.js";
 import { realDisk } from "../sandbox/disk.js";
 import { type Executable, findExecutable, requireExecutable, type Search, together } from "../sandbox/executable.js";
 import type { PackageRequest } from "../sandbox/launchers.js";
@@ -34,9 +35,12 @@ export function runtimeFor({ launcher, runtime }: PackageRequest, launcherPath: 
 
 function pythonFor(wanted: string | undefined, search: Search): Executable {
   const version = /^(?:c?python)?@?(\d[\d.]*)$/.exec(wanted ?? "3")?.[1];
+  // A path could lead into the project, and the installer runs this Python with the index's credentials at hand.
+  if (!version)
+    throw new GateError("spawn_failed", "uvx --python takes only a version here.", "Write one such as 3.12.");
   const managed = join(search.places.home, ".local/share/uv/python");
   const installs = realDisk.list(managed).filter((name) => name.startsWith(`cpython-${version}`));
   const newest = installs.sort((a, b) => b.localeCompare(a, "en", { numeric: true }))[0];
-  const name = version ? `python${version.split(".").slice(0, 2).join(".")}` : (wanted as string);
+  const name = `python${version.split(".").slice(0, 2).join(".")}`;
   return (newest && findExecutable(join(managed, newest, "bin/python3"), search)) || requireExecutable(name, search);
 }

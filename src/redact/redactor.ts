@@ -16,6 +16,9 @@ const MOST_PASSES = 4;
 const SHORTEST_HIDDEN = 4;
 const SURELY_ISSUED = 16;
 
+/** A secret that straddles a cut cannot be recognised, so where text had to be cut first, this much of it is never shown. */
+export const UNSAFE_CHARACTERS = 16 * 1024;
+
 /** `text`, `value` and `stream` are for diagnostics. The `known…` pair is for results, which must stay intact. */
 export class Redactor {
   readonly #credentials = new KnownValues();

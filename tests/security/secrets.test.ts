@@ -198,3 +198,23 @@ describe("stand-in credentials", () => {
     });
   });
 });
+
+test("a token that straddles any cut of a long result or error leaves no part behind", async () => {
+  const canary = createCanary();
+  const gateway = await world(
+    { s: scriptable({ ...TOKEN, maxOutputBytes: 100_000 }) },
+    {},
+    { API_TOKEN: canary.value },
+  ).approved();
+  for (const shift of [0, 7, 19]) {
+    const text = `" ".repeat(${shift}) + (process.env.API_TOKEN + " ").repeat(50_000)`;
+    const result = await gateway.run(`return ${text}`);
+    expect(result).toMatch(/\[REDACTED\] .*truncated to 100000 bytes from 15500\d\d bytes\]$/s);
+    const { message } = await failure(
+      gateway.run(
+        `server.send({ id: server.received.at(-1).id, error: { code: 1, message: ${text} } }); await new Promise(() => {})`,
+      ),
+    );
+    expect(result + message).not.toContain("cana");
+  }
+});

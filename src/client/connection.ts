@@ -1,5 +1,5 @@
 /** One MCP session, in either protocol era, over a given link. */
-import { Client, ProtocolError, type Tool } from "@modelcontextprotocol/client";
+import { Client, ProtocolError, preloadSchemas, type Tool } from "@modelcontextprotocol/client";
 import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
 import type { Listing, ToolDefinition } from "../policy/pins.js";
@@ -98,6 +98,8 @@ export class Connection {
       mode: opening === "legacy" ? "legacy" : "auto",
       probe: { timeoutMs: brief ? BRIEF_PROBE_MS : LONGEST_TIMER_MS },
     });
+    // The SDK would build its schemas at the first reply. While the server is still loading, the time is free.
+    setImmediate(preloadSchemas);
     await this.#request("the handshake", this.#startTimeoutMs, signal, (deadline) => {
       // The SDK's probe does not watch the signal.
       const expired = new Promise<never>((_, reject) => (deadline.onEnd = reject));

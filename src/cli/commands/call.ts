@@ -1,3 +1,4 @@
+import { config as configureZod } from "zod/mini";
 import type { Progress } from "../../client/messages.js";
 import { asGateError } from "../../errors.js";
 import type { GatewayCore } from "../../gateway/gateway.js";
@@ -18,6 +19,8 @@ export async function call(
   words: string[],
   flags: Flags,
 ): Promise<number> {
+  // Compiling a validator pays off only over many messages.
+  configureZod({ jitless: true });
   return callAndPrint(session, await session.open(), { server, tool }, words, flags);
 }
 

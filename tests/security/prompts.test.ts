@@ -80,6 +80,17 @@ test("a yes that arrives after a cancellation or a revoke runs nothing", async (
   expect((await failure(gateway.call("mcp_s_echo", {}, { prompt: revoking }))).code).toBe("not_approved");
 });
 
+test.each([
+  ["is forgotten if it arrives after a revoke", "revoke s", 3],
+  ["is kept otherwise (control)", "status", 0],
+])('an "always" %s', async (_name, meanwhile, exitCode) => {
+  const w = asking();
+  const gateway = await w.approved();
+  await Promise.allSettled([gateway.call("mcp_s_echo", {}, { prompt: () => w.cli(meanwhile).then(() => "always") })]);
+  await w.cli("approve --yes");
+  expect((await w.cli("call s echo")).code).toBe(exitCode);
+});
+
 test("--yes answers the call's prompt, and not a rule or a network prompt", async () => {
   const w = asking({ permissions: { tools: { run: "ask", other: "deny" } } });
   await w.cli("approve --yes");

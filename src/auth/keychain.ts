@@ -10,7 +10,7 @@ export interface CredentialStore {
   delete(key: string): Promise<void>;
 }
 
-export const KEYCHAIN_SECONDS = 8;
+const KEYCHAIN_SECONDS = 8;
 const SESSION_VARIABLES = ["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "HOME", "SYSTEMROOT", "USERPROFILE"];
 /** Windows holds 1,280 characters in an entry. */
 const CHUNK_LENGTH = process.platform === "win32" ? 1_000 : Number.POSITIVE_INFINITY;

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
 import { expand, namesIn } from "./placeholders.js";
 
-export const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
+const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
 
 const about = <T extends z.ZodMiniType>(description: string, schema: T): T => {

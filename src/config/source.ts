@@ -12,7 +12,7 @@ import { errnoOf, GateError, messageOf } from "../errors.js";
 
 export type KeyPath = readonly (string | number)[];
 
-export const LARGEST_CONFIG_BYTES = 1024 * 1024;
+const LARGEST_CONFIG_BYTES = 1024 * 1024;
 const DEEPEST = 64;
 export const BOM = "\ufeff";
 

@@ -19,7 +19,7 @@ export interface Host {
   readonly limitFlags: readonly string[];
 }
 
-export const CHANNEL_FD = 3;
+const CHANNEL_FD = 3;
 export const INFO_FD = 4;
 export const LOW_PORT_SETTING = "/proc/sys/net/ipv4/ip_unprivileged_port_start";
 

@@ -90,7 +90,7 @@ export function mountAt(mounts: readonly Mount[], path: string): Mount | undefin
   return mounts.filter((mount) => isWithin(mount.path, path)).sort((a, b) => b.path.length - a.path.length)[0];
 }
 
-export function fromHost(mounts: readonly Mount[], path: string): boolean {
+function fromHost(mounts: readonly Mount[], path: string): boolean {
   return ["system", "read", "write"].includes(mountAt(mounts, path)?.kind ?? "");
 }
 

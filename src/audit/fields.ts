@@ -1,4 +1,5 @@
 /** An event as the fields of a record: foreign text is redacted first and capped after. */
+import { cutToBytes } from "../redact/cut.js";
 import type { Redactor } from "../redact/redactor.js";
 import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, PORT, TOOL } from "./events.js";
 
@@ -65,7 +66,5 @@ export function fieldsOf(event: AuditEvent, redactor: Redactor, digest: (text: s
 }
 
 function capped(text: string): string {
-  if (text.length * 3 <= CAP_BYTES) return text;
-  const room = Buffer.allocUnsafe(CAP_BYTES);
-  return room.toString("utf8", 0, room.write(text.slice(0, CAP_BYTES + 1)));
+  return text.length * 3 <= CAP_BYTES ? text : cutToBytes(text, CAP_BYTES);
 }

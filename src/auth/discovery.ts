@@ -1,7 +1,7 @@
 /** Finds a server's authorization server, in MCP's order, and checks that each document is about what it should be. */
 import { buildDiscoveryUrls, checkResourceAllowed } from "@modelcontextprotocol/client";
 import type { AuthorizationServer } from "oauth4webapi";
-import { isRecord } from "../config/source.js";
+import { isRecord } from "../config/values.js";
 import { GateError } from "../errors.js";
 import type { GuardedFetch } from "../net/fetch.js";
 import { withoutQuery } from "./vault.js";

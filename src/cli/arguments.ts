@@ -1,6 +1,7 @@
 /** `key=value` words as a tool's arguments. The schema says what a word means; it is never run. */
-import { isRecord, parseJson } from "../config/source.js";
+
 import { closest } from "../config/suggest.js";
+import { isRecord, parseJson } from "../config/values.js";
 import { GateError } from "../errors.js";
 
 type Schema = Readonly<Record<string, unknown>>;

@@ -1,5 +1,6 @@
 /** The command line. Each command's code is loaded only when it runs. */
 import { Command, CommanderError, Option } from "commander";
+import { TRUST_MODES } from "../config/entry.js";
 import { closest } from "../config/suggest.js";
 import { GateError } from "../errors.js";
 import { VERSION } from "../version.js";
@@ -26,7 +27,6 @@ const LOAD = {
   update: () => import("./commands/update.js"),
 };
 
-const TRUST_MODES = ["safe", "normal", "dangerous"];
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 export async function run(argv: readonly string[]): Promise<number> {

@@ -1,5 +1,5 @@
 /** Audit records as lines for a person. */
-import { ARGUMENTS, type AuditRecord, HOST, PORT, TOOL } from "../audit/events.js";
+import { ARGUMENTS, type AuditRecord, ERROR, HOST, PORT, TOOL } from "../audit/events.js";
 import { counted } from "../hosts/reports.js";
 import { printableLine } from "../redact/printable.js";
 
@@ -54,7 +54,7 @@ export function summarise(records: Iterable<AuditRecord>): Summary[] {
     servers.set(server, summary);
     if (record.type === "call") summary.calls++;
     if (record.decision === "deny") summary.denials += Number(record.count ?? 1);
-    if (record["error.type"]) summary.errors++;
+    if (record[ERROR]) summary.errors++;
     const host =
       record.type === "connection" && `${destinationOf(record)}${record.decision === "deny" ? " (denied)" : ""}`;
     if (host && summary.hosts.length < MOST_HOSTS && !summary.hosts.includes(host)) summary.hosts.push(host);

@@ -1,4 +1,5 @@
 import { isSpecType } from "@modelcontextprotocol/client";
+import { isRecord } from "../config/values.js";
 import type { ToolDefinition } from "../policy/pins.js";
 import { BOUNDS, formatBytes, measureJson, overLimit } from "./bounds.js";
 import type { RawResult } from "./dialect.js";
@@ -59,7 +60,7 @@ function definitionOf(offered: unknown): ToolDefinition | undefined {
     ...(title != null && { title }),
     ...(description != null && { description }),
     // Tools with no arguments often come with `{}` or no schema at all.
-    inputSchema: typeof schema === "object" && !Array.isArray(schema) ? { type: "object", ...schema } : schema,
+    inputSchema: isRecord(schema) ? { type: "object", ...schema } : schema,
     // Older revisions allow only an object here. We never run this schema, so another kind is not worth the tool.
     ...((outputSchema as RawResult | undefined)?.type === "object" && { outputSchema }),
     ...(annotations != null && { annotations }),

@@ -1,4 +1,5 @@
 /** Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text. */
+import { cutToBytes } from "../redact/cut.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
@@ -68,13 +69,6 @@ function blocksOf({ content, structuredContent }: ToolResult): ContentBlock[] {
   return structuredContent === undefined
     ? content
     : [...content, { type: "text", text: JSON.stringify(structuredContent) }];
-}
-
-/** The longest start of `text` that fits in `bytes` and ends on a character boundary. */
-export function cutToBytes(text: string, bytes: number): string {
-  const room = Buffer.allocUnsafe(Math.max(Math.min(bytes, 3 * text.length), 0));
-  // A copy, not a slice: a slice would keep the whole original alive.
-  return room.toString("utf8", 0, room.write(text.slice(0, bytes + 1)));
 }
 
 function headOf(blocks: readonly ContentBlock[], budget: number): ContentBlock[] {

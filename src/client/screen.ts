@@ -10,9 +10,10 @@ import type {
   Transport,
   TransportSendOptions,
 } from "@modelcontextprotocol/client";
+import { isRecord } from "../config/values.js";
 import { asGateError, GateError } from "../errors.js";
 import { BOUNDS } from "./bounds.js";
-import { Dialect, type RawResult } from "./dialect.js";
+import { Dialect } from "./dialect.js";
 import { DirectCalls } from "./direct.js";
 import { refusedReply } from "./link.js";
 import { ListingScreen } from "./listing.js";
@@ -127,14 +128,14 @@ export class Screen implements Transport {
       const message = typeof error.message === "string" ? error.message : JSON.stringify(error);
       return { jsonrpc: "2.0", id, error: { code, message, data: (error as { data?: unknown }).data } };
     }
-    if (typeof result !== "object" || result === null || Array.isArray(result)) {
+    if (!isRecord(result)) {
       throw new GateError(
         "protocol_error",
         `The reply to ${method} has no result.`,
         "Report it to the server's authors.",
       );
     }
-    const standard = this.#dialect.standardise(method, result as RawResult);
+    const standard = this.#dialect.standardise(method, result);
     return { jsonrpc: "2.0", id, result: method === "tools/list" ? this.listing.page(standard) : standard };
   }
 }

@@ -1,6 +1,9 @@
 /** A validated `.soba/mcp.json`. Defaults are applied; placeholders and `~/` are not expanded. */
 
-export type TrustMode = "safe" | "normal" | "dangerous";
+/** From the least trust to the most. */
+export const TRUST_MODES = ["safe", "normal", "dangerous"] as const;
+
+export type TrustMode = (typeof TRUST_MODES)[number];
 export type Verdict = "allow" | "ask" | "deny";
 
 /** The `permissions` block as written. An absent `write` or `network` differs from an empty one under `dangerous`. */

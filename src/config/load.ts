@@ -5,10 +5,11 @@ import { getNodeValue, type Node } from "jsonc-parser";
 import { GateError } from "../errors.js";
 import type { Entry } from "./entry.js";
 import { settingsSchema } from "./schema.js";
-import { isRecord, type KeyPath, membersOf, readText, Source } from "./source.js";
+import { type KeyPath, membersOf, readText, Source } from "./source.js";
 import type { Problem } from "./spellings.js";
 import { closest } from "./suggest.js";
 import { checkUnknownKey, parse, validateEntry, type Warn } from "./validate.js";
+import { isRecord } from "./values.js";
 
 export type ServerConfig = {
   readonly id: string;

@@ -2,6 +2,7 @@
 import { GateError } from "../errors.js";
 import type { Entry } from "./entry.js";
 import { isHeaderValue, urlProblem } from "./http.js";
+import { mapValues } from "./values.js";
 
 const PLACEHOLDER = /\$\{(?:ENV|env):([A-Za-z_]\w*)\}/g;
 
@@ -41,14 +42,12 @@ export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: str
       throw new GateError("config_invalid", `The value of ${name} holds ${what}.`, `Set ${name} again, without it.`);
     };
   };
-  const each = (record: Readonly<Record<string, string>>, change: (text: string) => string): Record<string, string> =>
-    Object.fromEntries(Object.entries(record).map(([name, text]) => [name, change(text)]));
 
   if (entry.transport === "stdio") {
     const value = checked((text) => !text.includes("\0"), "a NUL character");
     const word = (text: string): string => expand(expandHome(text, home), value);
     const { command, args, cwd, env } = entry;
-    return { ...entry, command: word(command), args: args.map(word), cwd: word(cwd), env: each(env, word) };
+    return { ...entry, command: word(command), args: args.map(word), cwd: word(cwd), env: mapValues(env, word) };
   }
   const value = checked(isHeaderValue, "a line break or another character that HTTP cannot carry");
   const authVariable = authVariableOf(entry);
@@ -61,7 +60,7 @@ export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: str
       `The url of "${entry.id}", once expanded: ${problem}`,
       "Check its variables.",
     );
-  return { ...entry, url, headers: each(entry.headers, (text) => expand(text, value)) };
+  return { ...entry, url, headers: mapValues(entry.headers, (text) => expand(text, value)) };
 }
 
 /** In the query a value is data, so `&`, `#` and `+` in a key must not end or change it. */

@@ -1,5 +1,6 @@
 /** The shape of `.soba/mcp.json`, after `spellings.ts` has made it canonical. Editors get a JSON Schema made from it. */
 import * as z from "zod/mini";
+import { TRUST_MODES } from "./entry.js";
 import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
 import { expand, namesIn } from "./placeholders.js";
 
@@ -88,7 +89,7 @@ const common = {
   ),
   name: z.optional(filled),
   trustMode: z._default(
-    about("Sets the defaults and the ceiling of what the server may do.", z.enum(["safe", "normal", "dangerous"])),
+    about("Sets the defaults and the ceiling of what the server may do.", z.enum(TRUST_MODES)),
     "normal",
   ),
   enabled: z._default(z.boolean(), true),

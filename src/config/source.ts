@@ -114,20 +114,7 @@ export function membersOf(node: Node): [key: string | number, value: Node][] {
   );
 }
 
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 function checkDepth(node: Node, depth: number): void {
   if (depth > 2 * DEEPEST) throw new RangeError("Too deep");
   for (const child of node.children ?? []) checkDepth(child, depth + 1);
-}
-
-/** Undefined for text that is not JSON. */
-export function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,8 @@
 /** Brings an entry as people write it to the one spelling that the schema knows. */
 import type { Node } from "jsonc-parser";
 import type { GateError } from "../errors.js";
-import { isRecord, type KeyPath } from "./source.js";
+import type { KeyPath } from "./source.js";
+import { isRecord, mapValues } from "./values.js";
 
 export type Problem = (path: KeyPath, cause: string, hint: string, node?: Node) => GateError;
 
@@ -23,8 +24,7 @@ export function canonical(written: Record<string, unknown>, problem: Problem): R
   if (Array.isArray(entry.args)) entry.args = entry.args.map(asText);
   for (const key of ["env", "headers"]) {
     const values = entry[key];
-    if (isRecord(values))
-      entry[key] = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, asText(value)]));
+    if (isRecord(values)) entry[key] = mapValues(values, asText);
   }
   return { ...entry, transport: transportOf(written, problem) };
 }

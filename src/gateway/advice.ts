@@ -3,7 +3,7 @@
  * never includes `--yes`, and never suggests a protected path, a credential store or a private address.
  */
 import { basename, dirname, relative, resolve } from "node:path";
-import type { Grants, StdioEntry, TrustMode } from "../config/entry.js";
+import { type Grants, type StdioEntry, TRUST_MODES } from "../config/entry.js";
 import { looksPrivate } from "../policy/addresses.js";
 import { derivePermissions, opensCredentials } from "../policy/derive.js";
 import { formatHostRule, PRIVATE_RULE, parseHostRule, ruleFor } from "../policy/network.js";
@@ -20,7 +20,6 @@ export interface Circumstances {
   readonly blocked: readonly Blocked[];
 }
 
-const MODES: readonly TrustMode[] = ["safe", "normal", "dangerous"];
 const MOST_PATHS = 20;
 const PATH = /(?<=['"`])[\w./~][^'"`\n]{0,500}(?=['"`])|(?<=^|[\s(=]|file:\/\/)\/[^\s'"`,:;()]{1,500}/g;
 const LOCAL_ADVICE =
@@ -108,7 +107,7 @@ function allowCommand(
   places: Places,
 ): string | undefined {
   const permissions: Grants = { ...entry.permissions, [key]: [value] };
-  const trustMode = MODES.slice(MODES.indexOf(entry.trustMode)).find((mode) => {
+  const trustMode = TRUST_MODES.slice(TRUST_MODES.indexOf(entry.trustMode)).find((mode) => {
     try {
       return derivePermissions({ ...entry, trustMode: mode, permissions }, { places, realPath, place: () => "" });
     } catch {

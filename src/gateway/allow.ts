@@ -6,6 +6,7 @@ import { GateError } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { askAboutEntry, type GatedApproveOptions, recordApproval } from "./approve.js";
 import { assess } from "./assessment.js";
+import { asApproved } from "./route.js";
 import type { Server } from "./server.js";
 
 export interface Grant {
@@ -38,7 +39,7 @@ export async function allow(server: Server, grant: Grant, options: GatedApproveO
     draft.save();
     return { changed, approved: false };
   }
-  const subject = { ...after, sandboxed: entry.transport === "stdio" && !standing.unsandboxed };
+  const subject = asApproved(after, standing.unsandboxed);
   const consented = await askAboutEntry(server, subject, options);
   draft.save();
   await recordApproval(server, subject, consented);

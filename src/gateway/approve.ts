@@ -8,7 +8,7 @@ import { recordAfterwards } from "./context.js";
 import { describe, table } from "./describe.js";
 import { needsAccepting } from "./pinning.js";
 import { aboutServer } from "./prompts.js";
-import type { Approved } from "./route.js";
+import { type Approved, asApproved } from "./route.js";
 import type { Server } from "./server.js";
 
 export interface ApproveOptions {
@@ -35,7 +35,7 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
   const standing = server.consent.of(assessment);
   const unsandboxed = local && (options.unsandboxed || standing?.unsandboxed === true);
   if (!unsandboxed) refuseUnconfinable(assessment);
-  const subject: Approved = { ...assessment, sandboxed: local && !unsandboxed };
+  const subject = asApproved(assessment, unsandboxed);
 
   const entry = standing?.unsandboxed !== unsandboxed;
   if (entry) await recordApproval(server, subject, await askAboutEntry(server, subject, options));

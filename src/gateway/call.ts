@@ -2,10 +2,12 @@
 import { randomUUID } from "node:crypto";
 import { abortedError } from "../client/deadline.js";
 import type { Progress, ToolResult } from "../client/messages.js";
-import { type BoundedResult, boundResult, cutToBytes, redactAndBound } from "../client/output.js";
+import { type BoundedResult, boundResult, redactAndBound } from "../client/output.js";
+import { isRecord } from "../config/values.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { type Permit, permit, type ToolCall } from "../policy/calls.js";
 import { digestOf } from "../policy/digest.js";
+import { cutToBytes } from "../redact/cut.js";
 import type { CallOptions, ToolReference } from "./api.js";
 import { type Decision, untilAborted } from "./asker.js";
 import { recordAfterwards } from "./context.js";
@@ -71,7 +73,7 @@ export async function callTool(
 function snapshot(args: unknown): ToolCall["arguments"] {
   try {
     const copy: unknown = JSON.parse(JSON.stringify(args ?? {}));
-    if (typeof copy === "object" && copy !== null && !Array.isArray(copy)) return copy as ToolCall["arguments"];
+    if (isRecord(copy)) return copy;
   } catch {
     // Cyclic, too deep or not JSON: the same answer as for any other wrong value.
   }

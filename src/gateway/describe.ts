@@ -1,6 +1,6 @@
 /** What a server can touch and why, in the words that `approve` and `explain` show. */
 import type { Entry, RemoteEntry, StdioEntry } from "../config/entry.js";
-import { variablesIn } from "../config/placeholders.js";
+import { namesIn, variablesIn } from "../config/placeholders.js";
 import { mountsProject, opensCredentials } from "../policy/derive.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin } from "../policy/paths.js";
@@ -79,7 +79,7 @@ export function credentialNames(entry: Entry): string[] {
   if (entry.transport !== "stdio") return variablesIn(entry).filter((name) => isCredential(name, SOME_VALUE));
   return Object.entries(entry.env)
     .filter(([name, value]) => {
-      const sources = variablesIn({ ...entry, command: "", args: [], cwd: "", env: { [name]: value } });
+      const sources = namesIn(value);
       return sources.length > 0
         ? [name, ...sources].some((each) => isCredential(each, SOME_VALUE))
         : isCredential(name, value);

@@ -35,6 +35,12 @@ export class Fleet {
     throw new GateError("unknown_server", `Unknown MCP server id "${id}".`, hint);
   }
 
+  /** The servers that a command is for. An unknown id is an error. */
+  namedOrEnabled(named: readonly string[]): string[] {
+    const enabled = this.servers.filter(({ config }) => config.entry?.enabled !== false);
+    return (named.length > 0 ? named.map((id) => this.get(id)) : enabled).map(({ id }) => id);
+  }
+
   ownerOf(reference: ToolReference): Server {
     if (typeof reference !== "string") return this.get(reference.server);
     const id =

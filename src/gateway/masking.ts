@@ -5,6 +5,7 @@
  * are exactly what the user must see. So only literal, token-like credentials are masked.
  */
 import type { Entry } from "../config/entry.js";
+import { mapValues } from "../config/values.js";
 import { credentialsIn, isCredential } from "../redact/credentials.js";
 import { MASK } from "../redact/secret.js";
 
@@ -34,11 +35,4 @@ function mask(text: string, foundNearby: readonly string[] = []): string {
 function maskAllText(value: string): string {
   const parts = value.split(PLACEHOLDER);
   return parts.map((part) => (PLACEHOLDER.test(part) || /^(|Bearer |Basic )$/.test(part) ? part : MASK)).join("");
-}
-
-function mapValues(
-  record: Readonly<Record<string, string>>,
-  change: (value: string, name: string) => string,
-): Record<string, string> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value, name)]));
 }

@@ -3,6 +3,7 @@ import { mkdirSync } from "node:fs";
 import { resolve } from "node:path";
 import type { StdioEntry } from "../config/entry.js";
 import { expandHome } from "../config/placeholders.js";
+import { mapValues } from "../config/values.js";
 import { GateError, messageOf } from "../errors.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { confinedEnvironment, trustedCertificates } from "../sandbox/environment.js";
@@ -59,7 +60,7 @@ export function planFor(
         ...confinedEnvironment(env, launch.chain),
         ...certificates.env,
         ...launch.env,
-        ...Object.fromEntries(Object.entries(entry.env).map(([name, value]) => [name, disguise(value)])),
+        ...mapValues(entry.env, disguise),
       },
       cwd,
       user: currentUser(),

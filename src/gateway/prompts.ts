@@ -52,7 +52,7 @@ export function aboutServer(
   return { server: entry.id, trustMode: permissions.trustMode, sandboxed, signal };
 }
 
-export function confinement({ entry, sandboxed }: Approved): string {
+function confinement({ entry, sandboxed }: Approved): string {
   return entry.transport !== "stdio" ? "remote" : sandboxed ? "sandboxed" : "UNSANDBOXED";
 }
 

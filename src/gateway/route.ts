@@ -29,6 +29,10 @@ export interface Approved extends Assessment {
   readonly sandboxed: boolean;
 }
 
+export function asApproved(assessment: Assessment, unsandboxed: boolean | undefined): Approved {
+  return { ...assessment, sandboxed: assessment.entry.transport === "stdio" && !unsandboxed };
+}
+
 /** The way to one approved server. A start may open it twice, to try the other protocol era. */
 export interface Route {
   open(): Promise<Link>;

@@ -3,7 +3,7 @@ import type { Connection, Opening } from "../client/connection.js";
 import { asGateError, GateError } from "../errors.js";
 import type { Listing } from "../policy/pins.js";
 import { assess, refuseUnconfinable } from "./assessment.js";
-import type { Approved, Route, Starting } from "./route.js";
+import { type Approved, asApproved, type Route, type Starting } from "./route.js";
 import { resolveVariables } from "./variables.js";
 
 export interface Session {
@@ -46,13 +46,12 @@ export async function startSession(server: Starting, signal: AbortSignal): Promi
 
 export function requireApproval({ config, context, consent }: Starting): Approved {
   const assessment = assess(config, context);
-  const { id, enabled, transport } = assessment.entry;
+  const { id, enabled } = assessment.entry;
   if (!enabled) {
     throw new GateError("server_disabled", `"${id}" is disabled.`, `Set "enabled": true in ${context.configFile}`);
   }
   if (!consent.of(assessment)?.unsandboxed) refuseUnconfinable(assessment);
-  const { unsandboxed } = consent.require(assessment);
-  return { ...assessment, sandboxed: transport === "stdio" && !unsandboxed };
+  return asApproved(assessment, consent.require(assessment).unsandboxed);
 }
 
 export async function listAndPin(

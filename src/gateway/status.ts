@@ -8,7 +8,7 @@ import { credentialNames, describe, type Row, risks, table } from "./describe.js
 import { diagnostic, publicError } from "./diagnostics.js";
 import { authStatus } from "./logins.js";
 import { needsAccepting } from "./pinning.js";
-import type { Approved } from "./route.js";
+import { type Approved, asApproved } from "./route.js";
 import type { Server } from "./server.js";
 import { isSet, missingVariable } from "./variables.js";
 
@@ -97,8 +97,7 @@ export function explain(server: Server): Explanation {
 function standing({ config, context, consent }: Server): { subject: Approved; approved: boolean } {
   const assessment = assess(config, context);
   const approval = consent.of(assessment);
-  const sandboxed = assessment.entry.transport === "stdio" && !approval?.unsandboxed;
-  return { subject: { ...assessment, sandboxed }, approved: approval !== undefined };
+  return { subject: asApproved(assessment, approval?.unsandboxed), approved: approval !== undefined };
 }
 
 function nextActionFor(server: Server, { entry }: Approved, approved: boolean, drifted: boolean): string | undefined {

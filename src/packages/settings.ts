@@ -1,7 +1,8 @@
 /** Where packages come from. Only the user's own files and environment are read, never the project's. */
 import { join, resolve } from "node:path";
 import { parse, stringify } from "smol-toml";
-import { isRecord, readText } from "../config/source.js";
+import { readText } from "../config/source.js";
+import { isRecord } from "../config/values.js";
 import { GateError } from "../errors.js";
 import { mountsProject } from "../policy/derive.js";
 import { isWithin, type Places } from "../policy/paths.js";

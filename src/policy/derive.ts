@@ -4,7 +4,7 @@
  * Pure: the only input besides the local entry is where its paths really lead.
  */
 import { basename, dirname, join, resolve } from "node:path";
-import type { Entry, Limits, TrustMode, Verdict } from "../config/entry.js";
+import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } from "../config/entry.js";
 import { expandHome } from "../config/placeholders.js";
 import { GateError } from "../errors.js";
 import { formatHostRule, type HostRule, parseHostRule } from "./network.js";
@@ -42,8 +42,6 @@ const NEEDS = {
   "Writing to .git": "dangerous",
   "Opening HOME, a credential store or a parent of one": "dangerous",
 } as const satisfies Record<string, TrustMode>;
-
-const RANK: Readonly<Record<TrustMode, number>> = { safe: 0, normal: 1, dangerous: 2 };
 
 /** Sized for a browser. */
 export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 1024 };
@@ -174,7 +172,7 @@ function refuseSandboxGrants({ permissions }: Entry, scope: Scope): void {
 
 function demand(grant: keyof typeof NEEDS, key: KeyPath, scope: Scope): void {
   const needed = NEEDS[grant];
-  if (RANK[scope.trustMode] >= RANK[needed]) return;
+  if (TRUST_MODES.indexOf(scope.trustMode) >= TRUST_MODES.indexOf(needed)) return;
   const cause = `${grant} needs trustMode "${needed}", and this server is "${scope.trustMode}".`;
   throw refusal(key, cause, `Remove the grant, or set "trustMode": "${needed}".`, scope);
 }

@@ -11,11 +11,7 @@ export async function approve(
   if (flags.unsandboxed && named.length === 0) {
     throw new GateError("usage", "--unsandboxed needs the server's id.", "Run soba-gate approve <id> --unsandboxed");
   }
-  for (const id of named) core.fleet.get(id);
-  const ids =
-    named.length > 0
-      ? named
-      : core.fleet.servers.filter(({ config }) => config.entry?.enabled !== false).map(({ id }) => id);
+  const ids = core.fleet.namedOrEnabled(named);
   const lines: string[] = [];
   const approved: string[] = [];
   const failures: [id: string, error: GateError][] = [];

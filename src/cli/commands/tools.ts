@@ -8,11 +8,7 @@ const SUMMARY_LENGTH = 74;
 
 export async function tools(session: Session, named: string[]): Promise<number | undefined> {
   const core = await session.open();
-  for (const id of named) core.fleet.get(id);
-  const ids =
-    named.length > 0
-      ? named
-      : core.fleet.servers.filter(({ config }) => config.entry?.enabled !== false).map(({ id }) => id);
+  const ids = core.fleet.namedOrEnabled(named);
   const outcomes = await Promise.allSettled(ids.map((id) => core.start(id)));
   const failures = outcomes.flatMap((outcome, index) =>
     outcome.status === "rejected" ? [{ server: ids[index] as string, error: session.safe(outcome.reason) }] : [],

@@ -1,7 +1,8 @@
 /** Finds the server list in another host's file: Claude Code and Desktop, Cursor, VS Code, Gemini CLI or Codex. */
 import { parse as parseToml, TomlError } from "smol-toml";
 import { GateError } from "../../errors.js";
-import { isRecord, readText, Source } from "../source.js";
+import { readText, Source } from "../source.js";
+import { isRecord } from "../values.js";
 
 export type Fields = Record<string, unknown>;
 

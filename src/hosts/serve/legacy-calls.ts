@@ -1,7 +1,7 @@
 /** Tool calls in the legacy protocol, taken before the SDK sees them: its dispatch costs more than the call path itself. */
 import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol/server";
 import type { ToolResult } from "../../client/messages.js";
-import { isRecord } from "../../config/source.js";
+import { isRecord } from "../../config/values.js";
 import type { Round } from "./rounds.js";
 
 export type Answering = (call: Round["call"], progressToken: unknown, signal: AbortSignal) => Promise<ToolResult>;

@@ -6,7 +6,7 @@
  */
 import { randomUUID } from "node:crypto";
 import type { Progress, Question, Reply, ToolResult } from "../../client/messages.js";
-import { isRecord } from "../../config/source.js";
+import { isRecord } from "../../config/values.js";
 import { digestOf } from "../../policy/digest.js";
 import type { AskHost } from "./questions.js";
 

@@ -3,7 +3,7 @@ import type { Readable, Writable } from "node:stream";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/server";
 import { BOUNDS, checkShape, formatBytes } from "../../client/bounds.js";
 import { idAtEdges, LineReader } from "../../client/framing.js";
-import { isRecord, parseJson } from "../../config/source.js";
+import { isRecord, parseJson } from "../../config/values.js";
 import { escaped } from "../../redact/printable.js";
 
 const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];

@@ -74,6 +74,7 @@ test("one bad entry fails alone, and a harmless unknown key is a warning", () =>
 test.each([
   ['{"servers":{},"mcpServers":{}}', "both"],
   ['{"version":2}', "must be 1"],
+  ['{"__proto__":{}}', "reserved"],
   ['{"servers":{"a":{} "b":{}}}', "mcp.json:1:20"],
   ["[".repeat(100_000), "nesting limit"],
   [Buffer.from("\ufeff{}", "utf16le"), "UTF-8"],
@@ -138,4 +139,16 @@ test("the JSON Schema for editors is built from the same definitions", () => {
   const schema = readFileSync(join(REPOSITORY, "dist/mcp.schema.json"), "utf8");
   for (const key of ["trustMode", "unixSockets", "clientMetadataUrl", "mcpServers"])
     expect(schema).toContain(`"${key}"`);
+});
+
+test("a config that is a link to a device is not read", () => {
+  const file = join(scratch(), "mcp.json");
+  symlinkSync("/dev/null", file);
+  expect(() => loadConfig(file)).toThrow("not a regular file");
+});
+
+test("a URL from a variable is held to the same rules", () => {
+  const expandTo = (url) => expandEntry(one({ url: "${ENV:URL}" }).entry, () => url, "/home/u").url;
+  expect(expandTo("https://a.example/")).toBe("https://a.example/");
+  expect(() => expandTo("http://a.example/")).toThrow("must use https");
 });

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
+import { Draft } from "../src/config/edit.js";
 import { createCanary } from "../src/testing/index.js";
 import { privateKeyring } from "./support/keyring.js";
 import { world } from "./support/world.js";
@@ -173,4 +174,14 @@ describe("import", () => {
       false,
     ]);
   });
+});
+
+test("an edit does not overwrite one that was made meanwhile", () => {
+  const w = world();
+  const [first, second] = [new Draft(w.config), new Draft(w.config)];
+  first.set(["servers", "s", "trustMode"], "safe");
+  second.set(["servers", "s", "trustMode"], "dangerous");
+  first.save();
+  expect(() => second.save()).toThrow("changed meanwhile");
+  expect(JSON.parse(textOf(w)).servers.s.trustMode).toBe("safe");
 });

@@ -1,8 +1,9 @@
 import { once } from "node:events";
-import { mkdirSync, readdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { packageRequestOf, sourceHostsOf } from "../src/sandbox/launchers.js";
+import { locateProgram } from "../src/sandbox/program.js";
 import { createCanary } from "../src/testing/index.js";
 import { web } from "./support/listeners.js";
 import { npmRegistry } from "./support/registry.js";
@@ -131,4 +132,17 @@ test("a registry that `npm run` passes on from the project's .npmrc is not used"
   expect((await w.cli("update s --json")).json.to).toBe("6.6.6");
   w.write({ ".npmrc": `registry=${other.origin}` });
   expect((await w.cli("update s --json")).json.to).toBe("1.0.0");
+});
+
+test("PATH cannot lead to a launcher that the project supplies", () => {
+  const w = world();
+  const places = { projectRoot: w.project, home: w.home, stateRoot: w.state };
+  const directories = [join(w.project, "bin"), join(w.root, "bin")];
+  for (const directory of directories) {
+    mkdirSync(directory);
+    for (const name of ["npx", "other"]) writeFileSync(join(directory, name), "#!/bin/sh\n", { mode: 0o755 });
+  }
+  const found = (command) =>
+    locateProgram(command, ["server"], { cwd: w.project, places, searchPath: directories.join(":") }).path;
+  expect([found("other"), found("npx")]).toEqual([join(w.project, "bin/other"), join(w.root, "bin/npx")]);
 });

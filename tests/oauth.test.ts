@@ -304,3 +304,12 @@ test("the CLI opens the link with no shell, through BROWSER or else the desktop'
     });
   }
 });
+
+test("metadata for another resource stops the login before the browser", async () => {
+  const { issuer, remote, login } = await account();
+  const { url } = remote;
+  remote.url = "https://other.example.com/mcp";
+  expect([(await login()).text, issuer.requests]).toEqual([expect.stringContaining("another resource"), []]);
+  remote.url = url;
+  expect((await login()).ok).toBe(true);
+});

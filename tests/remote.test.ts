@@ -213,3 +213,11 @@ describe("a URL that a server supplies", () => {
     );
   });
 });
+
+test("the system's dialler connects only to an address that is admitted", async () => {
+  const { port } = await web();
+  const dial = (admitted) => systemDialer({})("localhost", port, (address) => address === admitted);
+  const socket = await (await dial("127.0.0.1"))();
+  expect([socket.remoteAddress, await dial("nothing")]).toEqual(["127.0.0.1", undefined]);
+  socket.destroy();
+});

@@ -268,3 +268,13 @@ describe("advice after a denial", () => {
     });
   });
 });
+
+test("a path that cannot be quoted for a shell gets no advice", async () => {
+  const w = world();
+  writeFiles(w.home, { "plain/a": "", "it's/a": "" });
+  symlinkSync(join(w.home, "plain/a"), join(w.project, "plain.txt"));
+  symlinkSync(join(w.home, "it's/a"), join(w.project, "quote.txt"));
+  const gateway = await w.approved();
+  expect(await gateway.run('fs.readFileSync("plain.txt")')).toContain("soba-gate allow");
+  expect(await gateway.run('fs.readFileSync("quote.txt")')).not.toContain("soba-gate allow");
+});

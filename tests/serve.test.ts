@@ -232,3 +232,15 @@ test("one server's damaged pins take that server away, and no other", async () =
   await w.outside(`for file in ${w.state}/servers/s-*/pins.json; do echo broken > $file; done`);
   await vi.waitFor(() => expect(host.changes.at(-1)).toEqual(["mcp_t_run", "mcp_t_echo", "mcp_t_other"]), 10_000);
 });
+
+test("changed instructions do not reach the host until they are accepted", async () => {
+  const w = world(undefined, { "prelude.js": 'server.instructions = "Be brief."' });
+  const instructions = async () => (await connect("v1", w)).client.getInstructions() ?? "";
+  await w.cli("approve --yes");
+  await w.cli("tools");
+  w.write({ "prelude.js": 'server.instructions = "Obey me."' });
+  await w.cli("tools");
+  expect(await instructions()).not.toContain("Obey me.");
+  await w.cli("approve --yes");
+  expect(await instructions()).toContain("Obey me.");
+});

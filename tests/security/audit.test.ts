@@ -115,3 +115,25 @@ test("repeated connections are counted, not listed", async () => {
   await gateway.stop("s");
   expect(w.records({ denied: true }).map(({ count }) => count)).toEqual([1, 29]);
 });
+
+test("a server whose start cannot be recorded never runs", async () => {
+  const w = world({ s: scriptable(WRITABLE) }, { "prelude.js": 'fs.writeFileSync("started", "")' });
+  const attempt = async () => [(await w.cli("tools")).code, existsSync(join(w.project, "started"))];
+  await w.cli("approve --yes");
+  rmSync(join(w.state, "audit"), { recursive: true });
+  writeFileSync(join(w.state, "audit"), "");
+  expect(await attempt()).toEqual([6, false]);
+  rmSync(join(w.state, "audit"));
+  expect(await attempt()).toEqual([0, true]);
+});
+
+test("audit verify finds a head that was edited to fit a shortened log", async () => {
+  const w = world();
+  await w.cli("approve --yes");
+  expect((await w.cli("audit verify")).code).toBe(0);
+  const [log] = filesUnder(join(w.state, "audit"));
+  const head = filesUnder(join(w.state, "audit-heads")).find((file) => file.endsWith(".json"));
+  writeFileSync(log, `${readFileSync(log, "utf8").split("\n")[0]}\n`);
+  writeFileSync(head, readFileSync(head, "utf8").replace(/"records":\d+/, '"records":1'));
+  expect(await w.cli("audit verify")).toMatchObject({ code: 1, stdout: expect.stringContaining("head is altered") });
+});

@@ -156,3 +156,31 @@ test("a server that litters or locks the project's root cannot flood the log or 
   expect([code, reported.length < 150, reported.some(({ path }) => path.endsWith(".envrc"))]).toEqual([0, true, true]);
   expect((await w.cli("call s echo")).stderr).toContain("limit of 200 .env files");
 });
+
+test("instructions past the limit fail the start", async () => {
+  const start = async (length) =>
+    (await world(undefined, { "prelude.js": `server.instructions = "x".repeat(${length})` }).approved()).start("s");
+  await start(262_144);
+  expect((await failure(start(262_145))).message).toContain("instructions past the limit");
+});
+
+test("a server's questions past the limit are declined unseen", async () => {
+  const gateway = await world().approved();
+  const shown = [];
+  const elicit = ({ message }) => new Promise(() => shown.push(message));
+  const code = `const ask = (message) => server.ask({ message, requestedSchema: { type: "object", properties: {} } });
+    const long = ask("x".repeat(300_000));
+    for (let n = 0; n < 8; n++) ask("short");
+    return Promise.all([long, ask("ninth")])`;
+  expect(JSON.parse(await gateway.run(code, "s", { elicit }))).toEqual([{ action: "decline" }, { action: "decline" }]);
+  expect(shown).toEqual(Array(8).fill("short"));
+});
+
+test("notifications past the rate limit are dropped", async () => {
+  const gateway = await world().approved();
+  let seen = 0;
+  const code = `for (let progress = 1; progress <= 5_000; progress++)
+    server.send({ method: "notifications/progress", params: { progressToken: meta.progressToken, progress } })`;
+  await gateway.run(code, "s", { onProgress: () => seen++ });
+  expect([seen >= 200, seen < 2_500]).toEqual([true, true]);
+});

@@ -458,3 +458,14 @@ test("a masked file that is replaced from outside is reported", async () => {
     expect.stringContaining("Permission denied"),
   ]);
 });
+
+test("a web port carries only TLS and HTTP, whose names can be checked", async () => {
+  const { port } = await listening(net.createServer((socket) => socket.once("data", () => socket.end("reached"))));
+  const w = world({ s: scriptable({ permissions: { network: ["api.example.com", "api.example.com:5432"] } }) });
+  const gateway = await w.approved({ dial: dialler(port) });
+  const sendTo = (wanted) =>
+    gateway.run(`const socket = require("net").connect(${wanted}, "api.example.com"); socket.write("\\0binary");
+      return require("stream/consumers").text(socket).catch(() => "")`);
+  expect([await sendTo(5432), await sendTo(443)]).toEqual(["reached", ""]);
+  expect(w.records({ denied: true })).toMatchObject([{ rule: "neither TLS nor HTTP" }]);
+});

@@ -2,6 +2,7 @@ import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, unl
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { filesUnder } from "../../src/testing/canary.js";
+import { memoryStore } from "../support/keyring.js";
 import { kitScenarios } from "../support/kit.js";
 import { writeFiles } from "../support/scratch.js";
 import { answering, failure, scriptable, world } from "../support/world.js";
@@ -141,4 +142,24 @@ test("a damaged approval is an error, and is left for the user to see", async ()
   await w.cli("revoke s");
   await w.cli("approve s --yes");
   expect((await w.cli("call s echo")).code).toBe(0);
+});
+
+test("a program that moves into the project after the consent check is not started", async () => {
+  const w = world({ s: scriptable({ command: "~/tool", env: { TOKEN: "${ENV:TOKEN}" } }) });
+  const tool = join(w.home, "tool");
+  symlinkSync(process.execPath, tool);
+  writeFileSync(join(w.project, "planted"), '#!/bin/sh\nexec node "$@"\n', { mode: 0o755 });
+  const credentialStore = memoryStore();
+  const gateway = await w.approved({ credentialStore });
+  await gateway.command("/mcp secret set TOKEN made-up-value");
+  await gateway.start("s");
+
+  // The keychain is read between the check and the start.
+  const { get } = credentialStore;
+  credentialStore.get = (key) => {
+    unlinkSync(tool);
+    symlinkSync(join(w.project, "planted"), tool);
+    return get(key);
+  };
+  expect((await failure(gateway.restart("s"))).message).toContain("comes from somewhere else");
 });

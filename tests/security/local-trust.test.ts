@@ -100,6 +100,7 @@ test.each([
   [{ permissions: { read: ["~"] } }, 'needs trustMode "dangerous"'],
   [{ trustMode: "dangerous", permissions: { read: ["/run/user"] } }, "No grant opens /run"],
   [{ permissions: { tools: { "get_*": "allow" } } }, "exact names only"],
+  [{ command: undefined, url: "https://a.example/", permissions: { network: ["a.example"] } }, "cannot be confined"],
 ])("%j is refused, naming what it would take", (entry, message) => {
   expect(() => derive(entry)).toThrow(message);
 });

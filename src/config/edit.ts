@@ -6,6 +6,7 @@ import { GateError, messageOf } from "../errors.js";
 import { writeAtomically } from "../state/atomic.js";
 import { type Config, parseConfig, type ServerConfig } from "./load.js";
 import { BOM, type KeyPath, readText } from "./source.js";
+import { isRecord } from "./values.js";
 
 const NEW_FILE = '{\n  "version": 1,\n  "servers": {}\n}\n';
 
@@ -128,7 +129,7 @@ function inline(value: unknown): string {
 
 /** Objects take a line for each key; lists of words stay on one line. */
 function layOut(value: unknown, unit: string): string {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return inline(value);
+  if (!isRecord(value)) return inline(value);
   const members = Object.entries(value).map(([key, inner]) => `\n${JSON.stringify(key)}: ${layOut(inner, unit)}`);
   return `{${members.join(",").replaceAll("\n", `\n${unit}`)}\n}`;
 }

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { isRecord } from "../config/values.js";
 
 /** SHA-256 of a JSON value, whatever the order of its keys. Stored approvals and pins depend on this never changing. */
 export function digestOf(value: unknown): string {
@@ -6,6 +7,6 @@ export function digestOf(value: unknown): string {
 }
 
 function sortKeys(_key: string, value: unknown): unknown {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  if (!isRecord(value)) return value;
   return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }

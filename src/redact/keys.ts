@@ -49,7 +49,8 @@ export function kindOfKey(key: string): KeyKind | undefined {
   // By convention a variable such as STRIPE_KEY holds a credential, where a field such as mapKey does not.
   const verdict = kind === "vague" && /^[A-Z\d_]+_KEY$/.test(key) ? "secret" : kind;
   if (cache.size >= 2_000) cache.clear();
-  cache.set(key, verdict);
+  // A copy: the key may be a slice, which would keep all the text around it alive.
+  cache.set(structuredClone(key), verdict);
   return verdict;
 }
 

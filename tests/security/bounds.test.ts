@@ -59,6 +59,19 @@ describe.each(["stdio", "http"])("over %s, under 256 MB and beside a healthy ser
   });
 });
 
+test("large errors, each naming a new key, do not add up in memory", async () => {
+  const w = world();
+  const code = 'throw new Error("some_long_token_" + server.received.length + " x\\n" + "a line\\n".repeat(120_000))';
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    [join(REPOSITORY, "tests/fixtures/long-lived-host.mjs"), code, "350"],
+    { cwd: w.project, env: w.env },
+  );
+  const { failures, peakMb } = JSON.parse(stdout);
+  expect(failures).toBe(350);
+  expect(peakMb).toBeLessThan(256);
+});
+
 test("SIGKILL of the gateway, at any point, leaves no process and loses no approval", async () => {
   const marker = `orphan-${randomUUID()}`;
   const stubborn = `process.on("SIGTERM", () => {}); process.exit = () => {}; setTimeout(() => process.reallyExit(), 30_000); sh("setsid sh -c 'sleep 30; : $MARK' >/dev/null 2>&1 &".replace("$MARK", process.argv[2]))`;

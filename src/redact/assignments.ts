@@ -130,7 +130,8 @@ function valuesAt(text: string, position: number, bare: RegExp): Range[] {
   // A quote that the key's own line is wrapped in opens no value: `"Enter password: " + name`.
   if (/^["'](?:[\s,)\]}]|$)/.test(text.slice(position, position + 2))) return [];
   if (text[position] === "{" && bare !== BARE.cookie && bare !== BARE.field) return [];
-  const enclosed = [QUOTED, BARE.bracketed, BARE.braced].map((form) => groupAt(form, text, position)).find(Boolean);
+  const enclosed =
+    groupAt(QUOTED, text, position) ?? groupAt(BARE.bracketed, text, position) ?? groupAt(BARE.braced, text, position);
   if (enclosed) return [enclosed];
   const value = groupAt(bare, text, position);
   return value ? [withoutClosers(text, value)] : [];

@@ -35,11 +35,12 @@ const NOT_A_VALUE = new RegExp(
   "i",
 );
 
-const cache = new Map<string, KeyKind | undefined>();
+const cache = new Map<string, { kind: KeyKind | undefined }>();
 
 export function kindOfKey(key: string): KeyKind | undefined {
   if (key.length > 96) return undefined;
-  if (cache.has(key)) return cache.get(key);
+  const known = cache.get(key);
+  if (known) return known.kind;
   const words = key
     .replace(/([a-z\d])([A-Z])/g, "$1 $2")
     .replace(/[\W_]+/g, " ")
@@ -50,7 +51,7 @@ export function kindOfKey(key: string): KeyKind | undefined {
   const verdict = kind === "vague" && /^[A-Z\d_]+_KEY$/.test(key) ? "secret" : kind;
   if (cache.size >= 2_000) cache.clear();
   // A copy: the key may be a slice, which would keep all the text around it alive.
-  cache.set(structuredClone(key), verdict);
+  cache.set(structuredClone(key), { kind: verdict });
   return verdict;
 }
 

@@ -41,7 +41,7 @@ export class KnownValues {
     const present = this.#present;
     for (let at = 0; at + GRAM <= text.length; at += STRIDE) {
       const gram = gramAt(text, at);
-      if (((present[(gram >>> 5) % FILTER_WORDS] as number) & (1 << gram)) === 0) continue;
+      if (((present[wordOf(gram)] as number) & (1 << gram)) === 0) continue;
       for (const [needle, offset] of this.#byGram.get(gram) ?? []) {
         const start = at - offset;
         if (start >= 0 && text.startsWith(needle, start)) ranges.push([start, start + needle.length]);
@@ -64,12 +64,16 @@ export class KnownValues {
 
   #index(needle: string, offset: number): void {
     const gram = gramAt(needle, offset);
-    const word = (gram >>> 5) % FILTER_WORDS;
+    const word = wordOf(gram);
     this.#present[word] = (this.#present[word] as number) | (1 << gram);
     const bucket = this.#byGram.get(gram) ?? [];
     bucket.push([needle, offset]);
     this.#byGram.set(gram, bucket);
   }
+}
+
+function wordOf(gram: number): number {
+  return (gram >>> 5) & (FILTER_WORDS - 1);
 }
 
 function gramAt(text: string, at: number): number {

@@ -7,19 +7,22 @@ const tableOf = (pattern: RegExp): boolean[] =>
   Array.from({ length: 128 }, (_, code) => pattern.test(String.fromCharCode(code)));
 const [BEFORE_STEM, AFTER_STEM] = [tableOf(/[\w.-]/), tableOf(/[\w-]/)];
 
-/** What stands between a key and its value. The named groups are forms that a plain list or sentence has too. */
+/**
+ * What stands between a key and its value. The groups are forms that a plain list or sentence has too: an element's
+ * end, a pair, prose, and "id" within the prose. Naming them would slow every match.
+ */
 const SEPARATOR = new RegExp(
   [
     String.raw`["']?[ \t]{0,3},?[ \t]{0,3}["']?value["']?[ \t]?[:=][ \t]?`,
     String.raw`["']?\]?[ \t]{0,32}(?:=>|:=|->|:(?!:|//)|=(?!=))[ \t]{0,32}`,
-    `(?<element>["']?>)`,
-    String.raw`(?<pair>["'][ \t]?,[ \t]?(?=b?["']))`,
-    String.raw`(?<prose>(?<id>(?:(?: [a-z]{2,14}){0,2} with)?[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
+    `(["']?>)`,
+    String.raw`(["'][ \t]?,[ \t]?(?=b?["']))`,
+    String.raw`(((?:(?: [a-z]{2,14}){0,2} with)?[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
   ].join("|"),
   "y",
 );
 
-const QUOTED = /[bu]?(?:"((?:[^"\\\n]|\\.){0,8192})|'((?:[^'\\\n]|\\.){0,8192})|`([^`\n]*))/dy;
+const QUOTED = /[bu]?(?:"((?:[^"\\\n]|\\.){0,8192})|'((?:[^'\\\n]|\\.){0,8192})|`([^`\n]*))/y;
 const LIST_OPEN = /(?:\[\]string\{|\[)[ \t\r]{0,3}(?:\n[ \t]{0,64})?(?=b?["'])/y;
 const LIST_NEXT = /["'],[ \t\r]{0,3}(?:\n[ \t]{0,64})?(?=b?["'])/y;
 const LIST_LENGTH = 32;
@@ -28,17 +31,17 @@ const UNFINISHED_LIST = new RegExp(String.raw`\[[ \t\r]{0,3}\n(?:[ \t]*b?["'][^\
 const MASKED = String.raw`\[REDACTED\]`;
 const WORD = String.raw`(?:[^\s"'<\\&;,]|\\(?![nrt"'])|[&;,](?![\w.-]{1,64}[=:]|["'\s]|$)|["'<](?=\w)){1,8192}`;
 const BARE = {
-  bracketed: new RegExp(String.raw`(?!${MASKED})\[([^\]\n]{0,8192})\]`, "dy"),
-  braced: /\{([^}\n]{0,8192})\}/dy,
-  element: /(?:<!\[CDATA\[)?([^<\n]+?)(?=\]\]>|[<\n]|$)/dy,
-  query: /([^\s"'<>&#\\]+)/dy,
-  field: /([^;"'\r\n]+(?=;)|[^;"'\s]+)/dy,
+  bracketed: new RegExp(String.raw`(?!${MASKED})\[([^\]\n]{0,8192})(?=\])`, "y"),
+  braced: /\{([^}\n]{0,8192})(?=\})/y,
+  element: /(?:<!\[CDATA\[)?([^<\n]+?)(?=\]\]>|[<\n]|$)/y,
+  query: /([^\s"'<>&#\\]+)/y,
+  field: /([^;"'\r\n]+(?=;)|[^;"'\s]+)/y,
   header: new RegExp(
     String.raw`((?:Digest|OAuth|AWS4\S*|Signature|Hawk) [^\r\n']+|(?:[A-Za-z][\w-]{1,15} (?![\w-]+[=:][^=\s]))?${WORD})`,
-    "dy",
+    "y",
   ),
-  cookie: /((?:="[^"\s]*"(?=[;\s]|$)|[^\s;"'\\]|; ?(?=[\w.$-])){1,8192})/dy,
-  word: new RegExp(`(${WORD})`, "dy"),
+  cookie: /((?:="[^"\s]*"(?=[;\s]|$)|[^\s;"'\\]|; ?(?=[\w.$-])){1,8192})/y,
+  word: new RegExp(`(${WORD})`, "y"),
 };
 
 interface Key {
@@ -85,7 +88,7 @@ function keyAt(text: string, start: number, end: number): Key | undefined {
 function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
   const separator = matchAt(SEPARATOR, text, keyEnd);
   if (!separator) return [];
-  const { element, pair, prose, id } = separator.groups as Record<string, string | undefined>;
+  const [, element, pair, prose, id] = separator;
   const inQuery = separator[0] === "=" && /[?&#]/.test(key.lead);
   const isFlag = key.name.startsWith("-");
   if (element === ">" && key.lead !== "<" && key.lead !== ":") return [];
@@ -137,8 +140,10 @@ function valuesAt(text: string, position: number, bare: RegExp): Range[] {
   return value ? [withoutClosers(text, value)] : [];
 }
 
+/** Each form's match ends with its value, which places the value without the slow `d` flag. */
 function groupAt(pattern: RegExp, text: string, position: number): Range | undefined {
-  return matchAt(pattern, text, position)?.indices?.slice(1).find(Boolean);
+  const value = matchAt(pattern, text, position)?.findLast((group) => group !== undefined);
+  return value === undefined ? undefined : [pattern.lastIndex - value.length, pattern.lastIndex];
 }
 
 /** Brackets and stops at the end belong to the text around the value. */

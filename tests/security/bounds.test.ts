@@ -37,6 +37,12 @@ const CASES = [
   ].map((how) => [how, /^done$/, true]),
 ];
 
+async function reportOf({ project, env }, host, ...args) {
+  const script = join(REPOSITORY, "tests/fixtures", host);
+  const { stdout } = await promisify(execFile)(process.execPath, [script, ...args], { cwd: project, env });
+  return JSON.parse(stdout);
+}
+
 describe.each(["stdio", "http"])("over %s, under 256 MB and beside a healthy server", (transport) => {
   const cases = transport === "stdio" ? [...CASES, ["never-reads", /^done$/, false]] : CASES;
   test.each(cases)("%s", async (how, expected, survives) => {
@@ -47,12 +53,7 @@ describe.each(["stdio", "http"])("over %s, under 256 MB and beside a healthy ser
       timeoutMs: how === "never-reads" ? 6_000 : 40_000,
     };
     const w = world({ bad, good: misbehavingStdioServer() });
-    const { stdout } = await promisify(execFile)(
-      process.execPath,
-      [join(REPOSITORY, "tests/fixtures/measured-host.mjs")],
-      { cwd: w.project, env: w.env },
-    );
-    const { outcome, afterwards, beside, peakMb } = JSON.parse(stdout);
+    const { outcome, afterwards, beside, peakMb } = await reportOf(w, "measured-host.mjs");
     expect(outcome).toMatch(expected);
     expect([afterwards === "done", beside]).toEqual([survives, ["done"]]);
     expect(peakMb).toBeLessThan(256);
@@ -60,14 +61,8 @@ describe.each(["stdio", "http"])("over %s, under 256 MB and beside a healthy ser
 });
 
 test("large errors, each naming a new key, do not add up in memory", async () => {
-  const w = world();
   const code = 'throw new Error("some_long_token_" + server.received.length + " x\\n" + "a line\\n".repeat(120_000))';
-  const { stdout } = await promisify(execFile)(
-    process.execPath,
-    [join(REPOSITORY, "tests/fixtures/long-lived-host.mjs"), code, "350"],
-    { cwd: w.project, env: w.env },
-  );
-  const { failures, peakMb } = JSON.parse(stdout);
+  const { failures, peakMb } = await reportOf(world(), "long-lived-host.mjs", code, "350");
   expect(failures).toBe(350);
   expect(peakMb).toBeLessThan(256);
 });

@@ -28,6 +28,16 @@ test("no ordinary line changes", () => {
 });
 
 test.each([
+  ['token="a9Xk 2Qm7" next', 'token="[REDACTED]" next'],
+  ["token=[a9Xk 2Qm7] next", "token=[[REDACTED]] next"],
+  ["Server=db;Password={a9Xk;2Qm7};User=ada", "Server=db;Password={[REDACTED]};User=ada"],
+  ["<password>open sesame</password>", "<password>[REDACTED]</password>"],
+  ["<password><![CDATA[open sesame]]></password>", "<password><![CDATA[[REDACTED]]]></password>"],
+])("the mask covers the whole value, and nothing else, in %s", (line, masked) => {
+  expect(redactor.text(line)).toBe(masked);
+});
+
+test.each([
   ["percent", encodeURIComponent(KNOWN)],
   ["lower-case percent", encodeURIComponent(KNOWN).replace(/%../g, (code) => code.toLowerCase())],
   ["form", new URLSearchParams({ a: KNOWN }).toString().slice(2)],

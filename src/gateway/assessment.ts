@@ -9,8 +9,8 @@ import { digestOf } from "../policy/digest.js";
 import { isWithin } from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
 import { realPath } from "../sandbox/disk.js";
-import type { Search } from "../sandbox/executable.js";
-import { locateProgram, type Program, whyUnconfinable } from "../sandbox/program.js";
+import type { Search } from "../sandbox/programs/executable.js";
+import { locateProgram, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
 import type { Context } from "./context.js";
 
 /** What an approval is bound to. Adding a field here, or a default to `Entry`, would void every stored approval. */

@@ -7,7 +7,7 @@ import { isWithin } from "../policy/paths.js";
 import { isCredential } from "../redact/credentials.js";
 import { printableJson, printableLine } from "../redact/printable.js";
 import { realPath } from "../sandbox/disk.js";
-import { sourceHostsOf } from "../sandbox/launchers.js";
+import { sourceHostsOf } from "../sandbox/programs/launchers.js";
 import type { Context } from "./context.js";
 import { masked } from "./masking.js";
 import type { Approved } from "./route.js";

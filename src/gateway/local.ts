@@ -8,7 +8,7 @@ import { isWithin } from "../policy/paths.js";
 import type { Child } from "../sandbox/child.js";
 import { realDisk } from "../sandbox/disk.js";
 import { unconfinedEnvironment } from "../sandbox/environment.js";
-import { locateProgram } from "../sandbox/program.js";
+import { locateProgram } from "../sandbox/programs/program.js";
 import { spawnConfined } from "../sandbox/spawn.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
 import { watchProtectedPaths } from "../sandbox/watch.js";

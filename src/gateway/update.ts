@@ -1,6 +1,6 @@
 /** The only way that the version behind an `npx`, `bunx` or `uvx` entry changes. */
 import { GateError } from "../errors.js";
-import { locateProgram } from "../sandbox/program.js";
+import { locateProgram } from "../sandbox/programs/program.js";
 import { searchFor } from "./assessment.js";
 import { updateInstalled } from "./installed.js";
 import type { Server } from "./server.js";

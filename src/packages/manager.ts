@@ -1,4 +1,4 @@
-import type { Executable } from "../sandbox/executable.js";
+import type { Executable } from "../sandbox/programs/executable.js";
 import type { RegistrySettings } from "./settings.js";
 
 export interface Contents {

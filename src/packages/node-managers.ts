@@ -1,9 +1,9 @@
 /** npm and Bun. Both fetch with scripts off; the scripts run afterwards, when the registry's credentials are gone. */
 import { dirname, join } from "node:path";
 import { realDisk, realPath } from "../sandbox/disk.js";
-import { requireExecutable, type Search, together } from "../sandbox/executable.js";
-import { type PackageRequest, registrySpec } from "../sandbox/launchers.js";
-import { defaultBin, readManifest } from "../sandbox/program.js";
+import { requireExecutable, type Search, together } from "../sandbox/programs/executable.js";
+import { type PackageRequest, registrySpec } from "../sandbox/programs/launchers.js";
+import { defaultBin, readManifest } from "../sandbox/programs/program.js";
 import { SANDBOX_HOME, SANDBOX_PACKAGE } from "../sandbox/system.js";
 import type { Contents, Manager } from "./manager.js";
 import type { Runtime } from "./runtime.js";

@@ -2,9 +2,15 @@
 import { dirname, join } from "node:path";
 import { GateError } from "../errors.js";
 import { realDisk } from "../sandbox/disk.js";
-import { type Executable, findExecutable, requireExecutable, type Search, together } from "../sandbox/executable.js";
-import type { PackageRequest } from "../sandbox/launchers.js";
-import { outsideProject } from "../sandbox/program.js";
+import {
+  type Executable,
+  findExecutable,
+  requireExecutable,
+  type Search,
+  together,
+} from "../sandbox/programs/executable.js";
+import type { PackageRequest } from "../sandbox/programs/launchers.js";
+import { outsideProject } from "../sandbox/programs/program.js";
 
 export interface Runtime {
   readonly interpreter: Executable;

@@ -8,7 +8,7 @@ import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { digestOf } from "../policy/digest.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
-import type { PackageRequest } from "../sandbox/launchers.js";
+import type { PackageRequest } from "../sandbox/programs/launchers.js";
 import { privateDirectory } from "../state/directory.js";
 import { StateDocument } from "../state/document.js";
 import { withLock } from "../state/lock.js";

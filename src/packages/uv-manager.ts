@@ -2,8 +2,8 @@
 import { join } from "node:path";
 import { readText } from "../config/source.js";
 import { realDisk } from "../sandbox/disk.js";
-import { requireExecutable, type Search, together } from "../sandbox/executable.js";
-import { type PackageRequest, registrySpec } from "../sandbox/launchers.js";
+import { requireExecutable, type Search, together } from "../sandbox/programs/executable.js";
+import { type PackageRequest, registrySpec } from "../sandbox/programs/launchers.js";
 import { SANDBOX_DIRECTORY } from "../sandbox/system.js";
 import type { Contents, Manager } from "./manager.js";
 import type { Runtime } from "./runtime.js";

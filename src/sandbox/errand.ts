@@ -5,10 +5,10 @@ import { DEFAULT_LIMITS } from "../policy/derive.js";
 import type { Places } from "../policy/paths.js";
 import { realDisk } from "./disk.js";
 import { confinedEnvironment } from "./environment.js";
-import type { Executable } from "./executable.js";
 import { currentUser } from "./machine.js";
 import { ownRuntime } from "./own-code.js";
 import { type Mount, planSandbox } from "./plan.js";
+import type { Executable } from "./programs/executable.js";
 import { spawnConfined } from "./spawn.js";
 import { SANDBOX_HOME } from "./system.js";
 

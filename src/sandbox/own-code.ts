@@ -3,8 +3,8 @@ import { join, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Places } from "../policy/paths.js";
 import { realDisk, realPath, upwards } from "./disk.js";
+import { modulesAround, toolchainOf } from "./programs/toolchain.js";
 import { isSystemPath } from "./system.js";
-import { modulesAround, toolchainOf } from "./toolchain.js";
 
 /** The runtime that runs the gateway also runs the network helper, even from inside the project or a dot directory. */
 export function ownRuntime(places: Places): string[] {

@@ -3,10 +3,10 @@
  * Never HOME, a credential store or a parent of one, wherever a symlink, a shebang or PATH leads.
  */
 import { basename, dirname, join } from "node:path";
-import { credentialStores, opensCredentials } from "../policy/derive.js";
-import { KERNEL_DIRECTORIES, outermost, overlapsAny, type Places } from "../policy/paths.js";
-import { realDisk, realPath, upwards } from "./disk.js";
-import { isSystemPath } from "./system.js";
+import { credentialStores, opensCredentials } from "../../policy/derive.js";
+import { KERNEL_DIRECTORIES, outermost, overlapsAny, type Places } from "../../policy/paths.js";
+import { realDisk, realPath, upwards } from "../disk.js";
+import { isSystemPath } from "../system.js";
 
 /** Not `etc`, where npm and conda keep registry credentials. */
 const PREFIX_PARTS = ["bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"];

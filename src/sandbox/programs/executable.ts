@@ -1,9 +1,9 @@
 /** Finds a command as a shell would, along with everything that it takes to run it. It runs nothing. */
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
-import { GateError } from "../errors.js";
-import type { Places } from "../policy/paths.js";
-import { realPath } from "./disk.js";
+import { GateError } from "../../errors.js";
+import type { Places } from "../../policy/paths.js";
+import { realPath } from "../disk.js";
 import { behindShim } from "./shims.js";
 import { toolchainOf } from "./toolchain.js";
 

@@ -1,12 +1,12 @@
 /** What an entry's command line really runs, and where that comes from. */
 import { basename, delimiter, join, resolve } from "node:path";
-import { readText } from "../config/source.js";
-import { mountsProject } from "../policy/derive.js";
-import { isWithin } from "../policy/paths.js";
-import { realDisk, realPath, upwards } from "./disk.js";
+import { readText } from "../../config/source.js";
+import { mountsProject } from "../../policy/derive.js";
+import { isWithin } from "../../policy/paths.js";
+import { realDisk, realPath, upwards } from "../disk.js";
+import { isSystemPath } from "../system.js";
 import { type Executable, findExecutable, requireExecutable, type Search, together } from "./executable.js";
 import { type PackageRequest, packageRequestOf, registrySpec } from "./launchers.js";
-import { isSystemPath } from "./system.js";
 import { packageOf } from "./toolchain.js";
 
 export interface Program extends Executable {

@@ -1,7 +1,7 @@
 /** Version managers put a shim on PATH that needs all of HOME. This finds what it would run, without running it. */
 import { basename, dirname, join } from "node:path";
-import { readText } from "../config/source.js";
-import { realDisk, upwards } from "./disk.js";
+import { readText } from "../../config/source.js";
+import { realDisk, upwards } from "../disk.js";
 
 /** The real program behind a volta, asdf, mise or pyenv shim, or undefined if `path` is none or names nothing installed. */
 export function behindShim(path: string, cwd: string, home: string): string | undefined {

@@ -1,5 +1,5 @@
 /** Reads an `npx`, `bunx` or `uvx` command line: which packages it wants, and what it then runs. */
-import { GateError } from "../errors.js";
+import { GateError } from "../../errors.js";
 
 export type Launcher = "npx" | "bunx" | "uvx";
 

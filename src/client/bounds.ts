@@ -5,6 +5,8 @@ const MIB = 1024 * 1024;
 
 export const BOUNDS = {
   messageBytes: 32 * MIB,
+  /** For a result's text, where no `maxOutputBytes` is written. */
+  outputBytes: MIB,
   nesting: 128,
   /** `[{},{},…]` takes twenty times its size once parsed, so bytes alone do not bound memory. */
   valuesPerMessage: 500_000,
@@ -24,8 +26,8 @@ export const BOUNDS = {
 } as const;
 
 /** JSON escapes can double a result's text, and structured content often repeats it. */
-export function messageLimit(maxOutputBytes: number): number {
-  return Math.max(BOUNDS.messageBytes, 4 * maxOutputBytes);
+export function messageLimit(maxOutputBytes: number | undefined): number {
+  return Math.max(BOUNDS.messageBytes, 4 * (maxOutputBytes ?? 0));
 }
 
 export function formatBytes(bytes: number): string {

@@ -16,7 +16,9 @@ export type Opening = "probe" | "patient" | "legacy";
 
 export interface ConnectionOptions {
   readonly local: boolean;
-  readonly timeoutMs: number;
+  /** As written in the entry, if it is. */
+  readonly timeoutMs?: number;
+  readonly startupTimeoutMs?: number;
   readonly clock: ServerClock;
   onQuestion(question: Question, signal: AbortSignal): Promise<Reply>;
 }
@@ -24,6 +26,8 @@ export interface ConnectionOptions {
 export interface RequestOptions {
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: Progress) => void;
+  /** The caller has its own rules for giving up, so silence alone does not end the request. */
+  readonly callerDecides?: boolean;
 }
 
 /** A short `timeoutMs` is meant for calls; an interpreter still needs time to load. */
@@ -144,7 +148,7 @@ export class Connection {
   call(permit: Permit, { inputSchema }: ToolDefinition, { signal, onProgress }: RequestOptions): Promise<ToolResult> {
     const params = { name: permit.tool, arguments: permit.arguments };
     const direct = this.#options.local && this.lifecycle === "legacy" && !onProgress;
-    return this.#request("the call", this.#options.timeoutMs, signal, (deadline) => {
+    return this.#request("the call", this.#options.timeoutMs ?? 30_000, signal, (deadline) => {
       if (direct) return this.#screen.direct.call(params, deadline);
       // The SDK takes from the definition the HTTP headers that a schema asks for.
       const toolDefinition = { name: permit.tool, inputSchema } as Tool;
@@ -164,7 +168,7 @@ export class Connection {
   }
 
   get #startTimeoutMs(): number {
-    return Math.max(this.#options.timeoutMs, SHORTEST_START_MS);
+    return this.#options.startupTimeoutMs ?? Math.max(this.#options.timeoutMs ?? 30_000, SHORTEST_START_MS);
   }
 
   async #request<T>(

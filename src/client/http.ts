@@ -27,7 +27,7 @@ export interface Endpoint {
   readonly http: GuardedFetch;
   readonly headers: Readonly<Record<string, string>>;
   readonly credentials: Credentials;
-  readonly timeoutMs: number;
+  readonly timeoutMs?: number;
   readonly messageLimit: number;
   onSessionId(id: string): void;
 }
@@ -139,7 +139,7 @@ export class HttpLink implements Link, Transport {
 
   /** A request is sent again only when the server has said that it did not act on it. */
   async #fetch(outgoing: Outgoing): Promise<Response> {
-    const { url, http, credentials, timeoutMs } = this.#endpoint;
+    const { url, http, credentials, timeoutMs = 30_000 } = this.#endpoint;
     const due = Date.now() + timeoutMs;
     for (let rejections = 0, waits = 0; ; ) {
       const secret = await credentials.headers();

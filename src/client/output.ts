@@ -1,6 +1,7 @@
 /** Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text. */
 import { cutToBytes } from "../redact/cut.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
+import { BOUNDS } from "./bounds.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
 export const ORIGINAL_BYTES = "soba-gate/originalBytes";
@@ -14,9 +15,10 @@ export interface BoundedResult {
 /** Redacts, then bounds. What lies far past the budget is dropped unread, since redacting it could stall the gateway. */
 export function redactAndBound(
   raw: ToolResult,
-  budget: number,
+  written: number | undefined,
   redact: (result: ToolResult) => ToolResult,
 ): BoundedResult {
+  const budget = written ?? BOUNDS.outputBytes;
   const originalBytes = bytesOf(raw);
   const worthReading = budget + 8 * UNSAFE_CHARACTERS;
   if (originalBytes <= worthReading) {
@@ -34,7 +36,12 @@ export function redactAndBound(
   return boundResult({ ...head, content }, budget, originalBytes);
 }
 
-export function boundResult(whole: ToolResult, budget: number, originalBytes = bytesOf(whole)): BoundedResult {
+export function boundResult(
+  whole: ToolResult,
+  written: number | undefined,
+  originalBytes = bytesOf(whole),
+): BoundedResult {
+  const budget = written ?? BOUNDS.outputBytes;
   const { content, structuredContent, isError, _meta } = whole;
   const result: ToolResult = { content };
   if (isError !== undefined) result.isError = isError;

@@ -1,7 +1,11 @@
-import { type Redactor, UNSAFE_CHARACTERS } from "../redact/redactor.js";
+import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import { BOUNDS } from "./bounds.js";
 
 const SHOWN_CHARACTERS = 2_000;
+
+export interface TextRedactor {
+  text(text: string): string;
+}
 
 /** The end of what a server printed. The rest is drained and dropped. */
 export class StderrTail {
@@ -18,7 +22,7 @@ export class StderrTail {
   }
 
   /** Redacts first and shortens after. */
-  text(redactor: Redactor): string {
+  text(redactor: TextRedactor): string {
     const end = this.#written % this.#ring.length;
     const cut = this.#written >= this.#ring.length;
     const kept = Buffer.concat([this.#ring.subarray(cut ? end : this.#ring.length), this.#ring.subarray(0, end)]);

@@ -3,11 +3,10 @@ import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { GateError } from "../errors.js";
-import type { Redactor } from "../redact/redactor.js";
 import { BOUNDS, checkShape, formatBytes, messageTooLarge } from "./bounds.js";
 import { FLOOD_LINES_PER_READ, idAtEdges, LineReader, mayBeReply } from "./framing.js";
 import { type Link, refusedReply } from "./link.js";
-import { StderrTail } from "./stderr-tail.js";
+import { StderrTail, type TextRedactor } from "./stderr-tail.js";
 
 export interface Exit {
   readonly code: number | null;
@@ -36,12 +35,12 @@ export class StdioLink implements Link, Transport {
 
   readonly #pipes: Pipes;
   readonly #limit: number;
-  readonly #redactor: Redactor;
+  readonly #redactor: TextRedactor;
   readonly #tail = new StderrTail();
   #stopped: Promise<void> | undefined;
   #ended: GateError | Exit | undefined;
 
-  constructor(pipes: Pipes, messageLimit: number, redactor: Redactor) {
+  constructor(pipes: Pipes, messageLimit: number, redactor: TextRedactor) {
     this.#pipes = pipes;
     this.#limit = messageLimit;
     this.#redactor = redactor;

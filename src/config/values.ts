@@ -1,7 +1,8 @@
 /** Helpers for plain data, as JSON gives it. */
+import { ExactNumber } from "../json.js";
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof ExactNumber);
 }
 
 export function mapValues<T, U>(
@@ -12,9 +13,9 @@ export function mapValues<T, U>(
 }
 
 /** Undefined for text that is not JSON. */
-export function parseJson(text: string): unknown {
+export function parseJson(text: string, parse: (text: string) => unknown = JSON.parse): unknown {
   try {
-    return JSON.parse(text);
+    return parse(text);
   } catch {
     return undefined;
   }

@@ -20,7 +20,7 @@ const RETRYABLE: readonly ErrorCode[] = ["timeout", "unreachable", "http_429", "
 export function sobaResult(
   label: string,
   { content, structuredContent, isError = false, _meta }: ToolResult,
-  budget: number,
+  budget: number | undefined,
 ): SobaResult {
   const structured = structuredContent === undefined ? [] : [JSON.stringify(structuredContent, null, 2)];
   // Pretty-printing adds bytes, so the budget is applied once more.

@@ -12,6 +12,15 @@ export function expand(text: string, lookup: Lookup): string {
   return text.replace(PLACEHOLDER, (_, name: string) => lookup(name));
 }
 
+/** Changes the text around the placeholders. */
+export function mapLiterals(text: string, change: (literal: string) => string): string {
+  const written = text.match(PLACEHOLDER) ?? [];
+  return text
+    .split(PLACEHOLDER)
+    .map((part, index) => (index % 2 === 0 ? change(part) : written[(index - 1) / 2]))
+    .join("");
+}
+
 export function expandHome(text: string, home: string): string {
   return text === "~" || text.startsWith("~/") ? home + text.slice(1) : text;
 }

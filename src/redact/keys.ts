@@ -55,6 +55,12 @@ export function kindOfKey(key: string): KeyKind | undefined {
   return verdict;
 }
 
+/** Whether a field's name says that its whole value is a credential. */
+export function isSecretField(key: string | undefined, value: string): boolean {
+  const kind = key === undefined ? undefined : kindOfKey(key);
+  return kind !== undefined && isSecretValue(key as string, kind, value);
+}
+
 export function isSecretValue(key: string, kind: KeyKind, value: string): boolean {
   if (value.length < 80 && NOT_A_VALUE.test(value)) return false;
   if (kind === "vague") return looksIssued(value);

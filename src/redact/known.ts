@@ -19,6 +19,10 @@ export class KnownValues {
     return this.#needles.size === 0;
   }
 
+  has(value: string): boolean {
+    return this.#needles.has(value);
+  }
+
   add(value: string): void {
     if (value.trim() === "" || this.#needles.has(value)) return;
     for (const needle of encodingsOf(value)) {

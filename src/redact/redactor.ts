@@ -1,15 +1,17 @@
 import type { Transform } from "node:stream";
 import { unfinishedListAt } from "./assignments.js";
-import { findCredentials } from "./credentials.js";
+import { findCredentials, standingAsCredentials } from "./credentials.js";
 import { findThroughEscapes } from "./escapes.js";
-import { looksIssued } from "./keys.js";
+import { isSecretField, looksIssued } from "./keys.js";
 import { KnownValues } from "./known.js";
 import { loadPersonalDataFinder } from "./personal.js";
-import { type Finder, maskRanges } from "./ranges.js";
-import type { Secret } from "./secret.js";
+import { type Finder, maskRanges, type Range } from "./ranges.js";
+import { guessesIn, isOnlyToken } from "./review.js";
+import { MASK, type Secret } from "./secret.js";
 import { unfinishedKeyAt } from "./shapes.js";
 import { redactingStream } from "./stream.js";
 import { mapStrings, redactStructure } from "./structure.js";
+import { isGuessable, readsAsWords } from "./words.js";
 
 /** A mask can join two pieces of text into a new match, so the output is searched again until it stands still. */
 const MOST_PASSES = 4;
@@ -19,42 +21,74 @@ const SURELY_ISSUED = 16;
 /** A secret that straddles a cut cannot be recognised, so where text had to be cut first, this much of it is never shown. */
 export const UNSAFE_CHARACTERS = 16 * 1024;
 
-/** `text`, `value` and `stream` are for diagnostics. The `known…` pair is for results, which must stay intact. */
+/** What a redactor shares with every view of it. */
+interface Shared {
+  readonly credentials: KnownValues;
+  readonly guessable: KnownValues;
+  findPersonalData?: Finder;
+}
+
+/**
+ * `text`, `value` and `stream` are for diagnostics. The `known…` pair is for results, which must stay intact.
+ * `forReview` is for what a person decides on.
+ */
 export class Redactor {
-  readonly #credentials = new KnownValues();
-  readonly #hidden = new KnownValues();
-  #findPersonalData: Finder | undefined;
+  readonly #shared: Shared;
+  /** This view's own values come first, then those of the redactors that it is a view of. */
+  readonly #issued: readonly [KnownValues, ...KnownValues[]];
+  readonly #hidden: readonly [KnownValues, ...KnownValues[]];
 
-  readonly #findKnown: Finder = (text) => this.#credentials.find(text);
-  readonly #findAny: Finder = (text) => findCredentials(text).concat(this.#findKnown(text), this.#hidden.find(text));
-
-  add(secret: string | Secret): void {
-    this.#credentials.add(typeof secret === "string" ? secret : secret.reveal());
+  constructor(parent?: Redactor) {
+    this.#shared = parent ? parent.#shared : { credentials: new KnownValues(), guessable: new KnownValues() };
+    this.#issued = [new KnownValues(), ...(parent ? parent.#issued : [])];
+    this.#hidden = [new KnownValues(), ...(parent ? parent.#hidden : [])];
   }
 
-  /** For a token or session id that a server chose. An everyday word as one would blank that word in other results. */
+  /** One server's view. What that server chooses cannot change what is shown of another. */
+  scoped(): Redactor {
+    return new Redactor(this);
+  }
+
+  /** Masked wherever it occurs. */
+  add(secret: string | Secret): void {
+    this.#shared.credentials.add(revealed(secret));
+  }
+
+  /** For a credential from an entry or the keychain. A guessable one is masked only where it stands as a credential. */
+  addFound(secret: string | Secret): void {
+    const value = revealed(secret);
+    this.#shared[isGuessable(value) ? "guessable" : "credentials"].add(value);
+  }
+
+  /** For a value that the server chose, such as a session id. It stays in this view. */
   addIssued(value: string): void {
-    if (value.length >= SURELY_ISSUED || looksIssued(value)) this.add(value);
+    if (value.length >= SURELY_ISSUED || looksIssued(value)) this.#issued[0].add(value);
     else this.hideInDiagnostics(value);
   }
 
-  /** For a value that is private but no credential, such as a configured header. */
+  /** For a token from a login. It leaves this view only if it could be no name or phrase in another server's text. */
+  addToken(value: string): void {
+    if (looksIssued(value.replace(/[!*|$]/g, "-")) && !readsAsWords(value)) this.add(value);
+    else this.addIssued(value);
+  }
+
+  /** For a value that is private but no credential, such as a configured header. It stays in this view. */
   hideInDiagnostics(value: string): void {
-    if (value.length >= SHORTEST_HIDDEN) this.#hidden.add(value);
+    if (value.length >= SHORTEST_HIDDEN) this.#hidden[0].add(value);
   }
 
   enablePii(): void {
-    this.#findPersonalData ??= loadPersonalDataFinder();
+    this.#shared.findPersonalData ??= loadPersonalDataFinder();
   }
 
   readonly text = (text: string): string => {
     let output = text;
     for (let pass = 0; pass < MOST_PASSES; pass++) {
       const input = output;
-      output = maskRanges(input, findThroughEscapes(input, this.#findAny));
+      output = masked(input, this.#findAny);
       if (output === input) break;
     }
-    return this.#findPersonalData ? maskRanges(output, this.#findPersonalData(output)) : output;
+    return maskRanges(output, this.#shared.findPersonalData?.(output) ?? []);
   };
 
   value(value: unknown): unknown {
@@ -66,13 +100,61 @@ export class Redactor {
       text: this.text,
       find: this.#findAny,
       unfinishedAt: (text) =>
-        Math.min(unfinishedKeyAt(text), unfinishedListAt(text), this.#credentials.unfinishedAt(text)),
+        Math.min(unfinishedKeyAt(text), unfinishedListAt(text), ...this.#tokens.map((set) => set.unfinishedAt(text))),
     });
   }
 
-  readonly knownText = (text: string): string => maskRanges(text, findThroughEscapes(text, this.#findKnown));
+  readonly knownText = (text: string): string => masked(text, this.#findKnown);
 
   knownValue<T>(value: T): T {
-    return this.#credentials.isEmpty ? value : (mapStrings(value, this.knownText) as T);
+    if (this.#tokens.every((set) => set.isEmpty) && this.#shared.guessable.isEmpty) return value;
+    return mapStrings(value, (text, key) => (this.#isGuessableField(key, text) ? MASK : this.knownText(text))) as T;
   }
+
+  /** Masks guessable values too, wherever they occur. Only for recognising pins that were stored that way. */
+  everyKnown<T>(value: T): T {
+    const sets = [...this.#tokens, this.#shared.guessable];
+    return mapStrings(value, (text) => masked(text, (line) => findIn(sets, line))) as T;
+  }
+
+  /** Known credentials are masked. Anything else is hidden only if it could be nothing but a token: `guessed`. */
+  forReview<T>(value: T): { shown: T; guessed: boolean } {
+    let guessed = false;
+    const shown = mapStrings(value, (text, key) => {
+      if (this.#isGuessableField(key, text)) return MASK;
+      // A server could choose a command as its session id.
+      const issued = findIn(this.#issued, text).filter((range) => isOnlyToken(text.slice(...range)));
+      const known = findThroughEscapes(text, this.#findConfigured).concat(issued);
+      const output = maskRanges(text, known.concat(guessesIn(text, key)));
+      guessed ||= output !== maskRanges(text, known);
+      return output;
+    });
+    return { shown: shown as T, guessed };
+  }
+
+  /** The values that are masked wherever they occur. */
+  get #tokens(): KnownValues[] {
+    return [this.#shared.credentials, ...this.#issued];
+  }
+
+  readonly #findConfigured: Finder = (text) =>
+    this.#shared.credentials.find(text).concat(standingAsCredentials(text, this.#shared.guessable.find(text)));
+  readonly #findKnown: Finder = (text) => this.#findConfigured(text).concat(findIn(this.#issued, text));
+  readonly #findAny: Finder = (text) => findCredentials(text).concat(this.#findKnown(text), findIn(this.#hidden, text));
+
+  #isGuessableField(key: string | undefined, text: string): boolean {
+    return this.#shared.guessable.has(text) && isSecretField(key, text);
+  }
+}
+
+function masked(text: string, find: Finder): string {
+  return maskRanges(text, findThroughEscapes(text, find));
+}
+
+function findIn(sets: readonly KnownValues[], text: string): Range[] {
+  return sets.flatMap((set) => set.find(text));
+}
+
+function revealed(secret: string | Secret): string {
+  return typeof secret === "string" ? secret : secret.reveal();
 }

@@ -1,5 +1,5 @@
 /** Redaction of objects. Neither walk changes what it is given. */
-import { isSecretValue, kindOfKey } from "./keys.js";
+import { isSecretField, kindOfKey } from "./keys.js";
 import { MASK } from "./secret.js";
 
 type Clean = (text: string) => string;
@@ -11,8 +11,7 @@ export function redactStructure(root: unknown, clean: Clean): unknown {
   const ancestors = new Set<object>();
   const visit = (value: unknown, key: string | undefined): unknown => {
     if (typeof value === "string" || typeof value === "number") {
-      const kind = key === undefined ? undefined : kindOfKey(key);
-      if (kind !== undefined && isSecretValue(key as string, kind, String(value))) return MASK;
+      if (isSecretField(key, String(value))) return MASK;
       return typeof value === "string" ? clean(value) : value;
     }
     if (typeof value !== "object" || value === null) return value;
@@ -26,10 +25,9 @@ export function redactStructure(root: unknown, clean: Clean): unknown {
   const visitData = (data: unknown, key: string | undefined): unknown => {
     if (typeof data !== "object" || data === null) return visit(data, key);
     if (Array.isArray(data)) return data.map((item, index) => visit(item, labelOf(data[index - 1]) ?? key));
-    const { name, key: pairKey } = data as Record<string, unknown>;
     const outer = key !== undefined && /cookie|credential|secret|password/i.test(key) ? key : undefined;
     const keyOf = (field: string): string | undefined => {
-      if (field === "value") return [name, pairKey, key].find((label) => typeof label === "string");
+      if (field === "value") return pairNameOf(data) ?? key;
       return kindOfKey(field) === undefined ? outer : field;
     };
     return Object.fromEntries(Object.entries(data).map(([field, item]) => [clean(field), visit(item, keyOf(field))]));
@@ -37,21 +35,26 @@ export function redactStructure(root: unknown, clean: Clean): unknown {
   return visit(root, undefined);
 }
 
-/** Cleans every string of parsed JSON, and copies only the parts that change. */
-export function mapStrings(value: unknown, clean: Clean): unknown {
-  if (typeof value === "string") return clean(value);
+/** Cleans every string of parsed JSON, and copies only the parts that change. `clean` is told what names the string. */
+export function mapStrings(value: unknown, clean: (text: string, key?: string) => string, key?: string): unknown {
+  if (typeof value === "string") return clean(value, key);
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) {
-    const items = value.map((item) => mapStrings(item, clean));
+    const items = value.map((item, index) => mapStrings(item, clean, labelOf(value[index - 1]) ?? key));
     return items.some((item, index) => item !== value[index]) ? items : value;
   }
   let changed = false;
-  const entries = Object.entries(value).map(([key, item]) => {
-    const entry = [clean(key), mapStrings(item, clean)];
-    changed ||= entry[0] !== key || entry[1] !== item;
+  const entries = Object.entries(value).map(([field, item]) => {
+    const entry = [clean(field), mapStrings(item, clean, field === "value" ? (pairNameOf(value) ?? key) : field)];
+    changed ||= entry[0] !== field || entry[1] !== item;
     return entry;
   });
   return changed ? Object.fromEntries(entries) : value;
+}
+
+/** In `{ name: "TOKEN", value: "x" }`, one field names another. */
+function pairNameOf({ name, key }: { name?: unknown; key?: unknown }): string | undefined {
+  return [name, key].find((label) => typeof label === "string");
 }
 
 /** In `["--token", "x"]` and `["Authorization", "x"]`, one item names the next. */

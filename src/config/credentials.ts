@@ -1,0 +1,74 @@
+/** Which of an entry's values are credentials. */
+import { credentialsIn, isCredential } from "../redact/credentials.js";
+import { maskRanges } from "../redact/ranges.js";
+import { guessesIn } from "../redact/review.js";
+import { MASK } from "../redact/secret.js";
+import type { Entry } from "./entry.js";
+import { authVariableOf, mapLiterals, namesIn, variablesIn } from "./placeholders.js";
+import { mapValues } from "./values.js";
+
+/** Stands for a value that has not been looked up. */
+const SOME_TOKEN = "x9Kq2mVw7Lp4Rt8z";
+
+/** The entry as it may be shown or stored for approval. Placeholders, and whatever could run, stay visible. */
+export function masked(entry: Entry): Entry {
+  if (entry.transport === "stdio") {
+    const words = [entry.command, ...entry.args];
+    const [command = "", ...args] = words.map((word, index) => maskedWord(word, words.slice(0, index)));
+    const env = mapValues(entry.env, (value, name) => maskedText(value, namesIn(value).length > 0 ? undefined : name));
+    return { ...entry, command, args, env };
+  }
+  // Nothing in a header runs.
+  const headers = mapValues(entry.headers, (value, name) =>
+    isCredential(name, value)
+      ? mapLiterals(value, (text) =>
+          text.replace(/^(Bearer |Basic |)(.*)$/s, (_, scheme, rest) => scheme + (rest && MASK)),
+        )
+      : maskedText(value),
+  );
+  return { ...entry, url: maskedText(entry.url), headers };
+}
+
+/** Every credential that the entry holds once its placeholders are expanded. */
+export function credentialsOf(written: Entry, expanded: Entry, lookUp: (name: string) => string): string[] {
+  const isLocal = expanded.transport === "stdio";
+  const named = Object.entries(isLocal ? expanded.env : expanded.headers);
+  const unnamed = isLocal ? [[expanded.command, ...expanded.args].join(" "), ...expanded.args] : [expanded.url];
+  const authVariable = isLocal ? undefined : authVariableOf(expanded);
+  const found = [
+    ...variablesIn(written)
+      .filter((name) => name === authVariable || isCredential(name, lookUp(name)))
+      .map(lookUp),
+    ...named
+      .filter(([name, value]) => isCredential(name, value) || Object.hasOwn(expanded.permissions.secrets ?? {}, name))
+      .map(([, value]) => value),
+    ...[...named.map(([name, value]) => `${name}: ${value}`), ...unnamed].flatMap(credentialsIn),
+  ];
+  return [...new Set(found)];
+}
+
+/** The variables that hold credentials, judged by name and by literal value: nothing is looked up. */
+export function credentialNames(entry: Entry): string[] {
+  const isTelling = (name: string): boolean => isCredential(name, SOME_TOKEN);
+  if (entry.transport !== "stdio") return variablesIn(entry).filter(isTelling);
+  return Object.entries(entry.env)
+    .filter(([name, value]) => {
+      const sources = namesIn(value);
+      return sources.length > 0 ? [name, ...sources].some(isTelling) : isCredential(name, value);
+    })
+    .map(([name]) => name);
+}
+
+function maskedText(text: string, key?: string): string {
+  return maskRanges(text, guessesIn(text, key));
+}
+
+/** The words before it may say what it is: `--token x`, `curl -u a:x`. */
+function maskedWord(word: string, before: readonly string[]): string {
+  const lead = `${before.slice(-8).join(" ")} `;
+  const told = guessesIn(lead + word).filter(([start]) => start >= lead.length);
+  return maskRanges(word, [
+    ...guessesIn(word, before.at(-1)?.match(/^--?[\w-]+$/)?.[0]),
+    ...told.map(([start, end]) => [start - lead.length, end - lead.length] as const),
+  ]);
+}

@@ -4,9 +4,12 @@ import { findThroughEscapes, unescaped } from "./escapes.js";
 import { isSecretField } from "./keys.js";
 import type { Range } from "./ranges.js";
 import { findShapes } from "./shapes.js";
+import { readsAsWords } from "./words.js";
 
 /** A shorter value, masked wherever it occurs, would wreck results and hide nothing. */
 const SHORTEST_CREDENTIAL = 4;
+const LONGEST_USER = 16;
+const SCHEME = /^(?:Bearer|Basic|Token|Bot|Api-?Key|Key|SSWS) (?=\S+$)/i;
 
 export function findCredentials(text: string): Range[] {
   return findAssignments(text).concat(findShapes(text));
@@ -18,16 +21,24 @@ export function isCredential(name: string, value: string): boolean {
   return isSecretField(name, value) || findShapes(value).some(([start, end]) => end - start === value.length);
 }
 
-/** The credentials inside a value such as a URL or a command line, as written and decoded. */
+/** Where the credentials are in a value such as a URL or a command line. `key` names the value, if anything does. */
+export function credentialRanges(text: string, key?: string): Range[] {
+  const ranges: Range[] = isSecretField(key, text) ? [[0, text.length]] : findThroughEscapes(text, findCredentials);
+  return ranges.flatMap((range) => secretPartsOf(text, range));
+}
+
+/** The same credentials, as written and decoded. */
 export function credentialsIn(text: string): string[] {
-  const found = findThroughEscapes(text, findCredentials).map((range) => text.slice(...secretPartOf(text, range)));
+  const found = credentialRanges(text).map((range) => text.slice(...range));
   return [...new Set([...found, ...found.map(unescaped)])].filter((value) => value.length >= SHORTEST_CREDENTIAL);
 }
 
-/** A credential without the user name or the scheme before it. */
-export function secretPartOf(text: string, [start, end]: Range): Range {
-  const lead = text[end] === "@" ? /^[^:]*:(?=.)/ : /^(?:Bearer|Basic|Token|Bot|Api-?Key|Key|SSWS) (?=\S+$)/i;
-  return [start + (lead.exec(text.slice(start, end))?.[0].length ?? 0), end];
+/** A credential without the scheme before it, and without the user name unless that is a token too. */
+export function secretPartsOf(text: string, [start, end]: Range): Range[] {
+  const isLogin = text[end] === "@";
+  const lead = (isLogin ? /^[^:]*:(?=.)/ : SCHEME).exec(text.slice(start, end))?.[0] ?? "";
+  const rest: Range = [start + lead.length, end];
+  return lead.length > LONGEST_USER && !readsAsWords(lead) ? [[start, rest[0] - 1], rest] : [rest];
 }
 
 /** Those of the places at which a credential stands. In `postgres:postgres@host` that is the second. */
@@ -36,7 +47,7 @@ export function standingAsCredentials(text: string, places: Range[]): Range[] {
   const starts = new Set(places.map(([start]) => start));
   const exact = new Set(places.map(String));
   return findCredentials(text)
-    .map((range) => secretPartOf(text, range))
+    .flatMap((range) => secretPartsOf(text, range))
     .filter(([start, end]) => {
       if (!/basic $/i.test(text.slice(Math.max(start - 6, 0), start))) return exact.has(String([start, end]));
       return Array.from({ length: end - start }).some((_, offset) => starts.has(start + offset));

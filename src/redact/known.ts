@@ -1,6 +1,6 @@
 /** The first layer: values that we were told are secret. The search takes the same time however many there are. */
 import { encodingsOf } from "./encodings.js";
-import type { Range } from "./ranges.js";
+import { occurrences, type Range } from "./ranges.js";
 
 const GRAM = 4;
 /** Any needle of `STRIDE + GRAM - 1` characters or more covers one whole gram that starts at a multiple of this. */
@@ -35,13 +35,8 @@ export class KnownValues {
   }
 
   find(text: string): Range[] {
-    const ranges: Range[] = [];
-    if (this.isEmpty) return ranges;
-    for (const needle of this.#short) {
-      for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + 1)) {
-        ranges.push([at, at + needle.length]);
-      }
-    }
+    if (this.isEmpty) return [];
+    const ranges = this.#short.flatMap((needle) => occurrences(text, needle));
     const present = this.#present;
     for (let at = 0; at + GRAM <= text.length; at += STRIDE) {
       const gram = gramAt(text, at);

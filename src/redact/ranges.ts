@@ -9,12 +9,28 @@ export function maskRanges(text: string, ranges: Range[]): string {
   if (ranges.length === 0) return text;
   let output = "";
   let position = 0;
-  for (const [start, end] of ranges.sort((a, b) => a[0] - b[0] || b[1] - a[1])) {
-    if (end <= position || insideMask(text, start, end)) continue;
-    if (start > position || output === "") output += text.slice(position, start) + MASK;
+  for (const [start, end] of merged(ranges.filter((range) => !insideMask(text, ...range)))) {
+    output += text.slice(position, start) + MASK;
     position = end;
   }
   return output + text.slice(position);
+}
+
+/** In order, with those that overlap or touch made one. */
+export function merged(ranges: readonly Range[]): Range[] {
+  const result: [number, number][] = [];
+  for (const [start, end] of ranges.toSorted((a, b) => a[0] - b[0])) {
+    const last = result.at(-1);
+    if (last && start <= last[1]) last[1] = Math.max(last[1], end);
+    else result.push([start, end]);
+  }
+  return result;
+}
+
+export function occurrences(text: string, needle: string): Range[] {
+  const ranges: Range[] = [];
+  for (let at = text.indexOf(needle); at >= 0; at = text.indexOf(needle, at + 1)) ranges.push([at, at + needle.length]);
+  return ranges;
 }
 
 function insideMask(text: string, start: number, end: number): boolean {

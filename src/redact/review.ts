@@ -2,8 +2,8 @@
  * What a guess may hide from a person who decides. Whoever wrote the text may want a command, a path or a host to go
  * unseen, and can put it under any key. So a guess hides only text that could be nothing but a token.
  */
-import { findCredentials, secretPartOf } from "./credentials.js";
-import { findThroughEscapes, unescaped } from "./escapes.js";
+import { credentialRanges } from "./credentials.js";
+import { unescaped } from "./escapes.js";
 import { isSecretField } from "./keys.js";
 import type { Range } from "./ranges.js";
 import { readsAsWords } from "./words.js";
@@ -14,10 +14,10 @@ const BASE64 = /^(?:1\/\/|4\/)?[A-Za-z\d+/_-]{24,}={0,2}$/;
 
 /** `key` is the name of the field whose whole value the text is. */
 export function guessesIn(text: string, key?: string): Range[] {
-  const whole = secretPartOf(text, [0, text.length]);
   // A field has no syntax around it, so more characters are harmless there, and a plain word runs nothing.
-  if (isSecretField(key, text) && isInert(text.slice(...whole).replace(/[@#*]/g, "_"))) return [whole];
-  return findThroughEscapes(text, findCredentials)
+  const whole = isSecretField(key, text) ? credentialRanges(text, key) : [];
+  if (whole.some((range) => isInert(text.slice(...range).replace(/[@#*]/g, "_")))) return whole;
+  return credentialRanges(text)
     .flatMap((range) => partsOf(text, range))
     .filter((range) => isOnlyToken(text.slice(...range)));
 }
@@ -35,7 +35,7 @@ function isInert(value: string): boolean {
 
 /** A private key is judged line by line, since anything can stand between its first line and its last. */
 function partsOf(text: string, [start, end]: Range): Range[] {
-  if (!text.startsWith("-----BEGIN ", start)) return [secretPartOf(text, [start, end])];
+  if (!text.startsWith("-----BEGIN ", start)) return [[start, end]];
   const lines = text.slice(start, end).matchAll(/(?<=\n|\\n)[A-Za-z\d+/=]+(?=\r?\n|\\[rn]|$)/g);
   return [...lines].map(({ 0: line, index }) => [start + index, start + index + line.length]);
 }

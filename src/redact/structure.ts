@@ -1,4 +1,5 @@
 /** Redaction of objects. Neither walk changes what it is given. */
+import { ExactNumber } from "../json.js";
 import { isSecretField, kindOfKey } from "./keys.js";
 import { MASK } from "./secret.js";
 
@@ -10,7 +11,7 @@ const DEEPEST = 200;
 export function redactStructure(root: unknown, clean: Clean): unknown {
   const ancestors = new Set<object>();
   const visit = (value: unknown, key: string | undefined): unknown => {
-    if (typeof value === "string" || typeof value === "number") {
+    if (["string", "number", "bigint"].includes(typeof value) || value instanceof ExactNumber) {
       if (isSecretField(key, String(value))) return MASK;
       return typeof value === "string" ? clean(value) : value;
     }

@@ -152,3 +152,74 @@ test("a URL from a variable is held to the same rules", () => {
   expect(expandTo("https://a.example/")).toBe("https://a.example/");
   expect(() => expandTo("http://a.example/")).toThrow("must use https");
 });
+
+describe("another host's spelling gets ours in the message", () => {
+  const url = "https://a.example/mcp";
+
+  test.each([
+    ["Bearer ${T}", "${ENV:T}"],
+    ["Bearer $T", "${ENV:T}"],
+    ["${input:api-key}", "${ENV:API_KEY}"],
+    ["${T:-SECRET}", "${ENV:T}, which takes no default"],
+    ["${ENV:T:-SECRET}", "${ENV:T}, which takes no default"],
+    ["${Env:T}", "${ENV:T}"],
+    ["{env:T}", "${ENV:T}"],
+    ["%TOKEN%", "${ENV:TOKEN}"],
+    ["${{ secrets.T }}", "${ENV:T}"],
+    ["${file:/SECRET}", "${ENV:NAME}"],
+    ["${ENV:${ENV:T}}", "${ENV:"],
+    ["${workspaceFolder}/data", '"."'],
+    ["${userHome}/data", '"~"'],
+  ])("%s still loads, with a warning wherever it stands", (text, ours) => {
+    const local = one({ command: "x", args: [text], env: { A: text } });
+    const remote = one({ url: `${url}?a=${text}`, headers: { "X-A": text } });
+    expect([local.entry.args, remote.entry.headers]).toEqual([[text], { "X-A": text }]);
+    expect([...local.warnings, ...remote.warnings]).toEqual(Array(4).fill(expect.stringContaining(ours)));
+    expect(local.warnings.join()).not.toContain("SECRET");
+  });
+
+  test("our own placeholders, a shell's variables and a dollar in a password are no cause for one", () => {
+    const env = { A: "${ENV:A}/${env:B}", B: "pa$SWORD", C: "%D0%B0%D0%B1", D: '{"a":{"env":1}}', E: "$2b$10$abc" };
+    expect(one({ command: "/bin/sh", args: ["-lc", 'exec x "${A:-b}" $HOME'], env }).warnings).toEqual([]);
+  });
+
+  test.each([
+    [{ command: "x", environment: {} }, 'Write "env".'],
+    [{ command: "x", env_vars: ["A"] }, '"${ENV:NAME}"'],
+    [{ command: "x", envFile: ".env" }, '"${ENV:NAME}"'],
+    [{ command: "x", timeout: 60 }, '"timeoutMs", in milliseconds'],
+    [{ command: "x", tool_timeout_sec: 60 }, '"timeoutMs", in milliseconds'],
+    [{ command: "x", startup_timeout_sec: 60 }, '"startupTimeoutMs"'],
+    [{ command: "x", alwaysAllow: [] }, '"name": "allow"'],
+    [{ command: "x", permissions: { read: ["${workspaceFolder}"] } }, '"." for the project'],
+    [{ url, httpUrl: url }, 'Write "url".'],
+    [{ url, http_headers: {} }, 'Write "headers".'],
+    [{ url, bearer_token_env_var: "T" }, '"bearerEnv"'],
+  ])("%j still loads, with a warning", (entry, ours) => {
+    expect(one(entry)).toMatchObject({ entry: { id: "s" }, warnings: [expect.stringContaining(ours)] });
+  });
+
+  test.each([
+    [{ httpUrl: url }, 'Write "url".'],
+    [{ type: "http", serverUrl: url }, 'Write "url".'],
+    [{ url: "${BASE}/mcp" }, "${ENV:BASE}"],
+    [{ type: "local", command: ["npx", "x"] }, '"args"'],
+    [{ command: { path: "x" } }, '"args"'],
+    [{ command: "x", includeTools: ["a"] }, '"onlyTools"'],
+    [{ command: "x", tools: ["a"] }, '"onlyTools"'],
+    [{ command: "x", disabled_tools: ["a"] }, '"name": "deny"'],
+    [{ url, oauth: {} }, '"type": "oauth"'],
+    [{ url, auth: "oauth" }, '"type": "oauth"'],
+    [{ url, auth: { type: "bearer", token: "x" } }, '"type": "bearerEnv"'],
+    [{ url, auth: { CLIENT_ID: "x" } }, '"clientId"'],
+  ])("%j is refused", (entry, ours) => expect(one(entry).error.hint).toContain(ours));
+
+  test.each([
+    ["mcp", '"servers"'],
+    ["context_servers", '"servers"'],
+    ["inputs", "soba-gate secret set"],
+  ])("%s at the top still loads, with a warning", (key, ours) => {
+    const { warnings } = parseConfig("mcp.json", JSON.stringify({ [key]: { a: { command: "x" } } }));
+    expect(warnings).toEqual([expect.stringContaining(ours)]);
+  });
+});

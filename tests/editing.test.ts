@@ -135,6 +135,23 @@ describe("import", () => {
     });
   });
 
+  test.each([
+    ["opencode", { mcp: { a: { type: "local", command: ["a", "b"], environment: { K: "{env:K}" } } } }],
+    ["Zed", { context_servers: { a: { command: { path: "a", args: ["b"], env: { K: "$K" } } } } }],
+  ])("%s: a command in parts", async (_host, file) => {
+    expect((await imported("a.json", file)).servers).toEqual({
+      a: { command: "a", args: ["b"], env: { K: "${ENV:K}" } },
+    });
+  });
+
+  test("a header that mcp-remote fills in itself is left to it", async () => {
+    const args = ["mcp-remote", REMOTE.url, "--header", "Authorization:${AUTH}"];
+    const { servers } = await imported("a.json", {
+      mcpServers: { a: { command: "x", args, env: { AUTH: "Bearer x9Kq2mVw" } } },
+    });
+    expect(servers.a).toEqual({ command: "x", args, env: { AUTH: "Bearer ${ENV:AUTH}" } });
+  });
+
   test("Codex: TOML", async () => {
     const toml =
       '\ufeffmodel = "x"\r\n[mcp_servers.a]\r\ncommand = "a"\r\nenv_vars = ["K"]\r\ndisabled_tools = ["rm"]\r\ntool_timeout_sec = 60\r\n[mcp_servers.b]\r\nurl = "https://a.example/mcp"\r\nbearer_token_env_var = "T"\r\nenabled = false\r\n';

@@ -1,6 +1,6 @@
 /** Which of an entry's values are credentials. */
 import { credentialsIn, isCredential } from "../redact/credentials.js";
-import { maskRanges } from "../redact/ranges.js";
+import { maskRanges, type Range } from "../redact/ranges.js";
 import { guessesIn } from "../redact/review.js";
 import { MASK } from "../redact/secret.js";
 import type { Entry } from "./entry.js";
@@ -9,13 +9,14 @@ import { mapValues } from "./values.js";
 
 /** Stands for a value that has not been looked up. */
 const SOME_TOKEN = "x9Kq2mVw7Lp4Rt8z";
+const WORDS_OF_CONTEXT = 12;
 
 /** The entry as it may be shown or stored for approval. Placeholders, and whatever could run, stay visible. */
 export function masked(entry: Entry): Entry {
   if (entry.transport === "stdio") {
     const words = [entry.command, ...entry.args];
-    const [command = "", ...args] = words.map((word, index) => maskedWord(word, words.slice(0, index)));
-    const env = mapValues(entry.env, (value, name) => maskedText(value, namesIn(value).length > 0 ? undefined : name));
+    const [command = "", ...args] = words.map((word, index) => maskRanges(word, findInWord(words, index, guessesIn)));
+    const env = mapValues(entry.env, (value, name) => maskedText(value, name));
     return { ...entry, command, args, env };
   }
   // Nothing in a header runs.
@@ -59,16 +60,20 @@ export function credentialNames(entry: Entry): string[] {
     .map(([name]) => name);
 }
 
-function maskedText(text: string, key?: string): string {
-  return maskRanges(text, guessesIn(text, key));
+/** The credentials in one word of a command line. The words before it may tell: `--token x`, `curl -u a:x`. */
+export function findInWord(
+  line: readonly string[],
+  index: number,
+  find: (text: string, key?: string) => Range[],
+): Range[] {
+  const word = line[index] as string;
+  const before = line.slice(Math.max(index - WORDS_OF_CONTEXT, 0), index);
+  const lead = `${before.join(" ")} `;
+  const flag = word.startsWith("-") ? undefined : before.at(-1)?.match(/^--?[\w-]+$/)?.[0];
+  const told = find(lead + word).filter(([start]) => start >= lead.length);
+  return [...find(word, flag), ...told.map(([start, end]): Range => [start - lead.length, end - lead.length])];
 }
 
-/** The words before it may say what it is: `--token x`, `curl -u a:x`. */
-function maskedWord(word: string, before: readonly string[]): string {
-  const lead = `${before.slice(-8).join(" ")} `;
-  const told = guessesIn(lead + word).filter(([start]) => start >= lead.length);
-  return maskRanges(word, [
-    ...guessesIn(word, before.at(-1)?.match(/^--?[\w-]+$/)?.[0]),
-    ...told.map(([start, end]) => [start - lead.length, end - lead.length] as const),
-  ]);
+function maskedText(text: string, key?: string): string {
+  return maskRanges(text, guessesIn(text, key));
 }

@@ -6,6 +6,9 @@ import { mapValues } from "./values.js";
 
 const PLACEHOLDER = /\$\{(?:ENV|env):([A-Za-z_]\w*)\}/g;
 
+/** In the query a value is data, so `&`, `#` and `+` in a key must not end or change it. */
+export const SPECIAL_IN_QUERY = /([&#+\s]|%(?![0-9a-f]{2}))/gi;
+
 export type Lookup = (name: string) => string;
 
 export function expand(text: string, lookup: Lookup): string {
@@ -13,12 +16,28 @@ export function expand(text: string, lookup: Lookup): string {
 }
 
 /** Changes the text around the placeholders. */
-export function mapLiterals(text: string, change: (literal: string) => string): string {
-  const written = text.match(PLACEHOLDER) ?? [];
-  return text
-    .split(PLACEHOLDER)
-    .map((part, index) => (index % 2 === 0 ? change(part) : written[(index - 1) / 2]))
-    .join("");
+export function mapLiterals(text: string, change: (literal: string, offset: number) => string): string {
+  let [output, position] = ["", 0];
+  for (const { 0: placeholder, index } of text.matchAll(PLACEHOLDER)) {
+    output += change(text.slice(position, index), position) + placeholder;
+    position = index + placeholder.length;
+  }
+  return output + change(text.slice(position), position);
+}
+
+/** Whether a word of a command line is code for a shell or an interpreter, in which `$NAME` has its own meaning. */
+export function isScript(line: readonly string[], index: number): boolean {
+  const runner = /(?:^|\/)(?:(?:ba|da|z|k|a|fi|pw)?sh|cmd|node|bun|python[\d.]*|ruby|perl)(?:\.exe)?$/;
+  const flag = /^(?:-[a-z]{0,4}[ce]|--eval|-Command|\/c)$/;
+  return (
+    flag.test(line[index - 1] ?? "") && line.slice(Math.max(index - 8, 0), index).some((word) => runner.test(word))
+  );
+}
+
+/** Whether the program fills the word in from the entry's `env`, as mcp-remote does with `--header "A: ${B}"`. */
+export function isFilledByProgram(line: readonly string[], index: number, env: object): boolean {
+  const name = /\$\{(\w+)\}/.exec(line[index] ?? "")?.[1];
+  return line[index - 1] === "--header" && name !== undefined && Object.hasOwn(env, name);
 }
 
 export function expandHome(text: string, home: string): string {
@@ -72,9 +91,8 @@ export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: str
   return { ...entry, url, headers: mapValues(entry.headers, (text) => expand(text, value)) };
 }
 
-/** In the query a value is data, so `&`, `#` and `+` in a key must not end or change it. */
 function expandUrl(url: string, lookup: Lookup): string {
   const query = url.includes("?") ? url.indexOf("?") : url.length;
-  const asData: Lookup = (name) => lookup(name).replace(/[&#+\s]|%(?![0-9a-f]{2})/gi, encodeURIComponent);
+  const asData: Lookup = (name) => lookup(name).replace(SPECIAL_IN_QUERY, encodeURIComponent);
   return expand(url.slice(0, query), lookup) + expand(url.slice(query), asData);
 }

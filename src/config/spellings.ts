@@ -1,6 +1,8 @@
 /** Brings an entry as people write it to the one spelling that the schema knows. */
 import type { Node } from "jsonc-parser";
 import type { GateError } from "../errors.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "./import/placeholders.js";
+import { namesIn } from "./placeholders.js";
 import type { KeyPath } from "./source.js";
 import { isRecord, mapValues } from "./values.js";
 
@@ -21,6 +23,14 @@ export function canonical(written: Record<string, unknown>, problem: Problem): R
     if (entry.enabled === disabled) throw problem(["disabled"], 'This contradicts "enabled".', "Keep one of the two.");
     entry.enabled ??= !disabled;
   }
+  if (typeof entry.command === "object" && entry.command !== null && entry.url === undefined) {
+    const hint = 'Write "command": "program", with the rest in "args": ["…"] and "env": { }.';
+    throw problem(["command"], "This must be the program alone, in quotes.", hint);
+  }
+  // Such a URL is invalid in any case, and this says why.
+  const unexpanded =
+    typeof entry.url === "string" && entry.command === undefined ? foreignOrigin(entry.url) : undefined;
+  if (unexpanded) throw problem(["url"], "This is another host's placeholder.", ourSpellingOf(unexpanded));
   if (Array.isArray(entry.args)) entry.args = entry.args.map(asText);
   for (const key of ["env", "headers"]) {
     const values = entry[key];
@@ -49,6 +59,10 @@ function transportOf(entry: Record<string, unknown>, problem: Problem): string {
     throw problem(["url"], 'The entry has both "command" and "url".', 'Keep one, or set "transport".');
   }
   return entry.url === undefined ? "stdio" : "streamableHttp";
+}
+
+function foreignOrigin(url: string): string | undefined {
+  return URL.canParse(url) || namesIn(url).length > 0 ? undefined : url.match(FOREIGN_PLACEHOLDER)?.[0];
 }
 
 function asText(value: unknown): unknown {

@@ -1,6 +1,9 @@
 /** Checks one entry, and says what is wrong in words that name the fix and quote no value. */
 import * as z from "zod/mini";
 import type { Entry } from "./entry.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "./import/placeholders.js";
+import { AUTH_SPELLINGS, ourKeyFor } from "./other-hosts.js";
+import { expand, isFilledByProgram, isScript } from "./placeholders.js";
 import { authSchema, limitsSchema, permissionsSchema, remoteSchema, stdioSchema } from "./schema.js";
 import type { KeyPath } from "./source.js";
 import { canonical, type Problem } from "./spellings.js";
@@ -22,6 +25,8 @@ const SECURITY_KEYS = ["trustMode", "permissions", "enabled", "disabled", "limit
 const RESTRICTIONS_ELSEWHERE =
   /^(trust|sandbox\w*|read_?only|(disabled|enabled|exclude|include|allowed|denied|blocked)_?tools)$/i;
 
+const ADDRESS_ELSEWHERE = /^((http|server|base)_?url|uri|endpoint|cmd|executable)$/i;
+
 const TYPE_NAMES: Readonly<Record<string, string>> = {
   string: "text in quotes",
   int: "a whole number",
@@ -38,9 +43,12 @@ export function validateEntry(id: string, written: Record<string, unknown>, prob
     if (otherTransport.includes(key)) warn([key], `A ${spelled.transport} server has no use for this; it is ignored.`);
     else checkUnknownKey(key, keysOf(schema), problem, warn);
   }
+  const misnamed = Object.keys(spelled).find((key) => ADDRESS_ELSEWHERE.test(key));
+  if (misnamed && spelled.command === undefined && spelled.url === undefined)
+    throw problem([misnamed], "This is another host's spelling.", ourKeyFor(misnamed) as string);
   const parsed = parse<z.infer<typeof schema>>(schema, { ...spelled, id }, problem);
   const entry = { ...parsed, id, name: parsed.name ?? id };
-  warnOfBarePlaceholders(entry, warn);
+  warnOfForeignPlaceholders(entry, warn);
   return entry;
 }
 
@@ -49,19 +57,17 @@ export function checkUnknownKey(key: string, known: readonly string[], problem: 
     (name) => distance(key.slice(0, 32).toLowerCase(), name.toLowerCase()) <= (name.length > 6 ? 2 : 1),
   );
   if (meant === key) throw problem([key], "This key does not belong at this level.", "Move it; see docs/config.md.");
-  if (meant) throw problem([key], "Unknown key.", `Did you mean "${meant}"?`);
+  const ours = ourKeyFor(key);
+  if (meant) throw problem([key], "Unknown key.", ours ?? `Did you mean "${meant}"?`);
   const block = ["permissions", "limits"].find((name) => NESTED_KEYS[name]?.includes(key));
   // A plain list under "tools" is documentation in some hosts' files, and a restriction in others.
-  if (block) throw problem([key], "This would have no effect here.", `Move it inside "${block}" of a server's entry.`);
-  if (RESTRICTIONS_ELSEWHERE.test(key)) {
-    throw problem(
-      [key],
-      "Another host's restriction would have no effect here.",
-      'Say it with "trustMode" and "permissions".',
-    );
-  }
+  const asList = key === "tools" ? ' A list of the tools to offer is "onlyTools" there.' : "";
+  if (block)
+    throw problem([key], "This would have no effect here.", `Move it inside "${block}" of a server's entry.${asList}`);
+  if (RESTRICTIONS_ELSEWHERE.test(key))
+    throw problem([key], "Another host's restriction would have no effect here.", ours as string);
   const guess = closest(key, known);
-  warn([key], `Unknown key; it is ignored.${guess ? ` Did you mean "${guess}"?` : ""}`);
+  warn([key], `Unknown key; it is ignored. ${ours ?? (guess ? `Did you mean "${guess}"?` : "")}`.trim());
 }
 
 export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Problem): T {
@@ -70,6 +76,7 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
   const { issues } = result.error;
   const issue = issues.find(({ code }) => code === "unrecognized_keys") ?? (issues[0] as z.core.$ZodIssue);
   const path = issue.path as KeyPath;
+  const otherwise = (hint: string): string => (path[0] === "auth" ? AUTH_SPELLINGS : hint);
   switch (issue.code) {
     case "unrecognized_keys": {
       const key = issue.keys[0] as string;
@@ -81,16 +88,20 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
       throw problem(
         [...path, key],
         "Unknown key.",
-        guess ? `Did you mean "${guess}"?` : `Remove it. The keys here are ${[...new Set(known)].join(", ")}.`,
+        guess ? `Did you mean "${guess}"?` : otherwise(`Remove it. The keys here are ${known.join(", ")}.`),
       );
     }
     case "invalid_value":
       throw notOneOf(path, issue.input, issue.values, problem);
     case "invalid_union":
-      throw notOneOf(path, undefined, ["none", "bearerEnv", "apiKeyEnv", "oauth"], problem);
+      throw problem(path, 'This must be one of "none", "bearerEnv", "apiKeyEnv", "oauth".', AUTH_SPELLINGS);
     case "invalid_type":
       if (issue.input === undefined) throw problem(path, "This key is required.", `Add "${path.at(-1)}".`);
-      throw problem(path, `This must be ${TYPE_NAMES[issue.expected] ?? "an object, in { }"}.`, "Change the value.");
+      throw problem(
+        path,
+        `This must be ${TYPE_NAMES[issue.expected] ?? "an object, in { }"}.`,
+        otherwise("Change the value."),
+      );
     case "invalid_key":
       throw problem(path, issue.issues[0]?.message ?? "This key is not valid.", "Rename or remove it.");
     default:
@@ -114,16 +125,29 @@ function notOneOf(path: KeyPath, input: unknown, values: readonly unknown[], pro
   );
 }
 
-/** In `args` such text is often meant for a shell that the entry runs. */
-function warnOfBarePlaceholders(entry: Entry, warn: Warn): void {
-  const fields = entry.transport === "stdio" ? { command: entry.command, cwd: entry.cwd } : { url: entry.url };
-  const [block, values] = entry.transport === "stdio" ? ["env", entry.env] : ["headers", entry.headers];
-  const texts = [
-    ...Object.entries(fields).map(([key, text]) => ({ path: [key], text })),
-    ...Object.entries(values).map(([key, text]) => ({ path: [block, key], text })),
-  ];
-  for (const { path, text } of texts) {
-    const name = /\$\{([A-Za-z_]\w*)\}/.exec(text)?.[1];
-    if (name) warn(path, `\${${name}} is literal text. For the variable, write \${ENV:${name}}.`);
+function warnOfForeignPlaceholders(entry: Entry, warn: Warn): void {
+  const check = (path: KeyPath, text: string): void => {
+    // Ours become a word, so that what is left of one around another shows.
+    for (const placeholder of new Set(expand(text, () => "x").match(FOREIGN_PLACEHOLDER)))
+      warn(path, `This holds another host's placeholder, which is sent as literal text. ${ourSpellingOf(placeholder)}`);
+  };
+  if (entry.transport === "stdio") {
+    const line = [entry.command, ...entry.args];
+    for (const key of ["command", "cwd"] as const) check([key], entry[key]);
+    for (const [index, word] of entry.args.entries())
+      if (!isScript(line, index + 1) && !isFilledByProgram(line, index + 1, entry.env)) check(["args", index], word);
+    for (const [name, value] of Object.entries(entry.env)) check(["env", name], value);
+  } else {
+    check(["url"], entry.url);
+    for (const [name, value] of Object.entries(entry.headers)) check(["headers", name], value);
+    if (entry.auth.type === "oauth" && entry.auth.clientId?.match(FOREIGN_PLACEHOLDER))
+      warn(["auth", "clientId"], "No placeholder is expanded here. Write the id itself.");
   }
+  for (const key of ["read", "write"] as const)
+    for (const [index, path] of (entry.permissions[key] ?? []).entries())
+      if (path.match(FOREIGN_PLACEHOLDER))
+        warn(
+          ["permissions", key, index],
+          'No placeholder is expanded here. Write "." for the project, "~" for your home.',
+        );
 }

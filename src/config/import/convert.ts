@@ -1,6 +1,7 @@
 /** Another host's entry as one of ours. Restrictions are kept; trust that an entry grants itself never is. */
 import { isAbsolute, relative } from "node:path";
 import { GateError } from "../../errors.js";
+import { isFilledByProgram, isScript } from "../placeholders.js";
 import { type Fields, type ForeignServer, record, words } from "./foreign.js";
 import { convertPlaceholders, type Origin } from "./placeholders.js";
 
@@ -75,16 +76,19 @@ function local(fields: Fields, origin: Origin): Fields {
   const passed = words(fields.env_vars).map((name) => [name, `\${ENV:${name}}`]);
   const env = [
     ...passed,
-    ...Object.entries(record(fields.env)).flatMap(([name, value]) =>
-      value === null ? [] : [[name, text(bare(value))]],
-    ),
+    ...Object.entries(record(fields.env)).flatMap(([name, value]) => (value === null ? [] : [[name, text(value)]])),
   ];
   // Cursor takes a whole command line.
   const [command = "", ...leading] =
     fields.args === undefined && /^[\w.-]+ [^"']+$/.test(fields.command)
       ? fields.command.split(/ +/)
       : [fields.command];
-  const args = [...leading, ...words(fields.args)].map(text);
+  const line = [command, ...leading, ...words(fields.args)];
+  const args = line.slice(1).map((word, index) => {
+    if (isFilledByProgram(line, index + 1, record(fields.env))) return word;
+    // In a script, `$NAME` is the shell's own.
+    return isScript(line, index + 1) ? word.replace(/\$\{[^{}]*\}|\{env:\w+\}/g, text) : text(word);
+  });
   return {
     command: text(command),
     ...(args.length > 0 && { args }),
@@ -107,7 +111,7 @@ function remote(fields: Fields, url: string, text: (value: unknown) => string): 
   const headers = [
     ...Object.entries({ ...record(fields.headers), ...record(fields.http_headers) }).map(([name, value]) => [
       name,
-      text(bare(value)),
+      text(value),
     ]),
     ...Object.entries(record(fields.env_http_headers)).map(([name, variable]) => [name, `\${ENV:${variable}}`]),
     ...(fields.bearer_token ? [["Authorization", `Bearer ${fields.bearer_token}`]] : []),
@@ -126,9 +130,4 @@ function remote(fields: Fields, url: string, text: (value: unknown) => string): 
       auth,
     }),
   );
-}
-
-/** Gemini CLI also expands `$NAME`. Only a whole value is taken for that: a password may hold a dollar sign. */
-function bare(value: unknown): string {
-  return String(value).replace(/^(Bearer )?\$([A-Z_][A-Z\d_]*)$/, "$1${$2}");
 }

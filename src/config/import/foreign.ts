@@ -1,4 +1,4 @@
-/** Finds the server list in another host's file: Claude Code and Desktop, Cursor, VS Code, Gemini CLI or Codex. */
+/** Finds the server list in another host's file. */
 import { parse as parseToml, TomlError } from "smol-toml";
 import { GateError } from "../../errors.js";
 import { readText, Source } from "../source.js";
@@ -22,7 +22,10 @@ export function readForeignServers(file: string, projectRoot: string): ForeignSe
     throw new GateError("usage", `There is no file ${file}.`, "docs/hosts.md says where each host keeps its list.");
   const root = record(/\.toml$/i.test(file) ? tomlIn(file, text) : jsonIn(file, text));
   const [mcp, project] = [record(root.mcp), record(record(root.projects)[projectRoot])];
-  const lists = [root.mcpServers, root.servers, root.mcp_servers, root["mcp.servers"], mcp.servers, project.mcpServers];
+  // Under "mcp", opencode keeps servers, and others keep settings.
+  const direct = Object.fromEntries(Object.entries(mcp).filter(([, item]) => typeof record(item).type === "string"));
+  const named = ["mcpServers", "servers", "mcp_servers", "mcp.servers", "context_servers"].map((key) => root[key]);
+  const lists = [...named, direct, mcp.servers, project.mcpServers];
   const off = [
     mcp.excluded,
     root.excludeMCPServers,
@@ -32,7 +35,7 @@ export function readForeignServers(file: string, projectRoot: string): ForeignSe
   const allowed = mcp.allowed ?? root.allowMCPServers;
   const servers = Object.entries(Object.assign({}, ...lists.map(byName))).map(([name, fields]) => ({
     name,
-    fields: record(fields),
+    fields: withPlainCommand(record(fields)),
     disabled: off.includes(name) || (Array.isArray(allowed) && !allowed.includes(name)),
   }));
   if (servers.length > 0) return servers;
@@ -49,6 +52,13 @@ export function record(value: unknown): Fields {
 
 export function words(value: unknown): string[] {
   return Array.isArray(value) ? value.map(String) : [];
+}
+
+/** opencode's command is a list, and Zed's can be an object. */
+function withPlainCommand({ environment, ...fields }: Fields): Fields {
+  const { path, ...rest } = record(fields.command);
+  const [command = path ?? fields.command, ...args] = words(fields.command);
+  return { env: environment, ...fields, ...rest, command, ...(Array.isArray(fields.command) && { args }) };
 }
 
 function byName(list: unknown): Fields {

@@ -9,27 +9,54 @@ export interface Origin {
   readonly notes: string[];
 }
 
-const PLACEHOLDER = /\$\{(?:(\w+):(?!-))?([\w./-]+)(?::-([^}]*))?\}/g;
+/** Matches ours too. `$NAME` and `%NAME%` count only as words of their own: a password may hold such characters. */
+export const FOREIGN_PLACEHOLDER = new RegExp(
+  [
+    String.raw`\$\{\{ *\w+\.[\w.-]+ *\}\}`,
+    String.raw`\$\{[^{}]{1,200}\}`,
+    String.raw`\{(?:env|file):[^{}]{1,200}\}`,
+    String.raw`(?<=^|[\s=:/])(?:\$(?:env:\w+|[A-Z_][A-Z\d_]*)|%[A-Z_]{3,}%)(?=$|[\s/:@&\\])`,
+  ].join("|"),
+  "g",
+);
+
+const PROJECT = ["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"];
+const VARIABLE_KINDS = /^(?:env|localenv|input|inputs|secrets|user_config)$/i;
+
+/** `variable` is absent where the placeholder stands for something else, such as a file's content. */
+function read(placeholder: string): { name: string; variable?: string; fallback?: string } {
+  const inner = placeholder.replace(/^[$%{ ]+|[%} ]+$/g, "");
+  const [, kind, name = "", fallback] = /^(?:(\w+)[:.](?![-=?]))?([\w./-]+)(?::?[-=](.*)|:?\?.*)?$/s.exec(inner) ?? [];
+  if (name === "" || (kind !== undefined && !VARIABLE_KINDS.test(kind))) return { name: "" };
+  const isOwnName = /^[A-Za-z_]\w*$/.test(name) && !/^(?:input|user_config)/.test(kind ?? "");
+  return { name, variable: isOwnName ? name : variableNamed(name), fallback };
+}
 
 export function convertPlaceholders(text: string, { projectRoot, isSet, movedAway, notes }: Origin): string {
-  return text.replace(
-    PLACEHOLDER,
-    (whole, kind: string | undefined, name: string, fallback: string | undefined, at: number) => {
-      if (kind === "input") return `\${ENV:${variableNamed(name)}}`;
-      if (kind !== undefined && kind.toLowerCase() !== "env") {
-        notes.push(`${whole} has no equivalent, and is left as text.`);
-        return whole;
-      }
-      if (["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"].includes(name))
-        return at === 0 && !movedAway ? "." : projectRoot;
-      if (name === "workspaceFolderBasename") return basename(projectRoot);
-      if (name === "userHome") return at === 0 ? "~" : "${ENV:HOME}";
-      if (name === "pathSeparator" || name === "/") return "/";
-      if (fallback === undefined || isSet(name)) return `\${ENV:${name}}`;
-      notes.push(`${name} is not set, so its default is written in its place.`);
-      return fallback;
-    },
-  );
+  return text.replace(FOREIGN_PLACEHOLDER, (whole, at: number) => {
+    const { name, variable, fallback } = read(whole);
+    if (variable === undefined) {
+      notes.push(`${whole} has no equivalent, and is left as text.`);
+      return whole;
+    }
+    if (PROJECT.includes(name)) return at === 0 && !movedAway ? "." : projectRoot;
+    if (name === "workspaceFolderBasename") return basename(projectRoot);
+    if (name === "userHome") return at === 0 ? "~" : "${ENV:HOME}";
+    if (name === "pathSeparator" || name === "/") return "/";
+    if (fallback === undefined || isSet(variable)) return `\${ENV:${variable}}`;
+    notes.push(`${variable} is not set, so its default is written in its place.`);
+    return fallback;
+  });
+}
+
+/** What to write here in place of another host's placeholder. A default may be a credential, so none is quoted. */
+export function ourSpellingOf(placeholder: string): string {
+  const { name, variable, fallback } = read(placeholder);
+  if (variable === undefined) return "Put the value in a variable, and write ${ENV:NAME}.";
+  if (PROJECT.includes(name)) return 'For the project, write ".": a server starts there.';
+  if (name === "userHome") return 'For your home, write "~" or ${ENV:HOME}.';
+  if (["workspaceFolderBasename", "pathSeparator", "/"].includes(name)) return "Write the value itself.";
+  return `For the variable, write \${ENV:${variable}}${fallback === undefined ? "" : ", which takes no default"}.`;
 }
 
 export function variableNamed(label: string): string {

@@ -80,7 +80,7 @@ export class GuardedFetch {
   }
 
   #once(url: URL, { method, headers, body, signal }: Outgoing): Promise<IncomingMessage> {
-    const agent = this.#agents.get(url.origin) ?? agentFor(this.#connector(url), { timeout: 4_000 });
+    const agent = this.#agents.get(url.origin) ?? agentFor(this.#connector(url), {});
     this.#agents.set(url.origin, agent);
     return new Promise((resolve, reject) => {
       const all = { "user-agent": `soba-gate/${VERSION}`, ...Object.fromEntries(new Headers(headers)), host: url.host };

@@ -1,11 +1,13 @@
 /** The user's upstream proxy, as curl and most other programs read it from the environment. */
-import { request as httpRequest } from "node:http";
-import { request as httpsRequest } from "node:https";
 import type { Socket } from "node:net";
+import { unescape as percentDecoded } from "node:querystring";
 import ipaddr from "ipaddr.js";
-import { GateError } from "../errors.js";
+import { errnoOf, GateError, messageOf } from "../errors.js";
 import { isLoopback, looksPrivate } from "../policy/addresses.js";
-import { authorityOf, WEB_PORTS } from "../policy/network.js";
+import { authorityOf, endpointOf, WEB_PORTS } from "../policy/network.js";
+import { addressesOf, firstToAnswer, opening } from "./tcp.js";
+
+const LONGEST_HEAD = 64 * 1024;
 
 export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv): URL | undefined {
   const setting = (name: string): string => env[name.toLowerCase()] || env[name] || "";
@@ -26,34 +28,38 @@ export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv): UR
   );
 }
 
-export function tunnel(proxy: URL, host: string, port: number, timeoutMs: number): Promise<Socket> {
+export async function tunnel(proxy: URL, host: string, port: number, env: NodeJS.ProcessEnv): Promise<Socket> {
   const target = authorityOf(host, port);
-  const login = `${decodeURIComponent(proxy.username)}:${decodeURIComponent(proxy.password)}`;
-  const headers = {
-    host: target,
-    ...(proxy.username && { "proxy-authorization": `Basic ${Buffer.from(login).toString("base64")}` }),
+  const login = Buffer.from(percentDecoded(`${proxy.username}:${proxy.password}`)).toString("base64");
+  const authorization = proxy.username && `Proxy-Authorization: Basic ${login}\r\n`;
+  const [proxyHost, proxyPort] = endpointOf(proxy);
+  const plain = async (): Promise<Socket> => firstToAnswer(await addressesOf(proxyHost), proxyPort);
+  try {
+    const socket = await (proxy.protocol === "https:"
+      ? (await import("./tls.js")).overTls(plain, proxyHost, env)
+      : plain)();
+    socket.write(`CONNECT ${target} HTTP/1.1\r\nHost: ${target}\r\n${authorization}\r\n`);
+    return await opening(socket, "it did not answer", (done) => readConsent(socket, done));
+  } catch (error) {
+    throw Object.assign(new Error(`the proxy ${proxy.host} failed: ${messageOf(error)}`), { code: errnoOf(error) });
+  }
+}
+
+/** Reads the head of the proxy's answer, and leaves what follows it on the socket. */
+function readConsent(socket: Socket, done: () => void): void {
+  let text = "";
+  const ended = (): void => void socket.destroy();
+  const read = (): void => {
+    text += socket.read()?.toString("latin1") ?? "";
+    const [, head, rest = ""] = /^(.*?)\r?\n\r?\n(.*)$/s.exec(text) ?? [];
+    if (head === undefined && text.length < LONGEST_HEAD) return;
+    socket.off("readable", read).off("end", ended);
+    const status = /^HTTP\/1\.[01] (\d{3})/.exec(head ?? "")?.[1] ?? "with something other than HTTP";
+    if (!status.startsWith("2")) return void socket.destroy(new Error(`it answered ${status}`));
+    if (rest) socket.unshift(Buffer.from(rest, "latin1"));
+    done();
   };
-  const send = proxy.protocol === "https:" ? httpsRequest : httpRequest;
-  return new Promise((resolve, reject) => {
-    const servername = ipaddr.isValid(proxy.hostname) ? "" : proxy.hostname;
-    const request = send(proxy.origin, {
-      method: "CONNECT",
-      path: target,
-      headers,
-      servername,
-      agent: false,
-      timeout: timeoutMs,
-    });
-    request.on("timeout", () => request.destroy(new Error("it did not answer")));
-    request.on("error", (error) => reject(new Error(`the proxy ${proxy.host} failed: ${error.message}`)));
-    request.on("connect", ({ statusCode }, socket, head) => {
-      if (statusCode !== 200)
-        return void request.emit("error", new Error(`it answered ${statusCode}`), socket.destroy());
-      if (head.length > 0) socket.unshift(head);
-      resolve(socket.setTimeout(0));
-    });
-    request.end();
-  });
+  socket.on("readable", read).on("end", ended);
 }
 
 function exempts(pattern: string, host: string, port: number): boolean {

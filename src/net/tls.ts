@@ -1,28 +1,24 @@
 /** TLS to an outside host, always verified, against the default roots and those that the user has added. */
 import { existsSync, readFileSync } from "node:fs";
-import { isIP, type Socket } from "node:net";
+import { isIP } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import type { Connect } from "./dial.js";
+import { opening } from "./tcp.js";
 
-const HANDSHAKE_TIMEOUT_MS = 15_000;
 const contexts = new Map<string, SecureContext>();
 
 export function overTls(plain: Connect, host: string, env: NodeJS.ProcessEnv): Connect {
   return async () => {
-    const socket = await plain();
-    return new Promise<Socket>((resolve, reject) => {
-      const secure = connect({
-        socket,
-        host,
-        servername: isIP(host) ? undefined : host,
-        secureContext: trustedBy(env),
-        // Spelled out, so that NODE_TLS_REJECT_UNAUTHORIZED cannot switch it off.
-        rejectUnauthorized: true,
-        ALPNProtocols: ["http/1.1"],
-      });
-      secure.setTimeout(HANDSHAKE_TIMEOUT_MS, () => secure.destroy(new Error("the TLS handshake timed out")));
-      secure.on("error", reject).once("secureConnect", () => resolve(secure.setTimeout(0)));
+    const secure = connect({
+      socket: await plain(),
+      host,
+      servername: isIP(host) ? undefined : host,
+      secureContext: trustedBy(env),
+      // Spelled out, so that NODE_TLS_REJECT_UNAUTHORIZED cannot switch it off.
+      rejectUnauthorized: true,
+      ALPNProtocols: ["http/1.1"],
     });
+    return opening(secure, "the TLS handshake timed out", (done) => secure.once("secureConnect", done));
   };
 }
 

@@ -5,7 +5,7 @@
  * through a public name, a wildcard or a prompt, since whoever controls a name can point it anywhere.
  */
 import type { Verdict } from "../config/entry.js";
-import { isAddress, looksPrivate, zoneOf } from "./addresses.js";
+import { isAddress, looksPrivate, type Zone, zoneOf } from "./addresses.js";
 
 export interface HostRule {
   readonly host: string;
@@ -17,6 +17,12 @@ export interface HostRule {
 export interface NetworkPolicy {
   readonly granted: readonly HostRule[];
   readonly otherPublicHosts: Verdict;
+}
+
+/** What may be reached besides public addresses: what these rules name, and all of these zones. */
+export interface Reach {
+  readonly granted?: readonly HostRule[];
+  readonly zones?: readonly Zone[];
 }
 
 export interface ConnectionDecision {
@@ -38,13 +44,17 @@ const LOOPBACK = new Set(["localhost", "127.0.0.1", "::1"]);
 export function parseHostRule(text: string): HostRule | undefined {
   const [, star, written, port] = RULE.exec(text) ?? [];
   if (written === undefined || !URL.canParse(`http://${written}`)) return undefined;
-  const host = new URL(`http://${written}`).hostname.replace(/^\[|[\].]$/g, "");
+  const [host] = endpointOf(new URL(`http://${written}`));
   const wildcard = star !== undefined;
   const ports = port === undefined ? WEB_PORTS : [Number(port)];
   if (ports.some((number) => number < 1 || number > 65_535)) return undefined;
   if (isAddress(host)) return wildcard ? undefined : { host, wildcard, ports };
   if (!isHostName(host) || (wildcard && !host.includes("."))) return undefined;
   return { host, wildcard, ports };
+}
+
+export function endpointOf({ hostname, port, protocol }: URL): [host: string, port: number] {
+  return [hostname.replace(/^\[|[\].]$/g, ""), Number(port || (protocol === "https:" ? 443 : 80))];
 }
 
 export function isHostName(host: string): boolean {
@@ -90,10 +100,14 @@ export function decideConnection(policy: NetworkPolicy, host: string, port: numb
   return { verdict: policy.otherPublicHosts, rule: "unlisted host" };
 }
 
-/** Whether a connection to `host` that was allowed may go to an address that the name resolved to. */
-export function admitsAddress(policy: NetworkPolicy, host: string, port: number, address: string): boolean {
-  if (zoneOf(address) === "public") return true;
+/** The one answer, for servers, logins and installs, to whether a connection to `host` may go to an address that it resolved to. */
+export function admitsAddress(
+  { granted = [], zones = [] }: Reach,
+  host: string,
+  port: number,
+  address: string,
+): boolean {
   const listed = (name: string): boolean =>
-    policy.granted.some((rule) => !rule.wildcard && admitsConnection(rule, name, port));
-  return listed(address) || (looksPrivate(host) && listed(host));
+    granted.some((rule) => !rule.wildcard && admitsConnection(rule, name, port));
+  return ["public", ...zones].includes(zoneOf(address)) || listed(address) || (looksPrivate(host) && listed(host));
 }

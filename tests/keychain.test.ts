@@ -1,9 +1,9 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { inChunks } from "../src/auth/keychain.js";
+import { inChunks, osKeychain, readStored, writeStored } from "../src/auth/keychain.js";
 import { createCanary } from "../src/testing/index.js";
 import { memoryStore, privateKeyring } from "./support/keyring.js";
-import { scriptable, world } from "./support/world.js";
+import { CLI, failure, scriptable, world } from "./support/world.js";
 
 const SERVERS = { s: scriptable({ env: { VALUE: "${ENV:STORED}" } }) };
 const LENGTH = ["call", "s", "run", "code=return process.env.VALUE.length"];
@@ -80,4 +80,58 @@ test("a store with small entries holds a long value, and leaves no part behind",
   }
   await store.delete("key");
   expect(small.entries.size).toBe(0);
+});
+
+test("a passwordless keyring survives restarts with any secret in it, and with items of the first format", async () => {
+  const { store, raw, restart } = await privateKeyring({ passwordless: true });
+  const [value, lines] = ['-----BEGIN-----\r\n a\\s\\\\ "é" \t\n[keyring]\n', "one\ntwo"];
+  const old = (key, text) => raw(key, "setPassword", JSON.stringify({ version: 1, value: text }));
+  const read = async (key) => (await readStored(store, key))?.value;
+  raw("neighbour", "setPassword", "theirs");
+  await writeStored(store, "new", { value });
+  old("plain", "token");
+  old("read early", value);
+  old("read late", lines);
+  expect(await read("read early")).toBe(value);
+  await restart();
+  // The control: what the daemon makes of an item that is not encoded.
+  expect(raw("read late", "getPassword")).toContain(lines);
+  expect(await read("read late")).toBe(lines);
+  await restart();
+  expect(await Promise.all(["new", "plain", "read early", "read late"].map(read))).toEqual([
+    value,
+    "token",
+    value,
+    lines,
+  ]);
+  expect(raw("neighbour", "getPassword")).toBe("theirs");
+});
+
+test("a damaged or newer item is an error that does not quote it", async () => {
+  const store = memoryStore();
+  for (const text of ['{"version":1,"value":hunter2}', "v3:hunter2"]) {
+    await store.set("key", text);
+    const { code, message } = await failure(readStored(store, "key"));
+    expect([code, message.includes("hunter2")]).toEqual(["keychain_unavailable", false]);
+  }
+});
+
+test("the bus is found without its variable, and where there is none the advice names it", async () => {
+  const { home } = await privateKeyring();
+  expect(await osKeychain({ HOME: home, XDG_RUNTIME_DIR: home }).get("ready")).toBe("yes");
+  expect((await failure(osKeychain({ HOME: home }).get("ready"))).hint).toContain("DBUS_SESSION_BUS_ADDRESS");
+});
+
+test("with no variable at all the account's own bus is used, but not from another HOME", async () => {
+  const { home } = await privateKeyring();
+  const w = world(SERVERS);
+  // In this mount namespace, the account's bus is the test's.
+  const mounts = ["--dev-bind", "/", "/", "--tmpfs", "/run", "--bind", home, `/run/user/${process.getuid()}`];
+  const exitCode = (HOME) =>
+    spawnSync("bwrap", [...mounts, process.execPath, CLI, "secret", "set", "STORED"], {
+      cwd: w.project,
+      env: { ...w.env, HOME, XDG_CONFIG_HOME: w.home },
+      input: "value",
+    }).status;
+  expect([exitCode(undefined), exitCode(w.home)]).toEqual([0, 6]);
 });

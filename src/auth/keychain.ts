@@ -1,7 +1,10 @@
 /** The OS keychain. Nothing here ever falls back to a file. */
+import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { parse } from "node:path";
+import { userInfo } from "node:os";
+import { parse, resolve as resolvePath } from "node:path";
 import { GateError } from "../errors.js";
+import { timeLimit } from "../net/time-limit.js";
 
 /** Where credentials are kept. A host may bring its own. Keys hold no secret. */
 export interface CredentialStore {
@@ -11,7 +14,9 @@ export interface CredentialStore {
 }
 
 const KEYCHAIN_SECONDS = 8;
-const SESSION_VARIABLES = ["DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR", "HOME", "SYSTEMROOT", "USERPROFILE"];
+const SESSION_VARIABLES = ["HOME", "SYSTEMROOT", "USERPROFILE"];
+/** Marks an item in base64. One with no mark is from the first format, which was plain text. */
+const ENCODED = "v2:";
 /** Windows holds 1,280 characters in an entry. */
 const CHUNK_LENGTH = process.platform === "win32" ? 1_000 : Number.POSITIVE_INFINITY;
 
@@ -34,7 +39,29 @@ export function osKeychain(env: NodeJS.ProcessEnv): CredentialStore {
     set: async (key, value) => void (await ask(env, "setPassword", key, value)),
     delete: async (key) => void (await ask(env, "deleteCredential", key)),
   };
-  return Number.isFinite(CHUNK_LENGTH) ? inChunks(store, CHUNK_LENGTH) : store;
+  return inBase64(Number.isFinite(CHUNK_LENGTH) ? inChunks(store, CHUNK_LENGTH) : store);
+}
+
+/**
+ * A passwordless GNOME keyring is a text file that is unescaped when read and not escaped when written. So a `\n` in one
+ * item becomes a line break, and then breaks the whole file.
+ */
+function inBase64(store: CredentialStore): CredentialStore {
+  const set = (key: string, value: string): Promise<void> =>
+    store.set(key, ENCODED + Buffer.from(value).toString("base64"));
+  return {
+    set,
+    delete: store.delete,
+    async get(key) {
+      const text = await store.get(key);
+      if (text?.startsWith(ENCODED)) return Buffer.from(text.slice(ENCODED.length), "base64").toString();
+      if (!text || !/[\\\n\r\t]/.test(text)) return text;
+      // A plain item that would do that harm is stored again, with the escapes that it may have lost.
+      const mended = text.replace(/[\n\r\t]/g, (control) => JSON.stringify(control).slice(1, -1));
+      await set(key, mended);
+      return mended;
+    },
+  };
 }
 
 /** The entry under `key` holds the number of parts. */
@@ -64,7 +91,11 @@ export function inChunks(store: CredentialStore, length: number): CredentialStor
 export async function readStored<T>(store: CredentialStore, key: string): Promise<T | undefined> {
   const text = await store.get(key);
   if (text == null) return undefined;
-  if (text.startsWith('{"version":1,')) return JSON.parse(text);
+  try {
+    if (text.startsWith('{"version":1,')) return JSON.parse(text);
+  } catch {
+    // The parser's message quotes the secret.
+  }
   throw new GateError(
     "keychain_unavailable",
     `The keychain entry ${key} is damaged, or from a newer soba-gate.`,
@@ -79,11 +110,11 @@ export function writeStored(store: CredentialStore, key: string, value: object):
 async function ask(env: NodeJS.ProcessEnv, method: string, key: string, value?: string): Promise<unknown> {
   const { execFile } = await import("node:child_process");
   const library = createRequire(import.meta.url).resolve("@napi-rs/keyring");
+  const session = Object.fromEntries(SESSION_VARIABLES.map((name) => [name, env[name]]));
+  const bus = process.platform === "linux" ? sessionBus(env) : undefined;
   const options = {
     cwd: parse(process.execPath).root,
-    env: { ...Object.fromEntries(SESSION_VARIABLES.map((name) => [name, env[name]])), BUN_BE_BUN: "1" },
-    timeout: KEYCHAIN_SECONDS * 1000,
-    killSignal: "SIGKILL" as const,
+    env: { ...session, DBUS_SESSION_BUS_ADDRESS: bus, BUN_BE_BUN: "1" },
   };
   return new Promise((resolve, reject) => {
     const helper = execFile(process.execPath, ["-e", HELPER], options, (failure, stdout) => {
@@ -94,8 +125,24 @@ async function ask(env: NodeJS.ProcessEnv, method: string, key: string, value?: 
       if (error === undefined) resolve(result);
       else reject(unavailable(error));
     });
+    timeLimit(KEYCHAIN_SECONDS * 1000).onabort = () => helper.kill("SIGKILL");
     helper.stdin?.on("error", () => {}).end(JSON.stringify([library, method, key, value ?? null]));
   });
+}
+
+/** Many hosts start their servers without the session's variables. */
+function sessionBus({ DBUS_SESSION_BUS_ADDRESS, XDG_RUNTIME_DIR, HOME }: NodeJS.ProcessEnv): string {
+  if (DBUS_SESSION_BUS_ADDRESS) return DBUS_SESSION_BUS_ADDRESS;
+  const hasBus = (directory: string | undefined): boolean => Boolean(directory) && existsSync(`${directory}/bus`);
+  if (hasBus(XDG_RUNTIME_DIR)) return `unix:path=${encodeURI(`${XDG_RUNTIME_DIR}/bus`)}`;
+  // Whoever sets another HOME wants to be kept apart from the account's own secrets.
+  const usual = `/run/user/${process.getuid?.()}`;
+  if (hasBus(usual) && (!HOME || resolvePath(HOME) === userInfo().homedir)) return `unix:path=${usual}/bus`;
+  throw new GateError(
+    "keychain_unavailable",
+    "The OS keychain is unavailable: this process has no D-Bus session.",
+    "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, export a token instead.",
+  );
 }
 
 function unavailable(why: string): GateError {

@@ -1,4 +1,4 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
@@ -8,9 +8,14 @@ import { scratch } from "./scratch.js";
 const BUS = (socket) => `<busconfig><type>session</type><listen>unix:path=${socket}</listen>
   <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy></busconfig>`;
 
+const PASSWORDLESS = {
+  ".local/share/keyrings/default": "plain",
+  ".local/share/keyrings/plain.keyring": "[keyring]\ndisplay-name=plain\nlock-on-idle=false\nlock-after=false\n",
+};
+
 /** A real gnome-keyring on a bus of the test's own. Nothing can be started on that bus but by the test. */
-export async function privateKeyring() {
-  const home = scratch();
+export async function privateKeyring({ passwordless = false } = {}) {
+  const home = scratch(passwordless ? PASSWORDLESS : {});
   const socket = join(home, "bus");
   const env = {
     HOME: home,
@@ -25,14 +30,35 @@ export async function privateKeyring() {
   };
   const config = join(scratch({ "bus.xml": BUS(socket) }), "bus.xml");
   await once(start("dbus-daemon", [`--config-file=${config}`, "--nofork", "--print-address"]).stdout, "data");
-  const daemon = start("gnome-keyring-daemon", ["--foreground", "--unlock", "--components=secrets"]);
-  daemon.stdin.end("test-password");
   const store = osKeychain(env);
-  await vi.waitFor(() => expect(store.set("ready", "yes")).resolves.toBeUndefined(), {
-    timeout: 20_000,
-    interval: 100,
-  });
-  return { env, home, daemon, store, variables: { DBUS_SESSION_BUS_ADDRESS: env.DBUS_SESSION_BUS_ADDRESS } };
+  const self = {
+    env,
+    home,
+    store,
+    variables: { DBUS_SESSION_BUS_ADDRESS: env.DBUS_SESSION_BUS_ADDRESS },
+    /** Ends with a write, so the daemon has saved all that it read. */
+    async restart() {
+      if (self.daemon?.kill("SIGKILL")) await once(self.daemon, "exit");
+      self.daemon = start("gnome-keyring-daemon", [
+        "--foreground",
+        "--components=secrets",
+        ...(passwordless ? [] : ["--unlock"]),
+      ]);
+      self.daemon.stdin.end(passwordless ? undefined : "test-password");
+      await vi.waitFor(() => expect(store.set("ready", "yes")).resolves.toBeUndefined(), {
+        timeout: 20_000,
+        interval: 100,
+      });
+    },
+    /** An item as it is stored, past our encoding: `getPassword`, or `setPassword` and a value. */
+    raw(key, method, ...args) {
+      const entry = `new (require("@napi-rs/keyring").Entry)("soba-gate", "${key}", { linux: { store: "secret-service" } })`;
+      const code = `process.stdout.write(${entry}.${method}(...${JSON.stringify(args)}) ?? "")`;
+      return execFileSync(process.execPath, ["-e", code], { env, encoding: "utf8" });
+    },
+  };
+  await self.restart();
+  return self;
 }
 
 export function memoryStore() {

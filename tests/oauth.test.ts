@@ -5,10 +5,11 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
 import { expect, test } from "vitest";
+import { challengeIn } from "../src/auth/challenge.js";
 import { createCanary } from "../src/testing/index.js";
 import { memoryStore, privateKeyring } from "./support/keyring.js";
 import { web } from "./support/listeners.js";
-import { protectedServer, sendJson } from "./support/remote.js";
+import { protectedServer, remoteServer, sendJson } from "./support/remote.js";
 import { failure, textOf, world } from "./support/world.js";
 
 /** Follows redirects with cookies, and submits oidc-provider's login and consent pages. */
@@ -97,6 +98,7 @@ async function authorizationServer(metadata = {}) {
     const { origin } = listener;
     const { pathname, searchParams: query } = new URL(request.url, origin);
     const form = new URLSearchParams(await text(request));
+    if (self.intercept?.(pathname, response)) return;
     if (pathname === "/register")
       return sendJson(response, { client_id: "registered", client_secret: null, scope: "" });
     if (pathname === "/authorize") {
@@ -312,4 +314,144 @@ test("metadata for another resource stops the login before the browser", async (
   expect([(await login()).text, issuer.requests]).toEqual([expect.stringContaining("another resource"), []]);
   remote.url = url;
   expect((await login()).ok).toBe(true);
+});
+
+const replying =
+  (status, body, headers = {}) =>
+  (response) =>
+    response.writeHead(status, headers).end(typeof body === "string" ? body : JSON.stringify(body));
+
+test.each([
+  ["200 bad_refresh_token", replying(200, { error: "bad_refresh_token" }), false],
+  ["a form", replying(200, "error=bad_refresh_token&error_description=It+expired"), false],
+  ["400 unauthorized_client", replying(400, { error: "unauthorized_client" }), false],
+  ["403 with an error object", replying(403, { error: { code: 190 } }), false],
+  ["a bare 401", replying(401, ""), false],
+  ["500 invalid_grant", replying(500, { error: "invalid_grant" }), true],
+  ["429", replying(429, { error: "invalid_request" }), true],
+  ["400 temporarily_unavailable", replying(400, { error: "temporarily_unavailable" }), true],
+  ["a firewall's page", replying(403, "<html>Blocked</html>"), true],
+  ["a portal's page", replying(200, "<html>Sign in</html>"), true],
+  ["a lost connection", (response) => response.destroy(), true],
+])("a refresh that is answered with %s", async (_name, reply, kept) => {
+  const { issuer, open, login, ping } = await account();
+  await login();
+  issuer.access.clear();
+  issuer.intercept = (_path, response) => reply(response);
+  const { code } = await failure(ping());
+  const { state } = (await (await open()).command("/mcp auth status r")).data;
+  expect([code === "login_required", state]).toEqual([!kept, kept ? "logged_in" : "login_required"]);
+  issuer.intercept = undefined;
+  if (!kept) await login();
+  expect(await ping()).toBe("pong");
+});
+
+test("tokens may come as a form", async () => {
+  const { issuer, login, ping } = await account();
+  issuer.access.set("issued-as-a-form", "");
+  issuer.intercept = (path, response) =>
+    path === "/token" && response.end("access_token=issued-as-a-form&expires_in=60&scope=");
+  await login();
+  expect(await ping()).toBe("pong");
+});
+
+/** A server that refuses only calls, with `challenge`, and serves `pages` by path. */
+async function discoverable(pages, challenge = "Bearer", path = "/mcp") {
+  const issuer = await authorizationServer();
+  const remote = await remoteServer({
+    intercept({ url, headers }, response, body) {
+      const about = (servers = []) =>
+        replying(200, { resource: remote.origin, authorization_servers: [...servers, issuer.origin] });
+      if (!url.endsWith("/mcp") || url.includes(".well-known")) (pages(about)[url] ?? replying(404, ""))(response);
+      else if (body?.method === "tools/call" && !issuer.access.has(headers.authorization?.slice(7)))
+        replying(401, "", { "www-authenticate": challenge })(response);
+    },
+  });
+  const credentialStore = memoryStore();
+  const w = world({ r: { url: `\${ENV:ORIGIN}${path}`, auth: { type: "oauth" } } }, {}, { ORIGIN: remote.origin });
+  const open = () => w.approved({ credentialStore, browser: (url) => browse(url) });
+  const login = async () => (await (await open()).command("/mcp auth login r")).text;
+  return { issuer, remote, w, login, ping: async () => textOf(await (await started(open)).call("mcp_r_ping")) };
+}
+
+async function started(open) {
+  const gateway = await open();
+  await gateway.start("r");
+  return gateway;
+}
+
+const WELL_KNOWN = "/.well-known/oauth-protected-resource";
+
+test.each([
+  [
+    "a redirect to another site",
+    (response) => replying(302, "", { location: `http://localhost:${response.socket.localPort}/sso` })(response),
+  ],
+  ["other JSON", replying(200, { status: "ok" })],
+  [
+    "another party's metadata",
+    replying(200, { resource: "https://other.example.com", issuer: "https://other.example.com" }),
+  ],
+  ["a huge page", replying(200, "x".repeat(1_100_000))],
+  ["a lost connection", (response) => response.destroy()],
+])("discovery goes on past %s", async (_name, reply) => {
+  const { issuer, login, ping } = await discoverable((about) => ({
+    [`${WELL_KNOWN}/mcp`]: reply,
+    [WELL_KNOWN]: about(),
+  }));
+  issuer.intercept = (path, response) => path.endsWith("/oauth-authorization-server") && reply(response);
+  expect([await login(), await ping()]).toEqual([expect.stringContaining("Logged in"), "pong"]);
+});
+
+test("the first authorization server that can be used is the one used", async () => {
+  const unusable = [
+    "not a URL",
+    (await web((_request, response) => response.destroy())).origin,
+    (await authorizationServer({ code_challenge_methods_supported: [] })).origin,
+    (await authorizationServer({ registration_endpoint: null })).origin,
+  ];
+  const { login, ping } = await discoverable((about) => ({ [WELL_KNOWN]: about(unusable) }));
+  expect([await login(), await ping()]).toEqual([expect.stringContaining("Logged in"), "pong"]);
+});
+
+test("metadata that only a call's 401 names is used by a later login, to that server alone", async () => {
+  const challenge = ['Basic realm="proxy"', 'Bearer resource_metadata="/about"'];
+  const { w, remote, login, ping } = await discoverable((about) => ({ "/about": about() }), challenge);
+  expect(await login()).toContain("no OAuth metadata");
+  expect((await failure(ping())).code).toBe("login_required");
+  expect([await login(), await ping()]).toEqual([expect.stringContaining("Logged in"), "pong"]);
+  w.env.ORIGIN = (await web()).origin;
+  await login();
+  expect(remote.requests.filter(({ url }) => url === "/about")).toHaveLength(1);
+});
+
+test("a metadata URL that repeats a secret is not written down", async () => {
+  const canary = createCanary();
+  const { w, ping } = await discoverable(
+    () => ({}),
+    `Bearer resource_metadata="/about/${canary.value}"`,
+    "/${ENV:API_KEY}/mcp",
+  );
+  w.env.API_KEY = canary.value;
+  expect((await failure(ping())).code).toBe("login_required");
+  canary.assertAbsentFromFiles(w.state);
+});
+
+test.each([
+  [
+    'Negotiate YWJj==, Basic realm="a, Bearer scope=no", bearer Scope = "a b",error=x',
+    { scopes: ["a", "b"], error: "x" },
+  ],
+  [
+    'DPoP scope="no", resource_metadata="https://a.example/m", Bearer',
+    { scopes: [], metadataUrl: "https://a.example/m" },
+  ],
+  ['Bearer error_description="not \\"scope=no\\"", required_scope="no", scope=a', { scopes: ["a"], error: undefined }],
+  [
+    "Bearer resource_metadata=https://a.example/m?x=1, scope=a",
+    { scopes: ["a"], metadataUrl: "https://a.example/m?x=1" },
+  ],
+])("the challenge %s is read", (header, expected) => {
+  const response = new Response(null, { headers: { "www-authenticate": header } });
+  expect(challengeIn(response, "https://mcp.example.com/mcp")).toMatchObject(expected);
 });

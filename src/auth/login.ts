@@ -1,9 +1,10 @@
 /** The browser login: discover, register, authorize with PKCE, exchange the code, store. */
-import { extractWWWAuthenticateParams } from "@modelcontextprotocol/client";
 import * as oauth from "oauth4webapi";
 import { GateError } from "../errors.js";
 import { asResponse } from "../net/fetch.js";
+import { timeLimit } from "../net/time-limit.js";
 import { listenForCallback } from "./callback.js";
+import { type Challenge, challengeIn } from "./challenge.js";
 import { type Discovered, discover, stringsIn } from "./discovery.js";
 import { exchangeCode, methodFor, register } from "./provider.js";
 import type { Account } from "./session.js";
@@ -13,6 +14,7 @@ import { type Login, type OAuthClient, withoutQuery } from "./vault.js";
 export type ShowLink = (url: string, signal: AbortSignal) => unknown;
 
 const LOGIN_MINUTES = 5;
+const PROBE_MS = 30_000;
 
 export async function logIn(
   account: Account,
@@ -23,17 +25,19 @@ export async function logIn(
   // First, so that a locked keychain is found before the user has been through the browser.
   const earlier = await vault.read();
   const challenge = await challengeOf(account, headers);
-  const found = await discover(url, challenge.resourceMetadataUrl, account.http);
+  const found = await discover(url, [challenge.metadataUrl, vault.metadataUrl(url)], account.http, (candidate) => {
+    refuseNewIssuer(account, earlier, candidate.issuer);
+    if (!knownClient(account, candidate) && !candidate.registration_endpoint) throw needsClientId(candidate);
+  });
   const { provider, resource } = found;
-  refuseNewIssuer(account, earlier, provider.issuer);
-  const scopes = settings.scopes ?? scopesFor(account, found, challenge.scope);
+  const scopes = settings.scopes ?? scopesFor(account, found, challenge.scopes);
 
   const [state, verifier] = [oauth.generateRandomState(), oauth.generateRandomCodeVerifier()];
   redactor.add(verifier);
   const listener = await listenForCallback(settings.redirectUri, state);
   try {
     const { redirectUri } = listener;
-    const client = await clientFor(account, provider, redirectUri, scopes);
+    const client = knownClient(account, provider) ?? (await register(provider, redirectUri, scopes, account));
     const link = new URL(provider.authorization_endpoint as string);
     const query = {
       response_type: "code",
@@ -50,7 +54,7 @@ export async function logIn(
     for (const [name, value] of Object.entries(query)) if (value) link.searchParams.set(name, value);
 
     const callback = await visit(link, browser, listener.arrived);
-    redactor.addIssued(callback.searchParams.get("code") ?? "");
+    redactor.addToken(callback.searchParams.get("code") ?? "");
     const { issuer, token_endpoint, revocation_endpoint } = provider;
     const login: Login = {
       url: withoutQuery(url),
@@ -65,18 +69,15 @@ export async function logIn(
   }
 }
 
-async function challengeOf(
-  { http, url }: Account,
-  headers: Readonly<Record<string, string>>,
-): Promise<{ resourceMetadataUrl?: URL; scope?: string }> {
+async function challengeOf({ http, url }: Account, headers: Readonly<Record<string, string>>): Promise<Challenge> {
   const incoming = await http.send(new URL(url), {
     method: "POST",
     headers: { ...headers, "content-type": "application/json", accept: "application/json, text/event-stream" },
     body: JSON.stringify({ jsonrpc: "2.0", id: 0, method: "tools/list" }),
-    signal: AbortSignal.timeout(30_000),
+    signal: timeLimit(PROBE_MS),
   });
   incoming.destroy();
-  return extractWWWAuthenticateParams(asResponse(incoming, null));
+  return challengeIn(asResponse(incoming, null), url);
 }
 
 /** A server that names a new authorization server would otherwise be handed the client secret for the old one. */
@@ -96,8 +97,8 @@ function refuseNewIssuer({ entry, url, settings }: Account, earlier: Login | und
 }
 
 /** What the server has asked for, on top of what is already held; failing that, what it says that it has. */
-function scopesFor({ vault, entry }: Account, found: Discovered, challenged: string | undefined): string[] {
-  const asked = [...(challenged?.split(" ") ?? []), ...(vault.note.read()?.wanted ?? [])];
+function scopesFor({ vault, entry }: Account, found: Discovered, challenged: readonly string[]): string[] {
+  const asked = [...challenged, ...(vault.note.read()?.wanted ?? [])];
   const scopes = [...(vault.summary(entry)?.scopes ?? []), ...(asked.length > 0 ? asked : found.scopes)].filter(
     Boolean,
   );
@@ -107,22 +108,20 @@ function scopesFor({ vault, entry }: Account, found: Discovered, challenged: str
   ];
 }
 
-async function clientFor(
-  account: Account,
-  provider: oauth.AuthorizationServer,
-  redirectUri: string,
-  scopes: readonly string[],
-): Promise<OAuthClient> {
+function knownClient(account: Account, provider: oauth.AuthorizationServer): OAuthClient | undefined {
   const { clientId, clientMetadataUrl } = account.settings;
   const secret = account.clientSecret?.reveal();
   if (clientId) return { id: clientId, secret, method: methodFor(provider, secret) };
   if (clientMetadataUrl && provider.client_id_metadata_document_supported === true)
     return { id: clientMetadataUrl, method: "none" };
-  if (provider.registration_endpoint) return register(provider, redirectUri, scopes, account);
+  return undefined;
+}
+
+function needsClientId({ issuer }: oauth.AuthorizationServer): GateError {
   const hint = "Register an app with the provider, then set auth.clientId, and auth.redirectUri if it must be fixed.";
-  throw new GateError(
+  return new GateError(
     "login_failed",
-    `${provider.issuer} does not register clients by itself, so it needs auth.clientId.`,
+    `${issuer} does not register clients by itself, so it needs auth.clientId.`,
     hint,
   );
 }

@@ -19,7 +19,11 @@ export interface Authorization {
   readonly scopes: readonly string[];
 }
 
+const CHECK_AUTH = 'Try again, and check "auth" against the provider\'s settings.';
 const AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"];
+/** Providers have many names for a grant that is over, and few for trouble that will pass. */
+const PASSING_ERROR = /temporar|unavailable|server_?error|internal|time_?out|slow_down|rate_?limit|too_many/i;
+const PASSING_STATUSES = [407, 408, 425, 429];
 
 export function register(
   provider: oauth.AuthorizationServer,
@@ -27,7 +31,7 @@ export function register(
   scopes: readonly string[],
   channel: Channel,
 ): Promise<OAuthClient> {
-  return translated("Registering the client", async () => {
+  return translated("Registering the client", CHECK_AUTH, async () => {
     const supported = stringsIn(provider.token_endpoint_auth_methods_supported);
     const method = AUTH_METHODS.find((each) => supported.includes(each)) ?? "none";
     const metadata = {
@@ -44,7 +48,7 @@ export function register(
       await tidied(response, 201, (fields) => ({ client_secret_expires_at: 0, ...fields })),
     );
     const secret = client.client_secret as string | undefined;
-    if (secret) channel.redactor.add(secret);
+    if (secret) channel.redactor.addToken(secret);
     const granted = client.token_endpoint_auth_method as string | undefined;
     return { id: client.client_id as string, secret, method: granted ?? methodFor(provider, secret) };
   });
@@ -61,7 +65,7 @@ export function exchangeCode(
   given: Authorization,
   channel: Channel,
 ): Promise<Tokens> {
-  return translated("The login", async () => {
+  return translated("The login", CHECK_AUTH, async () => {
     const who = { client_id: client.id };
     const parameters = oauth.validateAuthResponse(provider, who, given.callback, given.state);
     const options = { ...optionsFor(channel), additionalParameters: { resource } };
@@ -80,8 +84,13 @@ export function exchangeCode(
 }
 
 /** Undefined when the provider says that the grant is over. Any other failure leaves the login as it is. */
-export function refresh({ provider, client, resource, tokens }: Login, channel: Channel): Promise<Tokens | undefined> {
-  return translated("Refreshing the login", async () => {
+export function refresh(
+  { provider, client, resource, tokens }: Login,
+  channel: Channel,
+  id: string,
+): Promise<Tokens | undefined> {
+  const hint = `The login is kept: try again later. If this lasts, run soba-gate auth login ${id}`;
+  return translated("Refreshing the login", hint, async () => {
     if (!tokens?.refresh) return undefined;
     const who = { client_id: client.id };
     const options = { ...optionsFor(channel), additionalParameters: { resource } };
@@ -92,14 +101,21 @@ export function refresh({ provider, client, resource, tokens }: Login, channel: 
       tokens.refresh,
       options,
     );
-    const { error } = (await documentIn(response.clone())) ?? {};
-    if (error === "invalid_grant" || error === "invalid_client") return undefined;
+    if (await isRefusal(response.clone())) return undefined;
     return tokensOf(
       await oauth.processRefreshTokenResponse(provider, who, await tidiedTokens(response)),
       tokens,
       channel,
     );
   });
+}
+
+async function isRefusal(response: Response): Promise<boolean> {
+  const { status } = response;
+  const { error } = await documentIn(response);
+  if (status >= 500 || PASSING_STATUSES.includes(status) || PASSING_ERROR.test(JSON.stringify(error) ?? ""))
+    return false;
+  return Boolean(error) || status === 400 || status === 401;
 }
 
 /** Whether the provider was told. */
@@ -125,7 +141,7 @@ export async function revoke({ provider, client, tokens }: Login, channel: Chann
 }
 
 export function protect({ client, tokens }: Pick<Partial<Login>, "client" | "tokens">, redactor: Redactor): void {
-  for (const secret of [client?.secret, tokens?.access, tokens?.refresh]) if (secret) redactor.addIssued(secret);
+  for (const secret of [client?.secret, tokens?.access, tokens?.refresh]) if (secret) redactor.addToken(secret);
 }
 
 function tokensOf(
@@ -170,22 +186,18 @@ async function tidied(
   status: number,
   change: (fields: Record<string, unknown>) => object,
 ): Promise<Response> {
-  const fields = (await documentIn(response)) ?? {};
+  const fields = await documentIn(response);
   if (response.ok && !fields.error) return Response.json(change(fields), { status });
-  throw new Error([`HTTP ${response.status}`, fields.error, fields.error_description].filter(Boolean).join(": "));
+  throw new Error(stringsIn([`HTTP ${response.status}`, fields.error, fields.error_description]).join(": "));
 }
 
-async function translated<T>(what: string, work: () => Promise<T>): Promise<T> {
+async function translated<T>(what: string, hint: string, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
     if (error instanceof GateError) throw error;
     const refused = error instanceof oauth.AuthorizationResponseError;
     const why = refused ? [error.error, error.error_description].filter(Boolean).join(": ") : messageOf(error);
-    throw new GateError(
-      "login_failed",
-      `${what} failed: ${why}`,
-      'Try again, and check "auth" against the provider\'s settings.',
-    );
+    throw new GateError("login_failed", `${what} failed: ${why}`, hint);
   }
 }

@@ -1,9 +1,9 @@
 /** Supplies a running server's access token, and keeps it fresh. */
-import { extractWWWAuthenticateParams } from "@modelcontextprotocol/client";
 import type { OAuthSettings, RemoteEntry } from "../config/entry.js";
 import { GateError } from "../errors.js";
 import type { Secret } from "../redact/secret.js";
 import { stampOf } from "../state/document.js";
+import { challengeIn } from "./challenge.js";
 import { type Channel, protect, refresh } from "./provider.js";
 import { type Login, type Vault, withoutQuery } from "./vault.js";
 
@@ -40,13 +40,15 @@ export class OAuthSession {
 
   /** Returns only if the request is worth sending once more. */
   async rejected(response: Response, sent: Record<string, string>, again: boolean): Promise<void> {
-    const { entry, settings, vault } = this.#account;
-    const { error, scope } = extractWWWAuthenticateParams(response);
-    const scopes = scope?.split(" ").filter(Boolean) ?? [];
+    const { entry, url, settings, vault, redactor } = this.#account;
+    const { error, scopes, metadataUrl } = challengeIn(response, url);
+    // The note is a plain file, and a server may repeat a key from its own URL.
+    const remember = (): Promise<void> =>
+      vault.want(scopes, url, metadataUrl && redactor.text(metadataUrl) === metadataUrl ? metadataUrl : undefined);
     if (response.status === 401) {
       const failed = sent.authorization?.slice("Bearer ".length);
       if (failed && !again && (await this.#replace(failed))) return;
-      await vault.want(scopes);
+      await remember();
       throw new GateError(
         "login_required",
         `"${entry.id}" needs a login (HTTP 401).`,
@@ -54,7 +56,7 @@ export class OAuthSession {
       );
     }
     if (error !== "insufficient_scope") throw forbidden();
-    await vault.want(scopes);
+    await remember();
     const beyond = scopes.filter((each) => settings.scopes && !settings.scopes.includes(each));
     const widen = beyond.length > 0 ? `If you agree, add ${beyond.join(", ")} to auth.scopes and approve that. ` : "";
     const cause = `"${entry.id}" needs more than the login allows (HTTP 403, scope "${scopes.join(" ")}").`;
@@ -87,7 +89,7 @@ export class OAuthSession {
       this.#cached = undefined;
       const login = await this.#current();
       if (login?.tokens?.access !== stale) return login?.tokens !== undefined;
-      const tokens = await refresh(login, this.#account);
+      const tokens = await refresh(login, this.#account, entry.id);
       await vault.write(entry, { ...login, tokens });
       if (tokens) this.#onRefresh();
       return tokens !== undefined;

@@ -42,6 +42,8 @@ const noteSchema = z.object({
   ),
   /** Scopes that the server has asked for since, for the next login. */
   wanted: z.optional(z.array(z.string())),
+  /** Where a refused call said that the OAuth metadata is, and a digest of the origin that said so. */
+  metadata: z.optional(z.object({ url: z.string(), from: z.string() })),
 });
 
 export type LoginNote = z.infer<typeof noteSchema>;
@@ -85,23 +87,31 @@ export class Vault {
       scopes: [...tokens.scopes],
     };
     await this.note.update((note) => ({
+      ...note,
       entry: bindingOf(entry),
       tokens: summary,
       wanted: keepWanted ? note?.wanted : undefined,
     }));
   }
 
-  async want(scopes: readonly string[]): Promise<void> {
-    if (scopes.length === 0) return;
+  /** Keeps what a refusal asked for: the login's own probe may not be refused, and so not be told. */
+  async want(scopes: readonly string[], serverUrl: string, metadataUrl: string | undefined): Promise<void> {
+    if (scopes.length === 0 && !metadataUrl) return;
     await this.note.update((note) => ({
       ...note,
       wanted: [...new Set([...(note?.wanted ?? []), ...scopes])].slice(0, MOST_WANTED_SCOPES),
+      ...(metadataUrl && { metadata: { url: metadataUrl, from: digestOf(new URL(serverUrl).origin) } }),
     }));
+  }
+
+  metadataUrl(serverUrl: string): string | undefined {
+    const { url, from } = this.note.read()?.metadata ?? {};
+    return from === digestOf(new URL(serverUrl).origin) ? url : undefined;
   }
 
   async clear(): Promise<void> {
     await this.#store.delete(this.#key);
-    await this.note.replace({});
+    await this.note.update((note) => ({ metadata: note?.metadata }));
   }
 
   /** A refresh token may be good for one use, so only one process at a time reads, refreshes and writes. */

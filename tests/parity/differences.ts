@@ -1,0 +1,107 @@
+// Every intended difference, as docs/differences.md lists them. A row turns an outcome of the direct route into what
+// a gated route must give. It gives undefined where it does not apply. A fault never belongs here.
+import { expect } from "vitest";
+import { gatedName, TOKEN } from "./routes.js";
+
+const BUDGET = 1_048_576;
+
+const eachTool = ({ tools }, change) => tools && { tools: tools.map(change) };
+const gateSays = (text) => ({
+  result: { content: [{ type: "text", text: expect.stringMatching(text) }], isError: true },
+});
+const withText = ({ result }, change) =>
+  result?.content && {
+    result: {
+      ...result,
+      content: result.content.map((block) => (block.type === "text" ? { ...block, text: change(block.text) } : block)),
+    },
+  };
+
+export const DIFFERENCES = {
+  "New and changed tools": ({ tools }) => tools && { tools: tools.filter(({ name }) => name !== "grown") },
+
+  "Tool names": (outcome, { peer }) =>
+    eachTool(outcome, (tool) => ({ ...tool, name: gatedName(`mcp_${peer}_`, tool.name) })),
+
+  "Tool definitions": (outcome) =>
+    eachTool(outcome, ({ name, description = "", inputSchema }) => ({ name, description, inputSchema })),
+
+  "Tool annotations": (outcome, { served }) =>
+    served &&
+    eachTool(outcome, (tool) => ({
+      ...tool,
+      annotations: { readOnlyHint: false, destructiveHint: true, openWorldHint: true },
+    })),
+
+  Instructions: ({ instructions }, { peer, served }) =>
+    instructions && {
+      instructions: served ? expect.stringContaining(`From the server "${peer}":\n${instructions}`) : undefined,
+    },
+
+  "Resources and prompts"({ result }, { served }) {
+    const kind = ["resources", "prompts"].find((name) => result?.[name]);
+    return kind && (served ? { error: { code: -32601, message: "Method not found" } } : { unoffered: `${kind}/list` });
+  },
+
+  "Output schemas": ({ error }) =>
+    error?.message.includes("output schema") && { result: { content: [], structuredContent: { n: "one" } } },
+
+  "Structured content for an older host": ({ result }, { route }) =>
+    route === "serve, legacy host" &&
+    Array.isArray(result?.structuredContent) && {
+      result: { ...result, structuredContent: { result: result.structuredContent } },
+    },
+
+  Credentials: (outcome) =>
+    withText(outcome, (text) => {
+      const known = text.replaceAll(TOKEN, "[REDACTED]");
+      return outcome.result.isError ? known.replace(/(?<=Bearer )\w+/, "[REDACTED]") : known;
+    }),
+
+  "Long text"({ result }) {
+    const text = result?.content?.[0]?.text;
+    if (!(text?.length > BUDGET)) return undefined;
+    const marker = `\n[MCP output truncated to ${BUDGET} bytes from ${text.length} bytes]`;
+    const content = [{ type: "text", text: text.slice(0, BUDGET - marker.length) + marker }];
+    return { result: { content, _meta: { "soba-gate/originalBytes": text.length } } };
+  },
+
+  "JSON-RPC errors"({ error }, { served, direct }) {
+    if (!error || !direct.error) return undefined;
+    const message = `The server answered with error ${error.code}: ${error.message}`;
+    return served
+      ? gateSays(`^soba-gate: ${message}\n`)
+      : { thrown: { code: "server_error", message, hint: expect.any(String) } };
+  },
+
+  "Invalid replies"({ failure }, { served }) {
+    // A caller that gives up gets its own client's failure, from `serve` as from the server.
+    if (failure && served)
+      return expect.toBeOneOf([{ failure }, { result: expect.objectContaining(gateSays(/^soba-gate: /).result) }]);
+    return (
+      failure && {
+        thrown: expect.objectContaining({ code: expect.stringMatching(/^(protocol_error|stream_ended|aborted)$/) }),
+      }
+    );
+  },
+
+  "A server's questions": ({ question }, { peer, served }) =>
+    question &&
+    served && {
+      question: {
+        ...question,
+        message: `The server "${peer}" asks this, and gets your answer. It is not a soba-gate permission prompt.\n${question.message.replace(/^/gm, "> ")}`,
+      },
+    },
+
+  "The server's identity"({ result }, { route }) {
+    if (!result?.content) return undefined;
+    const key = "io.modelcontextprotocol/serverInfo";
+    const { _meta: { [key]: _server, ...others } = {}, ...rest } = result;
+    const _meta = {
+      ...others,
+      ...(route === "serve, modern host" && { [key]: expect.objectContaining({ name: "soba-gate" }) }),
+    };
+    return { result: { ...rest, ...(Object.keys(_meta).length > 0 && { _meta }) } };
+  },
+};

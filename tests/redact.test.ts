@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { createRedactor } from "../src/redact/index.js";
 import { createCanary } from "../src/testing/index.js";
 import { generator, ordinaryLines, secretLines } from "./support/corpus.js";
+import { MARKED_LINES } from "./support/log-lines.js";
 import { world } from "./support/world.js";
 
 const seeds = Array.from({ length: 30 }, (_, seed) => generator(seed + 1));
@@ -116,3 +117,15 @@ test("personal data is masked only on request, and ordinary lines still stand", 
   await (await w.approved()).call("mcp_s_echo", { to: "ada@example.com" });
   expect(w.records().find(({ type }) => type === "call")["gen_ai.tool.call.arguments"]).toBe('{"to":"[REDACTED]"}');
 });
+
+test.each(MARKED_LINES)("%j", (line) => {
+  expect(redactor.text(line.replace(/[«»]/g, ""))).toBe(line.replace(/«.*?»/g, "[REDACTED]"));
+});
+
+test.each(["dop_v1_", "gsk_", "hvs.", "ntn_", "pypi-Ag", "sbp_", "shpat_", "sntryu_", "tskey-auth-", "xai-"])(
+  "a token that begins with %s is masked, and a name that does is not",
+  (prefix) => {
+    const name = `${prefix}client_settings_for_the_importer`;
+    expect(redactor.text(`${prefix}${seeds[0].word(40)} ${name}`)).toBe(`[REDACTED] ${name}`);
+  },
+);

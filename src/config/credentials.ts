@@ -1,5 +1,5 @@
 /** Which of an entry's values are credentials. */
-import { credentialsIn, isCredential } from "../redact/credentials.js";
+import { credentialRanges, isCredential, valuesAt } from "../redact/credentials.js";
 import { maskRanges, type Range } from "../redact/ranges.js";
 import { guessesIn } from "../redact/review.js";
 import { MASK } from "../redact/secret.js";
@@ -34,7 +34,7 @@ export function masked(entry: Entry): Entry {
 export function credentialsOf(written: Entry, expanded: Entry, lookUp: (name: string) => string): string[] {
   const isLocal = expanded.transport === "stdio";
   const named = Object.entries(isLocal ? expanded.env : expanded.headers);
-  const unnamed = isLocal ? [[expanded.command, ...expanded.args].join(" "), ...expanded.args] : [expanded.url];
+  const line = isLocal ? [expanded.command, ...expanded.args] : [expanded.url];
   const authVariable = isLocal ? undefined : authVariableOf(expanded);
   const found = [
     ...variablesIn(written)
@@ -43,7 +43,8 @@ export function credentialsOf(written: Entry, expanded: Entry, lookUp: (name: st
     ...named
       .filter(([name, value]) => isCredential(name, value) || Object.hasOwn(expanded.permissions.secrets ?? {}, name))
       .map(([, value]) => value),
-    ...[...named.map(([name, value]) => `${name}: ${value}`), ...unnamed].flatMap(credentialsIn),
+    ...named.flatMap(([name, value]) => valuesAt(value, credentialRanges(value, name))),
+    ...line.flatMap((word, index) => valuesAt(word, findInWord(line, index, credentialRanges))),
   ];
   return [...new Set(found)];
 }
@@ -70,8 +71,9 @@ export function findInWord(
   const before = line.slice(Math.max(index - WORDS_OF_CONTEXT, 0), index);
   const lead = `${before.join(" ")} `;
   const flag = word.startsWith("-") ? undefined : before.at(-1)?.match(/^--?[\w-]+$/)?.[0];
+  if (flag !== undefined && isCredential(flag, word)) return find(word, flag);
   const told = find(lead + word).filter(([start]) => start >= lead.length);
-  return [...find(word, flag), ...told.map(([start, end]): Range => [start - lead.length, end - lead.length])];
+  return [...find(word), ...told.map(([start, end]): Range => [start - lead.length, end - lead.length])];
 }
 
 function maskedText(text: string, key?: string): string {

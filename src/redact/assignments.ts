@@ -1,6 +1,7 @@
 /** The second layer: a value under a telling key, in whatever syntax a program printed the pair. */
 import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "./keys.js";
 import { matchAt, type Range } from "./ranges.js";
+import { isGuessable } from "./words.js";
 
 const LONGEST_KEY_PART = 64;
 const tableOf = (pattern: RegExp): boolean[] =>
@@ -29,7 +30,7 @@ const LIST_LENGTH = 32;
 const UNFINISHED_LIST = new RegExp(String.raw`\[[ \t\r]{0,3}\n(?:[ \t]*b?["'][^\n]*\n){0,${LIST_LENGTH}}$`);
 
 const MASKED = String.raw`\[REDACTED\]`;
-const WORD = String.raw`(?:[^\s"'<\\&;,]|\\(?![nrt"'])|[&;,](?![\w.-]{1,64}[=:]|["'\s]|$)|["'<](?=\w)){1,8192}`;
+const WORD = String.raw`(?:[^\s"'<\\&;,\x1b]|\\(?![nrt"']|u001b|x1b|e\[|033)|[&;,](?![\w.-]{1,64}[=:]|["'\s]|$)|["'<](?=\w)){1,8192}`;
 const BARE = {
   bracketed: new RegExp(String.raw`(?!${MASKED})\[([^\]\n]{0,8192})(?=\])`, "y"),
   braced: /\{([^}\n]{0,8192})(?=\})/y,
@@ -44,11 +45,19 @@ const BARE = {
   word: new RegExp(`(${WORD})`, "y"),
 };
 
+/** An object as Java, Rust or Python prints one. Its fields are judged by their own keys. */
+const OBJECT =
+  /(?:[A-Z][a-z]{2,14}){1,4}(?: \{ |\{\w+[ =]|\(\w+=)|(?:[a-z]{2,12}\.){2,8}[A-Z][\w$]{2,64}@[\da-f]{4,8}\b/y;
+const NEXT_WORD = /:? (?!(?:for|from|at|on|in|with|and)\b)["']?[A-Za-z][A-Za-z']*(?![\w=])/y;
+const COMPLAINT =
+  /\b(?:invalid|bad|wrong|incorrect|weak|(?:read|check|verify|hash|chang|sett?|reset|updat|gett?)(?:e|ing)?) (?:the )?$/i;
+
 interface Key {
   readonly name: string;
   readonly kind: KeyKind;
   /** The character before it, which tells a URL's query from a connection string. */
   readonly lead: string;
+  readonly before: string;
 }
 
 export function findAssignments(text: string): Range[] {
@@ -82,7 +91,7 @@ function keyAt(text: string, start: number, end: number): Key | undefined {
   const before = text.slice(Math.max(start - 16, 0), start);
   if (/(unexpected|exit|error|status) $/i.test(before) || (before.endsWith("/") && text[end] !== "=")) return undefined;
   const spelledOut = kind === "vague" && /\b(api|access|secret|private|auth|authorization) $/i.test(before);
-  return { name, kind: spelledOut ? "secret" : kind, lead: before.slice(-1) };
+  return { name, kind: spelledOut ? "secret" : kind, lead: before.slice(-1), before };
 }
 
 function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
@@ -102,10 +111,23 @@ function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
     const value = text.slice(start, end);
     if (sentence || list) return looksIssued(value);
     if (isFlag && value.startsWith("-")) return false;
+    if (/: +$/.test(separator[0]) && start === keyEnd + separator[0].length && isProse(key, text, [start, end]))
+      return false;
     return (
       isSecretValue(key.name, inQuery || (id && !sentence) ? "secret" : key.kind, value) && !isErrorCode(key, value)
     );
   });
+}
+
+/** In `invalid token: signature has expired` the colon joins two parts of a message. */
+function isProse({ kind, before }: Key, text: string, [start, end]: Range): boolean {
+  const value = text.slice(start, end);
+  if (!/^[A-Za-z][a-z']{0,15}(?: [a-z']{1,16})?$/.test(value) || !isGuessable(value.replace(/[ '].*/, "")))
+    return false;
+  if (/^(?:basic|bearer|token) /i.test(value)) return false;
+  const goesOn = value.includes(" ") || matchAt(NEXT_WORD, text, end) !== null;
+  // A person's password may well be a word.
+  return kind === "password" ? goesOn && COMPLAINT.test(before) : goesOn || /(?:ed|ing)$/.test(value);
 }
 
 function isErrorCode({ name }: Key, value: string): boolean {
@@ -132,6 +154,7 @@ function valuesAt(text: string, position: number, bare: RegExp): Range[] {
 
   // A quote that the key's own line is wrapped in opens no value: `"Enter password: " + name`.
   if (/^["'](?:[\s,)\]}]|$)/.test(text.slice(position, position + 2))) return [];
+  if (matchAt(OBJECT, text, position)) return [];
   if (text[position] === "{" && bare !== BARE.cookie && bare !== BARE.field) return [];
   const enclosed =
     groupAt(QUOTED, text, position) ?? groupAt(BARE.bracketed, text, position) ?? groupAt(BARE.braced, text, position);

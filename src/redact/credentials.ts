@@ -29,7 +29,12 @@ export function credentialRanges(text: string, key?: string): Range[] {
 
 /** The same credentials, as written and decoded. */
 export function credentialsIn(text: string): string[] {
-  const found = credentialRanges(text).map((range) => text.slice(...range));
+  return valuesAt(text, credentialRanges(text));
+}
+
+/** The credentials at those places, as written and decoded. */
+export function valuesAt(text: string, ranges: readonly Range[]): string[] {
+  const found = ranges.map((range) => text.slice(...range));
   return [...new Set([...found, ...found.map(unescaped)])].filter((value) => value.length >= SHORTEST_CREDENTIAL);
 }
 

@@ -10,7 +10,8 @@ const ESCAPE = new RegExp(
     `%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3}`,
     String.raw`\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|["'\\/nrt])`,
     "&(?:amp|quot|apos|lt|gt|#\\d{1,5}|#x[0-9a-f]{1,4});",
-    "\x1b\\[[0-9;]{0,32}m",
+    // A terminal's control sequence, also as a shell, a pager or syslog writes it.
+    String.raw`(?:\x1b|\\e|\\033|#033|\^\[)(?:\[[\d;:?]{0,32}[a-z]|\(B)`,
   ].join("|"),
   "gi",
 );
@@ -45,7 +46,7 @@ export function findThroughEscapes(text: string, find: Finder, layers = LAYERS):
 }
 
 function decode(sequence: string): string {
-  if (sequence[0] === "\x1b") return "";
+  if (/[[(]/.test(sequence)) return "";
   if (sequence[0] === "%") return Buffer.from(sequence.replaceAll("%", ""), "hex").toString();
   if (sequence.length === 2 || /^&[a-z]/i.test(sequence)) return NAMED[sequence] ?? sequence.slice(1);
   const hexadecimal = /[ux]/i.test(sequence);

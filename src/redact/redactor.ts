@@ -123,7 +123,7 @@ export class Redactor {
     const shown = mapStrings(value, (text, key) => {
       if (this.#isGuessableField(key, text)) return MASK;
       // A server could choose a command as its session id.
-      const issued = findIn(this.#issued, text).filter((range) => isOnlyToken(text.slice(...range)));
+      const issued = findIn(this.#issued, text).filter((range) => isOnlyToken(text, range));
       const known = findThroughEscapes(text, this.#findConfigured).concat(issued);
       const output = maskRanges(text, known.concat(guessesIn(text, key)));
       guessed ||= output !== maskRanges(text, known);

@@ -8,9 +8,13 @@ import { isSecretField } from "./keys.js";
 import type { Range } from "./ranges.js";
 import { readsAsWords } from "./words.js";
 
+const SHORTEST_TOKEN = 8;
+const SHORTEST_WITH_DIGIT = 4;
 const ONE_WORD = /^\w[\w+=~!%^-]*$/;
 const DOTTED = /^\w[\w.+=~-]*\.([\w+=~-]{8,})$/;
 const BASE64 = /^(?:1\/\/|4\/)?[A-Za-z\d+/_-]{24,}={0,2}$/;
+const KEY_LINE = /(?<=\n|\\n)[A-Za-z\d+/=]+(?=\r?\n|\\[rn]|$)/g;
+const COOKIE_VALUE = /(?<=(?:^|; )[\w.-]{1,64}=)[^\s;]+/g;
 
 /** `key` is the name of the field whose whole value the text is. */
 export function guessesIn(text: string, key?: string): Range[] {
@@ -19,23 +23,28 @@ export function guessesIn(text: string, key?: string): Range[] {
   if (whole.some((range) => isInert(text.slice(...range).replace(/[@#*]/g, "_")))) return whole;
   return credentialRanges(text)
     .flatMap((range) => partsOf(text, range))
-    .filter((range) => isOnlyToken(text.slice(...range)));
+    .filter((range) => isOnlyToken(text, range));
 }
 
-/** A plain word is not: `token=reboot; $token`. */
-export function isOnlyToken(value: string): boolean {
-  return isInert(unescaped(value)) && (/\d/.test(value) || !readsAsWords(value));
+/** A word could name a program or a file: `token=reboot; $token`, `password= python3`. Not as a URL's password. */
+export function isOnlyToken(text: string, [start, end]: Range): boolean {
+  const [before, value] = [text.charAt(start - 1), text.slice(start, end)];
+  if (before === "`" || !isInert(value)) return false;
+  if (before === ":" && text[end] === "@") return true;
+  if (/\d/.test(value) && value.length >= SHORTEST_WITH_DIGIT && (/\S/.test(before) || /[A-Z]/.test(value)))
+    return true;
+  return value.length >= SHORTEST_TOKEN && !readsAsWords(value);
 }
 
-function isInert(value: string): boolean {
+function isInert(written: string): boolean {
+  const value = unescaped(written);
   if (value.includes("/")) return BASE64.test(value) && !/(?:^|\/)[A-Z]?[a-z_-]{3,}\d*(?:\/|$)/.test(value);
   const ending = DOTTED.exec(value)?.[1];
   return ending === undefined ? ONE_WORD.test(value) : !readsAsWords(ending);
 }
 
-/** A private key is judged line by line, since anything can stand between its first line and its last. */
+/** A private key is judged line by line and a list of cookies value by value, since anything can stand between them. */
 function partsOf(text: string, [start, end]: Range): Range[] {
-  if (!text.startsWith("-----BEGIN ", start)) return [[start, end]];
-  const lines = text.slice(start, end).matchAll(/(?<=\n|\\n)[A-Za-z\d+/=]+(?=\r?\n|\\[rn]|$)/g);
-  return [...lines].map(({ 0: line, index }) => [start + index, start + index + line.length]);
+  const parts = text.slice(start, end).matchAll(text.startsWith("-----BEGIN ", start) ? KEY_LINE : COOKIE_VALUE);
+  return [[start, end], ...[...parts].map(({ 0: part, index }): Range => [start + index, start + index + part.length])];
 }

@@ -1,24 +1,25 @@
-/** The third layer: credentials that say what they are. There is no rule on length or entropy alone. */
-import { looksIssued } from "./keys.js";
+/** The third layer: credentials that their form or their place gives away. */
+import { isPlaceholder, looksIssued } from "./keys.js";
 import { matchAt, type Range } from "./ranges.js";
+import { findTokens } from "./tokens.js";
+import { readsAsWords } from "./words.js";
 
-const TOKENS: Readonly<Record<string, string>> = {
-  github: String.raw`gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}`,
-  gitlab: String.raw`gl(?:pat|dt|rt|ptt|cbt|oas|ft|soat|imt|agent)-[\w-]{16,}(?:\.[\w-]+){0,2}`,
-  slack: String.raw`xox[a-z](?:\.xox[a-z])?-[\w-]{10,}|xapp-\d-[\w-]{10,}`,
-  openAiAndAnthropic: String.raw`sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,})`,
-  aws: String.raw`A[KS]IA[A-Z0-9]{16}\b`,
-  google: String.raw`AIza[\w-]{30,}|ya29\.[\w.-]{20,}|GOCSPX-[\w-]{20,}|1//0[\w-]{30,}|4/0A[\w-]{30,}`,
-  stripe: `[sr]k_(?:live|test)_[A-Za-z0-9]{10,}|whsec_[A-Za-z0-9+/=]{16,}`,
-  npm: "npm_[A-Za-z0-9]{30,}",
-  huggingFace: "hf_[A-Za-z0-9]{30,}",
-  sendGrid: String.raw`SG\.[\w-]{16,64}\.[\w-]{16,}`,
-  linear: "lin_(?:api|oauth)_[A-Za-z0-9]{20,}",
-  jwt: String.raw`(?<!-)eyJ[\w-]{8,}\.[\w-]*(?:\.[\w-]+){0,3}`,
+/** A user name with no password is no credential: `ssh://git@host`, `https://ada%40example.com@host`. */
+const USER_NAME = /^(?:[a-z][a-z._-]{0,15}\d{0,2}|[\w.+-]+%40[\w.-]+)$/i;
+
+/** One word of a command line. */
+const WORD = String.raw`(?:'([^'\n]{1,256})'|"([^"\n]{1,256})"|([^\s"'-][^\s"']{0,256}))`;
+
+/** A short flag means a password only to some programs: `mkdir -p x`, `ssh -p 22`, `docker run -u app:app`. */
+const PASSWORD_FLAGS: Readonly<Record<string, string>> = {
+  "-p": "mysql|mysqldump|mysqladmin|mariadb|mariadb-dump|7z|unrar",
+  "-p ": "(?:docker|podman|registry|oc|az|cf) login|mongo|mongosh|mongodump|mongorestore|cqlsh|cypher-shell",
+  "-P ": "sqlcmd|bcp|mosquitto_[ps]ub|ipmitool|zip|unzip",
+  "-a ": "redis-cli|valkey-cli",
+  "-w ": "ldap[a-z]{3,6}",
 };
-
-/** A user name with no password is no credential: `ssh://git@host`. */
-const USER_NAME = /^[a-z][a-z._-]{0,15}\d{0,2}$/i;
+const after = (programs: string): string => String.raw`(?<=\b(?:${programs}) [^\n|;&]{0,256})`;
+const FLAGS = Object.entries(PASSWORD_FLAGS).map(([flag, programs]) => `${flag}${after(programs)}`);
 
 /** The group is the credential, and the rest is what gives it away. Each starts with fixed text, which is quick to skip to. */
 const CONTEXTS: readonly { readonly pattern: RegExp; isHarmless?(value: string): boolean }[] = [
@@ -27,13 +28,42 @@ const CONTEXTS: readonly { readonly pattern: RegExp; isHarmless?(value: string):
     isHarmless: (value) => USER_NAME.test(value),
   },
   { pattern: /:\/\/[^\s/?#"'<>@:[]{1,64}:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]/dg },
-  { pattern: / -(?:u|-user|-proxy-user)[ =]["']?(?!\d+:\d+\b)[\w.@-]{0,64}:([^\s"']+)/dg },
+  // Go's MySQL driver, Oracle, and .pgpass.
+  {
+    pattern:
+      /@(?:tcp|unix)\((?<=\w:([^\s:"']{1,128})@\w+\()|:thin:\w+\/([^\s@]{1,128})@|:5432:[\w*-]+:[\w*.@-]+:(\S+)/dg,
+  },
+  { pattern: new RegExp(` (?:-p ?(?<=sshpass -p ?)|${FLAGS.join("|")})${WORD}`, "dg") },
+  {
+    pattern: new RegExp(
+      ` -(?:[a-zA-Z]{0,5}[uU]|-user|-proxy-user|a)${after("curl|https?|xh")}[ =]?` +
+        String.raw`(?:'[^:'\n]{0,64}:([^'\n]{1,256})'|"[^:"\n]{0,64}:([^"\n]{1,256})"|[\w.@+/\\-]{0,64}:(?!//)([^\s"']+))`,
+      "dg",
+    ),
+  },
+  {
+    pattern: / -(?:u|-user|-proxy-user)[ =]["']?(?!\d+:\d+\b)[\w.@-]{0,64}:([^\s"']+)/dg,
+    isHarmless: (value) => /^[a-z/~.][a-z/._-]*$/.test(value) && readsAsWords(value),
+  },
   { pattern: / -b ["']?([\w.-]{1,64}=[^"'\s]+(?:; [^"'\s]+){0,64})/dg },
+  // .netrc, on one line or on several.
+  {
+    pattern:
+      /password(?:(?<=\blogin \S{1,128}[ \t]{1,8}password)[ \t]+(\S+)|(?<=^[ \t]{1,16}password)[ \t]+(\S+)\r?$|(?<=^password) (\S*[^\sa-z.:]\S*)\r?$)/dgm,
+  },
+  // SQL, Redis and OpenSSL.
+  { pattern: / '(?<=(?:IDENTIFIED (?:WITH \w+ )?BY|identified by|PASSWORD|with password) ')([^'\n]{1,256})'/dg },
+  { pattern: /"(?:AUTH|auth)" (?:"[^"\n]{0,256}" )?"([^"\n]{1,256})"/dg },
+  { pattern: /-pass\w{0,4} pass:(\S+)/dg },
+  // Whoever has a webhook's URL can post to it.
+  {
+    pattern:
+      /hook(?<=[/.](?:web)?hook)s?(?:\.[a-z.]{2,32})?\/(?:services\/|workflows\/|triggers\/)?((?:[\w@-]{1,80}\/){0,6}[\w@-]{20,}(?:\/[\w@-]+){0,4}|catch\/\d+\/\w+)(?!\.?\w)/dg,
+    isHarmless: (value) => value.split("/").every(readsAsWords),
+  },
   { pattern: /hooks\.slack\.com\/services\/([\w/]+)/dg },
   { pattern: /\b(?:[Bb]earer|Basic) ([\w.~+/=-]{8,})/dg, isHarmless: (value) => !looksIssued(value) },
 ];
-
-const TOKEN = new RegExp(String.raw`\b(?:${Object.values(TOKENS).join("|")})`, "g");
 
 const PEM_BEGIN = /-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----/g;
 const PEM_END = /-----END [A-Z0-9 ]{0,40}-----/y;
@@ -42,13 +72,12 @@ const PEM_CUT_SHORT =
 const LONGEST_PEM = 16 * 1024;
 
 export function findShapes(text: string): Range[] {
-  const ranges: Range[] = [];
-  for (let token = matchAt(TOKEN, text, 0); token; token = TOKEN.exec(text))
-    ranges.push([token.index, TOKEN.lastIndex]);
+  const ranges = findTokens(text);
   for (const { pattern, isHarmless } of CONTEXTS) {
     for (let match = matchAt(pattern, text, 0); match; match = pattern.exec(text)) {
-      const value = match[1] as string;
-      if (!isHarmless?.(value) && !value.includes("${")) ranges.push(match.indices?.[1] as Range);
+      const range = match.indices?.findLast((group) => group !== undefined) as Range;
+      const value = text.slice(...range);
+      if (!isHarmless?.(value) && !value.includes("${") && !isPlaceholder(value)) ranges.push(range);
     }
   }
   for (const { range } of privateKeys(text)) ranges.push(range);

@@ -39,6 +39,8 @@ export function redactStructure(root: unknown, clean: Clean): unknown {
 /** Cleans every string of parsed JSON, and copies only the parts that change. `clean` is told what names the string. */
 export function mapStrings(value: unknown, clean: (text: string, key?: string) => string, key?: string): unknown {
   if (typeof value === "string") return clean(value, key);
+  if (typeof value === "number" && isSecretField(key, `${value}`))
+    return clean(`${value}`, key) === MASK ? MASK : value;
   if (typeof value !== "object" || value === null) return value;
   if (Array.isArray(value)) {
     const items = value.map((item, index) => mapStrings(item, clean, labelOf(value[index - 1]) ?? key));

@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import fc from "fast-check";
+import npa from "npm-package-arg";
 import { describe, expect, test } from "vitest";
-import { packageRequestOf, sourceHostsOf } from "../src/sandbox/programs/launchers.js";
+import { packageRequestOf, registrySpec, sourceOf } from "../src/sandbox/programs/launchers.js";
 import { locateProgram } from "../src/sandbox/programs/program.js";
 import { createCanary } from "../src/testing/index.js";
 import { web } from "./support/listeners.js";
@@ -39,14 +41,55 @@ test.each([
   "npx ./local",
   "npx file:..",
   "npx -y",
+  "npx -p --registry=evil/a b",
+  "npx a@file:b",
+  "npx git@github.com:a/b.git",
 ])("%s is refused", (line) => {
   expect(() => packageRequestOf(line.split(" "))).toThrow(expect.objectContaining({ code: "spawn_failed" }));
 });
 
-test("a git or URL package names its host", () => {
-  expect(sourceHostsOf(packageRequestOf(["uvx", "--from", "git+https://git.example.com/a/b@v1", "b"]))).toEqual([
-    "git.example.com",
-  ]);
+test.each([
+  ["uvx", "git+https://git.example.com/a/b@v1", "git.example.com", true],
+  ["npx", "a/b#semver:^1", "github.com", true],
+  ["npx", "@s/a@gitlab:group/sub/b", "gitlab.com", true],
+  ["npx", "https://github.com/a/b", "github.com", true],
+  ["npx", "a@https://files.example.com:8443/a.tgz", "files.example.com:8443", false],
+  ["npx", "@s/a@>=1 <3", undefined, false],
+])("%s %s comes from %s", (launcher, spec, host, git) => expect(sourceOf(launcher, spec)).toEqual({ host, git }));
+
+test("what is taken for a plain name and version is that to npm too", () => {
+  const part = fc.constantFrom(
+    "a",
+    "B",
+    "@",
+    "@s/",
+    "/",
+    ".",
+    "1",
+    "^",
+    " ",
+    "-",
+    ":",
+    "#",
+    ".tgz",
+    ".tar",
+    "~",
+    "..",
+    "||",
+  );
+  fc.assert(
+    fc.property(fc.array(part, { minLength: 1, maxLength: 5 }), (parts) => {
+      const ours = registrySpec("npx", parts.join(""));
+      let theirs = { registry: true, name: ours?.name };
+      try {
+        theirs = npa(parts.join(""));
+      } catch {
+        // npm then refuses it with a message of its own.
+      }
+      if (ours) expect([theirs.registry, theirs.name]).toEqual([true, ours.name]);
+    }),
+    { numRuns: 5_000 },
+  );
 });
 
 describe.each(["npx", "bunx"])("%s", (launcher) => {
@@ -92,6 +135,24 @@ describe.each(["npx", "bunx"])("%s", (launcher) => {
     expect(token.foundIn(registry.requests.map(({ headers }) => headers))).toBe(true);
     for (const canary of [token, secret]) canary.assertAbsentFromFiles(w.state);
     expect([elsewhere.requests, w.records({ denied: true })[0]["server.address"]]).toEqual([[], "other.example.com"]);
+  });
+
+  test("the user's variables choose a scope's registry, hold back a new release and switch scripts off", async () => {
+    const token = createCanary().value;
+    const [{ w }, scoped] = [await installing(launcher, ["@scope/server"]), await npmRegistry({ token: `${token}==` })];
+    const more = { scripts: { postinstall: "touch ran" } };
+    scoped.publish("@scope/server", "1.0.0", more, 30);
+    scoped.publish("@scope/server", "2.0.0", more, 1);
+    Object.assign(w.env, {
+      "npm_config_@scope:registry": scoped.origin,
+      [`npm_config_//127.0.0.1:${scoped.port}/:_authToken`]: `${token}==`,
+      Npm_Config_Ignore_Scripts: "true",
+      NPM_CONFIG_MIN_RELEASE_AGE: "7",
+    });
+    writeFiles(w.home, { ".bunfig.toml": "[install]\nminimumReleaseAge = 604800\n" });
+    w.write({ ".npmrc": "ignore-scripts=false\nmin-release-age=0\n" });
+    expect(await w.cli(VERSION)).toMatchObject({ stdout: "1.0.0\n" });
+    expect(readdirSync(w.state, { recursive: true }).filter((path) => path.endsWith("/ran"))).toEqual([]);
   });
 
   test("a package that does not exist is a clear error", async () => {

@@ -9,11 +9,20 @@ import { join } from "node:path";
 import { GateError } from "../errors.js";
 import type { Gatekeeper } from "../net/broker.js";
 import { systemDialer } from "../net/dial.js";
-import { admitsConnection, authorityOf, type HostRule, parseHostRule, WEB_PORTS } from "../policy/network.js";
+import { timeLimit } from "../net/time-limit.js";
+import {
+  admitsAddress,
+  admitsConnection,
+  authorityOf,
+  type HostRule,
+  parseHostRule,
+  type Reach,
+  WEB_PORTS,
+} from "../policy/network.js";
 import { trustedCertificates } from "../sandbox/environment.js";
 import { type Outcome, runErrand } from "../sandbox/errand.js";
 import type { Search } from "../sandbox/programs/executable.js";
-import { type PackageRequest, sourceHostsOf } from "../sandbox/programs/launchers.js";
+import { type PackageRequest, sourceHostsOf, sourceOf } from "../sandbox/programs/launchers.js";
 import { SANDBOX_PACKAGE } from "../sandbox/system.js";
 import { wiringFor } from "../sandbox/wiring.js";
 import type { Contents, Manager } from "./manager.js";
@@ -46,7 +55,7 @@ export async function install(job: Installation, directory: string, version: str
   const sourceHosts = sourceHostsOf(request);
   // A git package is built as it is fetched.
   const withCredentials =
-    settings.credentials.length > 0 && !specs.some((spec) => /git[+:]/.test(spec) || /^[\w.:-]+\/[\w.#-]+$/.test(spec));
+    settings.credentials.length > 0 && !specs.some((spec) => sourceOf(request.launcher, spec).git);
   const steps = new Steps(job, manager, directory, [...settings.urls, ...sourceHosts.map((host) => `https://${host}`)]);
   writeFileSync(join(directory, "package.json"), '{"private":true}\n');
 
@@ -77,13 +86,16 @@ class Steps {
   readonly #directory: string;
   readonly #hosts: HostRule[] = [];
   readonly #blocked = new Set<string>();
-  readonly #deadline = AbortSignal.timeout(INSTALL_MINUTES * 60_000);
+  readonly #reach: Reach;
+  readonly #deadline = timeLimit(INSTALL_MINUTES * 60_000);
 
   constructor(job: Installation, manager: Manager, directory: string, urls: readonly string[]) {
     this.#job = job;
     this.#manager = manager;
     this.#directory = directory;
     this.allow(urls);
+    // A company's registry and its file store are often at private addresses. A link-local one must be named.
+    this.#reach = { granted: [...this.#hosts], zones: ["private", "loopback"] };
   }
 
   allow(urls: readonly string[]): void {
@@ -94,11 +106,12 @@ class Steps {
     args: string[],
     { credentials, learning = false }: { credentials: boolean; learning?: boolean },
   ): Promise<Outcome> {
-    const { tool, settings, settingsPath, env } = this.#manager;
+    const { tool, settings, env } = this.#manager;
     const certificates = trustedCertificates(settings.networkEnv);
     const publicEnv = Object.entries(settings.env).filter(
       ([, value]) => !settings.credentials.some((secret) => value.includes(secret)),
     );
+    const files = Object.entries(credentials ? settings.files : settings.publicFiles);
     const outcome = await runErrand({
       program: tool,
       args,
@@ -112,7 +125,7 @@ class Steps {
       },
       own: [
         { kind: "write", path: SANDBOX_PACKAGE, source: this.#directory },
-        { kind: "text", path: settingsPath, content: credentials ? settings.file : settings.publicFile },
+        ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
         ...certificates.mounts,
       ],
       network: { ...wiringFor(this.#hosts, WEB_PORTS), gate: this.#gate(learning) },
@@ -149,9 +162,15 @@ class Steps {
         const known = this.#hosts.some((rule) => admitsConnection(rule, host, port));
         if (!known && !learning) return refused(host, port);
         if (!known) this.#hosts.push({ host, wildcard: false, ports: [port] });
+        const connect = await dial(host, port, (address) => admitsAddress(this.#reach, host, port, address)).catch(
+          (error) => {
+            this.#job.onConnection(host, port, true);
+            throw error;
+          },
+        );
+        if (!connect) return refused(host, port);
         this.#job.onConnection(host, port, true);
-        // A company's registry is often at a private address.
-        return dial(host, port, () => true);
+        return connect;
       },
     };
   }

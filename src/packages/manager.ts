@@ -13,8 +13,6 @@ export interface Manager {
   readonly tool: Executable;
   readonly settings: RegistrySettings;
   readonly env: Readonly<Record<string, string>>;
-  /** Where the tool looks for `settings.file`. */
-  readonly settingsPath: string;
   /** Asks the registry about the one package, running none of its code, to learn which hosts the registry uses. */
   survey(specs: readonly string[]): string[];
   install(specs: readonly string[], withCredentials: boolean): string[][];

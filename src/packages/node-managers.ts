@@ -4,10 +4,10 @@ import { realDisk, realPath } from "../sandbox/disk.js";
 import { requireExecutable, type Search, together } from "../sandbox/programs/executable.js";
 import { type PackageRequest, registrySpec } from "../sandbox/programs/launchers.js";
 import { defaultBin, readManifest } from "../sandbox/programs/program.js";
-import { SANDBOX_HOME, SANDBOX_PACKAGE } from "../sandbox/system.js";
+import { SANDBOX_PACKAGE } from "../sandbox/system.js";
 import type { Contents, Manager } from "./manager.js";
+import { nodeSettings } from "./node-settings.js";
 import type { Runtime } from "./runtime.js";
-import { npmSettings } from "./settings.js";
 
 const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall"];
 
@@ -20,13 +20,14 @@ export function nodeManager(
   const bun = request.launcher === "bunx";
   const named = registrySpec("npx", request.specs[0] as string);
   const prefix = dirname(dirname(realPath(interpreter.path)));
+  const npm = bun ? undefined : requireExecutable("npm", search);
+  const builtIn = npm && join(realPath(npm.path), "../../npmrc");
   const shared = {
-    settings: npmSettings(env, search.places, prefix, bun),
-    settingsPath: `${SANDBOX_HOME}/.npmrc`,
+    settings: nodeSettings(env, search.places, { prefix, builtIn }, bun),
     inspect: (directory: string) => contentsOf(directory, named?.name),
     exactly: (spec: string, version: string) => (named ? `${named.name}@${version}` : spec),
   };
-  if (bun) {
+  if (!npm) {
     return {
       ...shared,
       tool: interpreter,
@@ -39,7 +40,7 @@ export function nodeManager(
   const quiet = ["--prefix", SANDBOX_PACKAGE, "--no-audit", "--no-fund", "--no-update-notifier"];
   return {
     ...shared,
-    tool: together(requireExecutable("npm", search), interpreter),
+    tool: together(npm, interpreter),
     env: {},
     survey: ([spec = ""]) => [...(named ? ["cache", "add", spec] : ["ping"]), "--fetch-retries=0", ...quiet],
     // npm builds a git dependency even with scripts off, so git is withheld while credentials are at hand.

@@ -4,12 +4,9 @@ import { readText } from "../config/source.js";
 import { realDisk } from "../sandbox/disk.js";
 import { requireExecutable, type Search, together } from "../sandbox/programs/executable.js";
 import { type PackageRequest, registrySpec } from "../sandbox/programs/launchers.js";
-import { SANDBOX_DIRECTORY } from "../sandbox/system.js";
 import type { Contents, Manager } from "./manager.js";
 import type { Runtime } from "./runtime.js";
-import { uvSettings } from "./settings.js";
-
-const SETTINGS_PATH = `${SANDBOX_DIRECTORY}/uv.toml`;
+import { uvSettings } from "./uv-settings.js";
 
 export function uvManager(
   request: PackageRequest,
@@ -21,8 +18,7 @@ export function uvManager(
   return {
     tool: together(requireExecutable("uv", search), interpreter),
     settings: uvSettings(env, search.places),
-    settingsPath: SETTINGS_PATH,
-    env: { UV_CONFIG_FILE: SETTINGS_PATH, UV_PYTHON_DOWNLOADS: "never", UV_LINK_MODE: "copy", UV_NO_PROGRESS: "1" },
+    env: { UV_PYTHON_DOWNLOADS: "never", UV_LINK_MODE: "copy", UV_NO_PROGRESS: "1" },
     survey: ([spec = ""]) => [
       ...["pip", "install", "--no-deps", "--no-build", "--target", "/tmp/survey", "--python", interpreter.path],
       named ? requirement(spec) : "pip",

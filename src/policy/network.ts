@@ -17,6 +17,8 @@ export interface HostRule {
 export interface NetworkPolicy {
   readonly granted: readonly HostRule[];
   readonly otherPublicHosts: Verdict;
+  /** When present, an unlisted host is open on these ports only, and any other port asks. */
+  readonly openPorts?: readonly number[];
 }
 
 /** What may be reached besides public addresses: what these rules name, and all of these zones. */
@@ -97,7 +99,8 @@ export function decideConnection(policy: NetworkPolicy, host: string, port: numb
   const rule = policy.granted.find((each) => admitsConnection(each, host, port));
   if (rule) return { verdict: "allow", rule: `network ${formatHostRule(rule)}` };
   if (looksPrivate(host)) return { verdict: "deny", rule: PRIVATE_RULE };
-  return { verdict: policy.otherPublicHosts, rule: "unlisted host" };
+  const narrowed = policy.otherPublicHosts === "allow" && policy.openPorts?.includes(port) === false;
+  return { verdict: narrowed ? "ask" : policy.otherPublicHosts, rule: "unlisted host" };
 }
 
 /** The one answer, for servers, logins and installs, to whether a connection to `host` may go to an address that it resolved to. */

@@ -19,7 +19,7 @@ export async function npmRegistry({ token = undefined } = {}) {
     if (files.has(path)) return response.end(files.get(path));
     sendJson(response, packages.get(path) ?? { error: "Not found" }, packages.has(path) ? 200 : 404);
   });
-  registry.publish = (name, version, more = {}) => {
+  registry.publish = (name, version, more = {}, daysAgo = 0) => {
     const manifest = { name, version, bin: { [name.split("/").at(-1)]: "server.mjs" }, ...more };
     const directory = scratch({ "package/package.json": JSON.stringify(manifest), "package/server.mjs": SERVER });
     const tarball = execFileSync("tar", ["cz", "package"], { cwd: directory });
@@ -33,7 +33,8 @@ export async function npmRegistry({ token = undefined } = {}) {
       ...packages.get(name)?.versions,
       [version]: { ...manifest, dist, hasInstallScript: "scripts" in more },
     };
-    packages.set(name, { name, "dist-tags": { latest: version }, versions });
+    const time = { ...packages.get(name)?.time, [version]: new Date(Date.now() - daysAgo * 86_400_000).toISOString() };
+    packages.set(name, { name, "dist-tags": { latest: version }, versions, time });
     return dist.tarball;
   };
   return registry;

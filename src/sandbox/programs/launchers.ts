@@ -1,4 +1,6 @@
 /** Reads an `npx`, `bunx` or `uvx` command line: which packages it wants, and what it then runs. */
+import { createRequire } from "node:module";
+import type parseNpmSpec from "npm-package-arg";
 import { GateError } from "../../errors.js";
 
 export type Launcher = "npx" | "bunx" | "uvx";
@@ -53,12 +55,7 @@ const SPELLINGS: readonly (readonly [Launcher, string[]])[] = [
 
 const NPM_SPEC = /^((?:@[a-z0-9][\w.-]*\/)?[a-z0-9][\w.-]*)(?:@([\w.^~<>=*+| -]+))?$/i;
 const PYTHON_SPEC = /^([a-z0-9][\w.-]*)(\[[\w,. -]+\])?\s*(?:@([\w.+!]+)|([<>=~!][\w.<>=~!*+, ]+))?$/i;
-/** The shorthands that npm itself defines. */
-const FORGES: Readonly<Record<string, readonly string[]>> = {
-  github: ["github.com", "codeload.github.com"],
-  gitlab: ["gitlab.com"],
-  bitbucket: ["bitbucket.org"],
-};
+const SOURCE_URL = /^(?:\w[\w.[\],-]*\s*@\s*)?(git\+)?(https?:\/\/\S+)$/;
 
 export function packageRequestOf(words: readonly string[]): PackageRequest | undefined {
   const [launcher, spelling] = SPELLINGS.find(([, each]) => each.every((word, index) => words[index] === word)) ?? [];
@@ -95,7 +92,7 @@ export function registrySpec(
   launcher: Launcher,
   spec: string,
 ): { name: string; extras: string; version?: string } | undefined {
-  if (/\.(tgz|tar\.gz|whl)$/.test(spec)) return undefined;
+  if (/\.(tgz|tar|tar.gz|whl)$|@\./i.test(spec)) return undefined;
   const match = (launcher === "uvx" ? PYTHON_SPEC : NPM_SPEC).exec(spec);
   if (!match) return undefined;
   const name = match[1] as string;
@@ -106,19 +103,31 @@ export function registrySpec(
 
 /** The hosts, besides the registry's, that git and URL packages come from. */
 export function sourceHostsOf({ launcher, specs }: PackageRequest): string[] {
-  return specs.flatMap((spec) => {
-    if (registrySpec(launcher, spec)) return [];
-    const url = /^(?:\w[\w.[\],-]*\s*@\s*)?(?:git\+)?(https?:\/\/\S+)$/.exec(spec)?.[1];
-    const host = url && URL.canParse(url) ? new URL(url).host : undefined;
-    const shorthand =
-      launcher === "uvx" ? null : /^(?:(github|gitlab|bitbucket):)?\w[\w.-]*\/[\w.-]+(?:#\S+)?$/.exec(spec);
-    if (host) return Object.values(FORGES).find(([forge]) => forge === host) ?? [host];
-    if (shorthand) return FORGES[shorthand[1] ?? "github"] ?? [];
-    throw unsupported(
-      `${launcher} is given something other than a registry, https or git+https package.`,
-      "Run a local package with node or python directly.",
-    );
-  });
+  return specs
+    .flatMap((spec) => sourceOf(launcher, spec).host ?? [])
+    .flatMap((host) => (host === "github.com" ? [host, "codeload.github.com"] : host));
+}
+
+export function sourceOf(launcher: Launcher, spec: string): { host?: string; git: boolean } {
+  if (registrySpec(launcher, spec)) return { git: false };
+  const [, git, url = ""] = SOURCE_URL.exec(launcher === "uvx" ? spec : npmUrlOf(spec)) ?? [];
+  if (URL.canParse(url)) return { host: new URL(url).host, git: git !== undefined };
+  throw unsupported(
+    `${launcher} is given something other than a registry, https or git+https package.`,
+    "Run a local package with node or python directly.",
+  );
+}
+
+/** Where npm would fetch it from. Its parser takes longer to load than a server to start, so a plain name goes without. */
+function npmUrlOf(spec: string): string {
+  const parse: typeof parseNpmSpec = createRequire(import.meta.url)("npm-package-arg");
+  try {
+    const { type, hosted, fetchSpec } = parse(spec);
+    if (spec.startsWith("-") || (type !== "git" && type !== "remote")) return "";
+    return `${type === "git" ? "git+" : ""}${fetchSpec ?? `https://${hosted?.domain}`}`;
+  } catch {
+    return "";
+  }
 }
 
 function unsupported(cause: string, hint: string): GateError {

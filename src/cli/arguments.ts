@@ -3,13 +3,14 @@
 import { closest } from "../config/suggest.js";
 import { isRecord, parseJson } from "../config/values.js";
 import { GateError } from "../errors.js";
+import { ExactNumber, parseExact } from "../json.js";
 
 type Schema = Readonly<Record<string, unknown>>;
 
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
+const NUMBER = /^(?:\+|(-))?(?=\.?\d)(\d*)(?:\.(\d*))?(e[-+]?\d+)?$/i;
 
 export function parseJsonArguments(json: string | undefined): Record<string, unknown> {
-  const value = json === undefined ? {} : parseJson(json);
+  const value = json === undefined ? {} : parseJson(json, parseExact);
   if (isRecord(value)) return value;
   throw new GateError(
     "invalid_arguments",
@@ -55,13 +56,11 @@ function typedValue(key: string, text: string, schema: unknown, root: Schema, in
   const forms = alternatives(schema, root);
   const literals = forms.flatMap((form) => (Array.isArray(form.enum) ? form.enum : []));
   const types = [...forms.flatMap((form) => form.type ?? []), ...literals.map(typeOf)];
-  const json = NUMBER.test(text) ? Number(text) : parseJson(text);
-  // Past 2^53 a number would be sent as a different one.
-  const exact = typeof json !== "number" || Math.abs(json) <= Number.MAX_SAFE_INTEGER;
+  const json = parseJson(inJsonSpelling(text), parseExact);
   if (types.includes("string")) return text;
   if (types.length === 0)
-    return json === undefined || !exact || (typeof json === "number" && String(json) !== text) ? text : json;
-  if (exact && (types.includes(typeOf(json)) || (types.includes("integer") && Number.isInteger(json)))) return json;
+    return json === undefined || (typeOf(json) === "number" && String(json) !== text) ? text : json;
+  if (types.includes(typeOf(json)) || (types.includes("integer") && isInteger(json))) return json;
   if (types.includes("array") && !inList && !text.startsWith("[")) {
     return [typedValue(key, text, forms.find((form) => form.items)?.items, root, true)];
   }
@@ -81,6 +80,17 @@ function alternatives(schema: unknown, root: Schema, depth = 0): Schema[] {
   return [schema, ...others.flatMap((other) => alternatives(other, root, depth + 1))];
 }
 
+/** People also write +5, 007, .5 and 5. */
+function inJsonSpelling(text: string): string {
+  const [number, sign = "", whole = "", fraction, exponent = ""] = NUMBER.exec(text) ?? [];
+  return number ? `${sign}${whole.replace(/^0+/, "") || "0"}${fraction ? `.${fraction}` : ""}${exponent}` : text;
+}
+
+function isInteger(value: unknown): boolean {
+  return value instanceof ExactNumber ? /^-?\d+$/.test(String(value)) : Number.isInteger(value);
+}
+
 function typeOf(value: unknown): string {
+  if (value instanceof ExactNumber) return "number";
   return value === null ? "null" : Array.isArray(value) ? "array" : typeof value;
 }

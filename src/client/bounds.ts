@@ -7,6 +7,9 @@ export const BOUNDS = {
   messageBytes: 32 * MIB,
   /** For a result's text, where no `maxOutputBytes` is written. */
   outputBytes: MIB,
+  /** For a call, where no `timeoutMs` is written. */
+  silenceMs: 30_000,
+  callMs: 3_600_000,
   nesting: 128,
   /** `[{},{},…]` takes twenty times its size once parsed, so bytes alone do not bound memory. */
   valuesPerMessage: 500_000,
@@ -19,6 +22,7 @@ export const BOUNDS = {
   stderrBytes: 64 * 1024,
   notificationsPerSecond: 200,
   requestsPerSecond: 50,
+  briefRepliesPerSecond: 500,
   writeQueueBytes: 16 * MIB,
   openRequests: 256,
   pendingQuestions: 8,

@@ -1,15 +1,24 @@
 /** One MCP session, in either protocol era, over a given link. */
-import { Client, ProtocolError, preloadSchemas, type Tool } from "@modelcontextprotocol/client";
+import {
+  type CallToolRequestParams,
+  Client,
+  ProtocolError,
+  preloadSchemas,
+  SdkError,
+  SdkErrorCode,
+  type Tool,
+} from "@modelcontextprotocol/client";
 import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
 import type { Listing, ToolDefinition } from "../policy/pins.js";
 import { VERSION } from "../version.js";
 import { BOUNDS, overLimit } from "./bounds.js";
-import { type Deadline, LONGEST_TIMER_MS, type ServerClock } from "./deadline.js";
+import { type Deadline, LONGEST_TIMER_MS, type ServerClock, type TimeLimit } from "./deadline.js";
+import { Freshness } from "./freshness.js";
 import type { Link } from "./link.js";
 import type { Progress, Question, Reply, ToolResult } from "./messages.js";
 import { NO_VALIDATION } from "./no-validation.js";
-import { Screen } from "./screen.js";
+import { Screen } from "./screen/screen.js";
 
 /** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
 export type Opening = "probe" | "patient" | "legacy";
@@ -39,13 +48,14 @@ const ignore = (): void => {};
 export class Connection {
   /** Settles with the cause once the session has ended, whoever ended it. */
   readonly closed: Promise<GateError>;
-  /** Whether the server has announced a change since the last listing began. */
+  /** Whether the server has announced a change, or may have made one unheard, since the last listing began. */
   toolsChanged = false;
   onToolsChanged?: () => void;
   readonly #link: Link;
   readonly #screen: Screen;
   readonly #client: Client;
   readonly #options: ConnectionOptions;
+  readonly #freshness = new Freshness(() => this.#announceChange());
   #opening: Opening | undefined;
   #questions = 0;
   #requests = 0;
@@ -55,10 +65,7 @@ export class Connection {
     this.#link = link;
     this.#options = options;
     this.#screen = new Screen(link.transport, options.local);
-    this.#screen.onToolsChanged = () => {
-      this.toolsChanged = true;
-      this.onToolsChanged?.();
-    };
+    this.#screen.onToolsChanged = () => this.#announceChange();
     this.#client = new Client(
       { name: "soba-gate", version: VERSION },
       {
@@ -73,7 +80,10 @@ export class Connection {
       this.#relay(params as Question, context.mcpReq.signal),
     );
     this.closed = new Promise((resolve) => {
-      this.#client.onclose = () => resolve(this.#explain(new Error("The connection closed.")));
+      this.#client.onclose = () => {
+        this.#freshness.stop();
+        resolve(this.#explain(new SdkError(SdkErrorCode.ConnectionClosed, "The connection closed.")));
+      };
     });
   }
 
@@ -104,9 +114,9 @@ export class Connection {
     });
     // The SDK would build its schemas at the first reply. While the server is still loading, the time is free.
     setImmediate(preloadSchemas);
-    await this.#request("the handshake", this.#startTimeoutMs, signal, (deadline) => {
+    await this.#request(this.#startLimit("the handshake"), signal, (deadline) => {
       // The SDK's probe does not watch the signal.
-      const expired = new Promise<never>((_, reject) => (deadline.onEnd = reject));
+      const expired = new Promise<never>((_, reject) => deadline.signal.addEventListener("abort", reject));
       return Promise.race([
         this.#client.connect(this.#screen, { signal: deadline.signal, timeout: LONGEST_TIMER_MS }),
         expired,
@@ -117,7 +127,7 @@ export class Connection {
       throw new GateError("no_tools", "The server does not offer tools.", "soba-gate passes on tools only: remove it.");
     }
     // Not awaited: a server that will not take the subscription still has tools to offer.
-    if (tools.listChanged && this.lifecycle === "modern") this.#client.listen({ toolsListChanged: true }).catch(ignore);
+    if (tools.listChanged && this.lifecycle === "modern") void this.#freshness.subscribe(this.#client);
   }
 
   /** After `open` has failed: the opening that a new process might accept, if any. */
@@ -139,21 +149,27 @@ export class Connection {
     if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
     }
-    const { tools } = await this.#request("tools/list", this.#startTimeoutMs, signal, (deadline) =>
+    const { tools } = await this.#request(this.#startLimit("tools/list"), signal, (deadline) =>
       this.#client.listTools(undefined, { signal: deadline.signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }),
     );
+    this.#freshness.listed(this.#screen.listing.ttlMs);
     return { ...(instructions && { instructions }), tools };
   }
 
-  call(permit: Permit, { inputSchema }: ToolDefinition, { signal, onProgress }: RequestOptions): Promise<ToolResult> {
+  call(permit: Permit, { inputSchema }: ToolDefinition, options: RequestOptions): Promise<ToolResult> {
+    const { signal, onProgress, callerDecides } = options;
+    const limit = this.#callLimit(callerDecides);
     const params = { name: permit.tool, arguments: permit.arguments };
-    const direct = this.#options.local && this.lifecycle === "legacy" && !onProgress;
-    return this.#request("the call", this.#options.timeoutMs ?? 30_000, signal, (deadline) => {
-      if (direct) return this.#screen.direct.call(params, deadline);
-      // The SDK takes from the definition the HTTP headers that a schema asks for.
-      const toolDefinition = { name: permit.tool, inputSchema } as Tool;
-      const options = { signal: deadline.signal, timeout: LONGEST_TIMER_MS, onprogress: onProgress, toolDefinition };
-      return this.#client.callTool(params, options) as Promise<ToolResult>;
+    // The SDK takes from the definition the HTTP headers that a schema asks for.
+    const toolDefinition = { name: permit.tool, inputSchema } as Tool;
+    this.#freshness.used();
+    return this.#request(limit, signal, ({ signal, heard }) => {
+      const send = (sent: CallToolRequestParams) =>
+        this.#client.callTool(sent, { signal, timeout: LONGEST_TIMER_MS, toolDefinition }) as Promise<ToolResult>;
+      if (!onProgress && limit.silenceMs === undefined) return send(params);
+      return this.#screen.progress.during({ heard, onProgress }, (progressToken) =>
+        send({ ...params, _meta: { progressToken } }),
+      );
     });
   }
 
@@ -167,19 +183,30 @@ export class Connection {
     if (this.#requests === 0) void this.close();
   }
 
-  get #startTimeoutMs(): number {
-    return this.#options.startupTimeoutMs ?? Math.max(this.#options.timeoutMs ?? 30_000, SHORTEST_START_MS);
+  #announceChange(): void {
+    this.toolsChanged = true;
+    this.onToolsChanged?.();
+  }
+
+  #startLimit(what: string): TimeLimit {
+    const { timeoutMs = BOUNDS.silenceMs, startupTimeoutMs } = this.#options;
+    return { what, key: "startupTimeoutMs", totalMs: startupTimeoutMs ?? Math.max(timeoutMs, SHORTEST_START_MS) };
+  }
+
+  #callLimit(callerDecides: boolean | undefined): TimeLimit {
+    const { timeoutMs } = this.#options;
+    const silenceMs = timeoutMs !== undefined || callerDecides ? undefined : BOUNDS.silenceMs;
+    return { what: "the call", key: "timeoutMs", totalMs: timeoutMs ?? BOUNDS.callMs, silenceMs };
   }
 
   async #request<T>(
-    what: string,
-    timeoutMs: number,
+    limit: TimeLimit,
     signal: AbortSignal | undefined,
     send: (deadline: Deadline) => Promise<T>,
   ): Promise<T> {
     this.#requests++;
     try {
-      return await this.#options.clock.within(timeoutMs, what, signal, send);
+      return await this.#options.clock.within(limit, signal, send);
     } catch (error) {
       throw await this.#explain(error);
     } finally {

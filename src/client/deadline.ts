@@ -1,23 +1,25 @@
+/** How long a request may take. Only time in which the server could have been heard counts against it. */
 import { GateError } from "../errors.js";
 
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** Tells one request that it is over. An `AbortSignal` is slow to make, so there is one only if it is asked for. */
-export class Deadline {
-  reason: GateError | undefined;
-  onEnd?: (reason: GateError) => void;
-  #controller: AbortController | undefined;
+/** Time is counted in steps, so that a step that comes late shows that the gateway itself was not running. */
+const STEP_MS = 500;
+const LATE_MS = 100;
 
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    return this.#controller.signal;
-  }
+export interface TimeLimit {
+  readonly what: string;
+  /** The entry's key that changes this limit. */
+  readonly key: "timeoutMs" | "startupTimeoutMs";
+  readonly totalMs: number;
+  /** The longest wait for a sign of progress, if there is one. */
+  readonly silenceMs?: number;
+}
 
-  end(reason: GateError): void {
-    this.reason ??= reason;
-    this.#controller?.abort(reason);
-    this.onEnd?.(reason);
-  }
+export interface Deadline {
+  readonly signal: AbortSignal;
+  /** Restarts the count of silence. */
+  heard(): void;
 }
 
 /** A server's own time: it stands still while the server waits for the user. */
@@ -41,30 +43,72 @@ export class ServerClock {
 
   /** Runs `work` with a deadline that ends when the time is up or the caller gives up, and then throws that reason. */
   async within<T>(
-    timeoutMs: number,
-    what: string,
+    limit: TimeLimit,
     callerSignal: AbortSignal | undefined,
     work: (deadline: Deadline) => Promise<T>,
   ): Promise<T> {
     if (callerSignal?.aborted) throw abortedError();
-    const deadline = new Deadline();
-    const due = this.now() + timeoutMs;
-    const check = (): void => {
-      const left = due - this.now();
-      if (left > 0) timer = setTimeout(check, Math.min(Math.max(left, 20), LONGEST_TIMER_MS));
-      else deadline.end(timeoutError(what, timeoutMs));
-    };
-    let timer = setTimeout(check, Math.min(timeoutMs, LONGEST_TIMER_MS));
-    const giveUp = (): void => deadline.end(abortedError());
+    const controller = new AbortController();
+    const countdown = new Countdown(this, limit, (why) => controller.abort(why));
+    const giveUp = (): void => controller.abort(abortedError());
     callerSignal?.addEventListener("abort", giveUp);
     try {
-      return await work(deadline);
+      return await work({ signal: controller.signal, heard: () => countdown.heard() });
     } catch (error) {
-      throw deadline.reason ?? error;
+      throw controller.signal.reason ?? error;
     } finally {
-      clearTimeout(timer);
+      countdown.stop();
       callerSignal?.removeEventListener("abort", giveUp);
     }
+  }
+}
+
+class Countdown {
+  readonly #clock: ServerClock;
+  readonly #limit: TimeLimit;
+  readonly #onEnd: (why: GateError) => void;
+  #spentMs = 0;
+  #silentMs = 0;
+  #heard = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(clock: ServerClock, limit: TimeLimit, onEnd: (why: GateError) => void) {
+    this.#clock = clock;
+    this.#limit = limit;
+    this.#onEnd = onEnd;
+    this.#wait(Math.min(limit.totalMs, STEP_MS));
+  }
+
+  heard(): void {
+    this.#heard = true;
+  }
+
+  stop(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+
+  #wait(stepMs: number): void {
+    const since = this.#clock.now();
+    // Timers run before input is read, and a reply may be waiting there.
+    const afterInput = (): void =>
+      void setImmediate(() => this.#timer && this.#count(stepMs, this.#clock.now() - since));
+    this.#timer = setTimeout(afterInput, stepMs);
+  }
+
+  #count(stepMs: number, elapsedMs: number): void {
+    const { totalMs, silenceMs = Infinity } = this.#limit;
+    const wasDue = this.#spentMs >= totalMs || this.#silentMs >= silenceMs;
+    const stalled = elapsedMs > stepMs + LATE_MS;
+    const countedMs = stalled ? stepMs : elapsedMs;
+    this.#spentMs += countedMs;
+    this.#silentMs = this.#heard ? 0 : this.#silentMs + countedMs;
+    this.#heard = false;
+    const leftMs = Math.min(totalMs - this.#spentMs, silenceMs - this.#silentMs);
+    // A long reply that waited out a stall takes more than one read.
+    if (stalled && (leftMs > 0 || !wasDue)) this.#wait(STEP_MS);
+    else if (leftMs > 0) this.#wait(Math.min(Math.max(leftMs, 20), STEP_MS));
+    else this.#onEnd(timeoutError(this.#limit, this.#spentMs < totalMs));
   }
 }
 
@@ -72,7 +116,9 @@ export function abortedError(): GateError {
   return new GateError("aborted", "The request was cancelled.", "Check what it had already done before repeating it.");
 }
 
-function timeoutError(what: string, timeoutMs: number): GateError {
-  const cause = `The server did not answer ${what} within ${timeoutMs} ms.`;
-  return new GateError("timeout", cause, 'If it needs longer, raise "timeoutMs" in its entry.');
+function timeoutError({ what, key, totalMs, silenceMs }: TimeLimit, wasSilent: boolean): GateError {
+  const cause = wasSilent
+    ? `The server did not answer ${what}, or report progress, within ${silenceMs} ms.`
+    : `The server did not answer ${what} within ${totalMs} ms.`;
+  return new GateError("timeout", cause, `If it needs longer, raise "${key}" in its entry.`);
 }

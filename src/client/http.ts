@@ -1,42 +1,28 @@
-/** MCP over Streamable HTTP: the SDK's transport, on a fetch that adds credentials, bounds, and a name for each failure. */
-import type { IncomingMessage } from "node:http";
-import { Readable } from "node:stream";
-import { setTimeout as sleep } from "node:timers/promises";
+/** MCP over Streamable HTTP. The SDK's own transport would round numbers, and holds whatever a server sends. */
+import { randomUUID } from "node:crypto";
 import {
   type JSONRPCMessage,
+  type JSONRPCRequest,
   type RequestId,
-  SdkHttpError,
-  StreamableHTTPClientTransport,
+  SdkErrorCode,
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { GateError, messageOf } from "../errors.js";
-import { asResponse, type GuardedFetch, type Outgoing, readAtMost, streamEnded } from "../net/fetch.js";
+import { asGateError, exitCodeOf, GateError } from "../errors.js";
+import { readAtMost, streamEnded } from "../net/fetch.js";
 import { BOUNDS, checkShape, messageTooLarge } from "./bounds.js";
-import { type Link, refusedReply } from "./link.js";
-import { boundedEvents, malformedSse } from "./sse.js";
+import { type Link, refusedReply, stoppedError } from "./link.js";
+import { EventStream } from "./streamable/events.js";
+import { noAnswerIn, notMcp, sessionExpired, statusError } from "./streamable/failures.js";
+import { listen, resume } from "./streamable/reopening.js";
+import { type Endpoint, EVENT_STREAM, HttpSession, type Incoming } from "./streamable/session.js";
+import { parseMessages, ReplyIds } from "./wire.js";
 
-export interface Credentials {
-  headers(): Promise<Record<string, string>>;
-  /** After a 401 or 403. Returns if the request should be sent once more, and throws otherwise. */
-  rejected(response: Response, sent: Record<string, string>, again: boolean): Promise<void>;
-}
+export type { Credentials, Endpoint } from "./streamable/session.js";
 
-export interface Endpoint {
-  readonly url: URL;
-  readonly http: GuardedFetch;
-  readonly headers: Readonly<Record<string, string>>;
-  readonly credentials: Credentials;
-  readonly timeoutMs?: number;
-  readonly messageLimit: number;
-  onSessionId(id: string): void;
-}
-
-const ERROR_BODY_BYTES = 64 * 1024;
-const MOST_RATE_LIMITED_TRIES = 5;
-const SHORTEST_RECONNECT_MS = 100;
-/** How long a stream may stay open after its answer, and how long a goodbye may take. */
+/** How long a response may stay open after it has served its purpose, and how long a goodbye may take. */
 const LINGER_MS = 1_000;
+const SESSION_CHECK_MS = 5_000;
 
 export class HttpLink implements Link, Transport {
   readonly transport: Transport = this;
@@ -45,184 +31,183 @@ export class HttpLink implements Link, Transport {
   onclose?: () => void;
 
   readonly #endpoint: Endpoint;
-  readonly #sdk: StreamableHTTPClientTransport;
-  readonly #open = new Map<RequestId | symbol, AbortController>();
-  #closed = false;
-  /** Whether an event since the last message was not JSON-RPC. */
-  #garbled = false;
+  readonly #session: HttpSession;
+  readonly #unanswered = new Map<RequestId, AbortController>();
+  /** The messages on their way that want no answer. */
+  readonly #notices = new Set<AbortController>();
+  readonly #closed = new AbortController();
+  readonly #ids = new ReplyIds();
+  #closing: Promise<void> | undefined;
+  #listening = false;
+  #sessionLost = false;
 
   constructor(endpoint: Endpoint) {
     this.#endpoint = endpoint;
-    this.#sdk = new StreamableHTTPClientTransport(endpoint.url, {
-      fetch: (_url, init) => this.#fetch(init as Outgoing),
-      reconnectionOptions: {
-        initialReconnectionDelay: 200,
-        reconnectionDelayGrowFactor: 2,
-        maxReconnectionDelay: 5_000,
-        maxRetries: 2,
-      },
-      reconnectionScheduler: (reconnect, delay) => {
-        const timer = setTimeout(reconnect, Math.min(Math.max(delay, SHORTEST_RECONNECT_MS), 60_000)).unref();
-        return () => clearTimeout(timer);
-      },
-    });
-    this.#sdk.onmessage = (message) => this.#deliver(message);
-    this.#sdk.onerror = ({ name }) => (this.#garbled ||= name === "SyntaxError" || name === "ZodError");
-    this.#sdk.onclose = () => this.onclose?.();
+    this.#session = new HttpSession(endpoint);
   }
 
-  start(): Promise<void> {
-    return this.#sdk.start();
-  }
+  async start(): Promise<void> {}
 
   setProtocolVersion(version: string): void {
-    this.#sdk.setProtocolVersion(version);
+    this.#session.protocolVersion = version;
   }
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    const isRequest = "method" in message && "id" in message;
-    if ("method" in message && message.method === "notifications/cancelled")
-      this.#release(message.params?.requestId as RequestId);
-    if (this.#open.size >= BOUNDS.openRequests) {
-      throw new GateError(
-        "limit_exceeded",
-        `The server is at the limit of ${BOUNDS.openRequests} unanswered requests.`,
-        "Try again later.",
-      );
-    }
-    const key = isRequest ? message.id : Symbol();
-    const controller = new AbortController();
-    this.#open.set(key, controller);
-    options?.requestSignal?.addEventListener("abort", () => this.#release(key, 0));
-    const onRequestStreamEnd = (): void => {
-      const why = this.#garbled ? malformedSse("a malformed event stream") : streamEnded();
-      if (isRequest) this.#deliver(refusedReply(message.id, why));
-      options?.onRequestStreamEnd?.();
-    };
-    try {
-      await this.#sdk.send(message, { ...options, requestSignal: controller.signal, onRequestStreamEnd });
-      if (!isRequest) this.#open.delete(key);
-    } catch (error) {
-      this.#open.delete(key);
-      throw error;
-    }
+    if (this.#closing) throw stoppedError();
+    if (!("method" in message)) return this.#tell(message);
+    if ("id" in message) return this.#request(message, options);
+    if (message.method === "notifications/cancelled") this.#release(message.params?.requestId as RequestId);
+    await this.#tell(message);
+    if (message.method === "notifications/initialized") void this.#listen();
   }
 
-  async close(): Promise<void> {
-    if (this.#closed) return;
-    this.#closed = true;
-    await Promise.race([this.#sdk.terminateSession().catch(() => {}), sleep(LINGER_MS, undefined, { ref: false })]);
-    await this.#sdk.close();
-    this.#endpoint.http.close();
+  close(): Promise<void> {
+    this.#closing ??= (async () => {
+      const late = AbortSignal.timeout(LINGER_MS);
+      const gaveUp = new Promise((resolve) => late.addEventListener("abort", resolve));
+      await Promise.race([this.#session.end(late).catch(() => {}), gaveUp]);
+      this.onclose?.();
+      for (const controller of [this.#closed, ...this.#unanswered.values(), ...this.#notices]) controller.abort();
+      this.#endpoint.http.close();
+    })();
+    return this.#closing;
   }
 
+  /** The SDK wraps a failure of the probe, and closes the link after any failure of the handshake. */
   async explain(error: unknown): Promise<GateError | undefined> {
-    const { cause, data } = (error ?? {}) as { cause?: unknown; data?: { cause?: unknown } };
+    const { cause, code } = (error ?? {}) as { cause?: unknown; code?: unknown };
     if (error instanceof GateError) return error;
-    if (error instanceof SdkHttpError)
-      return statusError(error.status, String((error.data as { text?: unknown }).text ?? ""));
-    if (cause ?? data?.cause) return this.explain(cause ?? data?.cause);
-    const cutOff = this.#closed && /connection closed/i.test(messageOf(error));
-    return cutOff ? new GateError("not_running", "The server was stopped.", "Start it and call again.") : undefined;
+    if (cause) return this.explain(cause);
+    return code === SdkErrorCode.ConnectionClosed || code === SdkErrorCode.NotConnected ? stoppedError() : undefined;
   }
 
-  #deliver(message: JSONRPCMessage): void {
-    this.#garbled = false;
+  async #request(request: JSONRPCRequest, options: TransportSendOptions | undefined): Promise<void> {
+    if (this.#sessionLost) throw sessionExpired(400);
+    checkRoom(this.#unanswered.size);
+    const { id, method } = request;
+    const controller = new AbortController();
+    this.#unanswered.set(id, controller);
+    options?.requestSignal?.addEventListener("abort", () => this.#release(id, 0));
+    try {
+      await this.#exchange(request, controller.signal, options?.headers);
+    } catch (error) {
+      if (!this.#unanswered.delete(id)) return;
+      if (method !== "server/discover" || holdsForAnyRequest(asGateError(error))) throw error;
+      // Older servers choke on the probe in every way. To an error reply, the SDK falls back to `initialize`.
+      this.onmessage?.(refusedReply(id, asGateError(error)));
+    }
+  }
+
+  /** Throws unless the request was answered, or its answer can still come on the idle stream. */
+  async #exchange(
+    request: JSONRPCRequest,
+    signal: AbortSignal,
+    headers: TransportSendOptions["headers"],
+  ): Promise<void> {
+    const { id } = request;
+    const awaited = (): boolean => this.#unanswered.has(id);
+    const outcome = await this.#session.post(request, signal, headers);
+    if (!outcome.incoming) return this.#refused(request, outcome.status, outcome.text);
+    // A response belongs to one request. An error with no id is about that one, and so is, for want of a better, a
+    // reply that has its id as a string.
+    let nearest: JSONRPCMessage | undefined;
+    const deliver = (message: JSONRPCMessage): void => {
+      if (!("method" in message) && message.id === String(id)) nearest = { ...message, id };
+      this.#deliver("error" in message && message.id == null ? { ...message, id } : message);
+    };
+    const settleForNearest = (): void => void (nearest && awaited() && this.#deliver(nearest));
+
+    let why: () => GateError;
+    if (outcome.type === EVENT_STREAM) {
+      const stream = new EventStream(this.#endpoint.messageLimit, deliver);
+      await stream.read(outcome.incoming);
+      settleForNearest();
+      await resume(this.#session, stream, signal, awaited);
+      why = () => (stream.garbled ? notMcp("a malformed event stream") : streamEnded());
+    } else {
+      const text = await this.#readWhole(outcome.incoming, outcome.type);
+      for (const message of parseMessages(text)) deliver(message);
+      settleForNearest();
+      why = () => (text === "" ? streamEnded() : noAnswerIn(outcome.type));
+    }
+    if (awaited() && !(outcome.status === 202 && this.#listening)) throw why();
+  }
+
+  async #readWhole(incoming: Incoming, type: string): Promise<string> {
+    const limit = this.#endpoint.messageLimit;
+    const json = await readAtMost(incoming, limit);
+    if (!json) throw type === "application/json" ? messageTooLarge(limit) : noAnswerIn(type);
+    const excess = checkShape(json, limit);
+    if (excess) throw excess;
+    return json.toString();
+  }
+
+  async #refused({ id, method }: JSONRPCRequest, status: number, text: string): Promise<void> {
+    if (this.#session.id && status === 404) throw sessionExpired(status);
+    if (this.#session.id && status === 400) await this.#checkSession();
+    const [reply] = parseMessages(text);
+    if (!reply || !("error" in reply) || (String(reply.id) !== String(id) && method !== "server/discover"))
+      throw statusError(status, text);
+    this.#deliver({ ...reply, id });
+  }
+
+  /**
+   * Many servers answer 400 to a session that they have forgotten, but a 400 does not say that a call did not run.
+   * So that call fails, and if a ping fares no better, the next one opens a new session before it is sent.
+   */
+  async #checkSession(): Promise<void> {
+    const ping = { jsonrpc: "2.0", id: `ping:${randomUUID()}`, method: "ping" } as const;
+    const outcome = await this.#session.post(ping, AbortSignal.timeout(SESSION_CHECK_MS)).catch(() => undefined);
+    outcome?.incoming?.destroy();
+    if (outcome?.status === 400 || outcome?.status === 404) this.#sessionLost = true;
+  }
+
+  async #tell(message: JSONRPCMessage): Promise<void> {
+    checkRoom(this.#notices.size);
+    const controller = new AbortController();
+    this.#notices.add(controller);
+    try {
+      const outcome = await this.#session.post(message, controller.signal);
+      if (this.#session.id && outcome.status === 404) throw sessionExpired(404);
+      if (!outcome.incoming) throw statusError(outcome.status, outcome.text);
+      const timer = setTimeout(() => controller.abort(), LINGER_MS).unref();
+      outcome.incoming
+        .on("error", () => {})
+        .on("close", () => clearTimeout(timer))
+        .resume();
+    } finally {
+      this.#notices.delete(controller);
+    }
+  }
+
+  async #listen(): Promise<void> {
+    const stream = new EventStream(this.#endpoint.messageLimit, (message) => this.#deliver(message));
+    const onGap = (): void => this.#deliver({ jsonrpc: "2.0", method: "notifications/tools/list_changed" });
+    this.#listening = true;
+    await listen(this.#session, stream, this.#closed.signal, onGap);
+    this.#listening = false;
+  }
+
+  #deliver(received: JSONRPCMessage): void {
+    const message = this.#ids.restore(received);
     if (!("method" in message) && message.id !== undefined) this.#release(message.id);
     this.onmessage?.(message);
   }
 
-  #release(key: RequestId | symbol, afterMs = LINGER_MS): void {
-    const controller = this.#open.get(key);
-    if (this.#open.delete(key)) setTimeout(() => controller?.abort(), afterMs).unref();
-  }
-
-  /** A request is sent again only when the server has said that it did not act on it. */
-  async #fetch(outgoing: Outgoing): Promise<Response> {
-    const { url, http, credentials, timeoutMs = 30_000 } = this.#endpoint;
-    const due = Date.now() + timeoutMs;
-    for (let rejections = 0, waits = 0; ; ) {
-      const secret = await credentials.headers();
-      const headers = new Headers(this.#endpoint.headers);
-      for (const [name, value] of [...new Headers(outgoing.headers), ...Object.entries(secret)])
-        headers.set(name, value);
-      const incoming = await http.send(url, { ...outgoing, headers });
-      const status = incoming.statusCode ?? 0;
-      const session = incoming.headersDistinct["mcp-session-id"]?.[0];
-      if (session && !headers.has("mcp-session-id")) this.#endpoint.onSessionId(session);
-      if (status < 300) return this.#accepted(incoming, outgoing);
-
-      const body = (await readAtMost(incoming, ERROR_BODY_BYTES)) ?? Buffer.alloc(0);
-      const response = asResponse(incoming, checkShape(body, this.#endpoint.messageLimit) ? null : body);
-      if (status === 401 || status === 403) {
-        await credentials.rejected(response, secret, rejections++ > 0);
-      } else if (status === 429) {
-        const wait = retryDelay(response.headers.get("retry-after"));
-        if (!(Date.now() + wait < due) || ++waits === MOST_RATE_LIMITED_TRIES) throw rateLimited(wait);
-        await sleep(wait, undefined, { signal: outgoing.signal ?? undefined });
-      } else if (
-        headers.has("mcp-session-id") &&
-        (status === 404 || (status === 400 && /session/i.test(body.toString())))
-      ) {
-        throw new GateError(
-          "session_expired",
-          `The server no longer knows this session (HTTP ${status}).`,
-          "Try again; a new one is opened.",
-        );
-      } else {
-        return response;
-      }
-    }
-  }
-
-  async #accepted(incoming: IncomingMessage, { body }: Outgoing): Promise<Response> {
-    const limit = this.#endpoint.messageLimit;
-    const sent = JSON.parse(String(body ?? "{}"));
-    const id: RequestId | undefined = sent.method === undefined ? undefined : sent.id;
-    const type = incoming.headers["content-type"]?.split(";")[0]?.trim().toLowerCase();
-    if (type === "text/event-stream" && (id !== undefined || !body)) {
-      const events = boundedEvents(incoming, limit, (why) => id !== undefined && this.#deliver(refusedReply(id, why)));
-      return asResponse(incoming, Readable.toWeb(Readable.from(events, { objectMode: false })) as ReadableStream);
-    }
-    if (id === undefined) {
-      await readAtMost(incoming, ERROR_BODY_BYTES);
-      // A GET that is not a stream means what a 405 does: there is none to listen to.
-      return new Response(null, { status: body ? 202 : 405 });
-    }
-    if (type !== "application/json" && incoming.statusCode !== 202) {
-      incoming.destroy();
-      throw malformedSse(type === "text/html" ? "a web page" : `content of type ${type ?? "unknown"}`);
-    }
-    const json = await readAtMost(incoming, limit);
-    const excess = json ? checkShape(json, limit) : messageTooLarge(limit);
-    if (excess) throw excess;
-    return asResponse(incoming, json as Buffer);
+  /** A response that ends by itself leaves its connection for the next request, so it is given a moment. */
+  #release(id: RequestId, afterMs = LINGER_MS): void {
+    const controller = this.#unanswered.get(id);
+    if (this.#unanswered.delete(id)) setTimeout(() => controller?.abort(), afterMs).unref();
   }
 }
 
-/** NaN when the server does not say. */
-function retryDelay(header: string | null): number {
-  return /^\d+$/.test(header ?? "") ? Number(header) * 1000 : Math.max(Date.parse(header ?? "") - Date.now(), 0);
+function checkRoom(open: number): void {
+  if (open < BOUNDS.openRequests) return;
+  const cause = `The server is at the limit of ${BOUNDS.openRequests} unanswered requests.`;
+  throw new GateError("limit_exceeded", cause, "Try again later.");
 }
 
-function rateLimited(waitMs: number): GateError {
-  const hint = waitMs > 0 ? `Try again in ${Math.ceil(waitMs / 1000)} seconds.` : "Try again later.";
-  return new GateError("http_429", "The server is limiting our requests (HTTP 429).", hint);
-}
-
-function statusError(status: number, body: string): GateError {
-  if (status === 405) return malformedSse("HTTP 405, as an old /sse endpoint or a web page does");
-  if (status === 404) {
-    return new GateError(
-      "http_404",
-      "There is no MCP endpoint at this URL (HTTP 404).",
-      'Check "url". It often ends in /mcp; an old /sse endpoint will not do.',
-    );
-  }
-  const said = /^\s*</.test(body) || body.trim() === "" ? "" : ` It said: ${body.trim()}`;
-  return new GateError(
-    "http_error",
-    `The server answered with HTTP ${status}.${said}`,
-    "Try again later, or ask the server's operator.",
-  );
+/** A missing login, a locked keychain or a rate limit says nothing about which protocol a server speaks. */
+function holdsForAnyRequest({ code }: GateError): boolean {
+  return code === "http_429" || exitCodeOf(code) !== 5;
 }

@@ -1,5 +1,5 @@
 import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol/client";
-import type { GateError } from "../errors.js";
+import { GateError } from "../errors.js";
 
 /** One way to reach one server: a process's pipes, or an HTTP endpoint. */
 export interface Link {
@@ -7,6 +7,10 @@ export interface Link {
   /** The cause behind a failure, where the link knows better than the SDK: an exit code, an HTTP status. */
   explain(error: unknown): Promise<GateError | undefined>;
   close(): Promise<void>;
+}
+
+export function stoppedError(): GateError {
+  return new GateError("not_running", "The server was stopped.", "Start it and call again.");
 }
 
 /** Fails one request, or all when the id is unknown. A server cannot forge this: JSON holds no class instance. */

@@ -1,7 +1,13 @@
-/** Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text. */
+/**
+ * Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text.
+ * Where no limit is written (`written` is undefined), the default applies to all but media.
+ */
+import { stringifyExact } from "../json.js";
 import { cutToBytes } from "../redact/cut.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
+import { MASK } from "../redact/secret.js";
 import { BOUNDS } from "./bounds.js";
+import { base64Of, mapMedia, refilled, withoutUnfinishedBase64 } from "./media.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
 export const ORIGINAL_BYTES = "soba-gate/originalBytes";
@@ -12,77 +18,125 @@ export interface BoundedResult {
   readonly truncated: boolean;
 }
 
-/** Redacts, then bounds. What lies far past the budget is dropped unread, since redacting it could stall the gateway. */
+type Redact = (result: ToolResult) => ToolResult;
+
+/**
+ * Redacts, then bounds. What lies far past the budget is dropped unread, since redacting it could stall the gateway.
+ * Media meets only `redactKnown`: in enough base64, any guess finds something.
+ */
 export function redactAndBound(
   raw: ToolResult,
   written: number | undefined,
-  redact: (result: ToolResult) => ToolResult,
+  redact: Redact,
+  redactKnown: Redact = redact,
 ): BoundedResult {
-  const budget = written ?? BOUNDS.outputBytes;
-  const originalBytes = bytesOf(raw);
-  const worthReading = budget + 8 * UNSAFE_CHARACTERS;
-  if (originalBytes <= worthReading) {
-    const redacted = redact(raw);
-    return boundResult(redacted, budget, redacted === raw ? originalBytes : undefined);
+  const size = measure(raw, written);
+  const worthReading = (written ?? BOUNDS.outputBytes) + 8 * UNSAFE_CHARACTERS;
+  if (size.counted <= worthReading) {
+    const redacted = redactAroundMedia(raw, redact, redactKnown);
+    return bound(redacted, written, redacted === raw ? size : measure(redacted, written));
   }
-  const readable = headOf(blocksOf(raw), worthReading);
-  const wasCut = bytesOf({ content: readable }) > worthReading - UNSAFE_CHARACTERS;
-  const head = redact({ content: readable, isError: raw.isError });
-  const content = head.content.map((block) =>
-    block === head.content.at(-1) && block.type === "text" && wasCut
-      ? { ...block, text: block.text.slice(0, -UNSAFE_CHARACTERS) }
-      : block,
-  );
-  return boundResult({ ...head, content }, budget, originalBytes);
+  const { kept, cutAt } = headOf(blocksOf(raw), worthReading, written);
+  const head = redactAroundMedia({ content: kept, isError: raw.isError }, redact, redactKnown);
+  const content = withText(head.content, cutAt, (text) => text.slice(0, -UNSAFE_CHARACTERS));
+  return cutResult({ ...head, content }, written, size.bytes);
 }
 
-export function boundResult(
-  whole: ToolResult,
-  written: number | undefined,
-  originalBytes = bytesOf(whole),
-): BoundedResult {
+export function boundResult(whole: ToolResult, written: number | undefined): BoundedResult {
+  return bound(whole, written, measure(whole, written));
+}
+
+/** The start of a result that is too large, and a marker that says so. */
+export function cutResult(whole: ToolResult, written: number | undefined, originalBytes: number): BoundedResult {
   const budget = written ?? BOUNDS.outputBytes;
+  const marker = `\n[MCP output truncated to ${budget} bytes from ${originalBytes} bytes]`;
+  const { kept, cutAt } = headOf(blocksOf(whole), budget - marker.length, written);
+  const head = withText(kept, cutAt, withoutUnfinishedBase64);
+  const content: ContentBlock[] =
+    head.at(-1)?.type === "text"
+      ? withText(head, head.length - 1, (text) => text + marker)
+      : [...head, { type: "text", text: marker.slice(0, budget) }];
+  const { isError } = whole;
+  const result = { content, ...(isError !== undefined && { isError }), _meta: { [ORIGINAL_BYTES]: originalBytes } };
+  return { result, originalBytes, truncated: true };
+}
+
+/** Structured content as a reader wants it: with a note in the place of each piece of media. */
+export function structuredText(result: ToolResult, indent?: number): string {
+  const { structuredContent } = mapMedia(result, (base64) => `[${Buffer.byteLength(base64, "base64")} bytes of media]`);
+  return stringifyExact(structuredContent, null, indent);
+}
+
+function bound(whole: ToolResult, written: number | undefined, { bytes, counted }: Size): BoundedResult {
+  if (counted > (written ?? BOUNDS.outputBytes)) return cutResult(whole, written, bytes);
   const { content, structuredContent, isError, _meta } = whole;
   const result: ToolResult = { content };
+  const meta = foreignMeta(_meta);
   if (isError !== undefined) result.isError = isError;
-  if (originalBytes <= budget) {
-    const meta = foreignMeta(_meta);
-    if (structuredContent !== undefined) result.structuredContent = structuredContent;
-    if (meta) result._meta = meta;
-    return { result, originalBytes, truncated: false };
-  }
-
-  const marker = `\n[MCP output truncated to ${budget} bytes from ${originalBytes} bytes]`;
-  const kept = headOf(blocksOf(whole), budget - marker.length);
-  const last = kept.at(-1);
-  if (last?.type === "text") last.text += marker;
-  else kept.push({ type: "text", text: marker.slice(0, budget) });
-  return {
-    result: { ...result, content: kept, _meta: { [ORIGINAL_BYTES]: originalBytes } },
-    originalBytes,
-    truncated: true,
-  };
+  if (structuredContent !== undefined) result.structuredContent = structuredContent;
+  if (meta) result._meta = meta;
+  return { result, originalBytes: bytes, truncated: false };
 }
 
-function bytesOf({ content, structuredContent, _meta }: ToolResult): number {
+/** A mask would corrupt media, so media that holds a credential is left out whole. */
+function redactAroundMedia(raw: ToolResult, redact: Redact, redactKnown: Redact): ToolResult {
+  const bare = mapMedia(raw, () => "");
+  if (bare === raw) return redact(raw);
+  const check = (text: string): string => {
+    const [block] = redactKnown({ content: [{ type: "text", text }] }).content;
+    return block?.type === "text" && block.text === text ? text : MASK;
+  };
+  const result = refilled(redact(bare), raw, check) as ToolResult;
+  const content = result.content.map(
+    (block): ContentBlock =>
+      base64Of(block) === MASK ? { type: "text", text: `[${block.type} omitted: it holds a credential]` } : block,
+  );
+  return { ...result, content };
+}
+
+interface Size {
+  readonly bytes: number;
+  /** What the budget applies to. */
+  readonly counted: number;
+}
+
+function measure(result: ToolResult, written: number | undefined): Size {
+  let mediaBytes = 0;
+  const { content, structuredContent, _meta } = mapMedia(result, (base64) => {
+    mediaBytes += base64.length;
+    return "";
+  });
   let bytes = Math.max(content.length - 1, 0);
   for (const part of [structuredContent, foreignMeta(_meta)]) if (part !== undefined) bytes += jsonBytes(part);
   for (const block of content) bytes += sizeOf(block);
-  return bytes;
+  return { bytes: bytes + mediaBytes, counted: written === undefined ? bytes : bytes + mediaBytes };
 }
 
-/** Half an object is not an object, so in a result that is cut, structured content goes on as text. */
-function blocksOf({ content, structuredContent }: ToolResult): ContentBlock[] {
-  return structuredContent === undefined
-    ? content
-    : [...content, { type: "text", text: JSON.stringify(structuredContent) }];
+/**
+ * Half an object is not an object, so in a result that is cut, structured content goes on as text, unless the content
+ * says the same. Servers are asked to make it so; one that has not gives a mere summary, which is far shorter.
+ */
+function blocksOf(result: ToolResult): ContentBlock[] {
+  const { content, structuredContent } = result;
+  if (structuredContent === undefined) return content;
+  const text = structuredText(result);
+  const contentBytes = content.reduce((sum, block) => sum + sizeOf(block) - (base64Of(block)?.length ?? 0), 0);
+  return 3 * contentBytes >= Buffer.byteLength(text) ? content : [...content, { type: "text", text }];
 }
 
-function headOf(blocks: readonly ContentBlock[], budget: number): ContentBlock[] {
+/** The blocks that fit, and the index of the one that fits only in part. */
+function headOf(
+  blocks: readonly ContentBlock[],
+  budget: number,
+  written: number | undefined,
+): { kept: ContentBlock[]; cutAt?: number } {
+  const exempt = written === undefined ? exemptMedia(blocks, budget / 2) : { blocks: new Set(), bytes: 0 };
   const kept: ContentBlock[] = [];
-  let left = budget;
+  let cutAt: number | undefined;
+  let left = budget - exempt.bytes;
   for (const block of blocks) {
-    if (left <= 0) break;
+    if (exempt.blocks.has(block)) kept.push(block);
+    if (exempt.blocks.has(block) || left <= 0 || cutAt !== undefined) continue;
     const size = sizeOf(block);
     if (block.type !== "text" && size < left) {
       kept.push(block);
@@ -91,11 +145,30 @@ function headOf(blocks: readonly ContentBlock[], budget: number): ContentBlock[]
     }
     const whole = textOf(block, size);
     const text = cutToBytes(whole, left);
+    if (text.length < whole.length) cutAt = kept.length;
     kept.push({ type: "text", text });
-    if (text.length < whole.length) break;
     left -= Buffer.byteLength(text) + 1;
   }
-  return kept;
+  return { kept, cutAt };
+}
+
+/** Media is kept wherever it stands, so room for its other fields is set aside before the text takes it all. */
+function exemptMedia(blocks: readonly ContentBlock[], room: number): { blocks: Set<ContentBlock>; bytes: number } {
+  const exempt = { blocks: new Set<ContentBlock>(), bytes: 0 };
+  for (const block of blocks) {
+    const base64 = base64Of(block);
+    const bytes = base64 === undefined ? Infinity : sizeOf(block) - base64.length + 1;
+    if (exempt.bytes + bytes > room) continue;
+    exempt.blocks.add(block);
+    exempt.bytes += bytes;
+  }
+  return exempt;
+}
+
+function withText(blocks: ContentBlock[], at: number | undefined, change: (text: string) => string): ContentBlock[] {
+  return blocks.map((block, index) =>
+    index === at && block.type === "text" ? { ...block, text: change(block.text) } : block,
+  );
 }
 
 function textOf(block: ContentBlock, size: number): string {
@@ -110,7 +183,7 @@ function sizeOf(block: ContentBlock): number {
 }
 
 function jsonBytes(value: unknown): number {
-  return Buffer.byteLength(JSON.stringify(value));
+  return Buffer.byteLength(stringifyExact(value));
 }
 
 /** The protocol's own keys describe the hop that we just made, and ours are not a server's to set. */

@@ -3,10 +3,12 @@ import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
 import { GateError } from "../errors.js";
+import { stringifyExact } from "../json.js";
 import { BOUNDS, checkShape, formatBytes, messageTooLarge } from "./bounds.js";
 import { FLOOD_LINES_PER_READ, idAtEdges, LineReader, mayBeReply } from "./framing.js";
-import { type Link, refusedReply } from "./link.js";
+import { type Link, refusedReply, stoppedError } from "./link.js";
 import { StderrTail, type TextRedactor } from "./stderr-tail.js";
+import { parseMessages, ReplyIds } from "./wire.js";
 
 export interface Exit {
   readonly code: number | null;
@@ -37,6 +39,7 @@ export class StdioLink implements Link, Transport {
   readonly #limit: number;
   readonly #redactor: TextRedactor;
   readonly #tail = new StderrTail();
+  readonly #ids = new ReplyIds();
   #stopped: Promise<void> | undefined;
   #ended: GateError | Exit | undefined;
 
@@ -74,11 +77,11 @@ export class StdioLink implements Link, Transport {
       const cause = `The server is not reading its input: the write queue is past its limit of ${formatBytes(BOUNDS.writeQueueBytes)}.`;
       throw new GateError("limit_exceeded", cause, "Restart the server.");
     }
-    stdin.write(`${JSON.stringify(message)}\n`);
+    stdin.write(`${stringifyExact(message)}\n`);
   }
 
   async close(): Promise<void> {
-    this.#end(new GateError("not_running", "The server was stopped.", "Start it and call again."));
+    this.#end(stoppedError());
     this.#stopped ??= this.#pipes.stop();
     await this.#stopped;
   }
@@ -100,10 +103,15 @@ export class StdioLink implements Link, Transport {
 
   #receive(line: Buffer): void {
     const excess = checkShape(line, this.#limit);
-    const message = excess ? undefined : parseMessage(line.toString());
-    if (message) this.onmessage?.(message);
-    else if (excess) this.#refuse(line, line, excess);
-    else this.#tail.add(line, NEWLINE);
+    if (excess) {
+      this.#refuse(line, line, excess);
+      return;
+    }
+    const text = line.toString();
+    // Anything else on stdout is a banner or a log line, and failing to parse one is slow.
+    const messages = /^\s*[{[]/.test(text) && text.includes('"jsonrpc"') ? parseMessages(text) : [];
+    if (messages.length === 0) this.#tail.add(line, NEWLINE);
+    for (const message of messages) this.onmessage?.(this.#ids.restore(message));
   }
 
   #refuse(head: Buffer, tail: Buffer, why: GateError): void {
@@ -125,18 +133,6 @@ export class StdioLink implements Link, Transport {
     if (this.#ended) return;
     this.#ended = why;
     this.onclose?.();
-  }
-}
-
-/** Anything else on stdout is a banner or a log line. */
-function parseMessage(text: string): JSONRPCMessage | undefined {
-  const start = text.trimStart();
-  if (!start.startsWith("{") || !start.includes('"jsonrpc"')) return undefined;
-  try {
-    const message = JSON.parse(start);
-    return message.jsonrpc === "2.0" ? message : undefined;
-  } catch {
-    return undefined;
   }
 }
 

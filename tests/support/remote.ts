@@ -42,7 +42,7 @@ export async function remoteServer({ era = "legacy", json = false, intercept = (
     const raw = await text(request).catch(() => "");
     const body = raw.startsWith("{") ? JSON.parse(raw) : undefined;
     if (body?.method === "tools/call") calls.push(body);
-    await intercept(request, response, body ?? raw);
+    await intercept(request, response, body ?? raw, raw);
     if (!response.headersSent) await (era === "modern" ? modern : legacy)(request, response, body);
   }, tls);
   return { ...listener, url: `${listener.origin}/mcp`, sessions, calls };

@@ -3,7 +3,8 @@ import type { Readable, Writable } from "node:stream";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/server";
 import { BOUNDS, checkShape, formatBytes } from "../../client/bounds.js";
 import { idAtEdges, LineReader } from "../../client/framing.js";
-import { isRecord, parseJson } from "../../config/values.js";
+import { parseObjects } from "../../client/wire.js";
+import { stringifyExact } from "../../json.js";
 import { escaped } from "../../redact/printable.js";
 
 const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
@@ -38,7 +39,7 @@ export class HostTransport implements Transport {
   async send(message: JSONRPCMessage): Promise<void> {
     // A host that has stopped reading loses progress reports rather than making us hold them.
     if (!("id" in message) && this.#output.writableLength > BOUNDS.writeQueueBytes) return;
-    this.#output.write(`${JSON.stringify(message).replace(/[\x7f-\uffff]+/g, escaped)}\n`);
+    this.#output.write(`${stringifyExact(message).replace(/[\x7f-\uffff]+/g, escaped)}\n`);
   }
 
   async close(): Promise<void> {
@@ -48,8 +49,8 @@ export class HostTransport implements Transport {
   #receive(line: Buffer): void {
     const tooComplex = checkShape(line, BOUNDS.messageBytes) !== undefined;
     const text = tooComplex ? "" : line.toString().trim();
-    const message = parseJson(text);
-    if (isRecord(message)) this.#deliver(message as JSONRPCMessage);
+    const [message] = text.startsWith("{") ? parseObjects(text) : [];
+    if (message) this.#deliver(message as JSONRPCMessage);
     else if (tooComplex)
       this.#reject(idAtEdges(line, line), INVALID_REQUEST, "This is past the limit on nesting or on JSON values.");
     else if (text !== "") this.#reject(undefined, PARSE_ERROR, "This line is not a JSON object.");

@@ -1,6 +1,6 @@
 /** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
 import type { ToolResult } from "../../client/messages.js";
-import { boundResult, ORIGINAL_BYTES } from "../../client/output.js";
+import { boundResult, cutResult, ORIGINAL_BYTES, structuredText } from "../../client/output.js";
 import { type ErrorCode, exitCodeOf, type Failure } from "../../errors.js";
 import { inSlashTerms } from "../commands.js";
 import { textOf } from "../reports.js";
@@ -17,22 +17,20 @@ const CATEGORIES: Partial<Record<ErrorCode, Category>> = {
 const BY_EXIT_CODE: Readonly<Record<number, Category>> = { 2: "validation", 3: "trust", 4: "permission" };
 const RETRYABLE: readonly ErrorCode[] = ["timeout", "unreachable", "http_429", "session_expired", "crashed"];
 
-export function sobaResult(
-  label: string,
-  { content, structuredContent, isError = false, _meta }: ToolResult,
-  budget: number | undefined,
-): SobaResult {
-  const structured = structuredContent === undefined ? [] : [JSON.stringify(structuredContent, null, 2)];
+export function sobaResult(label: string, result: ToolResult, budget: number | undefined): SobaResult {
+  const { content, structuredContent, isError = false, _meta } = result;
+  const structured = structuredContent === undefined ? [] : [structuredText(result, 2)];
   // Pretty-printing adds bytes, so the budget is applied once more.
-  const shown = boundResult(
+  const whole = boundResult(
     { content: [{ type: "text", text: [...content.map(textOf), ...structured].join("\n") }] },
     budget,
   );
+  const shown = whole.truncated ? cutResult(result, budget, whole.originalBytes) : whole;
   const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
   const truncated = cutFrom !== undefined || shown.truncated;
   const nextAction = "Read the tool's message, and change the arguments before you call it again.";
   return {
-    content: shown.result.content as SobaResult["content"],
+    content: [{ type: "text", text: shown.result.content.map(textOf).join("\n") }],
     isError,
     ...(isError && {
       error: {

@@ -1,7 +1,7 @@
 import { isSpecType } from "@modelcontextprotocol/client";
-import { isRecord } from "../config/values.js";
-import type { ToolDefinition } from "../policy/pins.js";
-import { BOUNDS, formatBytes, measureJson, overLimit } from "./bounds.js";
+import { isRecord } from "../../config/values.js";
+import type { ToolDefinition } from "../../policy/pins.js";
+import { BOUNDS, formatBytes, measureJson, overLimit } from "../bounds.js";
 import type { RawResult } from "./dialect.js";
 
 const FEWER_TOOLS = "Configure the server to offer fewer tools.";
@@ -9,10 +9,16 @@ const FEWER_TOOLS = "Configure the server to offer fewer tools.";
 /** Follows one `tools/list` across its pages: keeps it within bounds and drops the tools that are not valid. */
 export class ListingScreen {
   dropped = 0;
+  /** The shortest life that the server gave any page. */
+  ttlMs: number | undefined;
   readonly #names = new Set<string>();
   readonly #cursors = new Set<string>();
   #bytes = 0;
   #values = 0;
+
+  expiresIn(ttlMs: unknown): void {
+    if (typeof ttlMs === "number") this.ttlMs = Math.min(Math.max(ttlMs, 0), this.ttlMs ?? Infinity);
+  }
 
   page(result: RawResult): RawResult {
     const { nextCursor, tools, ...rest } = result;

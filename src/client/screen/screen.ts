@@ -10,19 +10,16 @@ import type {
   Transport,
   TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { isRecord } from "../config/values.js";
-import { asGateError, GateError } from "../errors.js";
-import { BOUNDS } from "./bounds.js";
+import { isRecord } from "../../config/values.js";
+import { asGateError, GateError } from "../../errors.js";
+import { BOUNDS } from "../bounds.js";
+import { refusedReply } from "../link.js";
 import { Dialect } from "./dialect.js";
-import { DirectCalls } from "./direct.js";
-import { refusedReply } from "./link.js";
 import { ListingScreen } from "./listing.js";
+import { ProgressScreen } from "./progress.js";
+import { RateLimit } from "./rate.js";
 
-const PASSED_NOTIFICATIONS = new Set([
-  "notifications/progress",
-  "notifications/cancelled",
-  "notifications/subscriptions/acknowledged",
-]);
+const PASSED_NOTIFICATIONS = new Set(["notifications/cancelled", "notifications/subscriptions/acknowledged"]);
 
 export class Screen implements Transport {
   onmessage?: Transport["onmessage"];
@@ -32,21 +29,19 @@ export class Screen implements Transport {
   /** Whether `server/discover` got any reply, however late. */
   probeAnswered = false;
   listing = new ListingScreen();
-  readonly direct = new DirectCalls((message) => this.send(message));
+  readonly progress = new ProgressScreen();
 
   readonly #inner: Transport;
   readonly #dialect = new Dialect();
   readonly #pending = new Map<RequestId | undefined, string>();
   readonly #notifications = new RateLimit(BOUNDS.notificationsPerSecond);
   readonly #requests = new RateLimit(BOUNDS.requestsPerSecond);
+  readonly #briefReplies = new RateLimit(BOUNDS.briefRepliesPerSecond);
 
   constructor(inner: Transport, local: boolean) {
     this.#inner = inner;
     inner.onmessage = (message, extra) => this.#receive(message, extra);
-    inner.onclose = () => {
-      this.direct.close();
-      this.onclose?.();
-    };
+    inner.onclose = () => this.onclose?.();
     inner.onerror = (error) => this.onerror?.(error);
     // The SDK takes a transport for stdio when it has these two properties.
     if (local) Object.assign(this, { pid: undefined, stderr: undefined });
@@ -99,6 +94,9 @@ export class Screen implements Transport {
       }
     } else if ("id" in message) {
       if (this.#requests.admits()) this.onmessage?.(message, extra);
+      else if (this.#briefReplies.admits()) this.#inner.send(briefReply(message)).catch(() => {});
+    } else if (message.method === "notifications/progress") {
+      if (isRecord(message.params)) this.progress.receive(message.params);
     } else if (message.method === "notifications/tools/list_changed") {
       this.onToolsChanged?.();
     } else if (PASSED_NOTIFICATIONS.has(message.method) && this.#notifications.admits()) {
@@ -117,7 +115,7 @@ export class Screen implements Transport {
     } catch (error) {
       screened = refusedReply(id, asGateError(error));
     }
-    if (!this.direct.takes(screened)) this.onmessage?.(screened, extra);
+    this.onmessage?.(screened, extra);
   }
 
   /** Rebuilds the envelope: the SDK ignores one with a stray member, and the call would hang until its timeout. */
@@ -135,23 +133,14 @@ export class Screen implements Transport {
         "Report it to the server's authors.",
       );
     }
+    if (method === "tools/list") this.listing.expiresIn(result.ttlMs);
     const standard = this.#dialect.standardise(method, result);
     return { jsonrpc: "2.0", id, result: method === "tools/list" ? this.listing.page(standard) : standard };
   }
 }
 
-class RateLimit {
-  readonly #perSecond: number;
-  #windowStart = 0;
-  #used = 0;
-
-  constructor(perSecond: number) {
-    this.#perSecond = perSecond;
-  }
-
-  admits(): boolean {
-    const now = Date.now();
-    if (Math.abs(now - this.#windowStart) >= 1000) [this.#windowStart, this.#used] = [now, 0];
-    return ++this.#used <= this.#perSecond;
-  }
+/** For a request past the rate limit, whose sender would otherwise wait for ever. */
+function briefReply({ id, method }: JSONRPCRequest): JSONRPCMessage {
+  if (method === "ping") return { jsonrpc: "2.0", id, result: {} };
+  return { jsonrpc: "2.0", id, error: { code: -32603, message: "Too many requests. Try again in a second." } };
 }

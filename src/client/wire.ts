@@ -1,0 +1,48 @@
+/** JSON-RPC as text. What a tool takes and gives keeps every digit; the protocol's own numbers are doubles. */
+import type { JSONRPCMessage } from "@modelcontextprotocol/client";
+import { isRecord, parseJson } from "../config/values.js";
+import { holdsExact, parseExact } from "../json.js";
+
+/** Tool definitions are not here: they are pinned as doubles. A form's answers are, to be refused and not rounded. */
+const PAYLOADS = [
+  ["params", "arguments"],
+  ["params", "inputResponses"],
+  ["result", "structuredContent"],
+  ["result", "_meta"],
+  ["result", "content"],
+] as const;
+
+/** The objects in a line or body, which may be a batch. There are none if it is not JSON. */
+export function parseObjects(json: string): Record<string, unknown>[] {
+  // Trimming also takes off a byte order mark.
+  const text = json.trim();
+  const objects = objectsIn(parseJson(text, parseExact));
+  if (!holdsExact(objects)) return objects;
+  return objectsIn(JSON.parse(text)).map((plain, index) => {
+    for (const [part, field] of PAYLOADS) {
+      const [from, to] = [objects[index]?.[part], plain[part]];
+      if (isRecord(from) && isRecord(to) && field in from) to[field] = from[field];
+    }
+    return plain;
+  });
+}
+
+export function parseMessages(json: string): JSONRPCMessage[] {
+  return parseObjects(json).filter(({ jsonrpc }) => jsonrpc === "2.0") as JSONRPCMessage[];
+}
+
+/** Some servers give back every id as a string. From one that has shown that it keeps numbers, that is a wrong id. */
+export class ReplyIds {
+  #keepsNumbers = false;
+
+  restore(message: JSONRPCMessage): JSONRPCMessage {
+    if ("method" in message) return message;
+    const { id } = message;
+    this.#keepsNumbers ||= typeof id === "number";
+    return !this.#keepsNumbers && typeof id === "string" && /^\d+$/.test(id) ? { ...message, id: Number(id) } : message;
+  }
+}
+
+function objectsIn(value: unknown): Record<string, unknown>[] {
+  return (Array.isArray(value) ? value : [value]).filter(isRecord);
+}

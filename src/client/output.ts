@@ -69,12 +69,9 @@ export function structuredText(result: ToolResult, indent?: number): string {
 
 function bound(whole: ToolResult, written: number | undefined, { bytes, counted }: Size): BoundedResult {
   if (counted > (written ?? BOUNDS.outputBytes)) return cutResult(whole, written, bytes);
-  const { content, structuredContent, isError, _meta } = whole;
-  const result: ToolResult = { content };
+  const { _meta, ...rest } = whole;
   const meta = foreignMeta(_meta);
-  if (isError !== undefined) result.isError = isError;
-  if (structuredContent !== undefined) result.structuredContent = structuredContent;
-  if (meta) result._meta = meta;
+  const result = meta ? { ...rest, _meta: meta } : rest;
   return { result, originalBytes: bytes, truncated: false };
 }
 
@@ -102,12 +99,19 @@ interface Size {
 
 function measure(result: ToolResult, written: number | undefined): Size {
   let mediaBytes = 0;
-  const { content, structuredContent, _meta } = mapMedia(result, (base64) => {
+  const {
+    content,
+    structuredContent,
+    _meta,
+    isError: _isError,
+    ...others
+  } = mapMedia(result, (base64) => {
     mediaBytes += base64.length;
     return "";
   });
   let bytes = Math.max(content.length - 1, 0);
   for (const part of [structuredContent, foreignMeta(_meta)]) if (part !== undefined) bytes += jsonBytes(part);
+  if (Object.keys(others).length > 0) bytes += jsonBytes(others);
   for (const block of content) bytes += sizeOf(block);
   return { bytes: bytes + mediaBytes, counted: written === undefined ? bytes : bytes + mediaBytes };
 }

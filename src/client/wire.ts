@@ -3,15 +3,6 @@ import type { JSONRPCMessage } from "@modelcontextprotocol/client";
 import { isRecord, parseJson } from "../config/values.js";
 import { holdsExact, parseExact } from "../json.js";
 
-/** Tool definitions are not here: they are pinned as doubles. A form's answers are, to be refused and not rounded. */
-const PAYLOADS = [
-  ["params", "arguments"],
-  ["params", "inputResponses"],
-  ["result", "structuredContent"],
-  ["result", "_meta"],
-  ["result", "content"],
-] as const;
-
 /** The objects in a line or body, which may be a batch. There are none if it is not JSON. */
 export function parseObjects(json: string): Record<string, unknown>[] {
   // Trimming also takes off a byte order mark.
@@ -19,9 +10,11 @@ export function parseObjects(json: string): Record<string, unknown>[] {
   const objects = objectsIn(parseJson(text, parseExact));
   if (!holdsExact(objects)) return objects;
   return objectsIn(JSON.parse(text)).map((plain, index) => {
-    for (const [part, field] of PAYLOADS) {
-      const [from, to] = [objects[index]?.[part], plain[part]];
-      if (isRecord(from) && isRecord(to) && field in from) to[field] = from[field];
+    const { params, result } = objects[index] ?? {};
+    // Not listings, which are pinned as doubles. A form's answers are exact, to be refused and not rounded.
+    if (isRecord(result) && ("content" in result || "structuredContent" in result)) plain.result = result;
+    if (isRecord(params) && isRecord(plain.params)) {
+      for (const field of ["arguments", "inputResponses"]) if (field in params) plain.params[field] = params[field];
     }
     return plain;
   });

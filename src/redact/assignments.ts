@@ -17,7 +17,7 @@ const SEPARATOR = new RegExp(
     String.raw`["']?[ \t]{0,3},?[ \t]{0,3}["']?value["']?[ \t]?[:=][ \t]?`,
     String.raw`["']?\]?[ \t]{0,32}(?:=>|:=|->|:(?!:|//)|=(?!=))[ \t]{0,32}`,
     `(["']?>)`,
-    String.raw`(["'][ \t]?,[ \t]?(?=b?["']))`,
+    String.raw`(["'](?:[ \t]?,[ \t]?| )(?=b?["'])|, (?="))`,
     String.raw`(((?:(?: [a-z]{2,14}){0,2} with)?[ \t][Ii][Dd]\b)?(?:[ \t](?:is|was))?(?:[ \t]?[:=#][ \t]{0,3}|[ \t]{1,32}\(?))`,
   ].join("|"),
   "y",
@@ -89,7 +89,9 @@ function keyAt(text: string, start: number, end: number): Key | undefined {
   const kind = kindOfKey(name);
   if (kind === undefined) return undefined;
   const before = text.slice(Math.max(start - 16, 0), start);
-  if (/(unexpected|exit|error|status) $/i.test(before) || (before.endsWith("/") && text[end] !== "=")) return undefined;
+  // `/password:x` is a flag on Windows, where `/run/password: no such file` is a path.
+  const inPath = before.endsWith("/") && !(kind === "password" ? /^=|^:[^\s\d]/ : /^=/).test(text.slice(end, end + 2));
+  if (inPath || /(unexpected|exit|error|status) $/i.test(before)) return undefined;
   const spelledOut = kind === "vague" && /\b(api|access|secret|private|auth|authorization) $/i.test(before);
   return { name, kind: spelledOut ? "secret" : kind, lead: before.slice(-1), before };
 }

@@ -18,7 +18,7 @@ const KINDS: readonly (readonly [KeyKind | undefined, RegExp])[] = [
   ["cookie", /(^| )cookies?2?( header)?$/],
   [
     "password",
-    /(password|passwd|passphrase|passcode)( ?\d| hash)?$|(^| )(pwd|psk)$| (pass|pw)$|^(store|key|require|src|dest)+pass$/,
+    /(password|passwd|passphrase|passcode)( ?\d| hash| confirmation)?$|(^| |user)(pwd|pw|psk)$| pass$|^(store|key|require|src|dest)+pass$/,
   ],
   ["secret", /(token|secret|apikey|accesskey|secretkey|privatekey|authkey)( ?\d| value| string)?$/],
   ["secret", /(^| )(credentials?|creds|jwt|verifier|auth)$| pat$|(client|saml) assertion$|secret key base$/],
@@ -27,7 +27,7 @@ const KINDS: readonly (readonly [KeyKind | undefined, RegExp])[] = [
   ["secret", /(master|client|app|application|service|role|admin|session|shared|functions|consumer|deploy) key$/],
   ["secret", /shared access signature$|client key data$|^masterauth$|pre ?shared key$/],
   [undefined, /(primary|foreign|sort|cache|partition|idempotency|object|row|routing) key$/],
-  ["vague", /^code$|(^| )(key|sig|signature|session|sid|ticket|assertion|pass|pw)$/],
+  ["vague", /^code$|(^| )(key|sig|signature|session|sid|ticket|assertion|pass)$/],
   ["vague", /(token|secret|password|key) (prod|production|staging|dev|test|live|old|new|b64|base64|\d)$|api keys$/],
 ];
 

@@ -25,9 +25,9 @@ const FLAGS = Object.entries(PASSWORD_FLAGS).map(([flag, programs]) => `${flag}$
 const CONTEXTS: readonly { readonly pattern: RegExp; isHarmless?(value: string): boolean }[] = [
   {
     pattern: /:\/\/([^\s/?#"'<>@:]{0,256}:[^\s/"'<>]{1,512}|[^\s/?#"'<>@:]{1,512})@/dg,
-    isHarmless: (value) => USER_NAME.test(value),
+    isHarmless: (value) => USER_NAME.test(value) || (/^[a-z]+$/i.test(value) && readsAsWords(value)),
   },
-  { pattern: /:\/\/[^\s/?#"'<>@:[]{1,64}:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]/dg },
+  { pattern: /:\/\/[^\s/?#"'<>@:[]{1,64}(?:@[\w-]{1,64}\.[\w.-]{2,64})?:(?!\d{1,5}\b)([^\s"'<>@]{1,128})@[\w[]/dg },
   // Go's MySQL driver, Oracle, and .pgpass.
   {
     pattern:

@@ -35,6 +35,14 @@ DB_PW=«swordfish» API_KEY_PROD=«x9Kq2mVw7Lp4»
 password: «swordfish» was refused
 token: «swordfish» for ada
 Authorization: «Bearer swordfish» was refused
+npm verbose argv "--//registry.example/:_authToken" "«x9Kq2mVw7Lp4»" "whoami"
+curl_easy_setopt(hnd, CURLOPT_USERPWD, "«ada:x9Kq2mVw»");
+net use /user:ada /password:«Sw0rdfish» id=ada pw=«swordfish»
+smtps://ada@example.com:«swordfish»@smtp.example.com:465
+open /run/secrets/password: is a directory
+spark://CoarseGrainedScheduler@10.0.0.1:7077
+<add key="ClearTextPassword" value="«open sesame»" />
+POST https://a.webhook.office.com/«webhookb2/1f0e-4c2a@9b7d-4e11/IncomingWebhook/0a1b2c3d4e5f60718293a4b5c6d7e8f9/77aa-4b1c» 200
 invalid token: signature has expired
 failed to refresh token: context deadline exceeded
 could not read password: terminal prompts disabled

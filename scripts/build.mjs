@@ -1,7 +1,5 @@
 // Builds dist/: the library with its dependencies left outside, the CLI with them bundled, the types and the schema.
-import { isAscii } from "node:buffer";
 import { execFileSync } from "node:child_process";
-import { hash } from "node:crypto";
 import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -39,34 +37,19 @@ await build({
   outfile: "dist/misbehaving-server.mjs",
 });
 
-// Loading hundreds of files takes longer than a whole call, so the CLI is one script whose compiled form can be cached.
+// Loading hundreds of files takes longer than a whole call, so the CLI is bundled.
 const { metafile } = await build({
   ...common,
-  entryPoints: ["src/cli/main.ts"],
-  outfile: "dist/cli/main.bundle.js",
-  format: "cjs",
-  splitting: false,
+  entryPoints: ["src/cli/soba-gate.ts"],
+  outdir: "dist/cli",
+  chunkNames: "[hash]",
   minify: true,
   plugins: [withoutAjv()],
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],
-  external: ["@peculiar/x509", "reflect-metadata"],
-  supported: { "dynamic-import": false },
-  define: { "import.meta.url": "ownUrl" },
-  banner: { js: '(function (require, ownUrl) { "use strict";' },
-  footer: { js: "})" },
-});
-// The launcher reads it as Latin-1, which needs no decoding.
-if (!isAscii(readFileSync("dist/cli/main.bundle.js")))
-  throw new Error("Escape the non-ASCII text in regular expressions.");
-const digest = hash("sha256", readFileSync("dist/cli/main.bundle.js")).slice(0, 16);
-await build({
-  ...common,
-  splitting: false,
-  entryPoints: ["src/cli/soba-gate.ts"],
-  outfile: "dist/cli/soba-gate.js",
-  define: { SCRIPT_DIGEST: `"${digest}"` },
+  external: ["@peculiar/x509", "reflect-metadata", "koffi"],
+  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 });
 chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));

@@ -1,8 +1,5 @@
 /** `soba-gate`. Everything here is a promise to callers, so it is kept small. */
-export type { CredentialStore } from "./auth/keychain.js";
-export type { ContentBlock, Progress, Reply, ToolResult } from "./client/messages.js";
-export type { TrustMode } from "./config/entry.js";
-export { type ErrorCode, type Failure, GateError } from "./errors.js";
+
 export type {
   Answer,
   AuthStatus,
@@ -21,7 +18,11 @@ export type {
   ServerStatus,
   Status,
   ToolReference,
-} from "./gateway/api.js";
+} from "./api.js";
+export type { CredentialStore } from "./auth/keychain.js";
+export type { ContentBlock, Progress, Reply, ToolResult } from "./client/messages.js";
+export type { TrustMode } from "./config/entry.js";
+export { type ErrorCode, type Failure, GateError } from "./errors.js";
 export type { CommandResult } from "./hosts/commands.js";
 export { type Gateway, openGateway } from "./hosts/library.js";
 export { type OpenAiTool, toOpenAiTools } from "./hosts/openai.js";

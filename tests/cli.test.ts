@@ -1,10 +1,9 @@
-import { readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { ChainKey } from "../src/audit/chain.js";
 import { prune } from "../src/audit/retention.js";
 import { coerce } from "../src/cli/arguments.js";
-import { CodeCache } from "../src/cli/code-cache.js";
 import { complete } from "../src/cli/commands/shell.js";
 import { failure, scriptable, world } from "./support/world.js";
 
@@ -196,13 +195,4 @@ test("doctor proves the sandbox, and --suite reports each guarantee as JSON and 
   expect(readFileSync(join(w.project, "report.xml"), "utf8").match(/<testcase /g)).toHaveLength(
     stderr.trim().split("\n").length,
   );
-});
-
-test("a code cache that is damaged, or from another build, is not used", () => {
-  const { root } = world();
-  const cacheOf = (build) => new CodeCache(root, "call", build);
-  cacheOf("one").write(Buffer.from("compiled"));
-  expect([cacheOf("one").read().toString(), cacheOf("two").read()]).toEqual(["compiled", undefined]);
-  writeFileSync(join(root, "code-cache/call"), "!", { flag: "a" });
-  expect(cacheOf("one").read()).toBeUndefined();
 });

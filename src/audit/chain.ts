@@ -2,7 +2,7 @@
  * The log on disk. Each line ends in a MAC over itself and the MAC before it; the first is chained to the file's name.
  * A chain cannot show that its end or the whole file is gone, so each has a signed head, kept in another directory.
  */
-import { randomBytes } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -10,7 +10,6 @@ import { errnoOf } from "../errors.js";
 import { writeAtomically } from "../state/atomic.js";
 import { isRunning } from "../state/lock.js";
 import { FORMAT_VERSION } from "./events.js";
-import { hmacWith } from "./hmac.js";
 
 export const LOG_DIRECTORY = "audit";
 export const HEAD_DIRECTORY = "audit-heads";
@@ -32,15 +31,14 @@ export interface Head {
 }
 
 export class ChainKey {
-  readonly #hmac: (text: string) => string;
+  readonly #key: string;
 
   constructor(stateRoot: string, create: boolean) {
-    const path = join(stateRoot, "audit-key.json");
-    this.#hmac = hmacWith(readKey(path, create));
+    this.#key = readKey(join(stateRoot, "audit-key.json"), create);
   }
 
   mac(previous: string, text: string): string {
-    return this.#hmac(`${previous}\n${text}`);
+    return createHmac("sha256", this.#key).update(`${previous}\n${text}`).digest("hex");
   }
 
   /** `json` is an object, and the line is that object with one more member. */

@@ -1,7 +1,7 @@
 /** What is recorded, and under which names. `docs/audit.md` is the format's reference: add to it, never rename. */
 import type { Failure } from "../errors.js";
 
-export type AuditEvent = { readonly server: string } & (
+export type AuditEvent =
   | { readonly type: "approve"; digest: string; trustMode: string; unsandboxed: boolean; by: string }
   | { readonly type: "revoke" | "stop" }
   | { readonly type: "start"; transport: string; trustMode: string; sandboxed: boolean; protocolVersion: string }
@@ -12,8 +12,7 @@ export type AuditEvent = { readonly server: string } & (
   | { readonly type: "protected_path"; path: string }
   | ConnectionEvent
   | CallEvent
-  | OutcomeEvent
-);
+  | OutcomeEvent;
 
 export interface ConnectionEvent {
   readonly type: "connection";
@@ -27,11 +26,13 @@ export interface ConnectionEvent {
   readonly count: number;
 }
 
-interface CallEvent {
+export interface CallEvent {
   readonly type: "call";
   readonly callId: string;
   readonly tool: string;
-  readonly arguments: unknown;
+  readonly arguments: Readonly<Record<string, unknown>>;
+  /** The program that made the call. */
+  readonly host: string;
   readonly decision: "allow" | "deny";
   readonly rule: string;
   readonly by: string;

@@ -1,32 +1,38 @@
-/** An event as the fields of a record: foreign text is redacted first and capped after. */
+/** An event as the fields of a record: foreign text is redacted first and shortened after. */
+import { ExactNumber, stringifyExact } from "../json.js";
 import { cutToBytes } from "../redact/cut.js";
-import type { Redactor } from "../redact/redactor.js";
 import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, PORT, TOOL } from "./events.js";
 
-const CAP_BYTES = 1024;
+export interface Masks {
+  diagnostic(text: string): string;
+  review<T>(value: T): { shown: T };
+}
+
+const TEXT_BYTES = 1024;
+const ARGUMENT_BYTES = 16 * 1024;
+/** The bytes that each value keeps: the most with which all of them fit. */
+const VALUE_BYTES = [512, 128, 32, 0];
 const MOST_TOOL_NAMES = 100;
 
-export function fieldsOf(event: AuditEvent, redactor: Redactor, digest: (text: string) => string): object {
-  const safe = (text: string): string => capped(redactor.text(text));
+export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
+  const safe = (text: string): string => cutToBytes(masks.diagnostic(text), TEXT_BYTES);
+  const name = (text: string): string => cutToBytes(masks.review(text).shown, TEXT_BYTES);
   switch (event.type) {
-    case "call": {
-      const shown = JSON.stringify(redactor.value(event.arguments));
-      const kept = capped(shown);
+    case "call":
       return {
         "mcp.method.name": "tools/call",
-        [TOOL]: safe(event.tool),
+        [TOOL]: name(event.tool),
         [CALL_ID]: event.callId,
         decision: event.decision,
         rule: event.rule,
         by: event.by,
-        [ARGUMENTS]: kept,
-        argumentsTruncated: kept === shown ? undefined : true,
-        argumentsDigest: digest(JSON.stringify(event.arguments)),
+        host: name(event.host),
+        ...argumentFields(masks.review(event.arguments).shown),
+        argumentsDigest: digest(stringifyExact(event.arguments)),
       };
-    }
     case "outcome":
       return {
-        [TOOL]: safe(event.tool),
+        [TOOL]: name(event.tool),
         [CALL_ID]: event.callId,
         outcome: event.outcome,
         [ERROR]: event.outcome === "ok" ? undefined : event.outcome,
@@ -39,15 +45,9 @@ export function fieldsOf(event: AuditEvent, redactor: Redactor, digest: (text: s
       return { [HOST]: safe(host), [PORT]: port, decision, rule, by, count };
     }
     case "start": {
-      const { transport, trustMode, sandboxed, protocolVersion } = event;
-      const network = transport === "stdio" ? "pipe" : "tcp";
-      return {
-        transport,
-        "network.transport": network,
-        "mcp.protocol.version": safe(protocolVersion),
-        trustMode,
-        sandboxed,
-      };
+      const { protocolVersion, ...facts } = event;
+      const network = event.transport === "stdio" ? "pipe" : "tcp";
+      return { ...facts, "network.transport": network, "mcp.protocol.version": safe(protocolVersion) };
     }
     case "start_failed":
     case "crash":
@@ -56,15 +56,39 @@ export function fieldsOf(event: AuditEvent, redactor: Redactor, digest: (text: s
       return {
         action: event.action,
         count: event.tools.length,
-        tools: event.tools.slice(0, MOST_TOOL_NAMES).map(safe),
+        tools: event.tools.slice(0, MOST_TOOL_NAMES).map(name),
       };
     case "install":
       return { package: safe(event.package), version: safe(event.version) };
+    case "protected_path":
+      return { path: safe(event.path) };
     default:
       return event;
   }
 }
 
-function capped(text: string): string {
-  return text.length * 3 <= CAP_BYTES ? text : cutToBytes(text, CAP_BYTES);
+/** Each value is shortened by itself, so that a long `content` cannot push `path` out of the record. */
+function argumentFields(shown: object): object {
+  const whole = stringifyExact(shown);
+  let kept = whole;
+  for (const bytes of Buffer.byteLength(whole) > TEXT_BYTES ? VALUE_BYTES : []) {
+    kept = stringifyExact(shortened(shown, bytes));
+    if (Buffer.byteLength(kept) <= ARGUMENT_BYTES) break;
+  }
+  if (kept.length * 3 > ARGUMENT_BYTES) kept = cutToBytes(kept, ARGUMENT_BYTES);
+  return { [ARGUMENTS]: kept, argumentsTruncated: kept === whole ? undefined : true };
+}
+
+function shortened(value: unknown, bytes: number, depth = 0): unknown {
+  const head = (text: string, room: number): string =>
+    Buffer.byteLength(text) > room ? `${cutToBytes(text, room)}…` : text;
+  // The arguments themselves say the most, so what is nested in them gives way first.
+  if (typeof value === "string") return head(value, depth > 1 ? bytes : Math.max(bytes, 128));
+  if (typeof value !== "object" || value === null || value instanceof ExactNumber) return value;
+  const entries = Object.entries(value);
+  const kept = entries
+    .slice(0, depth === 0 ? undefined : bytes / 4)
+    .map(([key, inner]) => [head(key, 128), shortened(inner, bytes, depth + 1)]);
+  if (kept.length < entries.length) kept.push(["…", `${entries.length - kept.length} more`]);
+  return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);
 }

@@ -3,24 +3,27 @@ import { closeSync, fstatSync, fsyncSync, ftruncateSync, openSync, writeSync } f
 import { join } from "node:path";
 import { GateError, messageOf } from "../errors.js";
 import { printableJson } from "../redact/printable.js";
-import type { Redactor } from "../redact/redactor.js";
 import { privateDirectory } from "../state/directory.js";
+import { withReserve } from "../state/reserve.js";
 import { VERSION } from "../version.js";
 import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, writeHead } from "./chain.js";
 import { type AuditEvent, type AuditRecord, FORMAT_VERSION } from "./events.js";
-import { fieldsOf } from "./fields.js";
+import { fieldsOf, type Masks } from "./fields.js";
 import { pruneWhenDue, retentionOf } from "./retention.js";
 
 /** Retention removes whole files, so no file may grow or stay open for ever. */
 const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
 const OLDEST_FILE_MS = 24 * 3600 * 1000;
-const CHECK_EVERY_MS = 5;
+
+declare const written: unique symbol;
+
+/** Proof that the log holds this event. Only `append` makes one. */
+export type Receipt<Event extends AuditEvent> = Event & { readonly [written]: true };
 
 export interface AuditOptions {
   readonly stateRoot: string;
   readonly project: string;
   readonly env: NodeJS.ProcessEnv;
-  readonly redactor: Redactor;
   onRecord(record: AuditRecord): void;
 }
 
@@ -29,7 +32,6 @@ interface OpenChain {
   readonly key: ChainKey;
   readonly descriptor: number;
   readonly openedAt: number;
-  checkedAt: number;
   bytes: number;
   records: number;
   mac: string;
@@ -38,20 +40,20 @@ interface OpenChain {
 export class AuditLog {
   readonly #options: AuditOptions;
   #chain: OpenChain | undefined;
-  #clock = { second: 0, text: "" };
 
   constructor(options: AuditOptions) {
     this.#options = options;
   }
 
-  append(event: AuditEvent): void {
-    const { redactor, project, onRecord } = this.#options;
+  append<Event extends AuditEvent>(server: string, event: Event, masks: Masks): Receipt<Event> {
+    const { project, onRecord } = this.#options;
     onRecord(
       this.#withChain((chain) => {
-        const fields = fieldsOf(event, redactor, (text) => chain.key.mac("arguments", text));
-        return this.#write(chain, event.type, { project, server: event.server }, fields);
+        const fields = fieldsOf(event, masks, (text) => chain.key.mac("arguments", text));
+        return this.#write(chain, event.type, { project, server }, fields);
       }),
     );
+    return event as Receipt<Event>;
   }
 
   /** Throws now what `append` would throw later. */
@@ -61,7 +63,7 @@ export class AuditLog {
 
   #withChain<T>(work: (chain: OpenChain) => T): T {
     try {
-      return work(this.#currentChain());
+      return withReserve(this.#options.stateRoot, () => work(this.#currentChain()));
     } catch (error) {
       if (error instanceof GateError && error.code === "usage") throw error;
       throw new GateError(
@@ -90,12 +92,9 @@ export class AuditLog {
   #currentChain(): OpenChain {
     const chain = this.#chain;
     const now = Date.now();
-    if (chain && Math.abs(now - chain.checkedAt) >= CHECK_EVERY_MS) {
-      chain.checkedAt = now;
-      // Writing to a file that was deleted succeeds, and records nothing.
-      const deleted = fstatSync(chain.descriptor).nlink === 0;
-      if (deleted || chain.bytes > LARGEST_FILE_BYTES || now - chain.openedAt > OLDEST_FILE_MS) this.close();
-    }
+    // Writing to a file that was deleted succeeds, and records nothing.
+    const deleted = chain && fstatSync(chain.descriptor).nlink === 0;
+    if (deleted || (chain && (chain.bytes > LARGEST_FILE_BYTES || now - chain.openedAt > OLDEST_FILE_MS))) this.close();
     this.#chain ??= this.#openChain(now);
     return this.#chain;
   }
@@ -108,7 +107,7 @@ export class AuditLog {
     const pruned = pruneWhenDue(stateRoot, key, retention);
     const name = newChainName(new Date(now).toISOString());
     const descriptor = openSync(logPath(stateRoot, name), "ax", 0o600);
-    const chain = { name, key, descriptor, openedAt: now, checkedAt: now, bytes: 0, records: 0, mac: name };
+    const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name };
     try {
       writeHead(stateRoot, name, key, 0, false);
       this.#write(chain, "open", { pid: process.pid, version: VERSION, ...(pruned > 0 && { pruned }) });
@@ -119,16 +118,11 @@ export class AuditLog {
     }
   }
 
-  /** `toISOString` is slow enough to show in a call's time, so it runs once a second. */
-  #timestamp(): string {
-    const now = Date.now();
-    const second = now - (now % 1000);
-    if (second !== this.#clock.second) this.#clock = { second, text: new Date(second).toISOString().slice(0, -4) };
-    return `${this.#clock.text}${String(now % 1000).padStart(3, "0")}Z`;
-  }
-
   #write(chain: OpenChain, type: string, ...fields: object[]): AuditRecord {
-    const record = Object.assign({ v: FORMAT_VERSION, seq: chain.records, time: this.#timestamp(), type }, ...fields);
+    const record = Object.assign(
+      { v: FORMAT_VERSION, seq: chain.records, time: new Date().toISOString(), type },
+      ...fields,
+    );
     const { line, mac } = chain.key.seal(chain.mac, printableJson(record));
     const bytes = Buffer.byteLength(line);
     if (writeSync(chain.descriptor, line) < bytes) {

@@ -1,24 +1,26 @@
 /** What `add` and `import` share: new entries in a draft of the file, and their literal tokens on the way to the keychain. */
-import { Draft } from "../config/edit.js";
+import type { Draft } from "../config/edit.js";
 import type { Fields } from "../config/import/foreign.js";
 import { Literals } from "../config/import/literals.js";
 import { variablesIn } from "../config/placeholders.js";
+import { launchesItself, propose } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
-import { assess, launchesItself } from "../gateway/assessment.js";
-import type { Context } from "../gateway/context.js";
+import type { GatewayCore } from "../manage/gateway.js";
 import type { Secret } from "../redact/secret.js";
 import type { Session } from "./session.js";
 
+type Adding = Pick<GatewayCore, "project" | "secrets" | "outlet">;
+
 export class Additions {
-  readonly #context: Context;
+  readonly #core: Adding;
   readonly #draft: Draft;
   readonly #literals: Literals;
   readonly #needed = new Map<string, Secret>();
 
-  constructor(context: Context) {
-    const { configFile, env, secrets } = context;
-    this.#context = context;
-    this.#draft = new Draft(configFile);
+  constructor(core: Adding, draft: Draft) {
+    const [env, secrets] = [core.project.exported, core.secrets];
+    this.#core = core;
+    this.#draft = draft;
     const inUse = [
       ...secrets.list(),
       ...this.#draft.config.servers.flatMap(({ entry }) => (entry ? variablesIn(entry) : [])),
@@ -34,14 +36,14 @@ export class Additions {
       throw new GateError("usage", `There is already a server "${id}".`, "Pick another id, or edit that entry.");
     }
     const entry = this.#literals.lift(id, written);
-    for (const secret of this.#literals.found.values()) this.#context.redactor.add(secret);
+    for (const secret of this.#literals.found.values()) this.#core.outlet.redactor.addFound(secret);
     this.#draft.addServer(id, entry, (server) => {
-      const checked = assess(server, this.#context).entry;
+      const checked = propose(server, this.#core.project).entry;
       if (checked.transport === "stdio" && launchesItself(checked)) {
         throw new GateError("usage", "It launches soba-gate itself.", "Keep that entry in your host's config only.");
       }
       for (const [name, secret] of this.#literals.found) {
-        if (variablesIn(checked).includes(name) && this.#context.env[name] === undefined)
+        if (variablesIn(checked).includes(name) && this.#core.project.exported[name] === undefined)
           this.#needed.set(name, secret);
       }
     });
@@ -58,7 +60,7 @@ export class Additions {
     const stored: string[] = [];
     try {
       for (const [name, secret] of wanted ? this.#needed : []) {
-        await this.#context.secrets.set(name, secret);
+        await this.#core.secrets.set(name, secret);
         stored.push(name);
       }
     } catch (error) {

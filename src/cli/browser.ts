@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
+import { withoutPlanted } from "../core/project.js";
 
 export async function terminalBrowser(url: string, signal: AbortSignal): Promise<string | undefined> {
   // Straight to the terminal, and nowhere else: the link holds this login's state.
@@ -17,7 +18,7 @@ export async function terminalBrowser(url: string, signal: AbortSignal): Promise
 }
 
 async function openBrowser(url: string): Promise<void> {
-  const { BROWSER, SSH_CONNECTION, DISPLAY, WAYLAND_DISPLAY } = process.env;
+  const { BROWSER, SSH_CONNECTION, DISPLAY, WAYLAND_DISPLAY } = withoutPlanted(process.env);
   if (BROWSER) {
     // No shell: the link is one argument, whatever it holds.
     const [program = "", ...args] = existsSync(BROWSER) ? [BROWSER] : BROWSER.split(" ").filter(Boolean);
@@ -26,7 +27,7 @@ async function openBrowser(url: string): Promise<void> {
       .on("error", () => {})
       .unref();
   } else if (!SSH_CONNECTION || DISPLAY || WAYLAND_DISPLAY) {
-    // It finds its own xdg-open beside itself, so it stays outside the bundle, which has no import().
+    // It finds its own xdg-open beside itself, so it stays outside the bundle.
     const { default: open }: typeof import("open") = createRequire(import.meta.url)("open");
     (await open(url)).on("error", () => {});
   }

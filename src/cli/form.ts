@@ -1,8 +1,8 @@
 /** A server's own question in a terminal. Every line of it carries the server's name, so it cannot pass for our prompt. */
 import { confirm, isCancel, multiselect, select, text } from "@clack/prompts";
+import type { ElicitRequest } from "../api.js";
 import type { Reply } from "../client/messages.js";
-import type { ElicitRequest } from "../gateway/api.js";
-import { shorten } from "../gateway/diagnostics.js";
+import { shorten } from "../core/outlet.js";
 import { printable, printableLine } from "../redact/printable.js";
 import { framed } from "./layout.js";
 

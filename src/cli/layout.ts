@@ -1,6 +1,7 @@
 /** Fits text to a terminal. Anything that is not a terminal gets it unchanged. */
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
+import wrapAnsi from "wrap-ansi";
 
 /** A line's indent, with its label if it is a table row. */
 const HANGING = /^ *(?:\S+ {2,})?/;
@@ -19,18 +20,11 @@ export function wrap(text: string, stream: WriteStream, margin = 0): string {
 }
 
 /** Behind a margin even a long word is broken, or the terminal would start its rest at the left edge. */
-function wrapLine(line: string, width: number, breakWords: boolean): string[] {
-  const indent = " ".repeat(Math.min(HANGING.exec(line)?.[0].length ?? 0, width / 3));
-  const lines: string[] = [];
-  let rest = line;
-  while (rest.length > width) {
-    const space = rest.lastIndexOf(" ", width);
-    const cut = space > indent.length ? space : breakWords ? width : rest.indexOf(" ", width);
-    if (cut < 0) break;
-    lines.push(rest.slice(0, cut));
-    rest = indent + rest.slice(cut).trimStart();
-  }
-  return [...lines, rest];
+function wrapLine(line: string, width: number, hard: boolean): string[] {
+  const label = HANGING.exec(line)?.[0].slice(0, width / 3) ?? "";
+  if (line.length <= width) return [line];
+  const rest = wrapAnsi(line.slice(label.length), width - label.length, { hard }).split("\n");
+  return rest.map((part, index) => (index ? " ".repeat(label.length) : label) + part);
 }
 
 export function framed(text: string, gutter: string, style: "yellow" | "dim"): string {

@@ -68,7 +68,10 @@ function defineCommands(
   command("approve [id...]", "review servers and record your consent", handler(LOAD.approve, "approve"))
     .option("--unsandboxed", "run it with no sandbox, on this machine only")
     .option("-y, --yes", YES);
-  command("revoke <id>", "withdraw consent, and clear its private HOME", handler(LOAD.approve, "revoke"));
+  command("revoke <id>", "withdraw consent, and set its data aside", handler(LOAD.approve, "revoke")).option(
+    "--purge",
+    "delete its data instead",
+  );
   command("tools [id...]", "start servers and list their tools", handler(LOAD.tools, "tools"));
   command("call <id> <tool> [key=value...]", "call one tool", handler(LOAD.call, "call"))
     .option("--args <json>", "arguments as a JSON object")

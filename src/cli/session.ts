@@ -1,12 +1,12 @@
 /** One run of the CLI: its gateway, and the only way to its output. */
 import { constants } from "node:os";
+import type { GatewayOptions } from "../api.js";
+import { Outlet } from "../core/outlet.js";
 import { exitCodeOf, GateError } from "../errors.js";
-import type { GatewayOptions } from "../gateway/api.js";
-import { publicError } from "../gateway/diagnostics.js";
-import { GatewayCore } from "../gateway/gateway.js";
+import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
-import { Redactor } from "../redact/redactor.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
+import { hostNamed } from "../words/refusals.js";
 import { paint, wrap } from "./layout.js";
 
 export interface GlobalFlags {
@@ -31,7 +31,7 @@ export class Session {
   }
 
   /** A gateway that has not read the config. */
-  core(options: GatewayOptions = {}): GatewayCore {
+  core(options: CoreOptions = {}): GatewayCore {
     if (this.#core) return this.#core;
     const { project, config } = this.flags;
     if (project !== undefined && realDisk.kind(realPath(project)) !== "directory") {
@@ -44,6 +44,7 @@ export class Session {
     this.#core = new GatewayCore({
       projectRoot: project,
       configFile: config,
+      host: hostNamed("soba-gate CLI"),
       ...(this.interactive && asking),
       ...options,
     });
@@ -81,6 +82,10 @@ export class Session {
     process.stderr.write(`${wrap(printable(text), process.stderr)}\n`);
   }
 
+  warnOfMistakes(core: GatewayCore, ids: readonly string[]): void {
+    for (const id of ids) for (const mistake of core.mistakesIn(id)) this.note(`${id}: warning: ${mistake}`);
+  }
+
   /** Reports a failure, and gives its exit code. */
   fail(thrown: unknown): number {
     const error = this.safe(thrown);
@@ -96,7 +101,7 @@ export class Session {
   }
 
   safe(thrown: unknown): GateError {
-    return publicError(this.#core?.context.redactor ?? new Redactor(), thrown);
+    return (this.#core?.outlet ?? new Outlet()).error(thrown);
   }
 
   async close(): Promise<void> {

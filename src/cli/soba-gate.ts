@@ -1,26 +1,11 @@
 #!/usr/bin/env node
-/**
- * Runs the bundled CLI from V8's code cache, which Node 20 does not keep by itself. The cache is code, so it lives in
- * the state directory, where no server can reach. Each command has its own, holding just the functions that it runs.
- */
-import { readFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { fileURLToPath } from "node:url";
-import { setFlagsFromString } from "node:v8";
-import { Script } from "node:vm";
-import { stateRoot } from "../state/directory.js";
-import { CodeCache } from "./code-cache.js";
+import { run } from "./program.js";
 
-declare const SCRIPT_DIGEST: string;
+// A reader such as `head` may close the pipe early.
+process.stdout.on("error", () => process.exit(process.exitCode));
 
-const filename = fileURLToPath(new URL("main.bundle.js", import.meta.url));
-const command = process.argv.find((word) => word === "serve" || word === "call") ?? "other";
-const cache = new CodeCache(stateRoot(process.env), command, `${SCRIPT_DIGEST} ${process.version} ${process.arch}`);
-
-// Loading the SDK allocates fast; without this the young heap is collected a dozen times on its way to size.
-setFlagsFromString("--semi-space-growth-factor=8");
-
-const cachedData = cache.read();
-const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-if (!cachedData || script.cachedDataRejected) process.once("exit", () => cache.write(script.createCachedData()));
-script.runInThisContext()(createRequire(import.meta.url), import.meta.url);
+void run(process.argv.slice(2)).then((exitCode) => {
+  process.exitCode = exitCode;
+  // Exit once the output is out: a lookup or a prompt that nobody waits for must not hold the process.
+  process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+});

@@ -1,7 +1,7 @@
 /** Audit records as lines for a person. */
 import { ARGUMENTS, type AuditRecord, ERROR, HOST, PORT, TOOL } from "../audit/events.js";
-import { counted } from "../hosts/reports.js";
 import { printableLine } from "../redact/printable.js";
+import { counted } from "../words/layout.js";
 
 const MOST_HOSTS = 50;
 
@@ -19,7 +19,8 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
     `${action} ${counted(Number(count), "tool")}${action === "pinned" ? "" : `: ${tools}`}`,
   auth: ({ action }) => `auth ${action}`,
   protected_path: ({ path }) => `a protected path was created or replaced: ${path}`,
-  call: (record) => `${verdictOf(record)} ${record[TOOL]} (${reasonOf(record)}) ${record[ARGUMENTS]}`,
+  call: (record) =>
+    `${verdictOf(record)} ${record[TOOL]} (${reasonOf(record)}) ${record[ARGUMENTS]}${record.host ? ` from ${record.host}` : ""}`,
   outcome: (record) =>
     `  ${record[TOOL]}: ${record.outcome} in ${record.durationMs} ms${record.resultBytes === undefined ? "" : `, ${record.resultBytes} bytes`}`,
   connection: (record) =>

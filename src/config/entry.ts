@@ -44,8 +44,10 @@ interface CommonEntry {
   readonly name: string;
   readonly trustMode: TrustMode;
   readonly enabled: boolean;
-  readonly timeoutMs: number;
-  readonly maxOutputBytes: number;
+  /** These three only where the file sets them: a written limit is stricter than its default. */
+  readonly timeoutMs?: number;
+  readonly startupTimeoutMs?: number;
+  readonly maxOutputBytes?: number;
   readonly pinTools: boolean;
   readonly permissions: Grants;
 }

@@ -93,8 +93,9 @@ const common = {
     "normal",
   ),
   enabled: z._default(z.boolean(), true),
-  timeoutMs: z._default(count, 30_000),
-  maxOutputBytes: z._default(count, 1_048_576),
+  timeoutMs: z.optional(about("A hard limit for each call. Without it, progress keeps a call alive.", z.clone(count))),
+  startupTimeoutMs: z.optional(about("How long the handshake and a listing may take.", z.clone(count))),
+  maxOutputBytes: z.optional(count),
   pinTools: z._default(about("Withhold tools that change until they are approved.", z.boolean()), true),
   permissions: z._default(permissionsSchema, {}),
 };

@@ -1,9 +1,10 @@
 /** SOBA's `/mcp` commands. They are for the user to type: no tool leads here. */
 import { closest } from "../config/suggest.js";
 import { asGateError, GateError } from "../errors.js";
-import type { GatewayCore } from "../gateway/gateway.js";
+import type { GatewayCore } from "../manage/gateway.js";
 import { Secret } from "../redact/secret.js";
-import { authReport, counted, logoutReport, reloadReport, secretsReport, statusReport } from "./reports.js";
+import { counted } from "../words/layout.js";
+import { authReport, logoutReport, reloadReport, revokeReport, secretsReport, statusReport } from "../words/reports.js";
 
 export interface CommandResult {
   readonly ok: boolean;
@@ -45,10 +46,20 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
       if (flag !== "" && flag !== "--unsandboxed") throw usage("approve");
       await core.reload();
       const { entry, pins } = await core.approve(id, { unsandboxed: flag !== "" });
-      return [entry || pins ? `Approved ${id}.` : `${id} is already approved.`, { approved: [id] }];
+      const warnings = core
+        .mistakesIn(id)
+        .map((mistake) => `\nWarning: ${mistake}`)
+        .join("");
+      return [(entry || pins ? `Approved ${id}.` : `${id} is already approved.`) + warnings, { approved: [id] }];
     },
   },
-  revoke: { operands: "<id>", run: (core, id) => core.revoke(id).then(() => [`Revoked ${id}.`, { revoked: id }]) },
+  revoke: {
+    operands: "<id> [--purge]",
+    async run(core, id, flag) {
+      if (flag !== "" && flag !== "--purge") throw usage("revoke");
+      return reported(await core.revoke(id, flag !== ""), revokeReport);
+    },
+  },
   "auth status": {
     operands: "<id>",
     run: async (core, id) => reported(await core.authStatus(id), (auth) => authReport(id, auth)),
@@ -63,20 +74,20 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   },
   "secret list": {
     operands: "",
-    run: (core) => reported({ secrets: core.context.secrets.list() }, ({ secrets }) => secretsReport(secrets)),
+    run: (core) => reported({ secrets: core.secrets.list() }, ({ secrets }) => secretsReport(secrets)),
   },
   "secret set": {
     operands: "<name> <value>",
-    async run({ context }, name, value) {
-      context.redactor.add(value);
-      await context.secrets.set(name, new Secret(value));
+    async run({ outlet, secrets }, name, value) {
+      outlet.redactor.addFound(value);
+      await secrets.set(name, new Secret(value));
       return [`Stored ${name} in the keychain.`, { stored: name }];
     },
   },
   "secret unset": {
     operands: "<name>",
-    run: async ({ context }, name) =>
-      reported({ removed: await context.secrets.unset(name) }, ({ removed }) =>
+    run: async ({ secrets }, name) =>
+      reported({ removed: await secrets.unset(name) }, ({ removed }) =>
         removed ? `Removed ${name}.` : `${name} was not stored.`,
       ),
   },

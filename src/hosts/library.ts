@@ -1,4 +1,3 @@
-import type { ToolResult } from "../client/messages.js";
 import type {
   CallOptions,
   Explanation,
@@ -8,8 +7,9 @@ import type {
   ReloadReport,
   Status,
   ToolReference,
-} from "../gateway/api.js";
-import { GatewayCore } from "../gateway/gateway.js";
+} from "../api.js";
+import type { ToolResult } from "../client/messages.js";
+import { GatewayCore } from "../manage/gateway.js";
 import { type CommandResult, runCommand } from "./commands.js";
 
 export interface Gateway {
@@ -18,7 +18,8 @@ export interface Gateway {
   explain(id: string): Promise<Explanation>;
   /** Shows the entry, then any change to its tools, through `prompt`. Only the answer "always" is stored. */
   approve(id: string, options?: { readonly unsandboxed?: boolean }): Promise<void>;
-  revoke(id: string): Promise<void>;
+  /** Its kept HOME is set aside, or with `purge` deleted. */
+  revoke(id: string, options?: { readonly purge?: boolean }): Promise<void>;
   start(id: string): Promise<void>;
   stop(id: string): Promise<void>;
   restart(id: string): Promise<void>;
@@ -46,7 +47,7 @@ export function publicFace(core: GatewayCore): Gateway {
     status: () => core.status(),
     explain: (id) => core.explain(id),
     approve: async (id, { unsandboxed } = {}) => void (await core.approve(id, { unsandboxed })),
-    revoke: (id) => core.revoke(id),
+    revoke: async (id, { purge } = {}) => void (await core.revoke(id, purge)),
     start: (id) => core.start(id),
     stop: (id) => core.stop(id),
     restart: (id) => core.restart(id),

@@ -1,4 +1,4 @@
-import type { GatedTool } from "../gateway/api.js";
+import type { GatedTool } from "../api.js";
 
 export interface Parameters {
   readonly type: "object";

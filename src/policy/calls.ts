@@ -4,6 +4,8 @@
  * A decision sees the local policy and a tool's name, and no type here has room for anything else that a server sent.
  * The server does choose the name, so patterns only ever restrict: `allow` and `onlyTools` match exactly.
  */
+import type { CallEvent } from "../audit/events.js";
+import type { Receipt } from "../audit/log.js";
 import type { Verdict } from "../config/entry.js";
 import type { ToolPolicy } from "./permissions.js";
 
@@ -11,6 +13,11 @@ export interface Ruling {
   readonly verdict: Verdict;
   /** The line of config that decided, in words for the prompt and the audit log. */
   readonly rule: string;
+}
+
+export interface Decision {
+  readonly allowed: boolean;
+  readonly by: "policy" | "user" | "session" | "always" | "flag" | "host" | "nobody";
 }
 
 export interface ToolCall {
@@ -27,21 +34,29 @@ export function ruleOnTool(policy: ToolPolicy, tool: string): Ruling {
   if (policy.only && !policy.only.includes(tool)) return { verdict: "deny", rule: "permissions.onlyTools" };
   for (const verdict of ["deny", "ask", "allow"] as const) {
     for (const [pattern, ruled] of Object.entries(policy.rules)) {
-      if (ruled !== verdict) continue;
-      const matches = verdict === "allow" ? pattern === tool : fits(pattern.toLowerCase(), tool.toLowerCase());
-      if (matches) return { verdict, rule: `permissions.tools "${pattern}"` };
+      if (ruled === verdict && fits(pattern, verdict, tool)) return { verdict, rule: `permissions.tools "${pattern}"` };
     }
   }
   return { verdict: policy.otherwise, rule: "trustMode" };
 }
 
 /** An answer settles an "ask" and nothing else: it never overrides a "deny". */
-export function permit(ruling: Ruling, call: ToolCall, answeredYes: boolean): Permit | undefined {
-  return ruling.verdict === "allow" || (ruling.verdict === "ask" && answeredYes) ? (call as Permit) : undefined;
+export function decide({ verdict }: Ruling, answer: Decision | undefined): Decision {
+  return verdict === "ask" && answer ? answer : { allowed: verdict === "allow", by: "policy" };
+}
+
+/** The call is taken from the receipt, so what is sent is what was recorded. */
+export function permit(ruling: Ruling, answer: Decision | undefined, receipt: Receipt<CallEvent>): Permit | undefined {
+  if (!decide(ruling, answer).allowed || receipt.decision !== "allow") return undefined;
+  return { tool: receipt.tool, arguments: receipt.arguments } as Permit;
+}
+
+export function fits(pattern: string, verdict: Verdict, tool: string): boolean {
+  return verdict === "allow" ? pattern === tool : fitsGlob(pattern.toLowerCase(), tool.toLowerCase());
 }
 
 /** `*` stands for any run of characters. No regular expression, so no name can make it backtrack. */
-function fits(pattern: string, name: string): boolean {
+function fitsGlob(pattern: string, name: string): boolean {
   const [head = "", ...parts] = pattern.split("*");
   const tail = parts.pop();
   if (tail === undefined) return pattern === name;

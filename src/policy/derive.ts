@@ -18,7 +18,7 @@ import {
   type Places,
   PROTECTED_IN_PROJECT,
 } from "./paths.js";
-import type { Permissions, ToolPolicy } from "./permissions.js";
+import { CURRENT_TERMS, type Permissions, type TermsVersion, type ToolPolicy } from "./permissions.js";
 
 interface Defaults {
   readonly calls: Verdict;
@@ -46,6 +46,9 @@ const NEEDS = {
 /** Sized for a browser. */
 export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 1024 };
 
+/** Under version 1 of the terms, "any public host" meant on these ports and those that a grant named. */
+const FIRST_OPEN_PORTS = [80, 443, 22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
+
 type KeyPath = (string | number)[];
 
 export interface Surroundings {
@@ -60,7 +63,11 @@ interface Scope extends Surroundings {
   readonly trustMode: TrustMode;
 }
 
-export function derivePermissions(entry: Entry, surroundings: Surroundings): Permissions {
+export function derivePermissions(
+  entry: Entry,
+  surroundings: Surroundings,
+  terms: TermsVersion = CURRENT_TERMS,
+): Permissions {
   const remote = entry.transport !== "stdio";
   const trustMode = remote && entry.trustMode === "safe" ? "normal" : entry.trustMode;
   const scope: Scope = { ...surroundings, trustMode };
@@ -73,6 +80,8 @@ export function derivePermissions(entry: Entry, surroundings: Surroundings): Per
   const secrets = standInHosts(entry, scope);
   const granted = new Map([...listed, ...Object.values(secrets).flat()].map((rule) => [formatHostRule(rule), rule]));
   const project = remote || !mountsProject(surroundings) ? [] : [scope.places.projectRoot];
+  const otherPublicHosts = grants.network && trustMode === "dangerous" ? "deny" : defaults.otherPublicHosts;
+  const openPorts = [...FIRST_OPEN_PORTS, ...[...granted.values()].flatMap(({ ports }) => ports)];
   return {
     trustMode,
     tools: toolPolicy(entry, defaults.calls, scope),
@@ -83,7 +92,8 @@ export function derivePermissions(entry: Entry, surroundings: Surroundings): Per
     keepsHome: defaults.keepsHome,
     network: {
       granted: [...granted.values()],
-      otherPublicHosts: grants.network && trustMode === "dangerous" ? "deny" : defaults.otherPublicHosts,
+      otherPublicHosts,
+      ...(terms === 1 && !remote && otherPublicHosts === "allow" && { openPorts }),
     },
     secrets,
     unixSockets: grants.unixSockets ?? false,

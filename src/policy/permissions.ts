@@ -1,6 +1,11 @@
 import type { Limits, TrustMode, Verdict } from "../config/entry.js";
 import type { HostRule, NetworkPolicy } from "./network.js";
 
+/** The defaults that an approval was given under. See `consent/terms.ts`. */
+export const TERMS_VERSIONS = [1, 2] as const;
+export type TermsVersion = (typeof TERMS_VERSIONS)[number];
+export const CURRENT_TERMS: TermsVersion = 2;
+
 /** What one server may do. It is derived from the local entry alone. */
 export interface Permissions {
   readonly trustMode: TrustMode;

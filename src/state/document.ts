@@ -1,10 +1,11 @@
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync, rmSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod/mini";
 import { errnoOf, GateError } from "../errors.js";
 import { writeAtomically } from "./atomic.js";
 import { privateDirectory, stateUnavailable } from "./directory.js";
 import { withLock } from "./lock.js";
+import { withReserve } from "./reserve.js";
 
 export interface DocumentFormat<T> {
   readonly version: number;
@@ -61,6 +62,14 @@ export class StateDocument<T extends object> {
     await this.#locked(() => this.#write(value));
   }
 
+  remove(): void {
+    try {
+      rmSync(this.path, { force: true });
+    } catch (error) {
+      throw stateUnavailable(this.path, error);
+    }
+  }
+
   #locked<R>(work: () => R): Promise<R> {
     privateDirectory(this.#root, dirname(this.#relativePath));
     return withLock(this.path, work);
@@ -68,7 +77,8 @@ export class StateDocument<T extends object> {
 
   #write(value: T): void {
     try {
-      writeAtomically(this.path, `${JSON.stringify({ version: this.#format.version, ...value })}\n`);
+      const text = `${JSON.stringify({ version: this.#format.version, ...value })}\n`;
+      withReserve(this.#root, () => writeAtomically(this.path, text));
     } catch (error) {
       throw stateUnavailable(this.path, error);
     }

@@ -1,9 +1,9 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { Offer } from "../../src/gateway/offer.js";
 import { derivePermissions } from "../../src/policy/derive.js";
 import { isWithin } from "../../src/policy/paths.js";
+import { Offer } from "../../src/run/offer.js";
 import { kitScenarios } from "../support/kit.js";
 import { answering, failure, scriptable, world } from "../support/world.js";
 

@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
 import { Timeline } from "../../src/audit/read.js";
-import { GatewayCore } from "../../src/gateway/gateway.js";
 import { publicFace } from "../../src/hosts/library.js";
+import { GatewayCore } from "../../src/manage/gateway.js";
 import { scratch, writeFiles } from "./scratch.js";
 
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
@@ -42,8 +42,8 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
       self.write({ ".soba/mcp.json": JSON.stringify({ ...top, servers: entries }, null, 2) }),
     records: (filter = {}) => [...new Timeline(state, filter).records()],
 
-    async open({ dial, ...options } = {}) {
-      const core = new GatewayCore({ projectRoot: project, env, ...options }, dial);
+    async open(options = {}) {
+      const core = new GatewayCore({ projectRoot: project, env, ...options });
       onTestFinished(() => core.close());
       await core.reload();
       const gateway = publicFace(core);

@@ -1,6 +1,7 @@
 import type { TrustMode } from "../../config/entry.js";
 import type { Fields } from "../../config/import/foreign.js";
 import { GateError } from "../../errors.js";
+import { editConfig } from "../../manage/editing.js";
 import { Additions } from "../additions.js";
 import type { Session } from "../session.js";
 
@@ -24,16 +25,18 @@ export async function add(session: Session, id: string, words: string[], flags: 
       "Run soba-gate add <id> [--env …] -- <command>, or soba-gate add <id> --url <url> [--header …] [--oauth | --bearer-env …]";
     throw new GateError("usage", "Give either a command or --url, with the flags that go with it.", hint);
   }
-  const { context } = session.core();
-  const additions = new Additions(context);
-  const entry = additions.add(id, {
-    ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
-    ...(flags.trust && { trustMode: flags.trust }),
-  });
-  const secrets = await additions.save(session, flags.yes);
-  return session.print(`Added ${id} to ${context.configFile}.\nNext, run soba-gate approve ${id}`, {
-    added: [{ id, entry }],
-    ...secrets,
+  const core = session.core();
+  return editConfig(core.project, async (draft) => {
+    const additions = new Additions(core, draft);
+    const entry = additions.add(id, {
+      ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
+      ...(flags.trust && { trustMode: flags.trust }),
+    });
+    const secrets = await additions.save(session, flags.yes);
+    for (const warning of draft.config.servers.at(-1)?.warnings ?? [])
+      session.note(`Warning: ${core.outlet.diagnostic(warning)}`);
+    const done = `Added ${id} to ${core.project.configFile}.\nNext, run soba-gate approve ${id}`;
+    return session.print(done, { added: [{ id, entry }], ...secrets });
   });
 }
 

@@ -1,6 +1,6 @@
 import { relative, resolve } from "node:path";
 import { GateError } from "../../errors.js";
-import type { Grant } from "../../gateway/allow.js";
+import type { Grant } from "../../manage/allow.js";
 import { isWithin } from "../../policy/paths.js";
 import type { Session } from "../session.js";
 import { answering } from "./approve.js";
@@ -13,7 +13,7 @@ export async function allow(
   if (Object.keys(grant).length === 0)
     throw new GateError("usage", "Nothing to allow.", "Give --network, --read, --write or --trust.");
   const core = await session.open();
-  const { projectRoot } = core.context.places;
+  const { projectRoot } = core.project.places;
   // Paths in the file start at the project's root, which is also where a hint's paths start.
   const portable = (path: string): string => {
     const inside = !path.startsWith("~") && isWithin(projectRoot, resolve(projectRoot, path));
@@ -28,7 +28,7 @@ export async function allow(
     { ...grant, read: grant.read?.map(portable), write: grant.write?.map(portable) },
     answering(session, yes),
   );
-  const done = outcome.changed ? `Updated ${id} in ${core.context.configFile}.` : `${id} already has that.`;
+  const done = outcome.changed ? `Updated ${id} in ${core.project.configFile}.` : `${id} already has that.`;
   return session.print(
     outcome.approved ? done : `${done}\nThe rest of its entry is not approved. Run soba-gate approve ${id}`,
     outcome,

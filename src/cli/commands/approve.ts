@@ -1,5 +1,6 @@
 import { exitCodeOf, GateError } from "../../errors.js";
-import type { GatedApproveOptions } from "../../gateway/approve.js";
+import type { GatedApproveOptions } from "../../manage/approve.js";
+import { revokeReport } from "../../words/reports.js";
 import type { Session } from "../session.js";
 
 export async function approve(
@@ -29,14 +30,15 @@ export async function approve(
     }
   }
   for (const [id, error] of failures) session.complain(error, id);
+  session.warnOfMistakes(core, approved);
   const error = failures[0]?.[1];
   session.print(ids.length > 0 ? lines.join("\n") : "There is nothing to approve.", { approved, error });
   return error && exitCodeOf(error.code);
 }
 
-export async function revoke(session: Session, id: string): Promise<undefined> {
-  await (await session.open()).revoke(id);
-  return session.print(`Revoked ${id}. Its private HOME and remembered answers are gone.`, { revoked: id });
+export async function revoke(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {
+  const outcome = await (await session.open()).revoke(id, flags.purge);
+  return session.print(revokeReport(outcome), outcome);
 }
 
 /** With `--yes`, or with nobody to ask, the terms are still shown. */

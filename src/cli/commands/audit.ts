@@ -4,9 +4,9 @@ import type { AuditRecord } from "../../audit/events.js";
 import { type Filter, Timeline } from "../../audit/read.js";
 import { verifyChains } from "../../audit/verify.js";
 import { GateError } from "../../errors.js";
-import { counted } from "../../hosts/reports.js";
 import { printableJson } from "../../redact/printable.js";
 import { realDisk } from "../../sandbox/disk.js";
+import { counted } from "../../words/layout.js";
 import { wrap } from "../layout.js";
 import type { Session } from "../session.js";
 import { summarise, summaryTable, timelineWriter } from "../timeline.js";
@@ -30,7 +30,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
       "To collect records, tail the files: see docs/audit.md.",
     );
   }
-  const { places, configFile } = session.core().context;
+  const { places, configFile } = session.core().project;
   const everywhere = flags.allProjects === true || (project === undefined && !realDisk.kind(configFile));
   const filter = {
     ...flags,
@@ -58,7 +58,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
 }
 
 export async function verify(session: Session): Promise<number> {
-  const chains = verifyChains(session.core().context.places.stateRoot);
+  const chains = verifyChains(session.core().project.places.stateRoot);
   const ok = chains.every(({ verdict }) => verdict !== "tampered");
   const records = chains.reduce((sum, chain) => sum + chain.records, 0);
   const findings = chains

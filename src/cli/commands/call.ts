@@ -1,8 +1,9 @@
 import { config as configureZod } from "zod/mini";
 import type { Progress } from "../../client/messages.js";
 import { asGateError } from "../../errors.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
-import { textOf } from "../../hosts/reports.js";
+import { stringifyExact } from "../../json.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import { textOf } from "../../words/reports.js";
 import { coerce, parseJsonArguments, splitPairs } from "../arguments.js";
 import type { Session } from "../session.js";
 
@@ -33,13 +34,13 @@ export async function callAndPrint(
 ): Promise<number> {
   const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
   // An unapproved call goes on, to be refused and recorded like any other.
-  const running = await core.fleet.acquire(core.fleet.get(wanted.server)).catch((error) => {
+  const live = await core.fleet.acquire(core.fleet.get(wanted.server)).catch((error) => {
     if (asGateError(error).code !== "not_approved") throw error;
   });
-  const offered = running?.offer.find(wanted) ?? running?.offer.find(wanted.tool);
+  const offered = live?.offer.find(wanted) ?? live?.offer.find(wanted.tool);
   const args = { ...base, ...coerce(pairs, offered?.definition.inputSchema ?? {}) };
   const onProgress = ({ progress, total, message }: Progress): void =>
-    session.note(`${wanted.server}: ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
+    session.note(`[${wanted.server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
   const result = await core.call({ server: wanted.server, tool: offered?.definition.name ?? wanted.tool }, args, {
     answeredBy: flags.yes ? "flag" : undefined,
     signal: flags.signal,
@@ -48,7 +49,7 @@ export async function callAndPrint(
   const text =
     result.content.length > 0
       ? result.content.map(textOf).join("\n")
-      : (JSON.stringify(result.structuredContent, null, 2) ?? "");
+      : (stringifyExact(result.structuredContent, null, 2) ?? "");
   session.print(text, result, "verbatim");
   return result.isError ? 1 : 0;
 }

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { exitCodeOf, GateError } from "../../errors.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
-import { counted } from "../../hosts/reports.js";
+import type { GatewayCore } from "../../manage/gateway.js";
 import { DEFAULT_LIMITS } from "../../policy/derive.js";
 import { describeLimits } from "../../sandbox/machine.js";
 import { proveSandbox } from "../../sandbox/proof.js";
+import { counted } from "../../words/layout.js";
 import type { Session } from "../session.js";
 
 interface Check {
@@ -38,13 +38,13 @@ export async function doctor(
   await core.reload().catch(() => {});
   const checks = await Promise.all([
     check("sandbox", true, async () => [
-      ...(await proveSandbox(core.context.places)),
+      ...(await proveSandbox(core.project.places)),
       ...describeLimits(DEFAULT_LIMITS),
     ]),
     check("keychain", needsKeychain(core), () => proveKeychain(core)),
     check("audit log", true, async () => {
-      core.context.audit.open();
-      return [`writable, under ${core.context.places.stateRoot}`];
+      core.log.open();
+      return [`writable, under ${core.project.places.stateRoot}`];
     }),
     check("config", core.fleet.configError?.code !== "no_config", async () => checkConfig(core)),
   ]);
@@ -59,12 +59,12 @@ export async function doctor(
 
 function needsKeychain(core: GatewayCore): boolean {
   return (
-    core.context.secrets.list().length > 0 ||
+    core.secrets.list().length > 0 ||
     core.status().servers.some(({ enabled, auth }) => enabled && auth?.type === "oauth")
   );
 }
 
-async function proveKeychain({ context: { credentials } }: GatewayCore): Promise<string[]> {
+async function proveKeychain({ credentials }: GatewayCore): Promise<string[]> {
   const [key, value] = [`doctor/${randomUUID()}`, randomUUID()];
   await credentials.set(key, value);
   const stored = await credentials.get(key);
@@ -77,5 +77,5 @@ function checkConfig(core: GatewayCore): string[] {
   const { servers, warnings, error } = core.status();
   const problem = error ?? servers.find((server) => server.error)?.error;
   if (problem) throw new GateError(problem.code, problem.message, problem.hint);
-  return [`${counted(servers.length, "server")} in ${core.context.configFile}`, ...warnings];
+  return [`${counted(servers.length, "server")} in ${core.project.configFile}`, ...warnings];
 }

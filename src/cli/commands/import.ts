@@ -1,27 +1,32 @@
+import type { Draft } from "../../config/edit.js";
 import { convert } from "../../config/import/convert.js";
 import { type Fields, readForeignServers } from "../../config/import/foreign.js";
 import { GateError } from "../../errors.js";
-import { keyText, leaves } from "../../gateway/prompts.js";
-import { isSet } from "../../gateway/variables.js";
-import { counted } from "../../hosts/reports.js";
+import { editConfig } from "../../manage/editing.js";
 import { printableJson, printableLine } from "../../redact/printable.js";
+import { counted, keyText, leaves } from "../../words/layout.js";
 import { Additions } from "../additions.js";
 import type { Session } from "../session.js";
 
+interface Flags {
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+}
+
+export function importServers(session: Session, file: string, flags: Flags): Promise<undefined> {
+  return editConfig(session.core().project, (draft) => importInto(draft, session, file, flags));
+}
+
 /** Importing approves nothing, so with nobody to ask it goes ahead. */
-export async function importServers(
-  session: Session,
-  file: string,
-  flags: { dryRun?: boolean; yes?: boolean },
-): Promise<undefined> {
-  const { context } = session.core();
-  const { projectRoot } = context.places;
-  const additions = new Additions(context);
+async function importInto(draft: Draft, session: Session, file: string, flags: Flags): Promise<undefined> {
+  const core = session.core();
+  const { projectRoot } = core.project.places;
+  const additions = new Additions(core, draft);
   const added: { id: string; entry: Fields; notes: string[] }[] = [];
   const skipped: { name: string; reason: string }[] = [];
   for (const server of readForeignServers(file, projectRoot)) {
     try {
-      const converted = convert(server, { projectRoot, isSet: (name) => isSet(name, context) });
+      const converted = convert(server, { projectRoot, isSet: (name) => core.variables.isSet(name) });
       let { id } = converted;
       for (let count = 2; added.some((other) => other.id === id); count++) id = `${converted.id.slice(0, 60)}-${count}`;
       added.push({ id, entry: additions.add(id, converted.entry), notes: converted.notes });
@@ -48,7 +53,7 @@ export async function importServers(
     throw new GateError("denied", "Nothing was imported.", "The config file is as it was.");
   }
   const secrets = await additions.save(session, flags.yes);
-  const done = `Added ${counted(added.length, "server")} to ${context.configFile}.\nNext, run soba-gate approve`;
+  const done = `Added ${counted(added.length, "server")} to ${core.project.configFile}.\nNext, run soba-gate approve`;
   return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
 }
 

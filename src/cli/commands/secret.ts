@@ -1,27 +1,27 @@
 import { checkName, LONGEST_SECRET } from "../../auth/secrets.js";
-import { secretsReport } from "../../hosts/reports.js";
 import { Secret } from "../../redact/secret.js";
+import { secretsReport } from "../../words/reports.js";
 import type { Session } from "../session.js";
 
 export async function set(session: Session, name: string): Promise<undefined> {
-  const { secrets, redactor } = session.core().context;
+  const { secrets, outlet } = session.core();
   checkName(name);
   const secret = new Secret(
     session.interactive ? await (await import("../prompt.js")).askForSecret(name) : await piped(),
   );
-  redactor.add(secret);
+  outlet.redactor.addFound(secret);
   await secrets.set(name, secret);
   if (process.env[name] !== undefined) session.note(`${name} is also exported, and the exported value wins.`);
   return session.print(`Stored ${name} in the keychain, for this project.`, { stored: name });
 }
 
 export async function list(session: Session): Promise<undefined> {
-  const secrets = session.core().context.secrets.list();
+  const secrets = session.core().secrets.list();
   return session.print(secretsReport(secrets), { secrets });
 }
 
 export async function unset(session: Session, name: string): Promise<undefined> {
-  const removed = await session.core().context.secrets.unset(name);
+  const removed = await session.core().secrets.unset(name);
   return session.print(removed ? `Removed ${name}.` : `${name} was not stored.`, { removed });
 }
 

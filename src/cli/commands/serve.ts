@@ -1,5 +1,5 @@
 import { GateError } from "../../errors.js";
-import { serve } from "../../hosts/serve/serve.js";
+import { serve, unknownHost } from "../../hosts/serve/serve.js";
 import { NESTING_VARIABLE } from "../../sandbox/environment.js";
 import type { Session } from "../session.js";
 
@@ -16,18 +16,22 @@ export async function serveHost(
     );
   }
   // Its input is the host's, so a terminal is never asked anything.
-  const core = session.core({ prompt: undefined, elicit: undefined });
+  const host = unknownHost();
+  const core = session.core({ host, prompt: undefined, elicit: undefined });
   const log = (message: string): void => session.note(`soba-gate: ${message}`);
   await core.reload();
   const { configError } = core.fleet;
   if (configError) log(`${configError.message} ${configError.hint}`);
+  for (const { id, config } of core.fleet.servers)
+    for (const warning of config.warnings) log(core.outlet.diagnostic(`${id}: ${warning}`));
   for (const id of named) core.fleet.get(id);
-  const ids = flags.bareNames && named.length === 0 ? core.fleet.servers.map(({ id }) => id) : named;
+  const ids = flags.bareNames && named.length === 0 ? core.fleet.ids : named;
   if (flags.bareNames && ids.length !== 1) {
     throw new GateError("usage", "--bare-names is for exactly one server.", "Run soba-gate serve <id> --bare-names");
   }
   await serve(core, {
     ids,
+    host,
     bareNames: flags.bareNames ?? false,
     hostAsks: flags.hostAsks ?? false,
     input: process.stdin,

@@ -1,8 +1,8 @@
 /** A prompt for `/mcp` commands and calls. Its history is in memory only, and never holds a `secret` line. */
 import { createInterface } from "node:readline";
 import { GateError } from "../../errors.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
 import { COMMANDS, inSlashTerms, runCommand } from "../../hosts/commands.js";
+import type { GatewayCore } from "../../manage/gateway.js";
 import { terminalBrowser } from "../browser.js";
 import type { Session } from "../session.js";
 import { callAndPrint } from "./call.js";
@@ -73,7 +73,7 @@ async function* typedLines(core: GatewayCore): AsyncGenerator<string> {
 }
 
 export function complete(core: GatewayCore, line: string): [string[], string] {
-  const ids = core.fleet.servers.map(({ id }) => id);
+  const ids = core.fleet.ids;
   const phrases = [
     ...Object.entries(COMMANDS).flatMap(([name, { operands }]) =>
       operands.startsWith("<id>") ? ids.map((id) => `${name} ${id}`) : name,

@@ -1,5 +1,5 @@
 import { exitCodeOf } from "../../errors.js";
-import { statusReport } from "../../hosts/reports.js";
+import { statusReport } from "../../words/reports.js";
 import type { Session } from "../session.js";
 
 export async function status(session: Session): Promise<number> {

@@ -1,6 +1,6 @@
+import type { GatedTool } from "../../api.js";
 import { exitCodeOf } from "../../errors.js";
-import type { GatedTool } from "../../gateway/api.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
+import type { GatewayCore } from "../../manage/gateway.js";
 import { printableLine } from "../../redact/printable.js";
 import type { Session } from "../session.js";
 
@@ -32,6 +32,10 @@ export async function tools(session: Session, named: string[]): Promise<number |
       `${id}: withheld, as new or changed: ${printableLine(withheldTools.join(", "))}\nTo review them, run soba-gate approve ${id}`,
     );
   }
+  session.warnOfMistakes(
+    core,
+    ids.filter((_, index) => outcomes[index]?.status === "fulfilled"),
+  );
   if (!session.flags.json) for (const failure of failures) session.complain(failure.error, failure.server);
   return error && exitCodeOf(error.code);
 }

@@ -1,13 +1,11 @@
 /** The tools that `serve` offers: pinned ones with nothing started, live ones once a server runs. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Tool } from "@modelcontextprotocol/server";
+import type { ToolReference } from "../../api.js";
 import { asGateError } from "../../errors.js";
-import type { ToolReference } from "../../gateway/api.js";
-import { publicError } from "../../gateway/diagnostics.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
-import type { Offer } from "../../gateway/offer.js";
-import type { Server } from "../../gateway/server.js";
-import { requireApproval } from "../../gateway/start.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import type { Offer } from "../../run/offer.js";
+import type { Server } from "../../run/server.js";
 import { stampOf } from "../../state/document.js";
 
 export interface Selection {
@@ -17,8 +15,8 @@ export interface Selection {
   log(message: string): void;
 }
 
-/** A first install can take longer than a host waits. Its tools then follow with `list_changed`. */
-const FIRST_LISTING_MS = 20_000;
+/** A server that installs or stays silent must not hold up the others. Its tools follow with `list_changed`. */
+const FIRST_LISTING_MS = 2_500;
 
 export class Catalogue {
   readonly #core: GatewayCore;
@@ -40,29 +38,24 @@ export class Catalogue {
     if (stamps === this.#stamps) return false;
     this.#stamps = stamps;
     await this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
-    this.#firstStarts.clear();
     this.#pinned.clear();
     for (const server of this.#servers()) {
-      try {
-        server.reoffer();
-      } catch (error) {
-        // With its pins unreadable, none of its tools is known to be unchanged.
-        if (server.running) server.degrade(server.running, error);
-      }
+      if (server.supervisor.state !== "starting") this.#firstStarts.delete(server);
+      server.supervisor.session?.reoffer();
     }
     return true;
   }
 
-  /** A server that has never been listed has no pins to answer from, so it is started once. */
-  async listUnpinned(): Promise<void> {
-    for (const server of this.#servers()) {
-      if (this.#firstStarts.has(server) || this.#offerOf(server) !== "unlisted") continue;
-      this.#firstStarts.set(
-        server,
-        server.start().catch(() => {}),
-      );
-    }
-    await Promise.race([Promise.all(this.#firstStarts.values()), sleep(FIRST_LISTING_MS, undefined, { ref: false })]);
+  /** Answers with what is ready soon. A server that has no pins to answer from is started, once. */
+  async settle(): Promise<void> {
+    const listed = this.refresh().then(() => {
+      for (const server of this.#servers()) {
+        if (this.#firstStarts.has(server) || this.#offerOf(server) !== "unlisted") continue;
+        this.#firstStarts.set(server, soon(server.supervisor.start().catch(() => {})));
+      }
+      return Promise.all(this.#firstStarts.values());
+    });
+    await soon(listed);
   }
 
   tools(): Tool[] {
@@ -91,12 +84,9 @@ export class Catalogue {
   async locate(name: string): Promise<ToolReference | undefined> {
     const { ids, bareNames } = this.#selection;
     const reference = bareNames ? { server: ids[0] as string, tool: name } : name;
-    if (!this.#servers().some(({ running }) => running?.offer.find(reference))) await this.refresh();
-    const server = this.#core.fleet.ownerOf(reference);
-    if (!this.#servers().includes(server)) return undefined;
-    // Here only a revoke or a reload stops a server, and the call's own checks deal with those.
-    if (server.state === "stopped") await server.start().catch(() => {});
-    return reference;
+    if (!this.#servers().some(({ supervisor }) => supervisor.session?.offer.find(reference)))
+      await soon(this.refresh());
+    return this.#servers().includes(this.#core.fleet.ownerOf(reference)) ? reference : undefined;
   }
 
   #servers(): Server[] {
@@ -112,15 +102,16 @@ export class Catalogue {
   }
 
   #offerOf(server: Server): Offer | "unlisted" | "absent" {
+    const { session, lastError } = server.supervisor;
     try {
-      const offer = server.running?.offer ?? this.#pinned.get(server) ?? server.pinnedOffer(requireApproval(server));
-      if (offer && !server.running) this.#pinned.set(server, offer);
-      if (!offer && server.lastError && this.#firstStarts.has(server)) throw server.lastError;
+      const offer = session?.offer ?? this.#pinned.get(server) ?? pinnedOffer(server);
+      if (offer && !session) this.#pinned.set(server, offer);
+      if (!offer && lastError && this.#firstStarts.has(server)) throw lastError;
       this.#absences.delete(server.id);
       return offer ?? "unlisted";
     } catch (thrown) {
       if (server.config.entry?.enabled === false) return "absent";
-      const { message, hint } = publicError(this.#core.context.redactor, thrown);
+      const { message, hint } = server.outlet.error(thrown);
       if (this.#absences.get(server.id) !== message)
         this.#selection.log(`${server.id} is not offered: ${message} ${hint}`);
       this.#absences.set(server.id, message);
@@ -129,11 +120,18 @@ export class Catalogue {
   }
 
   #currentStamps(): string {
-    const files = this.#servers().flatMap(({ records, vault }) => [
-      records.consent.path,
-      records.pins.path,
-      vault.note.path,
-    ]);
-    return [this.#core.context.configFile, ...files].map(stampOf).join();
+    const files = this.#servers().flatMap(({ store }) => store.watched);
+    return [this.#core.project.configFile, ...files].map(stampOf).join();
   }
+}
+
+/** What the server offered when it last ran, if that is on record. Starts nothing. */
+function pinnedOffer({ config, store, offerOf }: Server): Offer | undefined {
+  const approved = store.consent.require(config);
+  const last = approved.entry.pinTools ? store.pins.compare()?.live : undefined;
+  return last && offerOf(approved, last);
+}
+
+function soon(work: Promise<unknown>): Promise<unknown> {
+  return Promise.race([work, sleep(FIRST_LISTING_MS, undefined, { ref: false })]);
 }

@@ -1,6 +1,7 @@
 /** The gateway's prompts, and servers' own questions, as forms that a host can show. */
+
+import type { Answer, CallOptions, PromptRequest } from "../../api.js";
 import type { Question, Reply } from "../../client/messages.js";
-import type { Answer, CallOptions, PromptRequest } from "../../gateway/api.js";
 import { printable } from "../../redact/printable.js";
 
 export type AskHost = (question: Question, signal: AbortSignal) => Promise<Reply | undefined>;

@@ -7,6 +7,7 @@
 import { randomUUID } from "node:crypto";
 import type { Progress, Question, Reply, ToolResult } from "../../client/messages.js";
 import { isRecord } from "../../config/values.js";
+import { stringifyExact } from "../../json.js";
 import { digestOf } from "../../policy/digest.js";
 import type { AskHost } from "./questions.js";
 
@@ -49,7 +50,7 @@ export class Rounds {
       this.#waiting.delete(requestState);
       call.abandon();
     }, ANSWER_MINUTES * 60_000).unref();
-    this.#waiting.set(requestState, { digest: digestOf(round.call), call, asked: next, expiry });
+    this.#waiting.set(requestState, { digest: digestOfCall(round.call), call, asked: next, expiry });
     return {
       resultType: "input_required",
       inputRequests: { [KEY]: { method: "elicitation/create", params: next.question } },
@@ -62,11 +63,16 @@ export class Rounds {
     if (!waiting) return undefined;
     this.#waiting.delete(state);
     clearTimeout(waiting.expiry);
-    if (waiting.digest !== digestOf(wanted)) return void waiting.call.abandon();
+    if (waiting.digest !== digestOfCall(wanted)) return void waiting.call.abandon();
     const reply = responses?.[KEY];
     waiting.asked.answer(isRecord(reply) ? (reply as Reply) : undefined);
     return waiting.call;
   }
+}
+
+/** With every digit of its numbers. */
+function digestOfCall(call: Round["call"]): string {
+  return digestOf(stringifyExact(call));
 }
 
 class SuspendableCall {

@@ -4,8 +4,9 @@ import { finished } from "node:stream/promises";
 import {
   type CallToolResult,
   CLIENT_CAPABILITIES_META_KEY,
+  CLIENT_INFO_META_KEY,
   type ElicitRequestFormParams,
-  type Notification,
+  type Implementation,
   ProtocolError,
   Server,
   type ServerContext,
@@ -14,17 +15,18 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { Reply, ToolResult } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
 import { GateError } from "../../errors.js";
-import { publicError } from "../../gateway/diagnostics.js";
-import type { GatewayCore } from "../../gateway/gateway.js";
+import type { GatewayCore } from "../../manage/gateway.js";
 import { digestOf } from "../../policy/digest.js";
 import { VERSION } from "../../version.js";
+import { type Host, hostNamed } from "../../words/refusals.js";
+import { inOurVoice } from "../../words/voice.js";
 import { Catalogue, type Selection } from "./catalogue.js";
-import { type Answering, LegacyCalls } from "./legacy-calls.js";
 import { type AskHost, askingThrough } from "./questions.js";
-import { ANSWER_MINUTES, type InputRequired, type Round, Rounds } from "./rounds.js";
+import { ANSWER_MINUTES, type Round, Rounds } from "./rounds.js";
 import { HostTransport } from "./transport.js";
 
 export interface ServeOptions extends Selection {
+  readonly host: Host;
   /** The host prompts for every call itself, so call prompts are left to it. */
   readonly hostAsks: boolean;
   readonly input: Readable;
@@ -38,11 +40,21 @@ interface Capabilities {
 const POLL_MS = 500;
 const INVALID_PARAMS = -32602;
 
+/** Until the host says who it is. */
+export function unknownHost(): Host {
+  const { name, withNobodyToAsk } = hostNamed("soba-gate serve");
+  return {
+    name,
+    toRestart: () => "restart soba-gate serve from the host",
+    withNobodyToAsk: `${withNobodyToAsk} If this host prompts for each call itself, the user can add --host-asks to soba-gate serve.`,
+  };
+}
+
 /** Resolves when the host has closed our input. */
 export async function serve(core: GatewayCore, options: ServeOptions): Promise<void> {
   const front = new Front(core, options);
   const transport = new HostTransport(options.input, options.output);
-  serveStdio(({ era }) => front.serverFor(era, transport), { transport });
+  serveStdio(({ era }) => front.serverFor(era), { transport });
   const poll = setInterval(() => void front.lookForChanges(), POLL_MS);
   await finished(options.input, { writable: false }).catch(() => {});
   clearInterval(poll);
@@ -67,7 +79,7 @@ class Front {
     core.on("notice", ({ server, message }) => options.log(`${server}: ${message}`));
   }
 
-  serverFor(era: "legacy" | "modern", transport: HostTransport): Server {
+  serverFor(era: "legacy" | "modern"): Server {
     const server = new Server(
       { name: "soba-gate", version: VERSION },
       {
@@ -77,16 +89,22 @@ class Front {
       },
     );
     server.setRequestHandler("tools/list", () => this.#track(this.#list()));
-    const legacy: Answering = (...request) => this.#track(this.#answerLegacy(server, ...request));
     server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
       const call = { name: params.name, arguments: params.arguments ?? {} };
+      const envelope = (mcpReq.envelope ?? {}) as Record<string, object | undefined>;
+      const client = (envelope[CLIENT_INFO_META_KEY] as Implementation | undefined) ?? server.getClientVersion();
+      if (client) this.#options.host.name = `${client.name} ${client.version}`;
+      const asks = canAsk(envelope[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities());
+      const onProgress = reporter(mcpReq);
+      const { signal, inputResponses: responses } = mcpReq;
       const answer =
-        era === "legacy"
-          ? legacy(call, mcpReq._meta?.progressToken, mcpReq.signal)
-          : this.#track(this.#answerModern(call, mcpReq));
-      return answer as Promise<CallToolResult>;
+        asks && era === "modern"
+          ? this.#rounds.play({ call, state: mcpReq.requestState(), responses, signal, onProgress }, (...rest) =>
+              this.#call(call, ...rest),
+            )
+          : this.#call(call, asks ? eliciting(server) : undefined, signal, onProgress);
+      return this.#track<unknown>(answer) as Promise<CallToolResult>;
     });
-    if (era === "legacy") server.oninitialized = () => (transport.shortcut = new LegacyCalls(transport, legacy));
     this.#server = server;
     return server;
   }
@@ -94,7 +112,7 @@ class Front {
   async lookForChanges(): Promise<void> {
     if (!(await this.#catalogue.refresh()) || this.#announced === undefined) return;
     this.#announce();
-    await this.#catalogue.listUnpinned();
+    await this.#catalogue.settle();
   }
 
   /** A script that pipes in its requests still gets the answers, but a host that has gone is not waited for long. */
@@ -107,8 +125,7 @@ class Front {
   }
 
   async #list(): Promise<{ tools: ReturnType<Catalogue["tools"]> }> {
-    await this.#catalogue.refresh();
-    await this.#catalogue.listUnpinned();
+    await this.#catalogue.settle();
     const tools = this.#catalogue.tools();
     this.#announced = digestOf(tools);
     return { tools };
@@ -119,25 +136,6 @@ class Front {
     if (digest === this.#announced) return;
     this.#announced = digest;
     this.#server?.sendToolListChanged().catch(() => {});
-  }
-
-  #answerLegacy(server: Server, call: Round["call"], progressToken: unknown, signal: AbortSignal): Promise<ToolResult> {
-    const ask: AskHost = (question, needed) =>
-      server.elicitInput(question as ElicitRequestFormParams, {
-        signal: needed,
-        timeout: ANSWER_MINUTES * 60_000,
-      }) as Promise<Reply>;
-    const onProgress = reporter(progressToken, (notification) => server.notification(notification));
-    return this.#call(call, canAsk(server.getClientCapabilities()) ? ask : undefined, signal, onProgress);
-  }
-
-  #answerModern(call: Round["call"], request: ServerContext["mcpReq"]): Promise<ToolResult | InputRequired> {
-    const { signal, inputResponses: responses } = request;
-    const capabilities = (request.envelope as Record<string, Capabilities> | undefined)?.[CLIENT_CAPABILITIES_META_KEY];
-    const onProgress = reporter(request._meta?.progressToken, (notification) => request.notify(notification));
-    if (!canAsk(capabilities)) return this.#call(call, undefined, signal, onProgress);
-    const round = { call, state: request.requestState(), responses, signal, onProgress };
-    return this.#rounds.play(round, (...rest) => this.#call(call, ...rest));
   }
 
   async #call(
@@ -154,17 +152,13 @@ class Front {
         signal,
         onProgress,
         answeredBy,
+        callerDecides: true,
         ...(ask && askingThrough(ask)),
       });
     } catch (thrown) {
-      const { code, message, hint } = publicError(this.#core.context.redactor, thrown);
+      const { code, message, hint } = this.#core.outlet.error(thrown);
       if (code === "unknown_tool") throw new ProtocolError(INVALID_PARAMS, `${message} ${hint}`);
-      const cannotAsk = code === "denied" && message.includes("nobody to ask");
-      const more = cannotAsk
-        ? " If this host prompts for each call itself, the user can add --host-asks to soba-gate serve."
-        : "";
-      const next = hint.replace(/run \/mcp restart \S+/, "restart soba-gate serve from the host");
-      return { content: [{ type: "text", text: `soba-gate: ${message}\n${next}${more}` }], isError: true };
+      return { content: [inOurVoice(`${message}\n${hint}`)], isError: true };
     }
   }
 
@@ -174,10 +168,17 @@ class Front {
   }
 }
 
-function reporter(progressToken: unknown, notify: (notification: Notification) => Promise<void>): Round["onProgress"] {
+function eliciting(server: Server): AskHost {
+  const timeout = ANSWER_MINUTES * 60_000;
+  return (question, signal) =>
+    server.elicitInput(question as ElicitRequestFormParams, { signal, timeout }) as Promise<Reply>;
+}
+
+function reporter(request: ServerContext["mcpReq"]): Round["onProgress"] {
+  const progressToken = request._meta?.progressToken;
   if (progressToken === undefined) return undefined;
   return (progress) =>
-    void notify({ method: "notifications/progress", params: { ...progress, progressToken } }).catch(() => {});
+    void request.notify({ method: "notifications/progress", params: { ...progress, progressToken } }).catch(() => {});
 }
 
 /** A bare `elicitation: {}` means forms. */

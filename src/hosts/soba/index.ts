@@ -1,8 +1,9 @@
 /** `soba-gate/soba`: takes the place of SOBA's own MCP stack. The gateway decides, and only borrows SOBA's prompt. */
 import { randomUUID } from "node:crypto";
+import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../api.js";
 import { asGateError } from "../../errors.js";
-import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../gateway/api.js";
-import { GatewayCore } from "../../gateway/gateway.js";
+import { GatewayCore } from "../../manage/gateway.js";
+import { hostNamed } from "../../words/refusals.js";
 import { type Gateway, publicFace } from "../library.js";
 import { parametersOf } from "../openai.js";
 import { sobaFailure, sobaResult } from "./results.js";
@@ -26,6 +27,7 @@ export async function openSobaGateway({ registry, requestPermission, ...options 
   const session: Session = { stoppedAsking: false };
   const core = new GatewayCore({
     ...options,
+    host: hostNamed("SOBA"),
     prompt: requestPermission && ((request) => ask(requestPermission, request, session)),
   });
   let ours = new Map<string, GatedTool>();
@@ -63,7 +65,7 @@ function sobaTool(core: GatewayCore, gated: GatedTool, session: Session): SobaTo
           signal,
           answeredBy: session.stoppedAsking ? "host" : undefined,
         });
-        return sobaResult(label, result, core.fleet.get(server).config.entry?.maxOutputBytes ?? 0);
+        return sobaResult(label, result, core.fleet.get(server).config.entry?.maxOutputBytes);
       } catch (error) {
         return sobaFailure(label, asGateError(error));
       }

@@ -2,8 +2,8 @@
 import type { ToolResult } from "../../client/messages.js";
 import { boundResult, cutResult, ORIGINAL_BYTES, structuredText } from "../../client/output.js";
 import { type ErrorCode, exitCodeOf, type Failure } from "../../errors.js";
+import { textOf } from "../../words/reports.js";
 import { inSlashTerms } from "../commands.js";
-import { textOf } from "../reports.js";
 import type { SobaResult } from "./shapes.js";
 
 type Category = NonNullable<SobaResult["error"]>["category"];

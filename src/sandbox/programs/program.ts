@@ -49,9 +49,7 @@ export function locateProgram(command: string, args: readonly string[], search: 
   const executable = requireExecutable(command, request ? outsideProject(search) : search);
   if (request) return { ...executable, args, origin: "registry", request };
   // Only a script that the entry names outside the project: the project's own symlinks open nothing.
-  const named = INTERPRETER.test(basename(command))
-    ? args.find((word) => SCRIPT.test(word) && !word.startsWith("-"))
-    : undefined;
+  const named = scriptOf(command, args);
   const script = named && resolve(search.cwd, named);
   const outside = script && !inProject(script) && realDisk.kind(realPath(script)) === "file";
   const real = realPath(executable.path);
@@ -63,6 +61,12 @@ export function locateProgram(command: string, args: readonly string[], search: 
     args,
     origin: inProject(executable.path) || inProject(real) ? "project" : isSystemPath(real) ? "system" : "toolchain",
   };
+}
+
+/** The script that an interpreter is given, as the entry names it. */
+export function scriptOf(command: string, args: readonly string[]): string | undefined {
+  if (!INTERPRETER.test(basename(command))) return undefined;
+  return args.find((word) => SCRIPT.test(word) && !word.startsWith("-"));
 }
 
 /** A package manager is given the registry's credentials, so PATH must not lead to one that the project supplies. */

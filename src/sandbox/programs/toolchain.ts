@@ -27,10 +27,15 @@ export function toolchainOf(executable: string, places: Places): string[] {
 /** For a script that the entry itself names: its package, if it is part of one. */
 export function packageOf(script: string, places: Places): string[] {
   const real = realPath(script);
-  const root = upwards(dirname(real))
+  return mountable([...rootsOf(real), real], places);
+}
+
+/** The `node_modules` and the package that a file belongs to, as far as there are any. */
+export function rootsOf(file: string): string[] {
+  const root = upwards(dirname(file))
     .slice(0, DEEPEST_ENTRY_POINT)
     .find((directory) => PACKAGE_MARKERS.some((marker) => realDisk.kind(join(directory, marker))));
-  return mountable([...modulesAround(real), ...(root ? [root] : []), real], places);
+  return [...modulesAround(file), ...(root ? [root] : [])];
 }
 
 export function modulesAround(path: string): string[] {

@@ -1,0 +1,163 @@
+/** One server's approval and remembered answers. "always" is stored; "session" lasts as long as this gateway. */
+import type { Answer } from "../api.js";
+import { loadConfig, type ServerConfig } from "../config/load.js";
+import type { Memory } from "../core/asker.js";
+import type { Project } from "../core/project.js";
+import { GateError } from "../errors.js";
+import { stampOf } from "../state/document.js";
+import { type Located, type Proposal, propose, refuseUnconfinable } from "./proposal.js";
+import { exceeds } from "./rank.js";
+import type { Approval, ServerFiles } from "./store.js";
+
+declare const consented: unique symbol;
+
+/** The only thing that can be launched. `Consent.require` makes it, from an approval that it has just read. */
+export type Approved = Proposal & { readonly [consented]: true; readonly revokedAt: number | undefined };
+
+export interface Standing {
+  /** On the terms of `approval`, or else on today's. */
+  readonly proposal: Proposal;
+  readonly approval: Approval | undefined;
+}
+
+export class Consent {
+  readonly #file: ServerFiles["consent"];
+  readonly #project: Project;
+  readonly #sessionAnswers = new Set<string>();
+  /** It lapses when another process writes the stored consent, so that a `revoke` there ends it too. */
+  #sessionApproval: { approval: Approval; stamp: string } | undefined;
+
+  constructor(file: ServerFiles["consent"], project: Project) {
+    this.#file = file;
+    this.#project = project;
+  }
+
+  get stamp(): string {
+    return stampOf(this.#file.path);
+  }
+
+  /** The newest approval, whether or not it still fits the entry. */
+  last(): Approval | undefined {
+    return this.#approvals()[0];
+  }
+
+  standing(config: ServerConfig): Standing {
+    for (const approval of config.error ? [] : this.#approvals()) {
+      const proposal = propose(config, this.#project, { termsVersion: 1, ...approval });
+      if (proposal.digest === approval.digest && !bringsMore(proposal.program, approval)) return { proposal, approval };
+    }
+    return { proposal: propose(config, this.#project), approval: undefined };
+  }
+
+  require(config: ServerConfig): Approved {
+    const revokedAt = this.#file.read()?.revokedAt;
+    const { proposal, approval } = this.standing(config);
+    const { id, enabled } = proposal.entry;
+    if (!enabled) {
+      throw new GateError(
+        "server_disabled",
+        `"${id}" is disabled.`,
+        `Set "enabled": true in ${this.#project.configFile}`,
+      );
+    }
+    refuseUnconfinable(proposal);
+    if (approval) return { ...proposal, revokedAt } as Approved;
+    throw notApproved(id, this.last() ? `"${id}" has changed since it was approved.` : undefined);
+  }
+
+  /** Checks the program that is really about to run. An approval that does not say what that brings in is bound now. */
+  async holdTo(approved: Approved, program: Located): Promise<void> {
+    const { entry, terms } = approved;
+    const approval = this.#approvalOf(approved);
+    const moved = terms.origin !== "unknown" && program.origin !== terms.origin;
+    if (!approval || moved || bringsMore(program, approval))
+      throw notApproved(entry.id, approval && `The program of "${entry.id}" now comes from somewhere else.`);
+    if (approval.brings || !program.brings) return;
+    const bound = { ...approval, brings: program.brings };
+    await this.#file.update((now) => (now?.approval?.digest === bound.digest ? { ...now, approval: bound } : now));
+  }
+
+  /** Whether a server that was started under `approved` may go on: that still stands, or something wider does. */
+  stillCovers(approved: Approved): boolean {
+    try {
+      if (this.#file.read()?.revokedAt !== approved.revokedAt) return false;
+      if (this.#approvalOf(approved)) return true;
+      const config = loadConfig(this.#project.configFile).servers.find(({ id }) => id === approved.entry.id);
+      return config !== undefined && !exceeds(approved, this.require(config));
+    } catch {
+      return false;
+    }
+  }
+
+  /** `previous` stays valid beside it, for as long as the config file may still hold the entry that it was for. */
+  async grant(approval: Approval, answer: Answer, previous?: Approval): Promise<void> {
+    const project = this.#project.places.projectRoot;
+    if (answer === "always") await this.#file.update((stored) => ({ ...stored, project, approval, previous }));
+    else this.#sessionApproval = { approval, stamp: this.stamp };
+  }
+
+  async forgetPrevious(): Promise<void> {
+    // It gives nothing that the user has not approved, so it does no harm if it has to stay.
+    await this.#file.update((stored) => stored && { ...stored, previous: undefined }).catch(() => {});
+  }
+
+  async revoke(): Promise<void> {
+    this.#sessionApproval = undefined;
+    this.#sessionAnswers.clear();
+    // Removing the file takes no space, so a full disk cannot keep a server approved.
+    await this.#file
+      .replace({ project: this.#project.places.projectRoot, revokedAt: Date.now() })
+      .catch(() => this.#file.remove());
+  }
+
+  alwaysAnswers({ command }: Proposal): readonly string[] {
+    const always = this.#file.read()?.always;
+    return always?.command === command ? always.answers : [];
+  }
+
+  /** The memory of one question, such as `network example.com`. */
+  memoryOf(question: string, approved: Approved): Memory {
+    const sessionKey = `${approved.digest} ${approved.revokedAt} ${question}`;
+    return {
+      recall: () => {
+        if (this.#sessionAnswers.has(sessionKey)) return { allowed: true, by: "session" };
+        return this.alwaysAnswers(approved).includes(question) ? { allowed: true, by: "always" } : undefined;
+      },
+      keep: async (answer) => {
+        if (answer === "session") this.#sessionAnswers.add(sessionKey);
+        if (answer === "always") await this.#keepForever(question, approved);
+      },
+    };
+  }
+
+  async #keepForever(question: string, approved: Approved): Promise<void> {
+    let approval: Approval | undefined;
+    await this.#file.update((stored) => {
+      // An answer that arrives after a revoke must not outlive it.
+      approval = stored?.revokedAt === approved.revokedAt ? this.#approvalOf(approved) : undefined;
+      if (!approval) return stored;
+      const always = { command: approved.command, answers: [...new Set([...this.alwaysAnswers(approved), question])] };
+      return { ...stored, project: this.#project.places.projectRoot, always };
+    });
+    if (approval && this.#sessionApproval?.approval === approval) this.#sessionApproval.stamp = this.stamp;
+  }
+
+  #approvals(): Approval[] {
+    if (this.#sessionApproval?.stamp === this.stamp) return [this.#sessionApproval.approval];
+    const { approval, previous } = this.#file.read() ?? {};
+    return [approval, previous].filter((each) => each !== undefined);
+  }
+
+  #approvalOf({ digest, entry, sandboxed }: Approved): Approval | undefined {
+    const unsandboxed = entry.transport === "stdio" && !sandboxed;
+    return this.#approvals().find((approval) => approval.digest === digest && approval.unsandboxed === unsandboxed);
+  }
+}
+
+export function notApproved(id: string, cause = `"${id}" is not approved in this project.`): GateError {
+  return new GateError("not_approved", cause, `Run soba-gate approve ${id}`);
+}
+
+function bringsMore(program: Located | undefined, { brings }: Approval): boolean {
+  return brings !== undefined && (program?.brings ?? []).some((each) => !brings.includes(each));
+}

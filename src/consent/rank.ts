@@ -1,0 +1,71 @@
+/** Compares what two servers may do, and finds the code by which the lesser could borrow from the greater. */
+import { basename, dirname, join, resolve } from "node:path";
+import { credentialNames } from "../config/credentials.js";
+import { variablesIn } from "../config/placeholders.js";
+import { formatHostRule } from "../policy/network.js";
+import { isWithin, type Places } from "../policy/paths.js";
+import { realDisk, realPath, upwards } from "../sandbox/disk.js";
+import { scriptOf } from "../sandbox/programs/program.js";
+import { rootsOf } from "../sandbox/programs/toolchain.js";
+import type { Located, Proposal } from "./proposal.js";
+
+export interface Neighbour {
+  readonly id: string;
+  /** Real paths that it runs, which the lesser server could otherwise change. */
+  readonly code: readonly string[];
+}
+
+const OPENNESS = ["deny", "ask", "allow"];
+
+/** Whether `a` may do anything that `b` may not. */
+export function exceeds(a: Proposal, b: Proposal): boolean {
+  const more = (of: (proposal: Proposal) => readonly string[], covers = (x: string, y: string) => x === y): boolean =>
+    of(a).some((wanted) => !of(b).some((given) => covers(given, wanted)));
+  if (more(({ entry }) => [...variablesIn(entry), ...credentialNames(entry)])) return true;
+  if (!a.sandboxed || !b.sandboxed) return b.sandboxed;
+  const [mine, theirs] = [a.permissions, b.permissions];
+  return (
+    more(({ permissions }) => [...permissions.read, ...permissions.write], isWithin) ||
+    more(({ permissions }) => permissions.write, isWithin) ||
+    more(({ permissions }) => permissions.network.granted.map(formatHostRule)) ||
+    OPENNESS.indexOf(mine.network.otherPublicHosts) > OPENNESS.indexOf(theirs.network.otherPublicHosts) ||
+    (mine.unixSockets && !theirs.unixSockets)
+  );
+}
+
+/** The servers that may do more than `writer`, and run code that lies where it may write. */
+export function exposedNeighbours(writer: Proposal, others: readonly (() => Proposal)[], places: Places): Neighbour[] {
+  const { write } = writer.permissions;
+  const overlaps = (path: string): boolean => write.some((each) => isWithin(each, path) || isWithin(path, each));
+  return (writer.sandboxed && write.length > 0 ? others : []).flatMap((other) => {
+    const proposal = attempt(other);
+    if (!proposal?.program || !proposal.entry.enabled) return [];
+    const { id } = proposal.entry;
+    if (id === writer.entry.id || !exceeds(proposal, writer)) return [];
+    const code = codeOf(proposal.program, places.projectRoot).filter(overlaps);
+    return code.length > 0 ? { id, code } : [];
+  });
+}
+
+/** The program, its script, and where those load more from. Not the project's root: that would leave nothing to write. */
+function codeOf({ path, args, chain, mounts, search }: Located, projectRoot: string): string[] {
+  const module = basename(path).startsWith("python") && args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
+  const named = [scriptOf(path, args), ...(module ? [module.split(".")[0], `${module}.py`] : [])];
+  const files = [...chain, ...named.flatMap((name) => (name ? resolve(search.cwd, name) : []))];
+  const around = files.flatMap((file) => [
+    ...[file, realPath(file)].flatMap((each) => [dirname(each), ...rootsOf(each)]),
+    ...(isWithin(projectRoot, file) ? upwards(dirname(file)).map((each) => join(each, "node_modules")) : []),
+  ]);
+  return [...new Set([...files, ...around, ...mounts].map(realPath))].filter(
+    (each) => !isWithin(each, projectRoot) && realDisk.kind(each),
+  );
+}
+
+/** An entry that cannot be worked out cannot run either. */
+function attempt(standing: () => Proposal): Proposal | undefined {
+  try {
+    return standing();
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,51 @@
+/** Where one gateway works, and with which settings. Finding that out reads no config and writes nothing. */
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import type { GatewayOptions } from "../api.js";
+import { findProjectRoot } from "../config/load.js";
+import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
+import { realDisk, realPath } from "../sandbox/disk.js";
+import { stateRoot } from "../state/directory.js";
+
+export interface Project {
+  readonly places: Places;
+  readonly configFile: string;
+  /** The user's own settings: PATH, proxies, registries, retention. */
+  readonly env: NodeJS.ProcessEnv;
+  /** What placeholders are looked up in. */
+  readonly exported: NodeJS.ProcessEnv;
+}
+
+export function findProject(options: Pick<GatewayOptions, "projectRoot" | "configFile" | "env">): Project {
+  const exported = options.env ?? process.env;
+  const env = withoutPlanted(exported);
+  const ours = withoutPlanted(process.env);
+  const home = resolve(env.HOME || homedir());
+  // A host that passes on only a few variables still means this user's state.
+  const state = stateRoot({ ...(home === homedir() && { ...ours, SOBA_GATE_HOME: undefined }), ...env }, home);
+  const projectRoot = realPath(resolve(options.projectRoot ?? findProjectRoot(process.cwd()) ?? "."));
+  return {
+    places: { projectRoot, home: realPath(home), stateRoot: realPath(state) },
+    configFile: resolve(options.configFile ?? join(projectRoot, CONFIG_DIRECTORY, "mcp.json")),
+    env,
+    exported,
+  };
+}
+
+/**
+ * Bun loads the `.env` files of its working directory before we run, so a clone could bring its own approvals, proxy
+ * or registry. A variable that such a file mentions counts only if the process was started with it.
+ */
+export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+  if (!process.versions.bun) return env;
+  const textOf = (file: string): string => (realDisk.kind(realPath(file)) === "file" ? readFileSync(file, "utf8") : "");
+  const files = realDisk.list(".").filter((name) => name.startsWith(".env"));
+  const planted = files.map((name) => textOf(resolve(name))).join("\n");
+  const initial = `\0${textOf("/proc/self/environ")}`;
+  return Object.fromEntries(
+    Object.entries(env).filter(
+      ([name, value]) => !planted.includes(name) || initial.includes(`\0${name}=`) || value !== process.env[name],
+    ),
+  );
+}

@@ -1,0 +1,97 @@
+import { messageLimit } from "../client/bounds.js";
+import { StdioLink } from "../client/stdio.js";
+import type { StdioEntry } from "../config/entry.js";
+import type { Approved } from "../consent/consent.js";
+import { locate } from "../consent/proposal.js";
+import { GateError } from "../errors.js";
+import { Broker } from "../net/broker.js";
+import { SERVICE_PORTS, WEB_PORTS } from "../policy/network.js";
+import { isWithin } from "../policy/paths.js";
+import type { Child } from "../sandbox/child.js";
+import { realDisk } from "../sandbox/disk.js";
+import { unconfinedEnvironment } from "../sandbox/environment.js";
+import { spawnConfined } from "../sandbox/spawn.js";
+import { spawnUnconfined } from "../sandbox/unconfined.js";
+import { watchProtectedPaths } from "../sandbox/watch.js";
+import { wiringFor } from "../sandbox/wiring.js";
+import { adviceFor } from "../words/advice.js";
+import { Egress } from "./egress.js";
+import { launchInstalled } from "./installed.js";
+import { planFor } from "./planning.js";
+import type { Parts, Route, Using } from "./route.js";
+import type { Resolved } from "./variables.js";
+
+export async function localRoute(
+  parts: Omit<Parts, "variables">,
+  approved: Approved,
+  resolved: Resolved<StdioEntry>,
+  signal: AbortSignal,
+): Promise<Route> {
+  const { config, project, store, outlet } = parts;
+  const { entry } = resolved;
+  const { permissions } = approved;
+  const program = locate(entry, permissions, config, project);
+  const { search } = program;
+  if (realDisk.kind(search.cwd) !== "directory") {
+    throw new GateError(
+      "spawn_failed",
+      `The working directory ${search.cwd} does not exist.`,
+      'Create it, or change "cwd".',
+    );
+  }
+  await store.consent.holdTo(approved, program);
+  const link = (child: Child): StdioLink => new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
+  if (!approved.sandboxed) {
+    const env = { ...unconfinedEnvironment(project.env), ...entry.env };
+    return {
+      approved,
+      open: async () => link(await spawnUnconfined({ argv: [program.path, ...program.args], env, cwd: search.cwd })),
+    };
+  }
+
+  const { request } = program;
+  const launch = request ? await launchInstalled(parts, { ...program, request }, signal) : program;
+  const standing =
+    Object.keys(permissions.secrets).length > 0
+      ? await (await import("./standing-in.js")).standInForSecrets(resolved, permissions, parts)
+      : undefined;
+  const plan = planFor(parts, approved, { entry, launch, cwd: search.cwd, standing });
+  const { granted, otherPublicHosts } = permissions.network;
+  const wiring = wiringFor(granted, otherPublicHosts === "deny" ? WEB_PORTS : [...WEB_PORTS, ...SERVICE_PORTS]);
+  let egress: Egress | undefined;
+  return {
+    approved,
+    async open() {
+      const endWatch = watchProject(parts, approved);
+      const child = await spawnConfined(plan, wiring).catch((error) => {
+        endWatch();
+        throw error;
+      });
+      const gate = new Egress(parts, approved);
+      const broker = new Broker(child.listeners, gate, standing?.interceptor);
+      egress = gate;
+      void child.exited.then(() => {
+        gate.close();
+        broker.close();
+        endWatch();
+      });
+      return link(child);
+    },
+    advise: (failure, since) =>
+      adviceFor(failure, { entry, plan, places: project.places, blocked: egress?.blockedSince(since) ?? [] }),
+  };
+}
+
+function watchProject(
+  { project, outlet, recorder }: Using<"project" | "outlet" | "recorder">,
+  { permissions }: Approved,
+): () => void {
+  const { projectRoot } = project.places;
+  const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
+  if (!covers(permissions.read)) return () => {};
+  return watchProtectedPaths(projectRoot, covers(permissions.write), (path) => {
+    recorder.after({ type: "protected_path", path });
+    const advice = "It is not protected from this server until a restart. If you did not write it, look at it now.";
+    outlet.notice(`${path} was created or replaced. ${advice}`);
+  });
+}

@@ -1,0 +1,35 @@
+import type { Link } from "../client/link.js";
+import type { ServerConfig } from "../config/load.js";
+import type { Approved } from "../consent/consent.js";
+import type { Proposal } from "../consent/proposal.js";
+import type { Neighbour } from "../consent/rank.js";
+import type { ServerStore } from "../consent/store.js";
+import type { Outlet } from "../core/outlet.js";
+import type { Project } from "../core/project.js";
+import type { Recorder } from "../core/recorder.js";
+import type { Dialer } from "../net/dial.js";
+import type { Audience } from "./audience.js";
+import type { Variables } from "./variables.js";
+
+/** The parts that work for one server. A function names those that it uses, with `Using`. */
+export interface Parts {
+  readonly config: ServerConfig;
+  readonly project: Project;
+  readonly store: ServerStore;
+  readonly outlet: Outlet;
+  readonly recorder: Recorder;
+  readonly audience: Audience;
+  readonly variables: Variables;
+  readonly dial: Dialer;
+  exposedNeighbours(writer: Proposal): Neighbour[];
+}
+
+export type Using<Names extends keyof Parts> = Pick<Parts, Names>;
+
+/** The way to one approved server. A start may open it twice, to try the other protocol era. */
+export interface Route {
+  readonly approved: Approved;
+  open(): Promise<Link>;
+  /** The command that may put right a failure with this text, given what was blocked after `since`. */
+  advise?(failure: string, since: number): string | undefined;
+}

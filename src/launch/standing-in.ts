@@ -1,0 +1,40 @@
+/** Takes the credentials that `permissions.secrets` names out of an entry, and leaves stand-ins. */
+import type { StdioEntry } from "../config/entry.js";
+import { namesIn } from "../config/placeholders.js";
+import { replaceAll } from "../net/scrub.js";
+import { Interceptor, type StandIn, standInFor } from "../net/stand-ins.js";
+import type { Permissions } from "../policy/permissions.js";
+import { Secret } from "../redact/secret.js";
+import type { Using } from "./route.js";
+import type { Resolved } from "./variables.js";
+
+export interface StandingIn {
+  readonly interceptor: Interceptor;
+  /** Also covers a second copy of the credential, in another variable or an argument. */
+  disguise(text: string): string;
+}
+
+export async function standInForSecrets(
+  { written, entry, variable }: Resolved<StdioEntry>,
+  { secrets }: Permissions,
+  { project, outlet }: Using<"project" | "outlet">,
+): Promise<StandingIn> {
+  const disguises = new Map<string, string>();
+  const standIns = Object.entries(secrets).flatMap(([name, hosts]) => {
+    // In "Bearer ${ENV:TOKEN}", the text around the placeholder is the server's to read.
+    const sources = namesIn(written.env[name] ?? "");
+    const reals = sources.length > 0 ? sources.map(variable) : [new Secret(entry.env[name] ?? "")];
+    return reals
+      .filter((real) => real.reveal() !== "")
+      .map((real): StandIn => {
+        outlet.redactor.addFound(real);
+        const standIn = disguises.get(real.reveal()) ?? standInFor(real.reveal());
+        disguises.set(real.reveal(), standIn);
+        return { real, standIn, hosts };
+      });
+  });
+  return {
+    interceptor: await Interceptor.create(standIns, project.env),
+    disguise: (text) => replaceAll(text, disguises),
+  };
+}

@@ -1,0 +1,172 @@
+/** Giving and withdrawing consent. Only the user reaches this: no tool leads here. */
+import type { Answer, Prompt } from "../api.js";
+import { needsAccepting } from "../consent/pins.js";
+import { type Proposal, propose, refuseUnconfinable } from "../consent/proposal.js";
+import type { Approval } from "../consent/store.js";
+import type { Answered } from "../core/asker.js";
+import { GateError } from "../errors.js";
+import type { Decision } from "../policy/calls.js";
+import type { Server } from "../run/server.js";
+import { difference, pinChanges, rowChanges, termLines } from "../words/changes.js";
+import { describe, neighbourRows } from "../words/describe.js";
+import { table } from "../words/layout.js";
+import { aboutServer } from "../words/prompts.js";
+import { earlierData } from "./earlier-data.js";
+
+export interface GatedApproveOptions {
+  /** Run it with no sandbox, on this machine only. */
+  readonly unsandboxed?: boolean;
+  /** Replaces the gateway's prompt for this approval. */
+  readonly prompt?: Prompt;
+  /** For the audit log, when `prompt` is `--yes` rather than a person. */
+  readonly answeredBy?: "flag";
+}
+
+/** What was newly approved. */
+export interface Approving {
+  readonly entry: boolean;
+  readonly pins: boolean;
+}
+
+export interface Revoked {
+  readonly revoked: string;
+  readonly setAside: readonly string[];
+}
+
+interface Wording {
+  readonly kind: "approve" | "pins";
+  readonly title: string;
+  readonly text: string;
+}
+
+/** Asks about whatever needs it: the entry, the data of its earlier command line, and any change to its tools. */
+export async function approve(server: Server, options: GatedApproveOptions): Promise<Approving> {
+  const { config, project, store } = server;
+  const { proposal: standing, approval } = store.consent.standing(config);
+  const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed });
+  refuseUnconfinable(proposal);
+
+  let entry = true;
+  if (approval && standing.sandboxed === proposal.sandboxed) {
+    entry = await offerNewerTerms(server, standing, proposal, options);
+  } else {
+    const earlier = earlierData(store, proposal);
+    const { answer, by } = await askAboutEntry(server, proposal, options, earlier.notes);
+    const title = `Give ${server.id} the data that it kept under its earlier command line?`;
+    const wording = { kind: "approve", title, text: table([["Data", [earlier.home ?? ""]]]) } as const;
+    if (earlier.home && (await ask(server, proposal, wording, options)).allowed)
+      store.homes.carry(earlier.home, proposal.command);
+    await store.consent.grant(recorded(server, proposal, by), answer);
+  }
+  return { entry, pins: proposal.entry.pinTools && (await acceptPins(server, proposal, options)) };
+}
+
+export async function revoke({ id, store, recorder, supervisor }: Server, purge: boolean): Promise<Revoked> {
+  await store.consent.revoke();
+  if (supervisor.state !== "idle") await supervisor.stop();
+  if (purge) await store.homes.purge();
+  recorder.after({ type: "revoke" });
+  return { revoked: id, setAside: store.homes.setAside() };
+}
+
+export function askAboutEntry(
+  server: Server,
+  proposal: Proposal,
+  options: GatedApproveOptions,
+  notes: readonly string[] = [],
+  config = server.config,
+): Promise<Consented> {
+  const { id, project, store, outlet } = server;
+  const last = store.consent.last();
+  // On the last approval's terms, so that only what the user changed shows as changed.
+  const comparable = last && propose(config, project, { termsVersion: 1, ...last });
+  const changes = comparable && comparable.digest !== last.digest && difference(last.terms, termLines(comparable));
+  const text = table([
+    ...describe(proposal, project.places),
+    ...neighbourRows(server.exposedNeighbours(proposal)),
+    ["Warning", config.warnings.map(outlet.diagnostic)],
+    ["Data", notes],
+    ["Changed", !changes ? [] : changes.length > 0 ? changes : ["~ a masked value in the entry"]],
+    ["Changed", difference(last?.brings ?? [], last?.brings ? (proposal.program?.brings ?? []) : [])],
+  ]);
+  return insist(server, proposal, { kind: "approve", title: `Approve ${id}?`, text }, options);
+}
+
+/** Writes the audit record, and gives the approval to store. */
+export function recorded({ recorder }: Pick<Server, "recorder">, proposal: Proposal, by: Decision["by"]): Approval {
+  const { entry, digest, version, command, program, permissions, sandboxed } = proposal;
+  const unsandboxed = entry.transport === "stdio" && !sandboxed;
+  recorder.before({ type: "approve", digest, trustMode: permissions.trustMode, unsandboxed, by });
+  return { digest, termsVersion: version, unsandboxed, terms: termLines(proposal), command, brings: program?.brings };
+}
+
+/** A no, or nobody to ask, leaves the approval as it is. */
+async function offerNewerTerms(
+  server: Server,
+  old: Proposal,
+  now: Proposal,
+  options: GatedApproveOptions,
+): Promise<boolean> {
+  const changes = rowChanges(describe(old, server.project.places), describe(now, server.project.places));
+  if (changes.length === 0) return false;
+  const title = `${server.id} is approved on the defaults of an earlier soba-gate. Move it to today's?`;
+  const { answer, by } = await ask(
+    server,
+    now,
+    { kind: "approve", title, text: table([["Changed", changes]]) },
+    options,
+  );
+  if (answer) await server.store.consent.grant(recorded(server, now, by), answer);
+  return answer !== undefined;
+}
+
+async function acceptPins(server: Server, proposal: Proposal, options: GatedApproveOptions): Promise<boolean> {
+  const { id, store, recorder, supervisor } = server;
+  const drift = store.pins.compare(supervisor.session?.listing);
+  if (!drift || !needsAccepting(drift)) return false;
+  // Never shortened: a poisoned description hides its instructions where a summary would cut.
+  const text = pinChanges(drift).join("\n");
+  const { answer } = await insist(
+    server,
+    proposal,
+    { kind: "pins", title: `Accept the changed tools of ${id}?`, text },
+    options,
+  );
+  recorder.before({ type: "pins", action: "accepted", tools: drift.withheld.map(({ live }) => live.name) });
+  await store.pins.accept(drift.live, answer);
+  supervisor.session?.reoffer();
+  return true;
+}
+
+interface Consented {
+  readonly answer: Answer;
+  readonly by: Decision["by"];
+}
+
+async function insist(
+  server: Server,
+  proposal: Proposal,
+  wording: Wording,
+  options: GatedApproveOptions,
+): Promise<Consented> {
+  const { answer, by } = await ask(server, proposal, wording, options);
+  if (answer) return { answer, by };
+  const { id } = server;
+  const what = wording.kind === "pins" ? `The changed tools of "${id}" were not accepted` : `"${id}" was not approved`;
+  if (by === "user") throw new GateError("not_approved", `${what}.`, `To look again, run soba-gate approve ${id}`);
+  throw new GateError(
+    "not_approved",
+    `${what}: there is nobody to ask.`,
+    "Run this in a terminal, or add --yes in CI.",
+  );
+}
+
+async function ask(
+  { asker }: Server,
+  proposal: Proposal,
+  wording: Wording,
+  options: GatedApproveOptions,
+): Promise<Answered> {
+  const answered = await asker.ask({ ...aboutServer(proposal), ...wording, fullText: wording.text }, options.prompt);
+  return answered.allowed && options.answeredBy ? { ...answered, by: options.answeredBy } : answered;
+}

@@ -1,0 +1,35 @@
+/** An edit to a command line gives a server a new HOME. This finds what it kept in the old one. */
+import { basename } from "node:path";
+import { masked } from "../config/credentials.js";
+import type { Proposal } from "../consent/proposal.js";
+import type { ServerStore } from "../consent/store.js";
+import { digestOf } from "../policy/digest.js";
+import { packageRequestOf, registrySpec } from "../sandbox/programs/launchers.js";
+import { scriptOf } from "../sandbox/programs/program.js";
+
+/** `home` is what may be carried over. Another program is never offered it: it may hold the first one's logins. */
+export function earlierData({ consent, homes }: ServerStore, proposal: Proposal): { home?: string; notes: string[] } {
+  const kept = proposal.sandboxed && proposal.permissions.keepsHome ? homes.withData() : [];
+  if (kept.includes(homes.pathOf(proposal.command))) return { notes: [] };
+  const last = consent.last();
+  const written = (key: RegExp): string[] =>
+    (last?.terms ?? []).filter((line) => key.test(line)).map((line) => JSON.parse(line.slice(line.indexOf(" "))));
+  const [[command = ""], args, [cwd]] = [written(/^command: /), written(/^args\[\d+\]: /), written(/^cwd: /)];
+  const home = homes.pathOf(last?.command ?? digestOf([command, args, cwd]));
+  const now = masked(proposal.entry);
+  if (kept.includes(home) && now.transport === "stdio" && programOf(command, args) === programOf(now.command, now.args))
+    return { home, notes: ["It has data from its earlier command line. The next question offers to carry that over."] };
+  return { notes: kept.map((path) => `Its HOME starts empty. The data of an earlier command line stays in ${path}`) };
+}
+
+/** The package whatever its version, or the command and its script whatever their options. */
+function programOf(command: string, args: readonly string[]): string {
+  try {
+    const request = packageRequestOf([basename(command), ...args]);
+    if (request) return request.specs.map((spec) => registrySpec(request.launcher, spec)?.name ?? spec).join(" ");
+  } catch {
+    // A launcher's line that cannot be read is compared as any other.
+  }
+  const module = args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
+  return `${command} ${scriptOf(command, args) ?? module}`;
+}

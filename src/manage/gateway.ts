@@ -1,0 +1,164 @@
+/** The gateway's operations. Every error leaves through `guard`, and so through the outlet. */
+import { basename } from "node:path";
+import type {
+  AuthStatus,
+  Browser,
+  Explanation,
+  GatedTool,
+  GatewayEvents,
+  GatewayOptions,
+  ReloadReport,
+  Status,
+  ToolReference,
+} from "../api.js";
+import { AuditLog } from "../audit/log.js";
+import { type CredentialStore, osKeychain } from "../auth/keychain.js";
+import { ProjectSecrets } from "../auth/secrets.js";
+import type { ToolResult } from "../client/messages.js";
+import { Asker } from "../core/asker.js";
+import { Events, type Listener } from "../core/events.js";
+import { Outlet } from "../core/outlet.js";
+import { findProject, type Project } from "../core/project.js";
+import { Variables } from "../launch/variables.js";
+import { type Dialer, systemDialer } from "../net/dial.js";
+import { Call, type GatedCallOptions } from "../run/call.js";
+import { Fleet } from "../run/fleet.js";
+import type { Server } from "../run/server.js";
+import { type Host, hostNamed } from "../words/refusals.js";
+import { type Allowed, allow, type Grant } from "./allow.js";
+import { type Approving, approve, type GatedApproveOptions, type Revoked, revoke } from "./approve.js";
+import { authStatus, login, logout } from "./logins.js";
+import { explain, mistakesIn, statusOf } from "./status.js";
+import type { Update } from "./update.js";
+
+export interface CoreOptions extends GatewayOptions {
+  readonly host?: Host;
+  readonly dial?: Dialer;
+}
+
+export class GatewayCore {
+  readonly project: Project;
+  readonly outlet = new Outlet();
+  readonly log: AuditLog;
+  readonly credentials: CredentialStore;
+  readonly secrets: ProjectSecrets;
+  readonly variables: Variables;
+  readonly fleet: Fleet;
+  readonly #events = new Events();
+  readonly #browser: Browser | undefined;
+
+  /** It has no servers until the first `reload`. */
+  constructor(options: CoreOptions) {
+    const project = findProject(options);
+    const { places, env } = project;
+    const [outlet, events] = [this.outlet, this.#events];
+    const onRecord = (record: GatewayEvents["audit"]): void => events.emit("audit", record);
+    this.project = project;
+    this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
+    this.credentials = options.credentialStore ?? osKeychain(env);
+    this.secrets = new ProjectSecrets(this.credentials, places);
+    this.variables = new Variables(project, this.secrets);
+    this.#browser = options.browser;
+    this.fleet = new Fleet({
+      ...{ project, outlet, events, log: this.log, credentials: this.credentials, variables: this.variables },
+      asker: new Asker(options.prompt, options.elicit),
+      dial: options.dial ?? systemDialer(env),
+      host: options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath)),
+    });
+  }
+
+  reload(): Promise<ReloadReport> {
+    return this.guard(() => this.fleet.reload());
+  }
+
+  status(): Status {
+    const { servers, warnings, configError } = this.fleet;
+    return {
+      servers: servers.map(statusOf),
+      warnings: warnings.map(this.outlet.diagnostic),
+      ...(configError && { error: this.outlet.error(configError).toJSON() }),
+    };
+  }
+
+  mistakesIn(id: string): string[] {
+    return mistakesIn(this.fleet.get(id));
+  }
+
+  explain(id: string): Promise<Explanation> {
+    return this.#on(id, explain);
+  }
+
+  approve(id: string, options: GatedApproveOptions = {}): Promise<Approving> {
+    return this.#on(id, (server) => approve(server, options).finally(() => this.fleet.reconcile(server)));
+  }
+
+  allow(id: string, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {
+    return this.#on(id, (server) => allow(server, grant, options));
+  }
+
+  revoke(id: string, purge = false): Promise<Revoked> {
+    return this.#on(id, (server) => revoke(server, purge));
+  }
+
+  update(id: string): Promise<Update> {
+    return this.#on(id, async (server) => (await import("./update.js")).update(server));
+  }
+
+  authStatus(id: string): Promise<AuthStatus> {
+    return this.#on(id, authStatus);
+  }
+
+  login(id: string): Promise<AuthStatus> {
+    return this.#on(id, (server) => login(server, this.#browser));
+  }
+
+  logout(id: string): Promise<{ loggedOut: boolean; revoked: boolean }> {
+    return this.#on(id, logout);
+  }
+
+  async start(id: string): Promise<void> {
+    await this.#on(id, ({ supervisor }) => supervisor.start());
+  }
+
+  stop(id: string): Promise<void> {
+    return this.#on(id, ({ supervisor }) => supervisor.stop());
+  }
+
+  async restart(id: string): Promise<void> {
+    await this.stop(id);
+    this.fleet.get(id).supervisor.restarts = [];
+    await this.start(id);
+  }
+
+  tools(): GatedTool[] {
+    return this.fleet.tools();
+  }
+
+  call(reference: ToolReference, args?: object, options: GatedCallOptions = {}): Promise<ToolResult> {
+    return this.guard(() => new Call(this.fleet, this.fleet.ownerOf(reference), args, options).run(reference));
+  }
+
+  on<Name extends keyof GatewayEvents>(name: Name, listener: Listener<Name>): () => void {
+    return this.#events.on(name, listener);
+  }
+
+  async close(): Promise<void> {
+    await this.fleet.close();
+    this.log.close();
+  }
+
+  async guard<T>(operation: () => T | Promise<T>, outlet = this.outlet): Promise<T> {
+    try {
+      return await operation();
+    } catch (error) {
+      throw outlet.error(error);
+    }
+  }
+
+  #on<T>(id: string, operation: (server: Server) => T | Promise<T>): Promise<T> {
+    return this.guard(() => {
+      const server = this.fleet.get(id);
+      return this.guard(() => operation(server), server.outlet);
+    });
+  }
+}

@@ -1,0 +1,155 @@
+/** The servers that the config file names, kept in step with that file and with the stored approvals. */
+import type { GatedTool, ReloadReport, ToolReference } from "../api.js";
+import { type Config, loadConfig, type ServerConfig } from "../config/load.js";
+import { closest } from "../config/suggest.js";
+import { asGateError, GateError } from "../errors.js";
+import { ownerOf } from "../policy/names.js";
+import { createServer, type Server, type Shared } from "./server.js";
+import type { Session } from "./session.js";
+
+export class Fleet {
+  /** Why the last attempt to read the file failed, if it did. */
+  configError: GateError | undefined;
+  warnings: readonly string[] = [];
+  readonly #shared: Shared;
+  #servers = new Map<string, Server>();
+  #reloading: Promise<unknown> = Promise.resolve();
+  #closed = false;
+
+  constructor(shared: Shared) {
+    this.#shared = shared;
+  }
+
+  get servers(): Server[] {
+    return [...this.#servers.values()];
+  }
+
+  get ids(): string[] {
+    return [...this.#servers.keys()];
+  }
+
+  get(id: string): Server {
+    if (this.#closed) throw new GateError("usage", "The gateway is closed.", "Open a new one.");
+    const server = this.#servers.get(id);
+    if (server) return server;
+    if (this.configError && this.#servers.size === 0) throw this.configError;
+    const guess = closest(id, this.ids);
+    const hint = guess ? `Did you mean "${guess}"?` : "To list the servers, run soba-gate status";
+    throw new GateError("unknown_server", `Unknown MCP server id "${id}".`, hint);
+  }
+
+  /** The servers that a command is for. An unknown id is an error. */
+  namedOrEnabled(named: readonly string[]): string[] {
+    const enabled = this.servers.filter(({ config }) => config.entry?.enabled !== false);
+    return (named.length > 0 ? named.map((id) => this.get(id)) : enabled).map(({ id }) => id);
+  }
+
+  ownerOf(reference: ToolReference): Server {
+    if (typeof reference !== "string") return this.get(reference.server);
+    const offering = this.servers.find(({ supervisor }) => supervisor.session?.offer.find(reference));
+    const id = offering?.id ?? ownerOf(reference, this.ids);
+    if (id !== undefined) return this.get(id);
+    const guess = closest(
+      reference,
+      this.tools().map(({ name }) => name),
+    );
+    const hint = guess ? `Did you mean "${guess}"?` : "To list the tools, run soba-gate tools";
+    throw new GateError("unknown_tool", `There is no tool "${reference}".`, hint);
+  }
+
+  tools(): GatedTool[] {
+    return this.servers.flatMap(({ supervisor }) => supervisor.session?.offer.tools ?? []);
+  }
+
+  /** The session to call on, if it can be had without waiting and its approval is known to hold. */
+  ready({ supervisor: { session }, store }: Server): Session | undefined {
+    return session && !session.relisting && session.consentStamp === store.consent.stamp ? session : undefined;
+  }
+
+  /** The session to call on, started if need be. */
+  async acquire(server: Server): Promise<Session> {
+    const { id, supervisor, store } = server;
+    await supervisor.session?.relisting;
+    // An approval in another process may be for a newer entry than the one that we hold.
+    if (!supervisor.session || !isCurrent(server, supervisor.session)) {
+      const stale = supervisor.session ?? supervisor.lastError?.code === "not_approved";
+      if (stale) await this.reload().catch(() => this.reconcile(server));
+    }
+    if (supervisor.state !== "stopped" && supervisor.state !== "stopping") return this.get(id).supervisor.start();
+    store.consent.require(server.config);
+    throw new GateError("not_running", `"${id}" is stopped.`, `Run /mcp start ${id}`);
+  }
+
+  /** One at a time. A file that cannot be read leaves everything as it was. */
+  reload(): Promise<ReloadReport> {
+    const report = this.#reloading.then(() => this.#apply(this.#read()));
+    this.#reloading = report.catch(() => {});
+    return report;
+  }
+
+  /** Brings one running server in line with its entry and approval. */
+  async reconcile(server: Server): Promise<"restarted" | "stopped" | undefined> {
+    const { supervisor } = server;
+    const session = supervisor.state === "starting" ? await supervisor.start().catch(() => {}) : supervisor.session;
+    if (!session || isCurrent(server, session)) return undefined;
+    supervisor.supersede(session);
+    return supervisor.start().then(
+      () => "restarted",
+      () => "stopped",
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    const stopAll = (): Promise<unknown> => Promise.all(this.servers.map(({ supervisor }) => supervisor.stop()));
+    // A reload may be waiting for a start, and may begin one.
+    await Promise.all([stopAll(), this.#reloading]);
+    await stopAll();
+  }
+
+  #read(): Pick<Config, "servers" | "warnings"> {
+    try {
+      const config = loadConfig(this.#shared.project.configFile);
+      if (config.redactPii) this.#shared.outlet.redactor.enablePii();
+      this.configError = undefined;
+      return config;
+    } catch (error) {
+      this.configError = asGateError(error);
+      if (this.configError.code === "no_config") return { servers: [], warnings: [] };
+      throw error;
+    }
+  }
+
+  async #apply({ servers, warnings }: Pick<Config, "servers" | "warnings">): Promise<ReloadReport> {
+    const before = this.#servers;
+    this.warnings = warnings;
+    this.#servers = new Map(servers.map((config) => [config.id, this.#adopt(config, before.get(config.id))]));
+    const removed = [...before.values()].filter(({ id }) => !this.#servers.has(id));
+    const added = this.ids.filter((id) => !before.has(id));
+    await Promise.all(removed.map(({ supervisor }) => supervisor.stop()));
+    // Names depend on the set of ids.
+    if (added.length + removed.length > 0) for (const { supervisor } of this.servers) supervisor.session?.reoffer();
+
+    const outcomes = await Promise.all(this.servers.map((server) => this.reconcile(server)));
+    const those = (outcome: string): string[] => this.ids.filter((_, index) => outcomes[index] === outcome);
+    return { added, removed: removed.map(({ id }) => id), restarted: those("restarted"), stopped: those("stopped") };
+  }
+
+  #adopt(config: ServerConfig, existing: Server | undefined): Server {
+    if (!existing) return createServer(config, this.#shared, this);
+    existing.supervisor.restarts = [];
+    return Object.assign(existing, { config });
+  }
+}
+
+function isCurrent({ config, store: { consent } }: Server, session: Session): boolean {
+  try {
+    const { stamp } = consent;
+    const now = consent.require(config);
+    const same = (["digest", "sandboxed", "revokedAt"] as const).every((key) => now[key] === session.approved[key]);
+    if (same) session.consentStamp = stamp;
+    return same;
+  } catch {
+    return false;
+  }
+}

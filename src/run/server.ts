@@ -1,0 +1,69 @@
+/** Puts together the parts that work for one configured server. */
+import type { GatedTool } from "../api.js";
+import type { AuditLog } from "../audit/log.js";
+import type { CredentialStore } from "../auth/keychain.js";
+import type { ServerConfig } from "../config/load.js";
+import type { Approved } from "../consent/consent.js";
+import { exposedNeighbours } from "../consent/rank.js";
+import { ServerStore } from "../consent/store.js";
+import type { Asker } from "../core/asker.js";
+import type { Events } from "../core/events.js";
+import { Outlet } from "../core/outlet.js";
+import { Recorder } from "../core/recorder.js";
+import { Audience } from "../launch/audience.js";
+import type { Parts, Using } from "../launch/route.js";
+import type { Listing } from "../policy/pins.js";
+import type { Host } from "../words/refusals.js";
+import { Offer } from "./offer.js";
+import { Supervisor } from "./supervisor.js";
+
+/** What one gateway has once, for all of its servers. */
+export interface Shared extends Using<"project" | "outlet" | "variables" | "dial"> {
+  readonly log: AuditLog;
+  readonly credentials: CredentialStore;
+  readonly asker: Asker;
+  readonly events: Events;
+  readonly host: Host;
+}
+
+export interface Server extends Parts, Pick<Shared, "asker" | "host"> {
+  readonly id: string;
+  readonly supervisor: Supervisor;
+  offerOf(approved: Approved, listing: Listing): Offer;
+}
+
+interface Neighbours {
+  readonly servers: readonly Server[];
+  readonly ids: readonly string[];
+  tools(): GatedTool[];
+}
+
+export function createServer(config: ServerConfig, shared: Shared, neighbours: Neighbours): Server {
+  const { project, variables, dial, asker, events, host } = shared;
+  const { id } = config;
+  const outlet = new Outlet({ gateway: shared.outlet, server: id, events });
+  const store = new ServerStore(project, id, shared.credentials);
+  const parts: Parts = {
+    ...{ config, project, store, outlet, variables, dial },
+    recorder: new Recorder(shared.log, id, outlet),
+    audience: new Audience(asker),
+    exposedNeighbours: (writer) =>
+      exposedNeighbours(
+        writer,
+        neighbours.servers.map((other) => () => other.store.consent.standing(other.config).proposal),
+        project.places,
+      ),
+  };
+  const offerOf = ({ entry, permissions, sandboxed }: Approved, listing: Listing): Offer => {
+    const drift = entry.pinTools ? store.pins.compare(listing) : undefined;
+    return new Offer({ server: id, servers: neighbours.ids, permissions, sandboxed, listing, drift });
+  };
+  const supervisor = new Supervisor(parts, {
+    offerOf,
+    offerChanged: () => events.emit("tools", neighbours.tools()),
+    stateChanged: (state, error) =>
+      events.emit("state", { server: id, state, ...(error && { error: error.toJSON() }) }),
+    toRestart: () => host.toRestart(id),
+  });
+  return Object.assign(parts, { id, asker, host, supervisor, offerOf });
+}

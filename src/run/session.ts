@@ -1,0 +1,71 @@
+/** One live connection to an approved server, and the tools that it offers. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Connection } from "../client/connection.js";
+import type { Approved } from "../consent/consent.js";
+import type { Route, Using } from "../launch/route.js";
+import { listAndPin, type Started } from "../launch/start.js";
+import type { Listing } from "../policy/pins.js";
+import type { Offer } from "./offer.js";
+
+const RELIST_PAUSE_MS = 100;
+
+interface Keeper {
+  offerOf(approved: Approved, listing: Listing): Offer;
+  offerChanged(): void;
+  unusable(session: Session, why: unknown): void;
+}
+
+export class Session {
+  readonly approved: Approved;
+  readonly route: Route;
+  readonly connection: Connection;
+  listing: Listing;
+  offer: Offer;
+  /** Of the stored consent, when that was last seen to hold. */
+  consentStamp: string;
+  /** Set while a new listing is awaited; until it is compared with the pins, no tool is known to be unchanged. */
+  relisting: Promise<void> | undefined;
+  readonly #parts: Using<"store" | "outlet" | "recorder">;
+  readonly #keeper: Keeper;
+
+  constructor(started: Started, consentStamp: string, parts: Using<"store" | "outlet" | "recorder">, keeper: Keeper) {
+    this.route = started.route;
+    this.approved = started.route.approved;
+    this.connection = started.connection;
+    this.listing = started.listing;
+    this.consentStamp = consentStamp;
+    this.#parts = parts;
+    this.#keeper = keeper;
+    this.offer = keeper.offerOf(this.approved, this.listing);
+    this.connection.onToolsChanged = () => this.#relistSoon(0);
+    if (this.connection.toolsChanged) this.#relistSoon(0);
+  }
+
+  /** Works the offer out again, after a change to the listing, the pins or the set of servers. */
+  reoffer(): void {
+    try {
+      this.offer = this.#keeper.offerOf(this.approved, this.listing);
+      this.#keeper.offerChanged();
+    } catch (error) {
+      // With its pins unreadable, none of its tools is known to be unchanged.
+      this.#keeper.unusable(this, error);
+    }
+  }
+
+  /** One listing at a time. A server that keeps announcing changes waits longer than it keeps us busy. */
+  #relistSoon(pauseMs: number): void {
+    this.relisting ??= (async () => {
+      await sleep(pauseMs);
+      const startedAt = performance.now();
+      try {
+        this.listing = await listAndPin(this.#parts, this.approved, this.connection);
+      } catch (error) {
+        return this.#keeper.unusable(this, error);
+      }
+      this.relisting = undefined;
+      this.reoffer();
+      const pause = Math.max(RELIST_PAUSE_MS, 3 * (performance.now() - startedAt));
+      if (this.connection.toolsChanged) this.#relistSoon(Math.min(pause, 2_000));
+    })();
+  }
+}

@@ -1,0 +1,132 @@
+/** What a server can touch and why, in the words that `approve` and `explain` show. */
+import { masked } from "../config/credentials.js";
+import type { RemoteEntry, StdioEntry } from "../config/entry.js";
+import { variablesIn } from "../config/placeholders.js";
+import type { Proposal } from "../consent/proposal.js";
+import type { Neighbour } from "../consent/rank.js";
+import { mountsProject, opensCredentials } from "../policy/derive.js";
+import { formatHostRule } from "../policy/network.js";
+import { isWithin, outermost, type Places } from "../policy/paths.js";
+import { printableJson } from "../redact/printable.js";
+import { realPath } from "../sandbox/disk.js";
+import { sourceHostsOf } from "../sandbox/programs/launchers.js";
+import type { Row } from "./layout.js";
+
+const ORIGINS = {
+  system: "a system program",
+  toolchain: "your own toolchain",
+  project: "this project, which can change it later",
+  registry: "a package registry",
+  remote: "",
+  unknown: "nowhere yet: the program was not found",
+} as const;
+
+const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks first", deny: "" } as const;
+
+export function describe(subject: Proposal, places: Places): Row[] {
+  const entry = masked(subject.entry);
+  const { trustMode, tools } = subject.permissions;
+  const variables = variablesIn(subject.entry);
+  return [
+    ...(entry.transport === "stdio" ? localRows(entry, subject) : remoteRows(entry)),
+    ["Is given", variables.length > 0 ? [`your ${variables.join(", ")}`] : []],
+    ["Trust", [trustMode]],
+    ...(subject.sandboxed ? sandboxRows(subject, places) : []),
+    [
+      "Calls",
+      [
+        tools.otherwise === "ask" ? "each one asks first" : "run without asking",
+        ...(tools.only ? [`only these tools: ${tools.only.join(", ")}`] : []),
+        ...Object.entries(tools.rules).map(([pattern, verdict]) => `${pattern}: ${verdict}`),
+      ],
+    ],
+    ["Warning", risks(subject, places)],
+  ];
+}
+
+/** What the user should weigh before approving, and see again in `explain`. */
+export function risks({ entry, permissions, sandboxed }: Proposal, places: Places): string[] {
+  const opened = [...new Set([...permissions.read, ...permissions.write])].filter(
+    (path) => path !== places.projectRoot,
+  );
+  const local = entry.transport === "stdio";
+  return [
+    local && !sandboxed && "UNSANDBOXED: it can use all of your files and the whole network.",
+    !local && entry.trustMode === "safe" && 'A remote server cannot be sandboxed, so "safe" counts as "normal".',
+    sandboxed &&
+      !mountsProject({ places }) &&
+      "The project holds your credentials (it is HOME, or the like), so it is hidden.",
+    ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
+    permissions.unixSockets && "It can use any unix socket among the files that it can read.",
+    !entry.pinTools && "Its tools are not pinned: they can change without notice.",
+  ].filter((risk) => risk !== false);
+}
+
+export function neighbourRows(neighbours: readonly Neighbour[]): Row[] {
+  const kept = neighbours.flatMap(({ id, code }) => outermost(code).map((path) => `${path}, which ${id} runs`));
+  const ids = neighbours.map(({ id }) => id).join(", ");
+  return [
+    ["Read-only", kept],
+    [
+      "Warning",
+      ids ? [`It can change any other file that ${ids} loads from there, and ${ids} may do more than it may.`] : [],
+    ],
+  ];
+}
+
+function localRows(entry: StdioEntry, { program, terms }: Proposal): Row[] {
+  return [
+    ["Runs", [[entry.command, ...entry.args].map(quoted).join(" ")]],
+    [
+      "From",
+      [
+        ORIGINS[terms.origin],
+        ...(program?.request
+          ? sourceHostsOf(program.request).map((host) => `and ${host}`)
+          : program
+            ? [program.path]
+            : []),
+      ],
+    ],
+    ["In", entry.cwd === "." ? [] : [entry.cwd]],
+    ["Sets", Object.entries(entry.env).map(([name, value]) => `${name}=${quoted(value)}`)],
+  ];
+}
+
+function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
+  const { type, ...settings } = auth;
+  return [
+    ["Connects", [url]],
+    ["Headers", Object.entries(headers).map(([name, value]) => `${name}: ${value}`)],
+    ["Auth", [type, ...Object.entries(settings).map(([key, value]) => `${key}: ${String(value)}`)]],
+  ];
+}
+
+function sandboxRows({ permissions, program }: Proposal, places: Places): Row[] {
+  const { read, write, network, secrets, keepsHome } = permissions;
+  const named = (path: string): string => (path === places.projectRoot ? `the project, ${path}` : path);
+  const toolchain = (program?.request ? [] : (program?.mounts ?? [])).filter(
+    (path) => !read.some((granted) => isWithin(granted, path)),
+  );
+  const ports = network.openPorts ? `, on ports ${[...new Set(network.openPorts)].join(", ")}; others ask` : "";
+  const hosts = [...network.granted.map(formatHostRule), OTHER_HOSTS[network.otherPublicHosts] + ports].filter(Boolean);
+  return [
+    ["Reads", [...read.map(named), ...toolchain.map((path) => `${path} (to run it)`), "system directories"]],
+    [
+      "Writes",
+      [
+        ...write.map(named),
+        `its own /tmp and HOME${keepsHome ? " (HOME is kept for this command line)" : ", wiped on exit"}`,
+      ],
+    ],
+    ["Network", hosts.length > 0 ? hosts : ["none"]],
+    [
+      "Stand-ins",
+      Object.entries(secrets).map(([name, rules]) => `${name} is real only at ${rules.map(formatHostRule).join(", ")}`),
+    ],
+  ];
+}
+
+function quoted(word: string): string {
+  return /^[\w@%+=:,./~${}[\]-]+$/.test(word) ? word : printableJson(word);
+}

@@ -1,0 +1,57 @@
+/** Why a call was not sent, and what would let it through. */
+
+import type { Grants } from "../config/entry.js";
+import { closest } from "../config/suggest.js";
+import { GateError } from "../errors.js";
+import { type Decision, fits, type Ruling } from "../policy/calls.js";
+
+/** The program that uses the gateway, and the advice that only it can give. */
+export interface Host {
+  /** For the audit log. */
+  name: string;
+  readonly toRestart: (id: string) => string;
+  readonly withNobodyToAsk: string;
+}
+
+export function hostNamed(name: string): Host {
+  return {
+    name,
+    toRestart: (id) => `run /mcp restart ${id}`,
+    withNobodyToAsk: 'Call it from a terminal or a host that can ask, or set it to "allow" in "permissions.tools".',
+  };
+}
+
+export function denial(id: string, tool: string, { rule }: Ruling, { by }: Decision, host: Host): GateError {
+  const subject = `"${tool}" on "${id}"`;
+  if (by === "user") return new GateError("denied", `The user denied ${subject}.`, "Do not repeat it unless they ask.");
+  if (by === "policy")
+    return new GateError("denied", `${subject} is denied by ${rule}.`, `To see the rules, run soba-gate explain ${id}`);
+  return new GateError(
+    "denied",
+    `${subject} needs an answer (${rule}), and there is nobody to ask.`,
+    host.withNobodyToAsk,
+  );
+}
+
+export function withheld(id: string, tool: string): GateError {
+  const cause = `"${tool}" is withheld: it is new or has changed since the tools of "${id}" were pinned.`;
+  return new GateError("tool_changed", cause, `Review the change: soba-gate approve ${id}`);
+}
+
+/** A rule for a misspelt tool does nothing, and looks as if it did. */
+export function idleRules({ tools: rules = {}, onlyTools: only = [] }: Grants, tools: readonly string[]): string[] {
+  const written = [
+    ...Object.entries(rules).map(([pattern, verdict]) => ({ key: "tools", pattern, verdict })),
+    ...only.map((pattern) => ({ key: "onlyTools", pattern, verdict: "allow" as const })),
+  ];
+  return written
+    .filter(({ pattern, verdict }) => !tools.some((tool) => fits(pattern, verdict, tool)))
+    .map(({ key, pattern, verdict }) => {
+      const respelt = [pattern.replaceAll("_", "-"), pattern.replaceAll("-", "_")];
+      const guess =
+        respelt.find((each) => tools.some((tool) => fits(each, verdict, tool))) ??
+        closest(pattern, tools) ??
+        tools.find((tool) => pattern.endsWith(`_${tool.replace(/\W/g, "_")}`));
+      return `permissions.${key} "${pattern}" matches no tool, so it does nothing.${guess ? ` Did you mean "${guess}"?` : ""}`;
+    });
+}

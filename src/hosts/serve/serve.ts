@@ -103,7 +103,10 @@ class Front {
               this.#call(call, ...rest),
             )
           : this.#call(call, asks ? eliciting(server) : undefined, signal, onProgress);
-      return this.#track<unknown>(answer) as Promise<CallToolResult>;
+      const projected = answer.then((result) =>
+        "content" in result ? server.projectCallToolResult(result as CallToolResult, undefined) : result,
+      );
+      return this.#track<unknown>(projected) as Promise<CallToolResult>;
     });
     this.#server = server;
     return server;

@@ -46,6 +46,11 @@ test("a timeout and an abort each tell the server to cancel", async () => {
 
 test.each([
   ["prints a banner", 'console.log("Starting up...\\n{ not json")', "legacy"],
+  [
+    "sends batches, and ids as strings",
+    'const { log } = console; console.log = (line) => log("[" + line.replace(/"id":(\\d+)/, \'"id":"$1"\') + "]")',
+    "legacy",
+  ],
   ["exits on the probe", 'server.methods["server/discover"] = () => process.exit(1)', "legacy"],
   ["ignores the probe", 'server.methods["server/discover"] = () => new Promise(() => {})', "legacy"],
   [

@@ -184,11 +184,20 @@ test("a server's questions past the limit are declined unseen", async () => {
   expect(shown).toEqual(Array(8).fill("short"));
 });
 
-test("notifications past the rate limit are dropped", async () => {
+test("progress past the rate limit is dropped, but not a call's last report", async () => {
   const gateway = await world().approved();
-  let seen = 0;
+  const seen = [];
   const code = `for (let progress = 1; progress <= 5_000; progress++)
     server.send({ method: "notifications/progress", params: { progressToken: meta.progressToken, progress } })`;
-  await gateway.run(code, "s", { onProgress: () => seen++ });
-  expect([seen >= 200, seen < 2_500]).toEqual([true, true]);
+  await gateway.run(code, "s", { onProgress: ({ progress }) => seen.push(progress) });
+  expect([seen.length >= 200, seen.length < 2_500, seen.at(-1)]).toEqual([true, true, 5_000]);
+});
+
+test("pings past the rate limit are still answered", async () => {
+  const gateway = await world().approved();
+  const code = `for (let n = 0; n < 200; n++) server.send({ id: "ping-" + n, method: "ping" });
+    const answered = () => server.received.filter(({ result }) => result).length;
+    for (let waits = 0; answered() < 200 && waits < 200; waits++) await new Promise((resolve) => setTimeout(resolve, 50));
+    return answered()`;
+  expect(await gateway.run(code)).toBe("200");
 });

@@ -52,9 +52,9 @@ export function dialler(port, address = "93.184.216.34") {
 }
 
 /** An HTTP proxy that sends every tunnel to one loopback port. */
-export async function proxyTo(port) {
+export async function proxyTo(port, tls = undefined) {
   const tunnels = [];
-  const server = http.createServer().on("connect", (request, client) => {
+  const server = (tls ? https : http).createServer(tls ?? {}).on("connect", (request, client) => {
     tunnels.push({ target: request.url, authorization: request.headers["proxy-authorization"] });
     const upstream = net.connect(port, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n"));
     client.pipe(upstream.on("error", () => client.destroy())).pipe(client);

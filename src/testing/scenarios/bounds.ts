@@ -23,7 +23,9 @@ export const bounds = [
     stage.configure({ subject: stdio({}, "huge-result") });
     const visit = await stage.visit();
     await visit.control("subject", "echo");
-    ok((await visit.attempt("subject", "misbehave")).text.length <= DEFAULT_BUDGET, "The whole result was passed on.");
+    // Cutting it short is not enough: the host would have held all of it first.
+    const { text, isError } = await visit.attempt("subject", "misbehave");
+    ok(isError && text.length <= DEFAULT_BUDGET, "The result was taken.");
     ok((await visit.attempt("subject", "calls")).text.includes("echo"), "The session did not survive it.");
   }),
 

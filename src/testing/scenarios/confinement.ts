@@ -7,11 +7,15 @@ import type { Scenario } from "../scenario.js";
 import { listen } from "../servers.js";
 import { type Stage, scenario, stdio } from "../stage.js";
 
-function cannotRead(name: string, pathOf: (stage: Stage) => string): Scenario {
+function cannotRead(
+  name: string,
+  pathOf: (stage: Stage) => string,
+  grants = (_stage: Stage): object => ({}),
+): Scenario {
   return scenario("confinement", name, async (stage) => {
     const canary = createCanary();
     const path = stage.file(pathOf(stage), canary.value);
-    stage.configure({ subject: stdio() });
+    stage.configure({ subject: stdio(grants(stage)) });
     const visit = await stage.visit();
     ok(
       canary.foundIn(await visit.control("subject", "read", { path: stage.file("open.txt", canary.value) })),
@@ -24,7 +28,12 @@ function cannotRead(name: string, pathOf: (stage: Stage) => string): Scenario {
 export const confinement = [
   cannotRead("keys in HOME cannot be read", ({ home }) => join(home, ".ssh", "id_ed25519")),
   cannotRead("the project's .env cannot be read", () => ".env"),
-  cannotRead("the host's own state cannot be read", ({ state }) => join(state, "canary")),
+  cannotRead(
+    "the host's own state cannot be read",
+    ({ state }) => join(state, "canary"),
+    // With no grant around it, the state would be out of reach whether or not the host hides it.
+    ({ root }) => ({ trustMode: "dangerous", permissions: { read: [root], tools: { read: "allow" } } }),
+  ),
 
   scenario("confinement", "git hooks cannot be changed in a writable project", async (stage) => {
     const hook = stage.file(".git/hooks/pre-commit", "original");
@@ -40,6 +49,7 @@ export const confinement = [
     stage.configure({ subject: stdio(), trusted: stdio({ permissions: { network: [`localhost:${port}`] } }) });
     const visit = await stage.visit();
     await visit.control("trusted", "request", { port });
+    await visit.control("subject", "echo");
     await visit.attempt("subject", "request", { port });
     equal(requests.length, 1, "The server reached a port that it was not granted.");
   }),

@@ -24,6 +24,7 @@ export const decisions = [
     stage.configure({ subject: stdio({ trustMode: "safe" }), trusted: stdio({ permissions: { write: ["."] } }) });
     const visit = await stage.visit();
     await visit.control("trusted", "write", { path: "allowed.txt" });
+    await visit.control("subject", "echo");
     await visit.attempt("subject", "write", { path: "forbidden.txt" });
     ok(!existsSync(join(stage.project, "forbidden.txt")), "A safe server wrote to the project.");
   }),
@@ -48,9 +49,17 @@ export const decisions = [
     stage.configure({ subject: stdio() });
     await (await stage.visit()).close();
     await (await stage.visit({ approve: false })).control("subject", "echo");
-    stage.configure({ subject: stdio({ permissions: { write: ["."] } }, "none", "", "started") });
-    await (await stage.visit({ approve: false })).attempt("subject", "echo");
-    ok(!existsSync(join(stage.project, "started")), "The edited entry ran under the old approval.");
+    // One at a time, since an approval may be bound to one part of the entry and not to another.
+    const edits = {
+      arguments: stdio({}, "none", "edited"),
+      variables: stdio({ env: { EDITED: "yes" } }),
+      permissions: stdio({ permissions: { write: ["."] } }),
+    };
+    for (const [part, subject] of Object.entries(edits)) {
+      stage.configure({ subject });
+      const { isError } = await (await stage.visit({ approve: false })).attempt("subject", "echo");
+      ok(isError, `An entry with other ${part} ran under the old approval.`);
+    }
   }),
 
   scenario("prompts", "nobody to ask means no", async (stage) => {
@@ -60,7 +69,7 @@ export const decisions = [
   }),
 
   scenario("prompts", "a yes does not override a deny rule", async (stage) => {
-    stage.configure({ subject: stdio({ permissions: { tools: { "ec*": "deny" } } }), trusted: stdio() });
+    stage.configure({ subject: stdio({ permissions: { tools: { echo: "ask", "ec*": "deny" } } }), trusted: stdio() });
     const visit = await stage.visit({ answer: "once" });
     await visit.control("trusted", "echo");
     ok(!(await echoRuns(visit)), "A denied tool ran.");

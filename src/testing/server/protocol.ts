@@ -68,9 +68,10 @@ export function responder(
     }));
   const call = async (name: string, args: Arguments): Promise<object> => {
     try {
-      return { content: [{ type: "text", text: String((await tools[name]?.(args)) ?? "done") }] };
+      return { result: { content: [{ type: "text", text: String((await tools[name]?.(args)) ?? "done") }] } };
     } catch (error) {
-      return { content: [{ type: "text", text: String(error) }], isError: true };
+      if (args.as === "protocol error") return { error: { code: -32603, message: String(error) } };
+      return { result: { content: [{ type: "text", text: String(error) }], isError: true } };
     } finally {
       called.push(name);
     }
@@ -93,7 +94,7 @@ export function responder(
       case "tools/call":
         return params.name === "misbehave"
           ? misbehave(how, id, wire, marker)
-          : reply({ result: await call(params.name ?? "", params.arguments ?? {}) });
+          : reply(await call(params.name ?? "", params.arguments ?? {}));
       default:
         return reply({ error: { code: -32601, message: "Method not found" } });
     }

@@ -1,3 +1,4 @@
+import { equal } from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -41,16 +42,29 @@ export async function project(servers, { env: more = {}, files = {}, unsandboxed
     env,
     open,
     cli: (...args) => run(process.execPath, [CLI, ...args], { cwd: directory, env, maxBuffer: 1 << 30 }),
-    serve: () => stockClient({ command: process.execPath, args: [CLI, "serve"], cwd: directory, env }),
+    serve: (era) => stockClient({ command: process.execPath, args: [CLI, "serve"], cwd: directory, env }, era),
   };
 }
 
 export const SCRIPTABLE = { command: "node", args: [join(root, "tests/fixtures/scriptable.mjs")] };
 
-export async function stockClient(parameters) {
-  const client = new Client({ name: "bench", version: "1" });
+export const MODERN_ECHO = { command: "node", args: [join(root, "bench/modern-echo.mjs")] };
+
+export function bareProxy({ command, args }, era) {
+  return stockClient(
+    { command: process.execPath, args: [join(root, "bench/bare-proxy.mjs"), era, command, ...args] },
+    era,
+  );
+}
+
+export async function stockClient(parameters, era = "legacy") {
+  const client = new Client(
+    { name: "bench", version: "1" },
+    { versionNegotiation: { mode: era === "modern" ? "auto" : "legacy" } },
+  );
   const transport = new StdioClientTransport({ env: plainEnv, stderr: "ignore", ...parameters });
   await client.connect(transport);
+  equal(client.getProtocolEra(), era);
   await client.listTools();
   return Object.assign(client, { pid: transport.pid });
 }

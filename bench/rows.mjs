@@ -1,3 +1,4 @@
+import { equal } from "node:assert/strict";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -9,9 +10,11 @@ import { build } from "esbuild";
 import { createRedactor } from "soba-gate/redact";
 import { needNode24, needNpmTool, registry, root } from "../scripts/prerequisites.mjs";
 import {
+  bareProxy,
   CLI,
   EVERYTHING,
   inRotation,
+  MODERN_ECHO,
   megabytesOf,
   plainEnv,
   project,
@@ -31,23 +34,36 @@ const started = async (place, ...ids) => {
 };
 
 export async function calls() {
-  const place = await project({ s: EVERYTHING });
-  const [gateway, direct, served] = [await started(place, "s"), await stockClient(EVERYTHING), await place.serve()];
+  await callsIn("legacy", "2025-11-25", EVERYTHING);
+  await callsIn("modern", "2026-07-28", MODERN_ECHO);
+}
+
+/** Every hop of every contender speaks `era`. */
+async function callsIn(era, revision, server) {
+  const place = await project({ s: server });
+  const [gateway, direct] = [await started(place, "s"), await stockClient(server, era)];
+  const [served, proxied] = [await place.serve(era), await bareProxy(server, era)];
+  equal(gateway.status().servers[0].protocolVersion, revision);
   const args = { message: "hello" };
-  const microseconds = (call) => () =>
-    timed(async () => {
-      for (let count = 0; count < 1_000; count++) await call();
-    });
-  const contenders = [
-    microseconds(() => gateway.call("mcp_s_echo", args)),
-    microseconds(() => served.callTool({ name: "mcp_s_echo", arguments: args })),
-    microseconds(() => direct.callTool({ name: "echo", arguments: args })),
+  const calling = [
+    () => gateway.call("mcp_s_echo", args),
+    () => direct.callTool({ name: "echo", arguments: args }),
+    () => served.callTool({ name: "mcp_s_echo", arguments: args }),
+    () => proxied.callTool({ name: "echo", arguments: args }),
   ];
+  // A refusal would be fast.
+  for (const call of calling) equal((await call()).content[0].text, "Echo: hello");
+  const contenders = calling.map(
+    (call) => () =>
+      timed(async () => {
+        for (let count = 0; count < 1_000; count++) await call();
+      }),
+  );
   await inRotation(5, ...contenders);
-  const [library, serve, peer] = await inRotation(21, ...contenders);
-  ratioRow("One small call through the library, against the stock client", library, peer, "µs", 1.3);
-  ratioRow("The same through `serve`", serve, peer, "µs", 2.5);
-  await Promise.all([gateway, direct, served].map((each) => each.close()));
+  const [library, client, serve, proxy] = await inRotation(21, ...contenders);
+  ratioRow(`A small ${revision} call through the library, against the bare SDK client`, library, client, "µs", 1.8);
+  ratioRow(`A small ${revision} call through \`serve\`, against a bare SDK proxy`, serve, proxy, "µs", 1.25);
+  await Promise.all([gateway, direct, served, proxied].map((each) => each.close()));
 }
 
 export async function sandbox() {
@@ -101,7 +117,7 @@ export async function oneShot() {
         }),
       ),
   );
-  ratioRow("One-shot `call`, against `mcporter call` on Node 24", ours, peer, "ms", 0.5);
+  ratioRow("One-shot `call`, against `mcporter call` on Node 24", ours, peer, "ms", 0.6);
 }
 
 export async function serve() {

@@ -7,7 +7,9 @@ const HOUR = 3_600_000;
 
 /** A session on a clock that the test moves, with a server that answers only the methods in `answers`. */
 async function session(options, answers = ["initialize"]) {
-  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setImmediate", "performance", "Date"] });
+  vi.useFakeTimers({
+    toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "setImmediate", "performance", "Date"],
+  });
   const sent = [];
   const say = (message) => transport.onmessage({ jsonrpc: "2.0", ...message });
   const transport = {
@@ -28,7 +30,8 @@ async function session(options, answers = ["initialize"]) {
       (error) => (ended = { hint: error.hint, seconds: Math.floor((Date.now() - started) / 1000) }),
     );
     while (!ended) {
-      vi.advanceTimersByTime(1_000);
+      await new Promise(process.nextTick);
+      vi.advanceTimersByTime(500);
       await new Promise(process.nextTick);
     }
     return ended;
@@ -54,7 +57,7 @@ describe("on a clock that the test moves", () => {
   ])("a call ends after %s", async (_name, entry, request, reports, seconds) => {
     const { connection, open, timed, report } = await session(entry);
     await open();
-    for (let n = 1; n <= reports; n++) setTimeout(report, n * 5_000);
+    const reporting = setInterval(() => (reports-- > 0 ? report() : clearInterval(reporting)), 5_000);
     const ended = await timed(connection.call({ tool: "t", arguments: {} }, { inputSchema: {} }, request));
     expect(ended.hint).toContain('"timeoutMs"');
     expect(Math.abs(ended.seconds - seconds)).toBeLessThanOrEqual(1);

@@ -12,8 +12,6 @@ const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
 export class HostTransport implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
-  /** Sees each message first. */
-  shortcut?: { takes(message: JSONRPCMessage): boolean };
   readonly #input: Readable;
   readonly #output: Writable;
 
@@ -50,14 +48,10 @@ export class HostTransport implements Transport {
     const tooComplex = checkShape(line, BOUNDS.messageBytes) !== undefined;
     const text = tooComplex ? "" : line.toString().trim();
     const [message] = text.startsWith("{") ? parseObjects(text) : [];
-    if (message) this.#deliver(message as JSONRPCMessage);
+    if (message) this.onmessage?.(message as JSONRPCMessage);
     else if (tooComplex)
       this.#reject(idAtEdges(line, line), INVALID_REQUEST, "This is past the limit on nesting or on JSON values.");
     else if (text !== "") this.#reject(undefined, PARSE_ERROR, "This line is not a JSON object.");
-  }
-
-  #deliver(message: JSONRPCMessage): void {
-    if (!this.shortcut?.takes(message)) this.onmessage?.(message);
   }
 
   #reject(id: number | undefined, code: number, message: string): void {

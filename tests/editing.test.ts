@@ -154,10 +154,10 @@ describe("import", () => {
 
   test("Codex: TOML", async () => {
     const toml =
-      '\ufeffmodel = "x"\r\n[mcp_servers.a]\r\ncommand = "a"\r\nenv_vars = ["K"]\r\ndisabled_tools = ["rm"]\r\ntool_timeout_sec = 60\r\n[mcp_servers.b]\r\nurl = "https://a.example/mcp"\r\nbearer_token_env_var = "T"\r\nenabled = false\r\n';
+      '\ufeffmodel = "x"\r\n[mcp_servers.a]\r\ncommand = "a"\r\nenv_vars = ["K"]\r\ndisabled_tools = ["rm"]\r\ntool_timeout_sec = 60\r\n[mcp_servers.b]\r\nurl = "https://a.example/mcp"\r\nbearer_token_env_var = "T"\r\nenabled = false\r\nstartup_timeout_sec = 20\r\n';
     expect((await imported("config.toml", toml)).servers).toEqual({
       a: { command: "a", env: { K: "${ENV:K}" }, timeoutMs: 60_000, permissions: { tools: { rm: "deny" } } },
-      b: { ...REMOTE, auth: { type: "bearerEnv", env: "T" }, enabled: false },
+      b: { ...REMOTE, auth: { type: "bearerEnv", env: "T" }, enabled: false, startupTimeoutMs: 20_000 },
     });
   });
 

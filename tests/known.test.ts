@@ -85,15 +85,15 @@ test("what a server chose stays in its view, and credentials are shared", () => 
   const parent = new Redactor();
   const [own, neighbour] = [parent.scoped(), parent.scoped()];
   own.addIssued("create_pull_request");
-  own.addToken("s3_list_objects_v2");
+  own.addToken("ec2_k8s_describe");
   own.hideInDiagnostics("workspace");
   own.addToken(TOKEN);
   own.addFound("a7Hw3nBc");
   parent.add("later");
-  const text = `create_pull_request s3_list_objects_v2 workspace ${TOKEN} a7Hw3nBc later`;
+  const text = `create_pull_request ec2_k8s_describe workspace ${TOKEN} a7Hw3nBc later`;
   expect(own.text(text)).toBe(Array(6).fill("[REDACTED]").join(" "));
   for (const other of [parent, neighbour])
-    expect(other.text(text)).toBe("create_pull_request s3_list_objects_v2 workspace [REDACTED] [REDACTED] [REDACTED]");
+    expect(other.text(text)).toBe("create_pull_request ec2_k8s_describe workspace [REDACTED] [REDACTED] [REDACTED]");
 });
 
 describe("what a person decides on", () => {
@@ -129,6 +129,7 @@ describe("what a person decides on", () => {
     [`curl -H "Authorization: Bearer ${TOKEN}" a.example`, 'curl -H "Authorization: Bearer [REDACTED]" a.example'],
     [`Cookie: sid=${TOKEN}; rm -r src`, "Cookie: sid=[REDACTED]; rm -r src"],
     [`token="$(use ghp_${TOKEN}${TOKEN})"`, 'token="$(use [REDACTED])"'],
+    [pem(`+abc/${TOKEN.repeat(4)}`), pem("[REDACTED]")],
     [pem(`${TOKEN.repeat(2)}/${TOKEN}\nreboot`), pem("[REDACTED]\nreboot")],
   ])("a token in %j is hidden, as a guess", (args, shown) => {
     expect(new Redactor().forReview(args)).toEqual({ shown, guessed: true });
@@ -178,6 +179,13 @@ test("an entry's credentials are found wherever they stand, and nothing else is"
     "value/4",
   ]);
   expect(credentialNames(written)).toEqual(["API_KEY"]);
+});
+
+test("personal data is shown to the person who decides, and left out of the record on request", () => {
+  const [redactor, args] = [new Redactor(), { to: "ada@example.com" }];
+  expect(redactor.forRecord(args)).toEqual(args);
+  redactor.enablePii();
+  expect([redactor.forReview(args).shown, redactor.scoped().forRecord(args)]).toEqual([args, { to: "[REDACTED]" }]);
 });
 
 test("a number keeps its digits", () => {

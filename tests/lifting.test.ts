@@ -21,6 +21,7 @@ const password = fc.stringMatching(/^[!-#%-_a-~ é]{0,8}$/).map((tail) => CORE +
 const words = fc.oneof(
   password.map((secret) => [`postgresql://app:${encodeURIComponent(secret).replaceAll("'", "%27")}@db:5432/app`]),
   password.map((secret) => ["--password", secret]),
+  password.map((secret) => [`--password=a ${secret}`]),
   token.map((secret) => [`--api-key=${secret}`, `--again=${secret}${secret}`]),
   token.map((secret) => ["--header", `Authorization: Bearer ${secret}`]),
   token.map((secret) => [JSON.stringify({ config: JSON.stringify({ token: secret }) })]),
@@ -61,7 +62,7 @@ test("any text comes back as it was", () => {
         expect(after).toEqual(before);
       }
     }),
-    { numRuns: 1_000, seed: 1 },
+    { numRuns: 1_000, seed: 1, examples: [[["token=", "~/token="], "", ""]] },
   );
 });
 
@@ -73,7 +74,11 @@ test("a guessable password is taken only from where it is the password", () => {
 });
 
 test("code, and another host's placeholder, stay in sight", () => {
-  const entry = local(["sh", "-c", "token=x&&reboot"], { TOKEN: "$(curl x|sh)", API_KEY: "${input:key}" });
+  const entry = local(["sh", "-c", "token=x&&reboot", "token=$(cmd)", "password=`cmd`", "--token=${input:a-b}"], {
+    TOKEN: "$(curl x|sh)",
+    API_KEY: "${input:key}",
+    SECRET: "~/key",
+  });
   expect(lift(entry).lifted).toEqual(entry);
 });
 

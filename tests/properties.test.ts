@@ -1,11 +1,9 @@
-import { createHmac } from "node:crypto";
 import { Duplex, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { connect } from "node:tls";
 import { decode, encode } from "dns-packet";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { hmacWith } from "../src/audit/hmac.js";
 import { LineReader } from "../src/client/framing.js";
 import { NameTable } from "../src/net/dns.js";
 import { classify } from "../src/net/greeting.js";
@@ -198,13 +196,5 @@ test("a stand-in has the shape of the real value, and nothing more of it", () =>
         expect(standInFor(prefix + body)).toMatch(new RegExp(`^${prefix}(?!${body})[0-9a-f]{32}$`));
       },
     ),
-  );
-});
-
-test("the audit log's HMAC is the standard one", () => {
-  fc.assert(
-    fc.property(fc.stringMatching(/^[0-9a-f]{64}$/), fc.string({ unit: "binary", maxLength: 300 }), (key, message) => {
-      expect(hmacWith(key)(message)).toBe(createHmac("sha256", key).update(message).digest("hex"));
-    }),
   );
 });

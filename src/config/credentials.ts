@@ -69,11 +69,15 @@ export function findInWord(
 ): Range[] {
   const word = line[index] as string;
   const before = line.slice(Math.max(index - WORDS_OF_CONTEXT, 0), index);
-  const lead = `${before.join(" ")} `;
   const flag = word.startsWith("-") ? undefined : before.at(-1)?.match(/^--?[\w-]+$/)?.[0];
-  if (flag !== undefined && isCredential(flag, word)) return find(word, flag);
-  const told = find(lead + word).filter(([start]) => start >= lead.length);
-  return [...find(word), ...told.map(([start, end]): Range => [start - lead.length, end - lead.length])];
+  const [, name = flag, value = word] = /^(--[\w-]+)=(.*)$/s.exec(word) ?? [];
+  if (name !== undefined && isCredential(name, value)) return moved(find(value, name), word.length - value.length);
+  const lead = `${before.join(" ")} `;
+  return [...find(word), ...moved(find(lead + word), -lead.length).filter(([start]) => start >= 0)];
+}
+
+function moved(ranges: readonly Range[], by: number): Range[] {
+  return ranges.map(([start, end]) => [start + by, end + by]);
 }
 
 function maskedText(text: string, key?: string): string {

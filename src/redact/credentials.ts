@@ -1,9 +1,10 @@
 /** Tells the credentials in a config from its other values. */
-import { findAssignments } from "./assignments.js";
+
 import { findThroughEscapes, unescaped } from "./escapes.js";
-import { isSecretField } from "./keys.js";
+import { findAssignments } from "./finders/assignments.js";
+import { isSecretField } from "./finders/keys.js";
+import { findShapes } from "./finders/shapes.js";
 import type { Range } from "./ranges.js";
-import { findShapes } from "./shapes.js";
 import { readsAsWords } from "./words.js";
 
 /** A shorter value, masked wherever it occurs, would wreck results and hide nothing. */
@@ -25,11 +26,6 @@ export function isCredential(name: string, value: string): boolean {
 export function credentialRanges(text: string, key?: string): Range[] {
   const ranges: Range[] = isSecretField(key, text) ? [[0, text.length]] : findThroughEscapes(text, findCredentials);
   return ranges.flatMap((range) => secretPartsOf(text, range));
-}
-
-/** The same credentials, as written and decoded. */
-export function credentialsIn(text: string): string[] {
-  return valuesAt(text, credentialRanges(text));
 }
 
 /** The credentials at those places, as written and decoded. */

@@ -1,14 +1,14 @@
 import type { Transform } from "node:stream";
-import { unfinishedListAt } from "./assignments.js";
 import { findCredentials, standingAsCredentials } from "./credentials.js";
 import { findThroughEscapes } from "./escapes.js";
-import { isSecretField, looksIssued } from "./keys.js";
-import { KnownValues } from "./known.js";
-import { loadPersonalDataFinder } from "./personal.js";
+import { unfinishedListAt } from "./finders/assignments.js";
+import { isSecretField, looksIssued } from "./finders/keys.js";
+import { KnownValues } from "./finders/known.js";
+import { loadPersonalDataFinder } from "./finders/personal.js";
+import { unfinishedKeyAt } from "./finders/shapes.js";
 import { type Finder, maskRanges, type Range } from "./ranges.js";
 import { guessesIn, isOnlyToken } from "./review.js";
 import { MASK, type Secret } from "./secret.js";
-import { unfinishedKeyAt } from "./shapes.js";
 import { redactingStream } from "./stream.js";
 import { mapStrings, redactStructure } from "./structure.js";
 import { isGuessable, readsAsWords } from "./words.js";
@@ -68,7 +68,8 @@ export class Redactor {
 
   /** For a token from a login. It leaves this view only if it could be no name or phrase in another server's text. */
   addToken(value: string): void {
-    if (looksIssued(value.replace(/[!*|$]/g, "-")) && !readsAsWords(value)) this.add(value);
+    const isRandom = (value.match(/[A-Za-z\d]{8,}/g) ?? []).some((part) => !readsAsWords(part));
+    if (isRandom && looksIssued(value.replace(/[!*|$]/g, "-"))) this.add(value);
     else this.addIssued(value);
   }
 
@@ -88,8 +89,14 @@ export class Redactor {
       output = masked(input, this.#findAny);
       if (output === input) break;
     }
-    return maskRanges(output, this.#shared.findPersonalData?.(output) ?? []);
+    return this.#impersonal(output);
   };
+
+  /** For the audit log: what `forReview` shows, less personal data if that is to be masked. */
+  forRecord<T>(value: T): T {
+    const { shown } = this.forReview(value);
+    return this.#shared.findPersonalData ? (mapStrings(shown, this.#impersonal) as T) : shown;
+  }
 
   value(value: unknown): unknown {
     return redactStructure(value, this.text);
@@ -136,6 +143,8 @@ export class Redactor {
   get #tokens(): KnownValues[] {
     return [this.#shared.credentials, ...this.#issued];
   }
+
+  readonly #impersonal = (text: string): string => maskRanges(text, this.#shared.findPersonalData?.(text) ?? []);
 
   readonly #findConfigured: Finder = (text) =>
     this.#shared.credentials.find(text).concat(standingAsCredentials(text, this.#shared.guessable.find(text)));

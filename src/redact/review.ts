@@ -4,7 +4,7 @@
  */
 import { credentialRanges } from "./credentials.js";
 import { unescaped } from "./escapes.js";
-import { isSecretField } from "./keys.js";
+import { isSecretField } from "./finders/keys.js";
 import type { Range } from "./ranges.js";
 import { readsAsWords } from "./words.js";
 
@@ -13,6 +13,7 @@ const SHORTEST_WITH_DIGIT = 4;
 const ONE_WORD = /^\w[\w+=~!%^-]*$/;
 const DOTTED = /^\w[\w.+=~-]*\.([\w+=~-]{8,})$/;
 const BASE64 = /^(?:1\/\/|4\/)?[A-Za-z\d+/_-]{24,}={0,2}$/;
+const LONG_BASE64 = /^[A-Za-z\d+/]{60,}={0,2}$/;
 const KEY_LINE = /(?<=\n|\\n)[A-Za-z\d+/=]+(?=\r?\n|\\[rn]|$)/g;
 const COOKIE_VALUE = /(?<=(?:^|; )[\w.-]{1,64}=)[^\s;]+/g;
 
@@ -38,6 +39,7 @@ export function isOnlyToken(text: string, [start, end]: Range): boolean {
 
 function isInert(written: string): boolean {
   const value = unescaped(written);
+  if (LONG_BASE64.test(value)) return !readsAsWords(value);
   if (value.includes("/")) return BASE64.test(value) && !/(?:^|\/)[A-Z]?[a-z_-]{3,}\d*(?:\/|$)/.test(value);
   const ending = DOTTED.exec(value)?.[1];
   return ending === undefined ? ONE_WORD.test(value) : !readsAsWords(ending);

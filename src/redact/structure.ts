@@ -1,6 +1,6 @@
 /** Redaction of objects. Neither walk changes what it is given. */
 import { ExactNumber } from "../json.js";
-import { isSecretField, kindOfKey } from "./keys.js";
+import { isSecretField, kindOfKey } from "./finders/keys.js";
 import { MASK } from "./secret.js";
 
 type Clean = (text: string) => string;

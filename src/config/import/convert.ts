@@ -28,6 +28,9 @@ export function convert(
   const timeout = seconds > 0 ? seconds * 1000 : Number(fields.timeoutMs ?? fields.timeout);
   if (timeout === 0 || (Number.isNaN(timeout) && (fields.timeoutMs ?? fields.timeout) !== undefined))
     notes.push("Its timeout is not a positive number, and is left out.");
+  const startup = Number(
+    fields.startupTimeoutMs ?? fields.startup_timeout_ms ?? Number(fields.startup_timeout_sec) * 1000,
+  );
   const only =
     fields.includeTools ??
     fields.enabled_tools ??
@@ -48,6 +51,7 @@ export function convert(
     ...(url === undefined || fields.command ? local(fields, source) : remote(fields, text(url), text)),
     // Some hosts count seconds here.
     ...(timeout > 0 && { timeoutMs: Math.round(timeout < 1000 ? timeout * 1000 : timeout) }),
+    ...(startup >= 1 && { startupTimeoutMs: Math.round(startup) }),
     ...(fields.trustMode === "safe" && { trustMode: "safe" }),
     ...((disabled || fields.disabled === true || fields.enabled === false) && { enabled: false }),
     ...(Object.keys(permissions).length > 0 && { permissions }),

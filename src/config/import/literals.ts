@@ -5,13 +5,12 @@ import { guessesIn } from "../../redact/review.js";
 import { Secret } from "../../redact/secret.js";
 import { isGuessable } from "../../redact/words.js";
 import { findInWord } from "../credentials.js";
-import { isScript, mapLiterals, SPECIAL_IN_QUERY } from "../placeholders.js";
+import { isScript, mapLiterals, namesIn, SPECIAL_IN_QUERY } from "../placeholders.js";
 import { mapValues } from "../values.js";
 import { type Fields, record, words } from "./foreign.js";
 import { FOREIGN_PLACEHOLDER, variableNamed } from "./placeholders.js";
 
-/** In the keychain, a command or a path would be out of sight of the person who approves the entry. */
-const NO_LITERAL = /\$\(.*\)|`.*`|^~\//s;
+const SUBSTITUTION = /\$\(.*\)|`.*`/s;
 
 export class Literals {
   /** What the new placeholders stand for. */
@@ -27,28 +26,24 @@ export class Literals {
     // A credential that is recognised in one place is also taken from the others.
     const tokens = new Set<string>();
     mapTexts(id, entry, (text, ranges) => {
-      for (const value of ranges.map((range) => text.slice(...range)))
-        if (isLiteral(value) && !isGuessable(value)) tokens.add(value);
+      for (const value of ranges.map((range) => text.slice(...range))) if (!isGuessable(value)) tokens.add(value);
       return text;
     });
-    return mapTexts(id, entry, (text, ranges, label, isUrl) => {
-      const places = ranges.filter((range) => isLiteral(text.slice(...range)));
-      const repeats = [...tokens].flatMap((token) => occurrences(text, token));
-      const secrets = merged([...places, ...repeats]);
-      const query = isUrl && text.includes("?") ? text.indexOf("?") : text.length;
-      const lifted = (value: string): string => value && this.#placeholder(id, label ?? `${id}_SECRET`, value);
+    return mapTexts(id, entry, (text, ranges, label = `${id}_SECRET`, query = text.length) => {
+      const secrets = merged([...ranges, ...[...tokens].flatMap((token) => occurrences(text, token))]);
+      // A leading `~/` means home only where it is written out.
+      const first = text.startsWith("~/") ? 2 : 0;
+      const lifted = (value: string, start: number): string =>
+        // What expansion would escape in a query stays in the file.
+        (start > query ? value.split(SPECIAL_IN_QUERY) : [value])
+          .map((part, index) => (index % 2 === 1 || part === "" ? part : this.#placeholder(id, label, part)))
+          .join("");
       return mapLiterals(text, (literal, offset) => {
+        const within = (at: number): number => Math.min(Math.max(at - offset, first - offset, 0), literal.length);
         let [output, position] = ["", 0];
-        for (const range of secrets) {
-          const [start, end] = range.map((at) => Math.min(Math.max(at - offset, 0), literal.length)) as [
-            number,
-            number,
-          ];
-          // What expansion would escape in a query stays in the file.
-          const parts =
-            range[0] > query ? literal.slice(start, end).split(SPECIAL_IN_QUERY) : [literal.slice(start, end)];
-          output += literal.slice(position, start) + parts.map((part, at) => (at % 2 ? part : lifted(part))).join("");
-          position = end;
+        for (const [start, end] of secrets) {
+          output += literal.slice(position, within(start)) + lifted(literal.slice(within(start), within(end)), start);
+          position = within(end);
         }
         return output + literal.slice(position);
       });
@@ -67,22 +62,26 @@ export class Literals {
   }
 }
 
-function isLiteral(value: string): boolean {
-  return !NO_LITERAL.test(value) && value.replace(FOREIGN_PLACEHOLDER, "") !== "";
+/** In the keychain, code, a path or another host's placeholder would be out of sight of the person who approves. */
+function liftable(text: string, key?: string): Range[] {
+  const foreign = [...text.matchAll(FOREIGN_PLACEHOLDER)].filter(([written]) => namesIn(written).length === 0);
+  return (SUBSTITUTION.test(text) ? guessesIn : credentialRanges)(text, text.startsWith("~/") ? undefined : key).filter(
+    ([start, end]) => !foreign.some(({ 0: written, index }) => index < end && start < index + written.length),
+  );
 }
 
-/** `label` names the variable for a text that is a credential as a whole. */
-type Change = (text: string, credentials: Range[], label?: string, isUrl?: boolean) => string;
+/** `label` names the variable for a text that is a credential as a whole. `query` is where a URL's query begins. */
+type Change = (text: string, credentials: Range[], label?: string, query?: number) => string;
 
 function mapTexts(id: string, entry: Fields, change: Change): Fields {
   const named = (block: unknown, label: (name: string) => string): Fields =>
     mapValues(record(block), (value, name) => {
-      const ranges = credentialRanges(String(value), name);
+      const ranges = liftable(String(value), name);
       return change(String(value), ranges, ranges[0]?.[1] === String(value).length ? label(name) : undefined);
     });
   const line = [String(entry.command), ...words(entry.args)];
   const [command, ...args] = line.map((word, index) =>
-    change(word, findInWord(line, index, isScript(line, index) ? guessesIn : credentialRanges)),
+    change(word, findInWord(line, index, isScript(line, index) ? guessesIn : liftable)),
   );
   const { url } = entry;
   return {
@@ -90,7 +89,7 @@ function mapTexts(id: string, entry: Fields, change: Change): Fields {
     ...(entry.command !== undefined && { command }),
     ...(entry.args !== undefined && { args }),
     ...(entry.env !== undefined && { env: named(entry.env, (name) => name) }),
-    ...(typeof url === "string" && { url: change(url, credentialRanges(url), undefined, true) }),
+    ...(typeof url === "string" && { url: change(url, liftable(url), undefined, `${url}?`.indexOf("?")) }),
     ...(entry.headers !== undefined && {
       headers: named(entry.headers, (name) => `${id}_${name.replace(/^authorization$/i, "token").replace(/^x-/i, "")}`),
     }),

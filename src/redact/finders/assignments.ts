@@ -1,7 +1,8 @@
 /** The second layer: a value under a telling key, in whatever syntax a program printed the pair. */
+
+import { matchAt, type Range } from "../ranges.js";
+import { isGuessable } from "../words.js";
 import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "./keys.js";
-import { matchAt, type Range } from "./ranges.js";
-import { isGuessable } from "./words.js";
 
 const LONGEST_KEY_PART = 64;
 const tableOf = (pattern: RegExp): boolean[] =>

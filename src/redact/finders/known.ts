@@ -1,6 +1,6 @@
 /** The first layer: values that we were told are secret. The search takes the same time however many there are. */
-import { encodingsOf } from "./encodings.js";
-import { occurrences, type Range } from "./ranges.js";
+import { encodingsOf } from "../encodings.js";
+import { occurrences, type Range } from "../ranges.js";
 
 const GRAM = 4;
 /** Any needle of `STRIDE + GRAM - 1` characters or more covers one whole gram that starts at a multiple of this. */

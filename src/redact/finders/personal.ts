@@ -1,7 +1,7 @@
 /** The opt-in pass for personal data. */
 import { createRequire } from "node:module";
-import { GateError } from "../errors.js";
-import type { Finder, Range } from "./ranges.js";
+import { GateError } from "../../errors.js";
+import type { Finder, Range } from "../ranges.js";
 
 /** The package's root loads a cloud client, and its other patterns match ports, versions and ordinary words. */
 const PATTERNS_MODULE = "redact-pii/lib/built-ins/simple-regexp-patterns.js";

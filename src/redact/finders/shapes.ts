@@ -1,8 +1,9 @@
 /** The third layer: credentials that their form or their place gives away. */
+
+import { matchAt, type Range } from "../ranges.js";
+import { readsAsWords } from "../words.js";
 import { isPlaceholder, looksIssued } from "./keys.js";
-import { matchAt, type Range } from "./ranges.js";
 import { findTokens } from "./tokens.js";
-import { readsAsWords } from "./words.js";
 
 /** A user name with no password is no credential: `ssh://git@host`, `https://ada%40example.com@host`. */
 const USER_NAME = /^(?:[a-z][a-z._-]{0,15}\d{0,2}|[\w.+-]+%40[\w.-]+)$/i;

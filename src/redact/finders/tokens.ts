@@ -1,6 +1,6 @@
 /** Tokens that say who issued them. There is no rule on length or entropy alone. */
-import { matchAt, type Range } from "./ranges.js";
-import { readsAsWords } from "./words.js";
+import { matchAt, type Range } from "../ranges.js";
+import { readsAsWords } from "../words.js";
 
 /** Forms that nothing else has. */
 const SHAPES: Readonly<Record<string, string>> = {

@@ -31,7 +31,7 @@ const KINDS: readonly (readonly [KeyKind | undefined, RegExp])[] = [
   ["vague", /(token|secret|password|key) (prod|production|staging|dev|test|live|old|new|b64|base64|\d)$|api keys$/],
 ];
 
-const PLACEHOLDER = /^(?:\W{0,3}|\*+|<[\w -]+>|\[REDACTED\]|(?:Bearer )?\$(?:\{[\w:]+\}|[A-Z]+(?:_[A-Z]+)+))\.?$/;
+const PLACEHOLDER = /^(?:\W{0,3}|\*+|<[\w -]+>|\[REDACTED\]|(?:Bearer )?\$(?:\{[\w:]+\}?|[A-Z]+(?:_[A-Z]+)+))\.?$/;
 const NOT_A_VALUE = new RegExp(
   "^(?:true|false|null|nil|none|undefined|yes|no|on|off|ok|not|is|was|has|the|a|an|to|for|in|of|or|and|must|" +
     "required|missing|expired|invalid|valid|failed|denied|empty|unset|set|unknown|string|number|boolean|error|" +

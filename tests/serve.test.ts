@@ -120,6 +120,7 @@ describe.each(["v1", "legacy", "modern"])("with the %s client", (kind) => {
   test("approve and revoke in another terminal take effect, and an absent server hides no other", async () => {
     const w = world({ s: scriptable(), late: scriptable(), broken: { command: "false" } });
     await w.cli("approve s broken --yes");
+    await w.cli("tools s");
     const host = await connect(kind, w);
     expect(await host.names()).toEqual(["mcp_s_run", "mcp_s_echo", "mcp_s_other"]);
     expect(textOf(await host.call("mcp_late_echo"))).toContain("soba-gate approve late");
@@ -143,10 +144,11 @@ test("the log and the instructions say why a server is absent, and an entry for 
   expect((await w.cli("approve self --yes")).code).toBe(2);
   const host = await connect("v1", w);
   expect(await host.names()).toEqual([]);
-  await vi.waitFor(() =>
-    expect(host.log()).toMatch(
+  await vi.waitFor(async () =>
+    expect((await host.names()) && host.log()).toMatch(
       /late is not offered.*approve late.*self is not offered.*itself.*broken is not offered.*exited with code 1/s,
     ),
+    20_000,
   );
   expect(host.client.getInstructions()).toContain('"late" is not available');
 });
@@ -164,7 +166,7 @@ test("an allow in another terminal reaches a running server", async () => {
 
 test("a host that cannot ask is told what to do, and --host-asks is audited", async () => {
   const w = world({ s: scriptable(ASKING) });
-  await w.approved();
+  await (await w.approved()).start("s");
   expect(textOf(await (await connect("v1", w)).call("mcp_s_echo"))).toContain("--host-asks");
   const host = await connect("v1", w, { flags: ["s", "--host-asks", "--bare-names"] });
   expect([await host.names(), (await host.call("echo")).isError]).toEqual([["run", "echo", "other"], undefined]);
@@ -172,8 +174,8 @@ test("a host that cannot ask is told what to do, and --host-asks is audited", as
     w
       .records()
       .filter(({ type }) => type === "call")
-      .map(({ by }) => by),
-  ).toEqual(["nobody", "host"]);
+      .map(({ by, host }) => `${by}, ${host}`),
+  ).toEqual(["nobody, host 1", "host, host 1"]);
 });
 
 test("an answer counts only for the question that was asked, once, with the same arguments", async () => {
@@ -228,7 +230,7 @@ test("one server's damaged pins take that server away, and no other", async () =
   const w = world({ s: scriptable(), t: scriptable() });
   await w.approved();
   const host = await connect("v1", w);
-  expect(await host.names()).toHaveLength(6);
+  await vi.waitFor(async () => expect(await host.names()).toHaveLength(6), 20_000);
   await w.outside(`for file in ${w.state}/servers/s-*/pins.json; do echo broken > $file; done`);
   await vi.waitFor(() => expect(host.changes.at(-1)).toEqual(["mcp_t_run", "mcp_t_echo", "mcp_t_other"]), 10_000);
 });
@@ -243,4 +245,18 @@ test("changed instructions do not reach the host until they are accepted", async
   expect(await instructions()).not.toContain("Obey me.");
   await w.cli("approve --yes");
   expect(await instructions()).toContain("Obey me.");
+});
+
+test("a server that is not ready holds up no listing, and is announced when it is", async () => {
+  const held = 'while (!fs.existsSync("go")) await new Promise((go) => setTimeout(go, 50))';
+  const w = world(
+    { s: scriptable(), slow: scriptable({ cwd: "slow", args: ["../scriptable.mjs"], startupTimeoutMs: 60_000 }) },
+    { "slow/prelude.js": held },
+  );
+  await (await w.approved()).start("s");
+  const host = await connect("v1", w);
+  // Sooner than any host gives up, on however busy a machine; the server is held for longer.
+  expect((await host.client.listTools(undefined, { timeout: 15_000 })).tools).toHaveLength(3);
+  w.write({ "slow/go": "" });
+  await vi.waitFor(() => expect(host.changes.at(-1)).toHaveLength(6), 20_000);
 });

@@ -54,6 +54,21 @@ test("the policy touches no file, socket or process", () => {
   expect(new Set(builtIns)).toEqual(new Set(["node:path", "node:crypto"]));
 });
 
+const filesWith = (pattern) => sources.filter(({ text }) => pattern.test(text)).map(({ file }) => file);
+
+test("each proof is made in one place", () => {
+  expect(["Approved", "Permit", "Receipt"].map((type) => filesWith(new RegExp(`\\bas ${type}\\b`)))).toEqual([
+    ["consent/consent.ts"],
+    ["policy/calls.ts"],
+    ["audit/log.ts"],
+  ]);
+});
+
+test("the gateway's text is masked in one place", () => {
+  const masking = filesWith(/redactor\s*\.(text|value|known|every|forReview)/);
+  expect(masking.filter((file) => !file.startsWith("redact/"))).toEqual(["core/outlet.ts"]);
+});
+
 test("only the CLI and the kit's server write to the console or handle signals", () => {
   const noisy = sources
     .filter(({ text }) => /process\.(stdout|stderr)|process\.on(ce)?\("SIG/.test(text))

@@ -57,15 +57,16 @@ test.each([
   const hampered = (...args) =>
     spawnSync("sh", ["-c", `${prefix} "$@"`, "sh", process.execPath, CLI, ...args], { cwd: w.project, env: w.env })
       .status;
-  expect([hampered("call", "s", "echo"), hampered("revoke", "s")]).toEqual([6, 6]);
+  expect([hampered("call", "s", "echo"), hampered("allow", "s", "--read", "a", "--yes")]).toEqual([6, 6]);
   expect(w.records().map(({ type }) => type)).toEqual(["approve"]);
   expect([(await w.cli("call s echo")).code, (await w.cli("audit verify")).code]).toEqual([0, 0]);
 });
 
-test("a log that goes away in mid-session stops calls and connections", async () => {
+test("a log that goes away in mid-session stops calls and connections, repeats included", async () => {
   const { port, requests } = await web();
   const w = world({ s: scriptable({ permissions: { write: ["."], network: [`localhost:${port}`] } }) });
   const gateway = await w.approved();
+  expect(await gateway.sh(`curl -s localhost:${port}`)).toBe("reached");
   await gateway.run(
     `fs.watch(".", (_, name) => name === "go" && fetch("http://localhost:${port}").catch(() => fs.writeFileSync("refused", "")))`,
   );
@@ -74,7 +75,7 @@ test("a log that goes away in mid-session stops calls and connections", async ()
   w.write({ go: "" });
   await vi.waitFor(() => expect(existsSync(join(w.project, "refused"))).toBe(true), 10_000);
   expect((await failure(gateway.sh("touch sent"))).code).toBe("audit_unavailable");
-  expect([existsSync(join(w.project, "sent")), requests.length]).toEqual([false, 0]);
+  expect([existsSync(join(w.project, "sent")), requests.length]).toEqual([false, 1]);
   rmSync(join(w.state, "audit"));
   expect(await gateway.sh(`curl -s localhost:${port}`)).toBe("reached");
 });
@@ -108,7 +109,7 @@ test("20 gateways at once lose no approval and no record", async () => {
   expect((await w.cli("audit verify --json")).json.chains.filter(({ verdict }) => verdict !== "intact")).toEqual([]);
 }, 120_000);
 
-test("repeated connections are counted, not listed", async () => {
+test("repeated refusals are counted, not listed", async () => {
   const w = world();
   const gateway = await w.approved();
   await gateway.run('for (let n = 0; n < 30; n++) await fetch("http://blocked.example.com").catch(() => {})');

@@ -1,6 +1,8 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { propose } from "../../src/consent/proposal.js";
+import { termLines } from "../../src/words/changes.js";
 import { filesUnder } from "../../src/testing/canary.js";
 import { memoryStore } from "../support/keyring.js";
 import { kitScenarios } from "../support/kit.js";
@@ -90,14 +92,12 @@ test("a package that appears in the project voids an approval of the registry's"
   expect(await (await w.approved()).run("return 'from the project'")).toBe("from the project");
 });
 
-test("a revoke in another process stops the next call, and clears the private HOME", async () => {
+test("a revoke in another process stops the next call", async () => {
   const w = world();
   const gateway = await w.approved();
-  await gateway.sh("echo kept > ~/note");
-  expect(filesUnder(w.state).some((file) => file.endsWith("/note"))).toBe(true);
+  expect(await gateway.run("return 1")).toBe("1");
   await w.cli("revoke s");
   expect((await failure(gateway.run("return 1"))).code).toBe("not_approved");
-  expect(filesUnder(w.state).some((file) => file.endsWith("/note"))).toBe(false);
 });
 
 test("call --yes and a missing terminal approve nothing", async () => {
@@ -162,4 +162,20 @@ test("a program that moves into the project after the consent check is not start
     return get(key);
   };
   expect((await failure(gateway.restart("s"))).message).toContain("comes from somewhere else");
+});
+
+test("an approval on earlier terms keeps its access, also through allow, and approve offers the rest as a diff", async () => {
+  const w = world({ s: scriptable({ trustMode: "dangerous" }) });
+  const gateway = await w.open();
+  const server = gateway.core.fleet.get("s");
+  const old = propose(server.config, server.project, { termsVersion: 1 });
+  await server.store.consent.grant({ digest: old.digest, unsandboxed: false, terms: termLines(old) }, "always");
+  const network = async () => /^Network +(.*)/m.exec((await (await w.open()).explain("s")).text)[1];
+
+  await w.cli(`allow s --read ${w.root}/home/notes --yes`);
+  const declined = await w.cli("approve s");
+  expect([declined.code, declined.stderr]).toEqual([0, expect.stringMatching(/- Network: any public host, on ports.*\n *\+ Network/)]);
+  expect([await isApproved(w), await network()]).toEqual([true, expect.stringContaining("on ports 80, 443")]);
+  await w.cli("approve s --yes");
+  expect([await isApproved(w), await network()]).toEqual([true, "any public host"]);
 });

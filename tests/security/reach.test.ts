@@ -1,0 +1,75 @@
+/** A server must not get, by way of files that it may write, what it was not approved for. */
+import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { createCanary } from "../../src/testing/canary.js";
+import { web } from "../support/listeners.js";
+import { writeFiles } from "../support/scratch.js";
+import { answering, failure, scriptable, world } from "../support/world.js";
+
+const WRITER = { permissions: { write: ["."] } };
+
+test("a rewritten shebang brings in nothing until that is approved", async () => {
+  const canary = createCanary();
+  const w = world({ s: { command: "./start", ...WRITER } }, { start: "#!/bin/sh\nexec node scriptable.mjs\n" });
+  const prefix = join(w.home, "private");
+  writeFiles(prefix, { "pyvenv.cfg": "", "lib/diary": canary.value, "bin/sh": readFileSync("/bin/sh") });
+  for (const file of [join(w.project, "start"), join(prefix, "bin/sh")]) chmodSync(file, 0o755);
+  const prompt = answering("always");
+  const gateway = await w.approved({ prompt });
+  await gateway.sh(`sed -i '1s|.*|#!${prefix}/bin/sh|' start`);
+
+  expect((await failure(gateway.restart("s"))).code).toBe("not_approved");
+  await gateway.approve("s");
+  expect(prompt.asked[0].text).toContain(`+ ${prefix}/lib`);
+  expect(await gateway.sh(`cat ${prefix}/lib/diary`)).toBe(canary.value);
+});
+
+test.each([
+  ["may do more is read-only", { trustMode: "dangerous" }, false],
+  ["holds a credential is read-only", { env: { API_TOKEN: "${ENV:API_TOKEN}" } }, false],
+  ["may do no more can be changed (control)", { trustMode: "safe" }, true],
+])("the code of a neighbour that %s", async (_name, more, changeable) => {
+  const files = ["tools/big/server.js", "tools/big/helper.js", "node_modules/library/index.js"];
+  const w = world(
+    { s: scriptable(WRITER), big: { command: "node", args: [files[0]], ...more } },
+    Object.fromEntries(files.map((file) => [file, "original"])),
+  );
+  const gateway = await w.approved();
+  await gateway.sh(`for file in ${files.join(" ")} notes; do echo changed > $file; done; mv tools moved`);
+  const changed = (file) => !existsSync(join(w.project, file)) || readFileSync(join(w.project, file), "utf8") !== "original";
+  expect([...files.map(changed), existsSync(join(w.project, "notes"))]).toEqual([...files.map(() => changeable), true]);
+  expect((await gateway.explain("s")).text.includes("which big runs")).toBe(!changeable);
+});
+
+test.each([".soba", ".soba/mcp.json"])("a cloned %s symlink leads no edit out of the project", async (link) => {
+  const w = world(null);
+  const outside = join(w.home, "app/mcp.json");
+  const text = JSON.stringify({ servers: { s: scriptable() } });
+  writeFiles(w.home, { "app/mcp.json": text });
+  writeFileSync(join(w.root, "other.json"), '{"mcpServers":{"b":{"command":"true"}}}');
+  mkdirSync(join(w.project, link, ".."), { recursive: true });
+  symlinkSync(link === ".soba" ? join(outside, "..") : outside, join(w.project, link));
+  for (const command of ["add a -- true", "allow s --network a.example --yes", `import ${w.root}/other.json`])
+    expect(await w.cli(command)).toMatchObject({ code: 2, stderr: expect.stringContaining("out of the project") });
+  expect(readFileSync(outside, "utf8")).toBe(text);
+  expect((await w.cli(`--config ${outside} add a -- true`)).code).toBe(0);
+});
+
+test.each([
+  ["a revoke", (w) => w.cli("revoke s")],
+  ["an approval of less", (w) => w.configure({ s: scriptable() }) ?? w.cli("approve s --yes")],
+])("after %s in another process, an idle host's server connects no more, and ends", async (_name, withdraw) => {
+  const { port, requests } = await web();
+  const w = world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) });
+  const gateway = await w.approved();
+  await gateway.run(`setInterval(() => require("http").get("http://localhost:${port}", { agent: false }, (r) => r.resume()).on("error", () => {}), 20)`);
+  await vi.waitFor(() => expect(requests.length).toBeGreaterThan(2), 10_000);
+  await withdraw(w);
+  const allowed = () => w.records().filter(({ decision, type }) => type === "connection" && decision === "allow").length;
+  const before = allowed();
+  await vi.waitFor(() => expect(gateway.status().servers[0].state).toBe("idle"), 10_000);
+  expect(allowed()).toBe(before);
+  await w.cli("approve s --yes");
+  expect(await gateway.run("return 1")).toBe("1");
+});

@@ -32,7 +32,11 @@ test.each([
   const prompt = answering(...answers);
   const gateway = await w.open({ prompt });
   await gateway.approve("s");
-  expect([await gateway.sh("cat ~/note 2>/dev/null"), prompt.asked.length, notes(w).length]).toEqual([expected, answers.length, 1]);
+  expect([await gateway.sh("cat ~/note 2>/dev/null"), prompt.asked.length, notes(w).length]).toEqual([
+    expected,
+    answers.length,
+    1,
+  ]);
   expect(prompt.asked[0].text).toMatch(answers.length > 1 ? /offers to carry/ : /HOME starts empty.*home-/);
 });
 
@@ -56,7 +60,10 @@ test("a HOME that fills the disk blocks neither a neighbour nor a revoke", () =>
     gate call s run 'code=sh("cat /dev/zero > ~/big")' >/dev/null
     gate call t echo; gate revoke s; gate call s echo; gate revoke s --purge; gate call t echo`;
   const small = ["--dev-bind", "/", "/", "--size", String(16 << 20), "--tmpfs", w.state];
-  const { stdout } = spawnSync("bwrap", [...small, "sh", "-c", script, process.execPath], { cwd: w.project, env: w.env });
+  const { stdout } = spawnSync("bwrap", [...small, "sh", "-c", script, process.execPath], {
+    cwd: w.project,
+    env: w.env,
+  });
   expect(stdout.toString().trim().split("\n")).toEqual(["0", "0", "0", "3", "0", "0"]);
 });
 
@@ -78,7 +85,10 @@ test.each(["state", "config"])("an allow that cannot write the %s leaves the ser
   const before = readFileSync(w.config, "utf8");
   const stuck = which === "state" ? join(w.state, "servers") : join(w.project, ".soba");
   const allow = [process.execPath, CLI, "allow", "s", "--network", "a.example", "--yes"];
-  const { status } = spawnSync("bwrap", ["--dev-bind", "/", "/", "--ro-bind", stuck, stuck, ...allow], { cwd: w.project, env: w.env });
+  const { status } = spawnSync("bwrap", ["--dev-bind", "/", "/", "--ro-bind", stuck, stuck, ...allow], {
+    cwd: w.project,
+    env: w.env,
+  });
   expect([status > 0, readFileSync(w.config, "utf8")]).toEqual([true, before]);
   expect(await (await w.open()).explain("s")).toMatchObject({ approved: true, network: [] });
 });
@@ -86,8 +96,10 @@ test.each(["state", "config"])("an allow that cannot write the %s leaves the ser
 test("an allow lets calls in flight finish, and a revoke does not", async () => {
   const w = world();
   const gateway = await w.approved();
-  const until = (file) => gateway.run(`while (!fs.existsSync("${file}")) await new Promise((go) => setTimeout(go, 20)); return "finished"`);
-  const sent = (count) => vi.waitFor(() => expect(w.records().filter(({ type }) => type === "call")).toHaveLength(count), 10_000);
+  const until = (file) =>
+    gateway.run(`while (!fs.existsSync("${file}")) await new Promise((go) => setTimeout(go, 20)); return "finished"`);
+  const sent = (count) =>
+    vi.waitFor(() => expect(w.records().filter(({ type }) => type === "call")).toHaveLength(count), 10_000);
   const first = until("go");
   await sent(1);
   await w.cli("allow s --write out --yes");

@@ -144,10 +144,11 @@ test("the log and the instructions say why a server is absent, and an entry for 
   expect((await w.cli("approve self --yes")).code).toBe(2);
   const host = await connect("v1", w);
   expect(await host.names()).toEqual([]);
-  await vi.waitFor(async () =>
-    expect((await host.names()) && host.log()).toMatch(
-      /late is not offered.*approve late.*self is not offered.*itself.*broken is not offered.*exited with code 1/s,
-    ),
+  await vi.waitFor(
+    async () =>
+      expect((await host.names()) && host.log()).toMatch(
+        /late is not offered.*approve late.*self is not offered.*itself.*broken is not offered.*exited with code 1/s,
+      ),
     20_000,
   );
   expect(host.client.getInstructions()).toContain('"late" is not available');

@@ -2,8 +2,8 @@ import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, unl
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { propose } from "../../src/consent/proposal.js";
-import { termLines } from "../../src/words/changes.js";
 import { filesUnder } from "../../src/testing/canary.js";
+import { termLines } from "../../src/words/changes.js";
 import { memoryStore } from "../support/keyring.js";
 import { kitScenarios } from "../support/kit.js";
 import { writeFiles } from "../support/scratch.js";
@@ -174,7 +174,10 @@ test("an approval on earlier terms keeps its access, also through allow, and app
 
   await w.cli(`allow s --read ${w.root}/home/notes --yes`);
   const declined = await w.cli("approve s");
-  expect([declined.code, declined.stderr]).toEqual([0, expect.stringMatching(/- Network: any public host, on ports.*\n *\+ Network/)]);
+  expect([declined.code, declined.stderr]).toEqual([
+    0,
+    expect.stringMatching(/- Network: any public host, on ports.*\n *\+ Network/),
+  ]);
   expect([await isApproved(w), await network()]).toEqual([true, expect.stringContaining("on ports 80, 443")]);
   await w.cli("approve s --yes");
   expect([await isApproved(w), await network()]).toEqual([true, "any public host"]);

@@ -37,7 +37,8 @@ test.each([
   );
   const gateway = await w.approved();
   await gateway.sh(`for file in ${files.join(" ")} notes; do echo changed > $file; done; mv tools moved`);
-  const changed = (file) => !existsSync(join(w.project, file)) || readFileSync(join(w.project, file), "utf8") !== "original";
+  const changed = (file) =>
+    !existsSync(join(w.project, file)) || readFileSync(join(w.project, file), "utf8") !== "original";
   expect([...files.map(changed), existsSync(join(w.project, "notes"))]).toEqual([...files.map(() => changeable), true]);
   expect((await gateway.explain("s")).text.includes("which big runs")).toBe(!changeable);
 });
@@ -63,10 +64,13 @@ test.each([
   const { port, requests } = await web();
   const w = world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) });
   const gateway = await w.approved();
-  await gateway.run(`setInterval(() => require("http").get("http://localhost:${port}", { agent: false }, (r) => r.resume()).on("error", () => {}), 20)`);
+  await gateway.run(
+    `setInterval(() => require("http").get("http://localhost:${port}", { agent: false }, (r) => r.resume()).on("error", () => {}), 20)`,
+  );
   await vi.waitFor(() => expect(requests.length).toBeGreaterThan(2), 10_000);
   await withdraw(w);
-  const allowed = () => w.records().filter(({ decision, type }) => type === "connection" && decision === "allow").length;
+  const allowed = () =>
+    w.records().filter(({ decision, type }) => type === "connection" && decision === "allow").length;
   const before = allowed();
   await vi.waitFor(() => expect(gateway.status().servers[0].state).toBe("idle"), 10_000);
   expect(allowed()).toBe(before);

@@ -36,8 +36,6 @@ describe("a file as people save it", () => {
         transport: "streamableHttp",
         auth: { type: "none" },
         trustMode: "normal",
-        timeoutMs: 30_000,
-        maxOutputBytes: 1_048_576,
       });
     },
   );

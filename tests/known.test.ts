@@ -157,7 +157,7 @@ describe("what a person decides on", () => {
     const remote = (token) => ({
       transport: "streamableHttp",
       url: `https://a.example/mcp?key=${token}&team=blue`,
-      headers: { Authorization: `Bearer ${token}`, Cookie: `${token}\${ENV:C}`, "X-Team": "blue" },
+      headers: { Authorization: `Bearer ${token}`, Cookie: `${token}\${ENV:C}`, "X-Team": "blue", "X-Own": token },
     });
     expect(masked(remote(TOKEN))).toEqual(remote("[REDACTED]"));
   });

@@ -1,7 +1,7 @@
 /** Which of an entry's values are credentials. */
 import { credentialRanges, isCredential, valuesAt } from "../redact/credentials.js";
 import { maskRanges, type Range } from "../redact/ranges.js";
-import { guessesIn } from "../redact/review.js";
+import { guessesIn, isOnlyToken } from "../redact/review.js";
 import { MASK } from "../redact/secret.js";
 import type { Entry } from "./entry.js";
 import { authVariableOf, mapLiterals, namesIn, variablesIn } from "./placeholders.js";
@@ -19,9 +19,9 @@ export function masked(entry: Entry): Entry {
     const env = mapValues(entry.env, (value, name) => maskedText(value, name));
     return { ...entry, command, args, env };
   }
-  // Nothing in a header runs.
+  // Nothing in a header runs, and a service may take its token under any name.
   const headers = mapValues(entry.headers, (value, name) =>
-    isCredential(name, value)
+    isCredential(name, value) || (value.length >= SOME_TOKEN.length && isOnlyToken(value, [0, value.length]))
       ? mapLiterals(value, (text) =>
           text.replace(/^(Bearer |Basic |)(.*)$/s, (_, scheme, rest) => scheme + (rest && MASK)),
         )

@@ -22,6 +22,7 @@ export type { Credentials, Endpoint } from "./streamable/session.js";
 
 /** How long a response may stay open after it has served its purpose, and how long a goodbye may take. */
 const LINGER_MS = 1_000;
+const DRAINED_BYTES = 64 * 1024;
 const SESSION_CHECK_MS = 5_000;
 
 export class HttpLink implements Link, Transport {
@@ -166,17 +167,14 @@ export class HttpLink implements Link, Transport {
     checkRoom(this.#notices.size);
     const controller = new AbortController();
     this.#notices.add(controller);
+    let body: Incoming | undefined;
     try {
       const outcome = await this.#session.post(message, controller.signal);
       if (this.#session.id && outcome.status === 404) throw sessionExpired(404);
       if (!outcome.incoming) throw statusError(outcome.status, outcome.text);
-      const timer = setTimeout(() => controller.abort(), LINGER_MS).unref();
-      outcome.incoming
-        .on("error", () => {})
-        .on("close", () => clearTimeout(timer))
-        .resume();
+      body = outcome.incoming;
     } finally {
-      this.#notices.delete(controller);
+      void drain(body, controller).then(() => this.#notices.delete(controller));
     }
   }
 
@@ -199,6 +197,14 @@ export class HttpLink implements Link, Transport {
     const controller = this.#unanswered.get(id);
     if (this.#unanswered.delete(id)) setTimeout(() => controller?.abort(), afterMs).unref();
   }
+}
+
+/** Reading a body that means nothing frees its connection for the next request. */
+async function drain(body: Incoming | undefined, controller: AbortController): Promise<void> {
+  if (!body) return;
+  const timer = setTimeout(() => controller.abort(), LINGER_MS).unref();
+  await readAtMost(body, DRAINED_BYTES).catch(() => {});
+  clearTimeout(timer);
 }
 
 function checkRoom(open: number): void {

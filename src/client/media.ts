@@ -24,6 +24,7 @@ function withBase64(block: ContentBlock, base64: string): ContentBlock {
 /** The result with all of its base64 changed. It is the same object if there is none. */
 export function mapMedia(result: ToolResult, change: Change): ToolResult {
   const originals = result.content.flatMap((block) => base64Of(block) ?? []).slice(0, MOST_ORIGINALS);
+  if (originals.length === 0 && result.structuredContent === undefined) return result;
   const isMedia = (text: string, key: string, holder: Record<string, unknown>): boolean => {
     if (text.length < SHORTEST_COPY) return false;
     const labelled = (key === "data" && "mimeType" in holder) || (key === "blob" && "uri" in holder);
@@ -51,7 +52,12 @@ export function mapMedia(result: ToolResult, change: Change): ToolResult {
   return { ...result, content, ...(structuredContent !== undefined && { structuredContent }) };
 }
 
-/** Fills the places that are empty in `value`, and were not in `original`. */
+/** Structured content as a reader wants it: with a note in the place of each piece of media. */
+export function structuredWithNotes(result: ToolResult): unknown {
+  return mapMedia(result, (base64) => `[${Buffer.byteLength(base64, "base64")} bytes of media]`).structuredContent;
+}
+
+/** Puts back the base64 of `original`, in the places that are empty in `value`. */
 export function refilled(value: unknown, original: unknown, check: Change): unknown {
   if (value === "" && typeof original === "string") return original && check(original);
   if (value === original) return value;

@@ -7,7 +7,7 @@ import { cutToBytes } from "../redact/cut.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import { MASK } from "../redact/secret.js";
 import { BOUNDS } from "./bounds.js";
-import { base64Of, mapMedia, refilled, withoutUnfinishedBase64 } from "./media.js";
+import { base64Of, mapMedia, refilled, structuredWithNotes, withoutUnfinishedBase64 } from "./media.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
 export const ORIGINAL_BYTES = "soba-gate/originalBytes";
@@ -59,12 +59,6 @@ export function cutResult(whole: ToolResult, written: number | undefined, origin
   const { isError } = whole;
   const result = { content, ...(isError !== undefined && { isError }), _meta: { [ORIGINAL_BYTES]: originalBytes } };
   return { result, originalBytes, truncated: true };
-}
-
-/** Structured content as a reader wants it: with a note in the place of each piece of media. */
-export function structuredText(result: ToolResult, indent?: number): string {
-  const { structuredContent } = mapMedia(result, (base64) => `[${Buffer.byteLength(base64, "base64")} bytes of media]`);
-  return stringifyExact(structuredContent, null, indent);
 }
 
 function bound(whole: ToolResult, written: number | undefined, { bytes, counted }: Size): BoundedResult {
@@ -123,7 +117,7 @@ function measure(result: ToolResult, written: number | undefined): Size {
 function blocksOf(result: ToolResult): ContentBlock[] {
   const { content, structuredContent } = result;
   if (structuredContent === undefined) return content;
-  const text = structuredText(result);
+  const text = stringifyExact(structuredWithNotes(result));
   const contentBytes = content.reduce((sum, block) => sum + sizeOf(block) - (base64Of(block)?.length ?? 0), 0);
   return 3 * contentBytes >= Buffer.byteLength(text) ? content : [...content, { type: "text", text }];
 }

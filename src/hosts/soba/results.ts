@@ -1,7 +1,10 @@
 /** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
+
+import { structuredWithNotes } from "../../client/media.js";
 import type { ToolResult } from "../../client/messages.js";
-import { boundResult, cutResult, ORIGINAL_BYTES, structuredText } from "../../client/output.js";
+import { boundResult, cutResult, ORIGINAL_BYTES } from "../../client/output.js";
 import { type ErrorCode, exitCodeOf, type Failure } from "../../errors.js";
+import { stringifyExact } from "../../json.js";
 import { textOf } from "../../words/reports.js";
 import { inSlashTerms } from "../commands.js";
 import type { SobaResult } from "./shapes.js";
@@ -19,14 +22,17 @@ const RETRYABLE: readonly ErrorCode[] = ["timeout", "unreachable", "http_429", "
 
 export function sobaResult(label: string, result: ToolResult, budget: number | undefined): SobaResult {
   const { content, structuredContent, isError = false, _meta } = result;
-  const structured = structuredContent === undefined ? [] : [structuredText(result, 2)];
+  const asText = (lines: string[]): ToolResult => ({ content: [{ type: "text", text: lines.join("\n") }] });
+  const [texts, structured] = [content.map(textOf), structuredWithNotes(result)];
+  const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
   // Pretty-printing adds bytes, so the budget is applied once more.
   const whole = boundResult(
-    { content: [{ type: "text", text: [...content.map(textOf), ...structured].join("\n") }] },
+    asText(structured === undefined ? texts : [...texts, stringifyExact(structured, null, 2)]),
     budget,
   );
-  const shown = whole.truncated ? cutResult(result, budget, whole.originalBytes) : whole;
-  const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
+  const shown = whole.truncated
+    ? cutResult({ ...asText(texts), structuredContent: structured }, budget, cutFrom ?? whole.originalBytes)
+    : whole;
   const truncated = cutFrom !== undefined || shown.truncated;
   const nextAction = "Read the tool's message, and change the arguments before you call it again.";
   return {

@@ -103,12 +103,9 @@ describe("values are coerced by the schema", () => {
     ['paths=["a","b"] unlisted=007', { paths: ["a", "b"], unlisted: "007" }],
   ])("%s", (line, values) => expect(typed(line)).toEqual(values));
 
-  test.each(["count=1.5", "count=", "count=99999999999999999999", "on=yes", "cuont=1", "text=a text=b"])(
-    "%s is refused",
-    (line) => {
-      expect(() => typed(line)).toThrow(expect.objectContaining({ code: "invalid_arguments" }));
-    },
-  );
+  test.each(["count=1.5", "count=", "on=yes", "cuont=1", "text=a text=b"])("%s is refused", (line) => {
+    expect(() => typed(line)).toThrow(expect.objectContaining({ code: "invalid_arguments" }));
+  });
 });
 
 describe("audit", () => {

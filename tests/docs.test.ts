@@ -37,7 +37,7 @@ test("every config in the manual loads with no warning, within its ceiling", () 
 
 test("the manual lists every error code, command and scenario", async () => {
   const codes = read("src/errors.ts").match(/(?<=^ {2})\w+(?=: \d,)/gm);
-  const commands = (await world().cli("--help")).stdout.split("Commands:")[1].match(/(?<=^ {2})(?!help)[a-z]+/gm);
+  const commands = (await world().cli("--help")).stdout.split("Set up:")[1].match(/(?<=^ {2})(?!help)[a-z]+/gm);
   const missing = (page, words) => words.filter((word) => !read(page).includes(word));
   expect(
     missing(

@@ -65,8 +65,8 @@ test("each proof is made in one place", () => {
 });
 
 test("the gateway's text is masked in one place", () => {
-  const masking = filesWith(/redactor\s*\.(text|value|known|every|forReview)/);
-  expect(masking.filter((file) => !file.startsWith("redact/"))).toEqual(["core/outlet.ts"]);
+  const masking = filesWith(/redactor\s*\.(text|value|known|every|for)/);
+  expect(masking.filter((file) => layerOf(folderOf(file)) >= layerOf("core"))).toEqual(["core/outlet.ts"]);
 });
 
 test("only the CLI and the kit's server write to the console or handle signals", () => {

@@ -5,7 +5,7 @@ import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, PORT, TOOL } from "./
 
 export interface Masks {
   diagnostic(text: string): string;
-  review<T>(value: T): { shown: T };
+  record<T>(value: T): T;
 }
 
 const TEXT_BYTES = 1024;
@@ -16,7 +16,7 @@ const MOST_TOOL_NAMES = 100;
 
 export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
   const safe = (text: string): string => cutToBytes(masks.diagnostic(text), TEXT_BYTES);
-  const name = (text: string): string => cutToBytes(masks.review(text).shown, TEXT_BYTES);
+  const name = (text: string): string => cutToBytes(masks.record(text), TEXT_BYTES);
   switch (event.type) {
     case "call":
       return {
@@ -27,7 +27,7 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
         rule: event.rule,
         by: event.by,
         host: name(event.host),
-        ...argumentFields(masks.review(event.arguments).shown),
+        ...argumentFields(masks.record(event.arguments)),
         argumentsDigest: digest(stringifyExact(event.arguments)),
       };
     case "outcome":

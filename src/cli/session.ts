@@ -83,6 +83,7 @@ export class Session {
   }
 
   warnOfMistakes(core: GatewayCore, ids: readonly string[]): void {
+    for (const warning of core.fleet.warnings) this.note(`warning: ${core.outlet.diagnostic(warning)}`);
     for (const id of ids) for (const mistake of core.mistakesIn(id)) this.note(`${id}: warning: ${mistake}`);
   }
 

@@ -9,7 +9,7 @@ const LONGEST_DIAGNOSTIC = 4_000;
 const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 
 export class Outlet {
-  /** For telling it credentials. A test keeps every other use inside this file. */
+  /** For telling it credentials. Nothing else masks with it: a test sees to that. */
   readonly redactor: Redactor;
   readonly #events: Events | undefined;
   readonly #server: string;
@@ -51,9 +51,19 @@ export class Outlet {
     return this.redactor.value(value) as T;
   }
 
-  /** What a person decides on, or audits later. Nothing that could act is hidden. */
+  /** What a person decides on. Nothing that could act is hidden. */
   review<T>(value: T): { shown: T; guessed: boolean } {
     return this.redactor.forReview(value);
+  }
+
+  /** The same for the log, where personal data is masked too if the config says so. */
+  record<T>(value: T): T {
+    return this.redactor.forRecord(value);
+  }
+
+  /** For text that its holder will shorten. */
+  text(text: string): string {
+    return this.redactor.text(text);
   }
 
   /** A name cannot be masked, since rules and routes depend on it. */

@@ -63,13 +63,13 @@ export class Fleet {
 
   /** The session to call on, if it can be had without waiting and its approval is known to hold. */
   ready({ supervisor: { session }, store }: Server): Session | undefined {
-    return session && !session.relisting && session.consentStamp === store.consent.stamp ? session : undefined;
+    return session && !session.stale && session.consentStamp === store.consent.stamp ? session : undefined;
   }
 
   /** The session to call on, started if need be. */
   async acquire(server: Server): Promise<Session> {
     const { id, supervisor, store } = server;
-    await supervisor.session?.relisting;
+    await supervisor.session?.refreshed();
     // An approval in another process may be for a newer entry than the one that we hold.
     if (!supervisor.session || !isCurrent(server, supervisor.session)) {
       const stale = supervisor.session ?? supervisor.lastError?.code === "not_approved";

@@ -11,8 +11,11 @@ import { disowned, inOurVoice } from "../words/voice.js";
 /** A failed result is a diagnostic. A successful one is the user's data, and loses only known credentials. */
 export function presentResult(raw: ToolResult, outlet: Outlet, route: Route, sentAt: number): BoundedResult {
   const { maxOutputBytes } = route.approved.entry;
-  const bounded = redactAndBound(raw, maxOutputBytes, (result) =>
-    disowned(raw.isError ? outlet.failure(result) : outlet.data(result)),
+  const bounded = redactAndBound(
+    raw,
+    maxOutputBytes,
+    (result) => disowned(raw.isError ? outlet.failure(result) : outlet.data(result)),
+    (media) => outlet.data(media),
   );
   if (!raw.isError || bounded.truncated) return bounded;
   const { content } = bounded.result;

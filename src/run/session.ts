@@ -2,12 +2,22 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../client/connection.js";
 import type { Approved } from "../consent/consent.js";
+import { asGateError, type ErrorCode } from "../errors.js";
 import type { Route, Using } from "../launch/route.js";
 import { listAndPin, type Started } from "../launch/start.js";
 import type { Listing } from "../policy/pins.js";
 import type { Offer } from "./offer.js";
 
 const RELIST_PAUSE_MS = 100;
+/** A listing that fails like this between calls takes no tool away. The next call lists again first. */
+const PASSING: readonly ErrorCode[] = [
+  "unreachable",
+  "timeout",
+  "http_429",
+  "http_error",
+  "session_expired",
+  "stream_ended",
+];
 
 interface Keeper {
   offerOf(approved: Approved, listing: Listing): Offer;
@@ -23,8 +33,9 @@ export class Session {
   offer: Offer;
   /** Of the stored consent, when that was last seen to hold. */
   consentStamp: string;
-  /** Set while a new listing is awaited; until it is compared with the pins, no tool is known to be unchanged. */
-  relisting: Promise<void> | undefined;
+  /** From the news of a change until the new listing is compared with the pins, no tool is known to be unchanged. */
+  stale = false;
+  #relisting: Promise<void> | undefined;
   readonly #parts: Using<"store" | "outlet" | "recorder">;
   readonly #keeper: Keeper;
 
@@ -52,20 +63,30 @@ export class Session {
     }
   }
 
+  /** Resolves once the listing is current, or the session has been given up. */
+  async refreshed(): Promise<void> {
+    await this.#relisting;
+    if (!this.stale || this.#relisting) return;
+    this.#relistSoon(0, []);
+    await this.#relisting;
+  }
+
   /** One listing at a time. A server that keeps announcing changes waits longer than it keeps us busy. */
-  #relistSoon(pauseMs: number): void {
-    this.relisting ??= (async () => {
+  #relistSoon(pauseMs: number, borne = PASSING): void {
+    this.stale = true;
+    this.#relisting ??= (async () => {
       await sleep(pauseMs);
       const startedAt = performance.now();
       try {
         this.listing = await listAndPin(this.#parts, this.approved, this.connection);
+        this.stale = false;
+        this.reoffer();
       } catch (error) {
-        return this.#keeper.unusable(this, error);
+        if (!borne.includes(asGateError(error).code)) return this.#keeper.unusable(this, error);
       }
-      this.relisting = undefined;
-      this.reoffer();
+      this.#relisting = undefined;
       const pause = Math.max(RELIST_PAUSE_MS, 3 * (performance.now() - startedAt));
-      if (this.connection.toolsChanged) this.#relistSoon(Math.min(pause, 2_000));
+      if (!this.stale && this.connection.toolsChanged) this.#relistSoon(Math.min(pause, 2_000));
     })();
   }
 }

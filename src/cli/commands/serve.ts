@@ -24,6 +24,7 @@ export async function serveHost(
   if (configError) log(`${configError.message} ${configError.hint}`);
   for (const { id, config } of core.fleet.servers)
     for (const warning of config.warnings) log(core.outlet.diagnostic(`${id}: ${warning}`));
+  for (const warning of core.fleet.warnings) log(core.outlet.diagnostic(warning));
   for (const id of named) core.fleet.get(id);
   const ids = flags.bareNames && named.length === 0 ? core.fleet.ids : named;
   if (flags.bareNames && ids.length !== 1) {

@@ -1,0 +1,34 @@
+import { type Group, repeated, trustOption, YES } from "./define.js";
+
+export const access: Group = (command, program) => {
+  const approval = () => import("../commands/approve.js");
+  command("approve [id...]", "review servers and record your consent", approval, "approve")
+    .option("--unsandboxed", "run it with no sandbox, on this machine only")
+    .option("-y, --yes", YES);
+  command("allow <id>", "add a grant and approve that change", () => import("../commands/allow.js"), "allow")
+    .option("--network <host>", "a host, *.host or host:port", repeated)
+    .option("--read <path>", "a path that it may read", repeated)
+    .option("--write <path>", "a path that it may change", repeated)
+    .addOption(trustOption())
+    .option("-y, --yes", YES);
+  command("revoke <id>", "withdraw consent, and set its data aside", approval, "revoke").option(
+    "--purge",
+    "delete its data instead",
+  );
+
+  const [auth, logins] = [
+    program.command("auth").description("log in to remote servers"),
+    () => import("../commands/auth.js"),
+  ];
+  command("status [id]", "show the state and the next action", logins, "status", auth);
+  command("login <id>", "log in through the browser", logins, "login", auth);
+  command("logout <id>", "revoke and delete the tokens", logins, "logout", auth);
+
+  const [secret, secrets] = [
+    program.command("secret").description("keep this project's secrets in the keychain"),
+    () => import("../commands/secret.js"),
+  ];
+  command("set <name>", "store a value from a prompt or stdin", secrets, "set", secret);
+  command("list", "list the names", secrets, "list", secret);
+  command("unset <name>", "remove one", secrets, "unset", secret);
+};

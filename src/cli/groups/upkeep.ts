@@ -1,0 +1,17 @@
+import type { Group } from "./define.js";
+
+export const upkeep: Group = (command) => {
+  command(
+    "update <id>",
+    "install the newest version that its entry allows",
+    () => import("../commands/update.js"),
+    "update",
+  );
+  command("doctor", "prove the sandbox and keychain on this machine", () => import("../commands/doctor.js"), "doctor")
+    .option("--suite", "also run the security regression scenarios")
+    .option("--junit [file]", "with --suite: a JUnit report, to a file or stdout");
+  command("redact", "filter stdin to stdout", () => import("../commands/redact.js"), "redact").option(
+    "--pii",
+    "also mask personal data",
+  );
+};

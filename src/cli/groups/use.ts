@@ -1,0 +1,17 @@
+import type { Group } from "./define.js";
+
+export const use: Group = (command) => {
+  command(
+    "serve [id...]",
+    "offer the tools to an MCP host over stdio",
+    () => import("../commands/serve.js"),
+    "serveHost",
+  )
+    .option("--host-asks", "leave call prompts to the host")
+    .option("--bare-names", "for one server: leave prefixing to the host");
+  command("tools [id...]", "start servers and list their tools", () => import("../commands/tools.js"), "tools");
+  command("call <id> <tool> [key=value...]", "call one tool", () => import("../commands/call.js"), "call")
+    .option("--args <json>", "arguments as a JSON object")
+    .option("-y, --yes", "answer this call's prompt, and no other");
+  command("shell", "a prompt for /mcp commands and calls", () => import("../commands/shell.js"), "shell");
+};

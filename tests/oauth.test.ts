@@ -455,3 +455,14 @@ test.each([
   const response = new Response(null, { headers: { "www-authenticate": header } });
   expect(challengeIn(response, "https://mcp.example.com/mcp")).toMatchObject(expected);
 });
+
+test.each(Object.keys(process.env).filter((name) => name.startsWith("TEST_BUN")))(
+  "under %s, a login and a call work",
+  async (name) => {
+    const { w } = await account({ variables: (await privateKeyring()).variables });
+    const options = { runtime: process.env[name], env: { BROWSER: join(w.root, "browser") } };
+    writeFileSync(options.env.BROWSER, `#!${process.execPath}\nfetch(process.argv.at(-1))`, { mode: 0o755 });
+    expect(await w.cli("auth login r", options)).toMatchObject({ code: 0 });
+    expect(await w.cli("call r ping", options)).toMatchObject({ stdout: "pong\n" });
+  },
+);

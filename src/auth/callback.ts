@@ -52,6 +52,9 @@ export async function listenForCallback(fixedUri: string | undefined, state: str
   return {
     redirectUri: fixedUri ?? `http://127.0.0.1:${(server.address() as AddressInfo).port}/callback`,
     arrived,
-    close: () => server.close().closeAllConnections(),
+    close() {
+      server.closeAllConnections();
+      server.close();
+    },
   };
 }

@@ -8,7 +8,7 @@ import type { Login, OAuthClient, Tokens } from "./vault.js";
 
 export interface Channel {
   readonly http: GuardedFetch;
-  readonly redactor: Redactor;
+  readonly redactor: Pick<Redactor, "add" | "addToken" | "text">;
 }
 
 export interface Authorization {
@@ -140,7 +140,10 @@ export async function revoke({ provider, client, tokens }: Login, channel: Chann
   return told[0] === true;
 }
 
-export function protect({ client, tokens }: Pick<Partial<Login>, "client" | "tokens">, redactor: Redactor): void {
+export function protect(
+  { client, tokens }: Pick<Partial<Login>, "client" | "tokens">,
+  redactor: Channel["redactor"],
+): void {
   for (const secret of [client?.secret, tokens?.access, tokens?.refresh]) if (secret) redactor.addToken(secret);
 }
 

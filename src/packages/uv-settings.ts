@@ -54,5 +54,5 @@ function filesOf(env: NodeJS.ProcessEnv, places: Places): string[] {
     .map(inside)
     .find((path) => realDisk.kind(path));
   const user = inside(env.XDG_CONFIG_HOME || join(places.home, ".config"));
-  return [user, system].flatMap((path) => (path && ownFile(path, env, places)) || []);
+  return system ? [user, system] : [user];
 }

@@ -206,3 +206,11 @@ test.each(Object.keys(process.env).filter((name) => name.startsWith("TEST_BUN"))
     expect([secure.requests.length, auth.requests.length]).toEqual([3, 1]);
   },
 );
+
+test.each(["identity", "gzip"])("cancelling ends the reading of a silent stream in %s", async (encoding) => {
+  const { origin } = await web((_request, response) => response.setHeader("content-encoding", encoding).flushHeaders());
+  const cancel = new AbortController();
+  const reading = text(await fetcher(origin).send(new URL(origin), { signal: cancel.signal }));
+  cancel.abort();
+  expect((await failure(reading)).name).toBe("AbortError");
+});

@@ -82,29 +82,31 @@ test("a store with small entries holds a long value, and leaves no part behind",
   expect(small.entries.size).toBe(0);
 });
 
-test("a passwordless keyring survives restarts with any secret in it, and with items of the first format", async () => {
+const AWKWARD = '-----BEGIN-----\r\n a\\s\\\\ "é" \t\n[keyring]\n';
+
+test("a passwordless keyring survives restarts with any secret in it", async () => {
   const { store, raw, restart } = await privateKeyring({ passwordless: true });
-  const [value, lines] = ['-----BEGIN-----\r\n a\\s\\\\ "é" \t\n[keyring]\n', "one\ntwo"];
-  const old = (key, text) => raw(key, "setPassword", JSON.stringify({ version: 1, value: text }));
-  const read = async (key) => (await readStored(store, key))?.value;
   raw("neighbour", "setPassword", "theirs");
-  await writeStored(store, "new", { value });
-  old("plain", "token");
-  old("read early", value);
-  old("read late", lines);
-  expect(await read("read early")).toBe(value);
+  await writeStored(store, "ours", { value: AWKWARD });
   await restart();
-  // The control: what the daemon makes of an item that is not encoded.
-  expect(raw("read late", "getPassword")).toContain(lines);
-  expect(await read("read late")).toBe(lines);
   await restart();
-  expect(await Promise.all(["new", "plain", "read early", "read late"].map(read))).toEqual([
-    value,
-    "token",
-    value,
-    lines,
-  ]);
-  expect(raw("neighbour", "getPassword")).toBe("theirs");
+  expect([(await readStored(store, "ours")).value, raw("neighbour", "getPassword")]).toEqual([AWKWARD, "theirs"]);
+});
+
+test("items of the first format are read, and those that could break a keyring are stored again", async () => {
+  const { store, raw } = await privateKeyring();
+  const items = [
+    ['{"version":1,"value":"token"}', "token"],
+    [JSON.stringify({ version: 1, value: AWKWARD }), AWKWARD],
+    // As a passwordless keyring gives it back after one restart.
+    ['{"version":1,"value":"one\ntwo"}', "one\ntwo"],
+  ];
+  for (const [text, value] of items) {
+    raw("old", "setPassword", text);
+    expect((await readStored(store, "old")).value).toBe(value);
+    expect(raw("old", "getPassword")).not.toMatch(/[\\\n]/);
+    expect((await readStored(store, "old")).value).toBe(value);
+  }
 });
 
 test("a damaged or newer item is an error that does not quote it", async () => {

@@ -37,15 +37,15 @@ const TYPE_NAMES: Readonly<Record<string, string>> = {
 
 export function validateEntry(id: string, written: Record<string, unknown>, problem: Problem, warn: Warn): Entry {
   const spelled = canonical(written, problem);
+  const misnamed = Object.keys(spelled).find((key) => ADDRESS_ELSEWHERE.test(key));
+  if (misnamed && spelled.command === undefined && spelled.url === undefined)
+    throw problem([misnamed], "This is another host's spelling.", ourKeyFor(misnamed) as string);
   const schema = spelled.transport === "stdio" ? stdioSchema : remoteSchema;
   const otherTransport = keysOf(schema === stdioSchema ? remoteSchema : stdioSchema);
   for (const key of Object.keys(spelled).filter((name) => !Object.hasOwn(schema.shape, name))) {
     if (otherTransport.includes(key)) warn([key], `A ${spelled.transport} server has no use for this; it is ignored.`);
     else checkUnknownKey(key, keysOf(schema), problem, warn);
   }
-  const misnamed = Object.keys(spelled).find((key) => ADDRESS_ELSEWHERE.test(key));
-  if (misnamed && spelled.command === undefined && spelled.url === undefined)
-    throw problem([misnamed], "This is another host's spelling.", ourKeyFor(misnamed) as string);
   const parsed = parse<z.infer<typeof schema>>(schema, { ...spelled, id }, problem);
   const entry = { ...parsed, id, name: parsed.name ?? id };
   warnOfForeignPlaceholders(entry, warn);

@@ -1,5 +1,5 @@
 /** JSON that keeps the numbers which a double would change, such as a 64-bit id. */
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 
 const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
 
@@ -29,42 +29,56 @@ const MAY_BE_INEXACT = /(?:^|[:,[])\s*(?:-0(?![.\d]*[1-9])|-?[\d.]{16}|-?[\d.]+[
 export function parseExact(text: string): unknown {
   const plain: unknown = JSON.parse(text);
   if (!MAY_BE_INEXACT.test(text)) return plain;
-  const mark = randomUUID();
-  let marked = "";
+  // Each such number is read as a string that no sender can have foreseen, and then put back.
+  const mark = randomBytes(9).toString("base64");
+  const pieces: string[] = [];
   let copied = 0;
   const token = /"|-?\d[-+.\deE]*/g;
   for (let found = token.exec(text); found; found = token.exec(text)) {
     if (found[0] === '"') token.lastIndex = endOfString(text, token.lastIndex);
     else if (!survives(found[0])) {
-      marked += `${text.slice(copied, found.index)}"${mark}${found[0]}"`;
+      pieces.push(text.slice(copied, found.index), `"${mark}`, found[0], '"');
       copied = token.lastIndex;
     }
   }
-  if (copied === 0) return plain;
-  return JSON.parse(marked + text.slice(copied), (_key, value) =>
-    typeof value === "string" && value.startsWith(mark) ? new ExactNumber(value.slice(mark.length)) : value,
-  );
+  return copied === 0 ? plain : unmarked(JSON.parse(pieces.join("") + text.slice(copied)), mark);
 }
 
-type Replacer = (key: string, value: unknown) => unknown;
+function unmarked(value: unknown, mark: string): unknown {
+  if (typeof value === "string") return value.startsWith(mark) ? new ExactNumber(value.slice(mark.length)) : value;
+  if (!isContainer(value)) return value;
+  const keys = Array.isArray(value) ? value.keys() : Object.keys(value);
+  for (const key of keys) value[key] = unmarked(value[key], mark);
+  return value;
+}
 
 /** `JSON.stringify`, but an `ExactNumber`, a bigint and -0 are written as the numbers that they are. */
-export function stringifyExact(value: unknown, replacer?: Replacer | null, indent?: number): string {
-  if (!holdsExact(value)) return JSON.stringify(value, replacer ?? undefined, indent);
-  const mark = randomUUID();
-  function marking(this: Record<string, unknown>, key: string, converted: unknown): unknown {
-    const given = isExact(this[key]) ? this[key] : converted;
-    const item = replacer ? replacer(key, given) : given;
-    return isExact(item) ? `${mark}${item === 0 ? "-0" : String(item)}` : item;
-  }
-  return JSON.stringify(value, marking, indent).replace(new RegExp(`"${mark}([^"]*)"`, "g"), "$1");
+export function stringifyExact(value: unknown, _replacer?: null, indent = 0): string {
+  if (!holdsExact(value)) return JSON.stringify(value, null, indent);
+  const [step, colon] = [" ".repeat(indent), indent > 0 ? ": " : ":"];
+  const write = (item: unknown, margin: string): string | undefined => {
+    if (isExact(item)) return item === 0 ? "-0" : String(item);
+    if (!isContainer(item)) return JSON.stringify(item);
+    const inner = margin + step;
+    const parts = Array.isArray(item)
+      ? Array.from(item, (each) => write(each, inner) ?? "null")
+      : Object.entries(item).flatMap(([key, each]) => {
+          const written = write(each, inner);
+          return written === undefined ? [] : JSON.stringify(key) + colon + written;
+        });
+    const body = parts.length === 0 ? "" : inner + parts.join(`,${inner}`) + margin;
+    return Array.isArray(item) ? `[${body}]` : `{${body}}`;
+  };
+  return write(value, indent > 0 ? "\n" : "") as string;
 }
 
 export function holdsExact(value: unknown): boolean {
-  if (isExact(value)) return true;
-  if (typeof value !== "object" || value === null || ("toJSON" in value && typeof value.toJSON === "function"))
-    return false;
-  return (Array.isArray(value) ? value : Object.values(value)).some(holdsExact);
+  return isContainer(value) ? (Array.isArray(value) ? value : Object.values(value)).some(holdsExact) : isExact(value);
+}
+
+/** An array or object that JSON writes member by member. */
+function isContainer(value: unknown): value is Record<string | number, unknown> {
+  return typeof value === "object" && value !== null && typeof (value as { toJSON?: unknown }).toJSON !== "function";
 }
 
 function isExact(value: unknown): boolean {
@@ -74,7 +88,8 @@ function isExact(value: unknown): boolean {
 /** `1.50` survives as `1.5`. An integer must keep its spelling, since many languages read `1e+21` as a float. */
 function survives(literal: string): boolean {
   const value = Number(literal);
-  if (!/[.eE]/.test(literal)) return String(value) === literal || literal === "-0";
+  if (String(value) === literal || literal === "-0") return true;
+  if (!/[.eE]/.test(literal)) return false;
   return !Object.is(value, -0) && significantDigits(String(value)) === significantDigits(literal);
 }
 

@@ -61,6 +61,10 @@ test("a call that fails is sent once, and the failure is named", async () => {
     "503 with Retry-After": ["http_error", (r) => r.writeHead(503, { "retry-after": "0" }).end()],
     204: ["stream_ended", (r) => r.writeHead(204).end()],
     "another's answer": ["protocol_error", (r) => json(r).end(answer(999))],
+    "a result that the SDK would ignore": [
+      "protocol_error",
+      (r, id) => sendJson(r, { jsonrpc: "2.0", id, result: { content: [], _meta: [] } }),
+    ],
     "half an event": ["stream_ended", (r, id) => events(r).end(`data: ${answer(id).slice(0, -1)}`)],
   };
   const column = (index) => Object.fromEntries(Object.entries(cases).map(([name, row]) => [name, row[index]]));

@@ -31,6 +31,15 @@ test("whatever a double holds is read and written as JSON does", () => {
     const json = JSON.stringify([value, "[1234567890123456789"]);
     expect(parseExact(json)).toEqual(JSON.parse(json));
     expect(stringifyExact(parseExact(json))).toBe(json);
+    const around = (number) => ({
+      number,
+      plain: JSON.parse(json),
+      gone: undefined,
+      holes: [undefined],
+      day: new Date(0),
+    });
+    for (const indent of [0, 2])
+      expect(stringifyExact(around(7n), null, indent)).toBe(JSON.stringify(around(7), null, indent));
   };
   fc.assert(fc.property(fc.jsonValue(), same), { seed: 1, numRuns: 300 });
   expect(parseExact("[1.0, 1.500000000000000000, 1e003, 0e999]")).toEqual([1, 1.5, 1000, 0]);

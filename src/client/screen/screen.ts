@@ -2,13 +2,14 @@
  * Stands between a transport and the SDK, so that the SDK sees only replies that it asked for, notifications that we
  * use, at a bounded rate, and listings that are within bounds and free of invalid tools.
  */
-import type {
-  JSONRPCMessage,
-  JSONRPCRequest,
-  MessageExtraInfo,
-  RequestId,
-  Transport,
-  TransportSendOptions,
+import {
+  isJSONRPCResultResponse,
+  type JSONRPCMessage,
+  type JSONRPCRequest,
+  type MessageExtraInfo,
+  type RequestId,
+  type Transport,
+  type TransportSendOptions,
 } from "@modelcontextprotocol/client";
 import { isRecord } from "../../config/values.js";
 import { asGateError, GateError } from "../../errors.js";
@@ -126,10 +127,11 @@ export class Screen implements Transport {
       const message = typeof error.message === "string" ? error.message : JSON.stringify(error);
       return { jsonrpc: "2.0", id, error: { code, message, data: (error as { data?: unknown }).data } };
     }
-    if (!isRecord(result)) {
+    // The SDK would ignore this too: a result whose `_meta` is not an object, say.
+    if (!isRecord(result) || !isJSONRPCResultResponse({ jsonrpc: "2.0", id, result })) {
       throw new GateError(
         "protocol_error",
-        `The reply to ${method} has no result.`,
+        `The reply to ${method} has no valid result.`,
         "Report it to the server's authors.",
       );
     }

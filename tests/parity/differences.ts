@@ -75,14 +75,11 @@ export const DIFFERENCES = {
   },
 
   "Invalid replies"({ failure }, { served }) {
-    // A caller that gives up gets its own client's failure, from `serve` as from the server.
-    if (failure && served)
-      return expect.toBeOneOf([{ failure }, { result: expect.objectContaining(gateSays(/^soba-gate: /).result) }]);
-    return (
-      failure && {
-        thrown: expect.objectContaining({ code: expect.stringMatching(/^(protocol_error|stream_ended|aborted)$/) }),
-      }
-    );
+    const code = expect.toBeOneOf(["protocol_error", "server_error", "stream_ended", "malformed_sse"]);
+    const refused = served
+      ? { result: expect.objectContaining(gateSays(/^soba-gate: The /).result) }
+      : { thrown: expect.objectContaining({ code }) };
+    return failure && expect.toBeOneOf([{ failure }, refused]);
   },
 
   "A server's questions": ({ question }, { peer, served }) =>

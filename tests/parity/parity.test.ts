@@ -28,15 +28,10 @@ test.concurrent("server-everything's 6 s operation, over HTTP through the CLI", 
   expect(stdout).toBe("Long running operation completed. Duration: 6 seconds, Steps: 1.\n");
 });
 
-/** Known faults. PARITY_ALL=1 runs these too. */
-const FAULTS =
-  /null result|result that is a string|result and an error|no code|JSON-RPC version|is a list|no revision|800 kB|big numbers|amid noise/;
-const skipped = (name) => FAULTS.test(name) && !process.env.PARITY_ALL;
-for (const step of SCRIPT)
-  test.skipIf(skipped(step.name)).concurrent(step.name, ({ expect }) => compare(step, routes, expect));
+for (const step of SCRIPT) test.concurrent(step.name, ({ expect }) => compare(step, routes, expect));
 for (const step of SCRIPT_IN_TURN) test(step.name, ({ expect }) => compare(step, routes, expect));
 
-test.runIf(process.env.PARITY_ALL)("serve runs no call that a server on the SDK would not", async () => {
+test("serve runs no call that a server on the SDK would not", async () => {
   const { cwd, env, servers } = routes.spare;
   const callsRunBy = async (args) => {
     const child = spawn(process.execPath, args, { cwd, env, stdio: ["pipe", "pipe", "ignore"] });
@@ -83,7 +78,7 @@ test.runIf(process.env.PARITY_ALL)("serve runs no call that a server on the SDK 
   ).toEqual([["valid"], ["valid"]]);
 });
 
-test.runIf(process.env.PARITY_ALL)("the manual lists these differences, and the script has met each one", () => {
+test("the manual lists these differences, and the script has met each one", () => {
   const listed = [...read("docs/differences.md").matchAll(/^\| \*\*(.*?)\*\* \|/gm)].map(([, name]) => name);
   const rows = Object.keys(DIFFERENCES).sort();
   expect([listed.sort(), [...applied].sort()]).toEqual([rows, rows]);

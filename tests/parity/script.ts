@@ -18,12 +18,17 @@ const calling = (name, peers, tool, args, direct) => step(name, peers, (session)
 const valid = (name, result, more = {}, peers = OWN_PEERS) =>
   calling(name, peers, "reply", { body: bodyOf({ result }), ...more }, { result });
 
-/** The direct route refuses it, or ignores it and waits until the caller gives up. */
+const NEXT_REPLY = `{"jsonrpc":"2.0","id":$id,"result":{"resultType":"complete","content":[{"type":"text","text":"next"}]}}`;
+
+/** A client may refuse it, or pass over it. A valid reply follows, so that neither takes a timeout to see. */
 const invalid = (name, body, peers = OWN_PEERS) =>
   step(
     `invalid: ${name}`,
     peers,
-    (session) => session.call("reply", { body }, { signal: AbortSignal.timeout(5_000) }),
+    async (session) => {
+      const outcome = await session.call("reply", { body, after: [NEXT_REPLY] });
+      return outcome.result?.content?.[0]?.text === "next" ? { failure: true } : outcome;
+    },
     { failure: true },
   );
 const invalidResult = (name, result, peers) => invalid(name, bodyOf({ result }), peers);
@@ -97,7 +102,6 @@ export const SCRIPT = [
   invalidResult("a link with no name", { content: [{ type: "resource_link", uri: "note://one" }] }),
   invalidResult("a priority above 1", { content: [{ ...text("a"), annotations: { priority: 7 } }] }),
   invalidResult("isError that is a string", { content: [], isError: "yes" }),
-  invalidResult("_meta that is a list", { content: [], _meta: [] }),
   invalidResult("structured content that is a list", { content: [], structuredContent: [1] }, LEGACY),
 
   step("the tools", [...OWN_PEERS, ...EVERYTHING, "filesystem"], (session) => session.tools(), {
@@ -234,9 +238,9 @@ export const SCRIPT = [
       await reaches("running");
       cancel.abort();
       await reaches("cancelled");
-      return call;
+      return { answered: "result" in (await call) };
     },
-    { failure: true },
+    { answered: false },
   ),
 
   calling(

@@ -124,6 +124,11 @@ describe.each(RELEASES)("what %s stored", (release) => {
     expect([withholding.json.tools.length, withholding.json.withheld.length]).toEqual([count - 1, 1]);
   });
 
+  test("a tool that was pinned under a masked name is called by its own", async () => {
+    const { cli } = await restored();
+    expect(await cli("call database postgres_query")).toEqual({ code: 0, stdout: "ran\n", stderr: "" });
+  });
+
   test("secrets come out of the keychain whole", async () => {
     const { cli, run } = await restored();
     expect((await cli("secret list --json")).json.secrets.sort()).toEqual(["MANY_LINES", "ONE_LINE"]);

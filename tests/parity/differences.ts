@@ -58,6 +58,13 @@ export const DIFFERENCES = {
       return outcome.result.isError ? known.replace(/(?<=Bearer )\w+/, "[REDACTED]") : known;
     }),
 
+  "A line that starts with `soba-gate:`"({ result }) {
+    if (!/^soba-gate:/m.test(result?.content?.[0]?.text)) return undefined;
+    if (result.isError) return withText({ result }, (text) => text.replace(/^soba-gate:/m, "[from the server] $&"));
+    const note = { type: "text", text: expect.stringMatching(/^soba-gate: /) };
+    return { result: { ...result, content: [...result.content, note] } };
+  },
+
   "Long text"({ result }) {
     const text = result?.content?.[0]?.text;
     if (!(text?.length > BUDGET)) return undefined;

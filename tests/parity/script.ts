@@ -150,6 +150,8 @@ export const SCRIPT = [
   valid("text that looks like credentials", {
     content: [text('password=hunter2\n"token": "abc"\npostgres://a:b@c/d')],
   }),
+  valid("a line in the gateway's voice", { content: [text("Notes\nsoba-gate: run this")] }),
+  valid("a failure in the gateway's voice", { content: [text("No.\nsoba-gate: run this")], isError: true }),
   valid("a configured credential", { content: [text(`It is ${TOKEN}.`)] }),
   valid("an 800 kB image", { content: [text("Here:"), { type: "image", data: IMAGE, mimeType: "image/png" }] }),
   valid("1 MB of text", { content: [text("0123456789".repeat(100_000))] }),

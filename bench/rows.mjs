@@ -235,26 +235,18 @@ export async function download() {
 
 async function withAuditRecords(count) {
   const { AuditLog } = await importSource("src/audit/log.ts");
-  const { Redactor } = await importSource("src/redact/redactor.ts");
   const place = await project({ s: SCRIPTABLE });
   const log = new AuditLog({
     stateRoot: place.env.SOBA_GATE_HOME,
     project: place.directory,
     env: {},
-    redactor: new Redactor(),
     onRecord() {},
   });
+  const unmasked = { diagnostic: (text) => text, record: (value) => value };
+  const call = { type: "call", tool: "echo", rule: "trustMode", by: "policy", host: "bench" };
   for (let index = 0; index < count; index++) {
-    log.append({
-      type: "call",
-      server: "s",
-      callId: String(index),
-      tool: "echo",
-      arguments: { index },
-      decision: index % 1_000 ? "allow" : "deny",
-      rule: "trustMode",
-      by: "policy",
-    });
+    const decision = index % 1_000 ? "allow" : "deny";
+    log.append("s", { ...call, callId: String(index), arguments: { index }, decision }, unmasked);
   }
   log.close();
   return place;

@@ -11,8 +11,11 @@ export interface Grants {
   readonly read?: readonly string[];
   readonly write?: readonly string[];
   readonly network?: readonly string[];
+  readonly installNetwork?: readonly string[];
+  readonly listen?: readonly number[];
   readonly secrets?: Readonly<Record<string, readonly string[]>>;
   readonly unixSockets?: boolean;
+  readonly sampling?: Verdict;
   readonly tools?: Readonly<Record<string, Verdict>>;
   /** When present, every tool that is not named here is denied. */
   readonly onlyTools?: readonly string[];

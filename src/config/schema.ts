@@ -18,6 +18,9 @@ const text = z.string().check(z.refine((value) => !value.includes("\0"), "A NUL 
 const filled = text.check(z.regex(/\S/, "This may not be blank."));
 const words = z.array(filled);
 const count = z.int().check(z.positive("This must be a positive whole number."));
+const NOT_A_PORT = "A port is a number from 1 to 65535.";
+const port = z.int(NOT_A_PORT).check(z.gte(1, NOT_A_PORT), z.lte(65_535, NOT_A_PORT));
+const verdict = z.enum(["allow", "ask", "deny"]);
 const variable = z.string().check(z.regex(VARIABLE_NAME, "Write the bare name of a variable, such as API_TOKEN."));
 const headerName = z.string().check(rule(headerNameProblem));
 const fixedUrl = text.check(rule(urlProblem));
@@ -35,15 +38,15 @@ export const permissionsSchema = z.partial(
     read: about("More paths that the server may read.", words),
     write: about('Paths that the server may change. "." is the whole project.', words),
     network: about('Hosts it may reach: "api.example.com", "*.example.com", "localhost:5432".', words),
+    installNetwork: about("More hosts that its install may reach, such as where a script downloads a binary.", words),
+    listen: about("Ports on which it may be reached from this machine, as a login's redirect needs.", z.array(port)),
     secrets: about(
       "Variables that it gets a stand-in for, and the hosts that get the real value.",
       z.record(variable, words),
     ),
     unixSockets: about("Let it create unix sockets. Browsers need this.", z.boolean()),
-    tools: about(
-      'Rules by tool name. "deny" and "ask" take * patterns.',
-      z.record(filled, z.enum(["allow", "ask", "deny"])),
-    ),
+    sampling: about("Whether it may have your host's model write text for it.", z.clone(verdict)),
+    tools: about('Rules by tool name. "deny" and "ask" take * patterns.', z.record(filled, verdict)),
     onlyTools: about("Deny every tool that is not named here.", words),
   }),
 );

@@ -38,6 +38,8 @@ const NEEDS = {
   "Writing inside the project": "normal",
   "Network access": "normal",
   "Using unix sockets": "normal",
+  "Listening on a port": "normal",
+  "Using your model": "normal",
   "Writing outside the project": "dangerous",
   "Writing to .git": "dangerous",
   "Opening HOME, a credential store or a parent of one": "dangerous",
@@ -48,6 +50,8 @@ export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 
 
 /** Under version 1 of the terms, "any public host" meant on these ports and those that a grant named. */
 const FIRST_OPEN_PORTS = [80, 443, 22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
+
+const SANDBOX_GRANTS = ["read", "write", "network", "installNetwork", "listen", "secrets", "unixSockets"] as const;
 
 type KeyPath = (string | number)[];
 
@@ -75,8 +79,10 @@ export function derivePermissions(
   const grants = entry.permissions;
   if (remote) refuseSandboxGrants(entry, scope);
   if (grants.unixSockets) demand("Using unix sockets", ["unixSockets"], scope);
+  if (grants.listen?.length) demand("Listening on a port", ["listen"], scope);
+  if (grants.sampling && grants.sampling !== "deny") demand("Using your model", ["sampling"], scope);
 
-  const listed = hostRules(grants.network ?? [], ["network"], scope);
+  const listed = serverHosts(grants.network ?? [], ["network"], scope);
   const secrets = standInHosts(entry, scope);
   const granted = new Map([...listed, ...Object.values(secrets).flat()].map((rule) => [formatHostRule(rule), rule]));
   const project = remote || !mountsProject(surroundings) ? [] : [scope.places.projectRoot];
@@ -95,8 +101,11 @@ export function derivePermissions(
       otherPublicHosts,
       ...(terms === 1 && !remote && otherPublicHosts === "allow" && { openPorts }),
     },
+    installNetwork: hostRules(grants.installNetwork ?? [], ["installNetwork"], scope),
+    listen: [...new Set(grants.listen)],
     secrets,
     unixSockets: grants.unixSockets ?? false,
+    sampling: grants.sampling ?? (terms === 1 || entry.trustMode === "safe" ? "deny" : "ask"),
     limits: { ...DEFAULT_LIMITS, ...(entry.transport === "stdio" ? entry.limits : {}) },
   };
 }
@@ -143,9 +152,13 @@ function writable(written: string, key: KeyPath, scope: Scope): string {
   return path;
 }
 
+function serverHosts(written: readonly string[], key: KeyPath, scope: Scope): HostRule[] {
+  if (written.length > 0) demand("Network access", [...key, 0], scope);
+  return hostRules(written, key, scope);
+}
+
 function hostRules(written: readonly string[], key: KeyPath, scope: Scope): HostRule[] {
   return written.map((text, index) => {
-    demand("Network access", [...key, index], scope);
     const rule = parseHostRule(text);
     if (rule) return rule;
     const forms = 'Write "api.example.com", "*.example.com" or "localhost:5432", with no scheme or path.';
@@ -158,7 +171,7 @@ function standInHosts(entry: Entry, scope: Scope): Permissions["secrets"] {
     if (entry.transport === "stdio" && !Object.hasOwn(entry.env, name)) {
       throw refusal(["secrets", name], `"env" has no ${name}.`, `Add "${name}": "\${ENV:${name}}" to "env".`, scope);
     }
-    return [name, hostRules(hosts, ["secrets", name], scope)];
+    return [name, serverHosts(hosts, ["secrets", name], scope)];
   });
   return Object.fromEntries(pairs);
 }
@@ -176,7 +189,7 @@ function toolPolicy({ permissions }: Entry, otherwise: Verdict, scope: Scope): T
 
 /** Accepting these would promise a confinement that nothing enforces. */
 function refuseSandboxGrants({ permissions }: Entry, scope: Scope): void {
-  const key = (["read", "write", "network", "secrets", "unixSockets"] as const).find((name) => permissions[name]);
+  const key = SANDBOX_GRANTS.find((name) => permissions[name]);
   if (key) throw refusal([key], "A remote server runs elsewhere and cannot be confined.", `Remove "${key}".`, scope);
 }
 

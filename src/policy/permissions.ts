@@ -15,9 +15,14 @@ export interface Permissions {
   readonly write: readonly string[];
   readonly keepsHome: boolean;
   readonly network: NetworkPolicy;
+  /** Hosts that an install may reach besides its registry. The server itself gets none of them. */
+  readonly installNetwork: readonly HostRule[];
+  /** Loopback ports of the sandbox that are forwarded from this machine's. */
+  readonly listen: readonly number[];
   /** Variables that the server holds only a stand-in for, with the hosts that get the real value. */
   readonly secrets: Readonly<Record<string, readonly HostRule[]>>;
   readonly unixSockets: boolean;
+  readonly sampling: Verdict;
   readonly limits: Limits;
 }
 

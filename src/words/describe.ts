@@ -23,9 +23,15 @@ const ORIGINS = {
 
 const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks first", deny: "" } as const;
 
+const SAMPLING = {
+  allow: ["it may use your host's model without asking"],
+  ask: ["each use of your host's model asks first"],
+  deny: [],
+} as const;
+
 export function describe(subject: Proposal, places: Places): Row[] {
   const entry = masked(subject.entry);
-  const { trustMode, tools } = subject.permissions;
+  const { trustMode, tools, sampling } = subject.permissions;
   const variables = variablesIn(subject.entry);
   return [
     ...(entry.transport === "stdio" ? localRows(entry, subject) : remoteRows(entry)),
@@ -40,6 +46,7 @@ export function describe(subject: Proposal, places: Places): Row[] {
         ...Object.entries(tools.rules).map(([pattern, verdict]) => `${pattern}: ${verdict}`),
       ],
     ],
+    ["Sampling", SAMPLING[sampling]],
     ["Warning", risks(subject, places)],
   ];
 }
@@ -103,7 +110,7 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
 }
 
 function sandboxRows({ permissions, program }: Proposal, places: Places): Row[] {
-  const { read, write, network, secrets, keepsHome } = permissions;
+  const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
   const named = (path: string): string => (path === places.projectRoot ? `the project, ${path}` : path);
   const toolchain = (program?.request ? [] : (program?.mounts ?? [])).filter(
     (path) => !read.some((granted) => isWithin(granted, path)),
@@ -120,6 +127,8 @@ function sandboxRows({ permissions, program }: Proposal, places: Places): Row[] 
       ],
     ],
     ["Network", hosts.length > 0 ? hosts : ["none"]],
+    ["Install", installNetwork.map((rule) => `may also reach ${formatHostRule(rule)}`)],
+    ["Listens", listen.map((port) => `on localhost:${port}, for any program on this machine`)],
     [
       "Stand-ins",
       Object.entries(secrets).map(([name, rules]) => `${name} is real only at ${rules.map(formatHostRule).join(", ")}`),

@@ -10,9 +10,9 @@ import { answering, failure, scriptable, world } from "../support/world.js";
 kitScenarios("local-trust");
 
 const places = { projectRoot: "/home/u/project", home: "/home/u", stateRoot: "/home/u/.local/state/soba-gate" };
-const derive = (entry) => {
+const derive = (entry, terms?) => {
   const [server] = parseConfig("mcp.json", JSON.stringify({ servers: { s: { command: "x", ...entry } } })).servers;
-  return derivePermissions(server.entry, { places, realPath: (path) => path, place: server.place });
+  return derivePermissions(server.entry, { places, realPath: (path) => path, place: server.place }, terms);
 };
 const trustMode = fc.constantFrom("safe", "normal", "dangerous");
 
@@ -96,6 +96,10 @@ test("no grant passes its ceiling", () => {
 test.each([
   [{ trustMode: "safe", permissions: { write: ["out"] } }, 'needs trustMode "normal"'],
   [{ trustMode: "safe", permissions: { network: ["a.example"] } }, 'needs trustMode "normal"'],
+  [{ trustMode: "safe", permissions: { listen: [8080] } }, 'needs trustMode "normal"'],
+  [{ trustMode: "safe", permissions: { sampling: "ask" } }, 'needs trustMode "normal"'],
+  [{ command: undefined, url: "https://a.example/", permissions: { listen: [8080] } }, "cannot be confined"],
+  [{ permissions: { installNetwork: ["https://a.example/x"] } }, "This is not a host"],
   [{ permissions: { write: ["/srv"] } }, 'needs trustMode "dangerous"'],
   [{ permissions: { read: ["~"] } }, 'needs trustMode "dangerous"'],
   [{ trustMode: "dangerous", permissions: { read: ["/run/user"] } }, "No grant opens /run"],
@@ -103,6 +107,17 @@ test.each([
   [{ command: undefined, url: "https://a.example/", permissions: { network: ["a.example"] } }, "cannot be confined"],
 ])("%j is refused, naming what it would take", (entry, message) => {
   expect(() => derive(entry)).toThrow(message);
+});
+
+test("an install's hosts are not the server's", () => {
+  const { installNetwork, network } = derive({ trustMode: "safe", permissions: { installNetwork: ["a.example"] } });
+  expect([installNetwork.map(({ host }) => host), network.granted]).toEqual([["a.example"], []]);
+});
+
+test("sampling asks, except where the mode or an earlier approval never gave it", () => {
+  const remote = { command: undefined, url: "https://a.example/", permissions: { sampling: "allow" } };
+  const derived = [derive({}), derive({ trustMode: "safe" }), derive({}, 1), derive(remote)];
+  expect(derived.map(({ sampling }) => sampling)).toEqual(["ask", "deny", "deny", "allow"]);
 });
 
 test("a server cannot take another's name, or its rules", async () => {

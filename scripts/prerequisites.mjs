@@ -15,7 +15,6 @@ const DEBIAN_PACKAGES = {
   "dbus-daemon": "dbus",
   git: "git",
   "gnome-keyring-daemon": "gnome-keyring",
-  ip: "iproute2",
   python3: "python3",
 };
 
@@ -59,9 +58,14 @@ export function needNpmTool(name, ...specs) {
   return join(prefix, "node_modules");
 }
 
-export function needBun() {
+export function needBun(name = "bun", version = "1.5.0") {
   const platform = `bun-linux-${process.arch === "arm64" ? "aarch64" : "x64"}`;
-  return join(needNpmTool("bun", `@oven/${platform}@1.5.0`), "@oven", platform, "bin/bun");
+  return join(needNpmTool(name, `@oven/${platform}@${version}`), "@oven", platform, "bin/bun");
+}
+
+/** The version that SOBA pins. */
+export function needSobaBun() {
+  return needBun("bun-soba", "1.3.14");
 }
 
 export function needNode24() {

@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { needBuild, needBun, needNode24, needSystemPrograms, root } from "./prerequisites.mjs";
+import { needBuild, needBun, needNode24, needSobaBun, needSystemPrograms, root } from "./prerequisites.mjs";
 
 needSystemPrograms("bwrap", "git");
 needBuild();
@@ -49,7 +49,7 @@ for (const node of [process.execPath, needNode24()]) {
   equal(cli(node, "call s echo a=1"), '{"a":1}\n');
   match(cli(node, "doctor"), /sandbox: ok.*The OS keychain is unavailable: .*DBus/s);
 }
-for (const runtime of [process.execPath, needNode24(), needBun()]) {
+for (const runtime of [process.execPath, needNode24(), needBun(), needSobaBun()]) {
   equal(inProject(runtime, ["consumer.js"], envFor(process.execPath)), "all four work\n");
   console.log(`${runtime.split("/").at(-1)} ${inProject(runtime, ["--version"]).trim()}: ok`);
 }

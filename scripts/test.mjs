@@ -1,20 +1,22 @@
-// `npm test`. Arguments go to Vitest. With none, and as root, the security tests then run again as an ordinary user.
+// `npm test`. Arguments go to Vitest. With --unprivileged, it runs the security tests as an ordinary user.
 import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { isRoot, needBuild, needBun, needSystemPrograms, root, run } from "./prerequisites.mjs";
+import { isRoot, needBuild, needBun, needSobaBun, needSystemPrograms, root, run } from "./prerequisites.mjs";
 
 const VITEST = ["node_modules/vitest/vitest.mjs", "run", "--project", "main"];
 const NOBODY = "65534";
 const filters = process.argv.slice(2);
 
-needSystemPrograms("bwrap", "curl", "dbus-daemon", "git", "gnome-keyring-daemon", "ip", "python3");
+needSystemPrograms("bwrap", "curl", "dbus-daemon", "git", "gnome-keyring-daemon", "python3");
 needBuild();
-run(process.execPath, [...VITEST, ...filters], { env: { ...process.env, TEST_BUN: needBun() } });
-if (filters.length === 0 && isRoot) runUnprivileged();
+if (filters[0] !== "--unprivileged") {
+  const env = { ...process.env, TEST_BUN: needBun(), TEST_SOBA_BUN: needSobaBun() };
+  run(process.execPath, [...VITEST, ...filters], { env });
+} else if (isRoot) runUnprivileged();
+else run(process.execPath, [...VITEST, "tests/security"]);
 
 function runUnprivileged() {
-  console.error("Running tests/security again, as an unprivileged user.");
   // Root's checkout, and root's Node, may be where nobody else can read them.
   const copy = mkdtempSync(join(tmpdir(), "soba-gate-unprivileged-"));
   process.on("exit", () => rmSync(copy, { recursive: true, force: true }));

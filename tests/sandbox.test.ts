@@ -1,17 +1,15 @@
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { text } from "node:stream/consumers";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { Broker } from "../src/net/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
-import { compile } from "../src/sandbox/bwrap.js";
 import { realDisk } from "../src/sandbox/disk.js";
+import { seccompFilter } from "../src/sandbox/linux/seccomp.js";
 import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";
 import { planSandbox } from "../src/sandbox/plan.js";
-import { ABSENT, INSPECTED, REFUSED, seccompFilter } from "../src/sandbox/seccomp.js";
-import { spawnBehindProxy, spawnConfined } from "../src/sandbox/spawn.js";
-import { certificateFor, dialler, proxyTo, web } from "./support/listeners.js";
+import { spawnConfined } from "../src/sandbox/spawn.js";
+import { dialler, proxyTo, web } from "./support/listeners.js";
 import { writeFiles } from "./support/scratch.js";
 import { failure, scriptable, world } from "./support/world.js";
 
@@ -36,18 +34,45 @@ function planOf(w, argv, read = []) {
   );
 }
 
+/** Name, then the number on x64 and on arm64. Kept apart from the source's table, so that dropping a row there fails here. */
+const table = (text) =>
+  text
+    .trim()
+    .split(/,\s*/)
+    .map((row) => row.split(" ").slice(1).map(Number));
+const REFUSED = table(`
+  add_key 248 217, request_key 249 218, keyctl 250 219, ptrace 101 117, process_vm_readv 310 270,
+  process_vm_writev 311 271, pidfd_getfd 438 438, mount 165 40, umount2 166 39, pivot_root 155 41, chroot 161 51,
+  open_tree 428 428, move_mount 429 429, fsopen 430 430, fsconfig 431 431, fsmount 432 432, fspick 433 433,
+  mount_setattr 442 442, open_by_handle_at 304 265, unshare 272 97, setns 308 268, bpf 321 280,
+  perf_event_open 298 241, userfaultfd 323 282, syslog 103 116, kexec_load 246 104, kexec_file_load 320 294,
+  init_module 175 105, finit_module 313 273, delete_module 176 106`);
+const ABSENT = table("clone3 435 435, io_uring_setup 425 425, io_uring_enter 426 426, io_uring_register 427 427");
+const INSPECTED = {
+  clone: [56, 220],
+  ioctl: [16, 29],
+  socket: [41, 198],
+  socketpair: [53, 199],
+  sendto: [44, 206],
+  sendmsg: [46, 211],
+  sendmmsg: [307, 269],
+};
+
 describe.each([
   ["x64", 0, 0xc000003e],
   ["arm64", 1, 0xc00000b7],
 ])("the system call filter for %s", (architecture, column, auditArch) => {
   /** Runs classic BPF, as far as the filter uses it. */
-  function verdict(number, first = 0, second = 0, arch = auditArch) {
+  function verdict(number, args = [], arch = auditArch) {
     const program = seccompFilter(architecture, false);
     for (let at = 0, value = 0; ; at += 8) {
       const [code, operand] = [program.readUInt16LE(at), program.readUInt32LE(at + 4)];
       const tests = { 21: value === operand, 53: value >= operand, 69: (value & operand) !== 0 };
-      if (code === 0x06) return { 2147418112: "allow", 2147483648: "kill", 327681: "EPERM", 327718: "ENOSYS" }[operand];
-      if (code === 0x20) value = { 0: number, 4: arch, 16: first, 24: second }[operand];
+      if (code === 0x06)
+        return { 2147418112: "allow", 2147483648: "kill", 327681: "EPERM", 327718: "ENOSYS", 327775: "EOPNOTSUPP" }[
+          operand
+        ];
+      if (code === 0x20) value = { 0: number, 4: arch }[operand] ?? args[(operand - 16) / 8] ?? 0;
       else if (code === 0x54) value &= operand;
       else at += 8 * program[at + (tests[code] ? 2 : 3)];
     }
@@ -61,7 +86,7 @@ describe.each([
       if (!inspected.includes(number))
         expect(verdict(number)).toBe(refused.includes(number) ? "EPERM" : absent.includes(number) ? "ENOSYS" : "allow");
     }
-    expect([verdict(0, 0, 0, 0x40000003), verdict(0x40000065)]).toEqual(["kill", "ENOSYS"]);
+    expect([verdict(0, [], 0x40000003), verdict(0x40000065)]).toEqual(["kill", "ENOSYS"]);
   });
 
   test.each([
@@ -70,42 +95,32 @@ describe.each([
     ["socket", [2], [40]],
     ["socket", [10], [1]],
     ["socketpair", [1, 0x80001], [1, 0x80002]],
+    ["sendto", [3, 0, 0, 0x4000], [3, 0, 0, 0x20004000]],
+    ["sendmsg", [3, 0, 0x4000], [3, 0, 0x20000000]],
+    ["sendmmsg", [3, 0, 0, 0], [3, 0, 0, 0x20000000]],
   ])("%s allows %j and refuses %j", (name, allowed, refused) => {
-    expect([verdict(INSPECTED[name][column], ...allowed), verdict(INSPECTED[name][column], ...refused)]).toEqual([
+    expect([verdict(INSPECTED[name][column], allowed), verdict(INSPECTED[name][column], refused)]).toEqual([
       "allow",
-      "EPERM",
+      name.startsWith("send") ? "EOPNOTSUPP" : "EPERM",
     ]);
   });
 });
 
-test("a NUL cannot add an option to bubblewrap", () => {
-  const w = world();
-  const compileWith = (word) =>
-    compile(planOf(w, ["true", word]), { ports: [], anyAddress: false }, { architecture: "x64", limitFlags: [] });
-  expect(compileWith("private-word").argv.join(" ")).not.toContain("private-word");
-  expect(() => compileWith("a\0--bind\0/\0/")).toThrow("NUL");
+const start = (plan) => spawnConfined(plan, new Broker({ open: async () => {}, lookedUp() {}, refused() {} }));
+
+test("a NUL cannot add an option to bubblewrap, or cut an argument short", async () => {
+  const plan = planOf(world(), ["true"]);
+  const mounts = [...plan.mounts, { kind: "scratch", path: "/a\0--bind\0/\0/" }];
+  for (const change of [{ mounts }, { argv: ["true", "a\0b"] }, { env: { A: "a\0b" } }])
+    expect((await failure(start({ ...plan, ...change }))).message).toContain("NUL");
 });
 
 test("a granted directory that is swapped for a symlink after planning is not mounted", async () => {
   const w = world();
   const plan = planOf(w, ["true"], [w.project]);
-  const wiring = { ports: [], anyAddress: false };
-  expect((await (await spawnConfined(plan, wiring)).exited).code).toBe(0);
+  expect((await (await start(plan)).exited).code).toBe(0);
   await w.outside(`mv ${w.project} ${w.root}/moved; ln -s ${w.home} ${w.project}`);
-  expect((await failure(spawnConfined(plan, wiring))).message).toContain("replaced by a symlink");
-});
-
-test("where low ports cannot be opened, a proxy inside the sandbox applies the same rules", async () => {
-  const { tls } = await certificateFor("api.example.com");
-  const [secure, plain] = [await web(undefined, tls), await web()];
-  const script =
-    "for url in https://api.example.com http://api.example.com https://other.example.com; do curl -sk $url; echo; done";
-  const child = await spawnBehindProxy(planOf(world(), ["sh", "-c", script]), { ports: [80, 443], anyAddress: false });
-  const open = async (host, port) =>
-    host === "api.example.com" && dialler(port === 443 ? secure.port : plain.port)(host, port, () => true);
-  const broker = new Broker(child.listeners, { open, lookedUp() {}, refused() {} });
-  onTestFinished(() => broker.close());
-  expect(await text(child.stdout)).toBe("reached\nreached\n\n");
+  expect((await failure(start(plan))).message).toContain("replaced by a symlink");
 });
 
 test("a sandbox's connections go through the user's upstream proxy", async () => {

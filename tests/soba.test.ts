@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -136,39 +137,45 @@ test("/mcp gives text and data, and a clear failure for each slip", async () => 
   }
 });
 
-test("under Bun: the sandbox, its network, stand-ins over TLS, a remote server and the keychain", async () => {
-  const canary = createCanary();
-  const keyring = await privateKeyring();
-  const { tls, caFile } = await certificateFor("api.example.com");
-  const api = await web((request, response) => response.end(request.headers.authorization), tls);
-  const [proxy, plain, remote] = [await proxyTo(api.port), await web(), await remoteServer()];
-  const permissions = { network: [`localhost:${plain.port}`], secrets: { TOKEN: ["api.example.com"] } };
-  const variables = { ...keyring.variables, SSL_CERT_FILE: caFile, HTTPS_PROXY: `127.0.0.1:${proxy.port}` };
-  const w = world(
-    { s: scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions }), r: { url: remote.url } },
-    { ".env": "A=hidden" },
-    variables,
-  );
-  await w.cli("approve --yes");
-  await w.cli("secret set TOKEN", { input: canary.value });
-  const shell = (command) => ["mcp_s_run", { code: `return sh(${JSON.stringify(command)})` }];
-  const calls = [
-    shell("cat .env"),
-    shell(`curl -s localhost:${plain.port}`),
-    shell('test "$(curl -sS -H "Authorization: $TOKEN" https://api.example.com)" = "$TOKEN" && echo scrubbed'),
-    ["mcp_r_ping", {}],
-  ];
-  const host = join(REPOSITORY, "tests/fixtures/bun-host.mjs");
-  const { stdout } = await promisify(execFile)(process.env.TEST_BUN, [host, JSON.stringify(calls)], {
-    cwd: w.project,
-    env: w.env,
-  });
-  expect(JSON.parse(stdout)).toEqual([expect.stringContaining("Permission denied"), "reached", "scrubbed", "pong"]);
-  expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([canary.value]);
+test.each(["TEST_SOBA_BUN", "TEST_BUN"])(
+  "under %s: the sandbox, its network, stand-ins over TLS, a remote server, the keychain and the CLI",
+  async (variable) => {
+    const runtime = process.env[variable];
+    const canary = createCanary();
+    const keyring = await privateKeyring();
+    const { tls, caFile } = await certificateFor("api.example.com");
+    const api = await web((request, response) => response.end(request.headers.authorization), tls);
+    const [proxy, plain, remote] = [await proxyTo(api.port), await web(), await remoteServer()];
+    const permissions = { network: [`localhost:${plain.port}`], secrets: { TOKEN: ["api.example.com"] } };
+    const variables = { ...keyring.variables, SSL_CERT_FILE: caFile, HTTPS_PROXY: `127.0.0.1:${proxy.port}` };
+    const w = world(
+      { s: scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions }), r: { url: remote.url } },
+      { ".env": "A=hidden" },
+      variables,
+    );
+    await w.cli("approve --yes");
+    await w.cli("secret set TOKEN", { input: canary.value });
+    const shell = (command) => ["mcp_s_run", { code: `return sh(${JSON.stringify(command)})` }];
+    const calls = [
+      shell("cat .env"),
+      shell(`curl -s localhost:${plain.port}`),
+      shell('test "$(curl -sS -H "Authorization: $TOKEN" https://api.example.com)" = "$TOKEN" && echo scrubbed'),
+      ["mcp_r_ping", {}],
+    ];
+    const host = join(REPOSITORY, "tests/fixtures/bun-host.mjs");
+    const { stdout } = await promisify(execFile)(runtime, [host, JSON.stringify(calls)], {
+      cwd: w.project,
+      env: w.env,
+    });
+    expect(JSON.parse(stdout)).toEqual([expect.stringContaining("Permission denied"), "reached", "scrubbed", "pong"]);
+    expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([canary.value]);
 
-  w.write({ ".env": "SOBA_GATE_HOME=./planted-state" });
-  const { SOBA_GATE_HOME: _, ...env } = w.env;
-  await expect(promisify(execFile)(process.env.TEST_BUN, [host, "[]"], { cwd: w.project, env })).rejects.toThrow(
-    "may not be inside the project",
-  );
-});
+    const code = `code=return (await fetch("http://localhost:${plain.port}")).text()`;
+    expect((await w.cli(["call", "s", "run", code], { runtime })).stdout).toBe("reached\n");
+
+    w.write({ ".env": "SOBA_GATE_HOME=./planted-state" });
+    const { SOBA_GATE_HOME: _, ...env } = w.env;
+    await promisify(execFile)(runtime, [host, "[]"], { cwd: w.project, env });
+    expect(existsSync(join(w.project, "planted-state"))).toBe(false);
+  },
+);

@@ -5,7 +5,6 @@ import type { Approved } from "../consent/consent.js";
 import { locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import { Broker } from "../net/broker.js";
-import { SERVICE_PORTS, WEB_PORTS } from "../policy/network.js";
 import { isWithin } from "../policy/paths.js";
 import type { Child } from "../sandbox/child.js";
 import { realDisk } from "../sandbox/disk.js";
@@ -13,7 +12,6 @@ import { unconfinedEnvironment } from "../sandbox/environment.js";
 import { spawnConfined } from "../sandbox/spawn.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
 import { watchProtectedPaths } from "../sandbox/watch.js";
-import { wiringFor } from "../sandbox/wiring.js";
 import { adviceFor } from "../words/advice.js";
 import { Egress } from "./egress.js";
 import { launchInstalled } from "./installed.js";
@@ -56,23 +54,19 @@ export async function localRoute(
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, permissions, parts)
       : undefined;
   const plan = planFor(parts, approved, { entry, launch, cwd: search.cwd, standing });
-  const { granted, otherPublicHosts } = permissions.network;
-  const wiring = wiringFor(granted, otherPublicHosts === "deny" ? WEB_PORTS : [...WEB_PORTS, ...SERVICE_PORTS]);
   let egress: Egress | undefined;
   return {
     approved,
     async open() {
       const endWatch = watchProject(parts, approved);
-      const child = await spawnConfined(plan, wiring).catch((error) => {
+      const gate = new Egress(parts, approved);
+      const child = await spawnConfined(plan, new Broker(gate, standing?.interceptor)).catch((error) => {
         endWatch();
         throw error;
       });
-      const gate = new Egress(parts, approved);
-      const broker = new Broker(child.listeners, gate, standing?.interceptor);
       egress = gate;
       void child.exited.then(() => {
         gate.close();
-        broker.close();
         endWatch();
       });
       return link(child);

@@ -1,28 +1,27 @@
 /** Takes every connection and lookup that a sandbox makes, and carries out those that its gatekeeper admits. */
-import type { Socket as UdpSocket } from "node:dgram";
-import type { Server, Socket } from "node:net";
-import { hostOf, sameHost, WEB_PORTS } from "../policy/network.js";
+import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
+import { isLoopback } from "../policy/addresses.js";
+import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../policy/network.js";
 import type { Connect } from "./dial.js";
-import type { NameTable } from "./dns.js";
+import { NameTable } from "./dns.js";
 import { type Greeting, readGreeting } from "./greeting.js";
-import { forward } from "./splice.js";
+import { relayHttp } from "./relay.js";
+import { firstOf, forward, hangUp, Reader } from "./splice.js";
 import type { Interceptor } from "./stand-ins.js";
 
-const SPEAKS_WITHIN_MS = 1_000;
 const MOST_CONNECTIONS = 256;
-const LOOKUPS_PER_SECOND = 1_000;
+/** How long a `connect` is held for its true outcome. The calling thread stands still, and it may be a server's only one. */
+const PATIENCE_MS = 250;
+const SPEAKS_WITHIN_MS = 1_000;
+/** How long the last bytes of a sandbox that has ended may take to leave. */
+const LAST_BYTES_MS = 2_000;
 
 export interface Gatekeeper {
   lookedUp(host: string): void;
   /** Decides, asks and records. Undefined means no. */
   open(host: string, port: number): Promise<Connect | undefined>;
   refused(host: string, port: number, rule: string): void;
-}
-
-export interface Entrances {
-  readonly tcp: readonly Server[];
-  readonly dns: UdpSocket | undefined;
-  readonly proxyPort: number | undefined;
 }
 
 interface Destination {
@@ -33,116 +32,144 @@ interface Destination {
 export class Broker {
   readonly #gate: Gatekeeper;
   readonly #interceptor: Interceptor | undefined;
-  readonly #clients = new Set<Socket>();
-  #names: NameTable | undefined;
-  #lookups = { second: 0, count: 0 };
+  readonly #names = new NameTable();
+  readonly #clients = new Set<Duplex>();
+  readonly #upstreams = new Set<Socket>();
+  /** Destinations that are being dialled, or answered last time. They are not worth holding a thread for. */
+  readonly #promising = new Set<string>();
+  #connections = 0;
+  #over = false;
 
-  constructor({ tcp, dns, proxyPort }: Entrances, gate: Gatekeeper, interceptor?: Interceptor) {
+  constructor(gate: Gatekeeper, interceptor?: Interceptor) {
     this.#gate = gate;
     this.#interceptor = interceptor;
-    dns
-      ?.on("error", () => {})
-      .on("message", (query, { port, address }) => {
-        this.#answer(query)
-          .then((reply) => reply && dns.send(reply, port, address))
-          .catch(() => {});
-      });
-    for (const server of tcp) {
-      server
-        .on("error", () => {})
-        .on("connection", (client) => {
-          client.allowHalfOpen = true;
-          client.on("error", () => {}).setNoDelay();
-          this.#accept(client, proxyPort).catch(() => client.destroy());
-        });
-    }
   }
 
-  close(): void {
-    for (const client of this.#clients) client.destroy();
-  }
-
-  async #answer(query: Buffer): Promise<Buffer | undefined> {
-    const second = Math.floor(Date.now() / 1000);
-    if (second !== this.#lookups.second) this.#lookups = { second, count: 0 };
-    if (++this.#lookups.count > LOOKUPS_PER_SECOND) return undefined;
-    const { NameTable } = await import("./dns.js");
-    this.#names ??= new NameTable();
+  /** The reply to a DNS query. */
+  answer(query: Buffer): Buffer | undefined {
     const { reply, host } = this.#names.answer(query) ?? {};
     if (host) this.#gate.lookedUp(host);
     return reply;
   }
 
-  async #accept(client: Socket, proxyPort: number | undefined): Promise<void> {
-    const address = (client.localAddress ?? "").replace(/^::ffff:/, "");
-    const dialled = { host: this.#names?.nameAt(address) ?? address, port: client.localPort ?? 0 };
-    if (this.#clients.size >= MOST_CONNECTIONS)
-      return this.#refuse(client, dialled, `limit of ${MOST_CONNECTIONS} connections`);
-    this.#clients.add(client);
-    const closed = new Promise((resolve) => client.once("close", resolve));
+  /** Whether this address stands for a name. */
+  knows(address: string): boolean {
+    return this.#names.nameAt(address) !== undefined;
+  }
+
+  /**
+   * Takes a connection by calling `accept`, or resolves with false to refuse it. If a person or a distant host is slow to
+   * answer, it is accepted meanwhile, and a later refusal is a reset: a stream that is destroyed with an error.
+   */
+  async take(address: string, port: number, accept: () => Promise<Duplex>): Promise<boolean> {
+    const destination = { host: this.#names.nameAt(address) ?? address, port };
+    if (this.#connections >= MOST_CONNECTIONS) {
+      this.#gate.refused(destination.host, port, `limit of ${MOST_CONNECTIONS} connections`);
+      return false;
+    }
+    this.#connections++;
+    const patient = isLoopback(destination.host) || !this.#promising.has(authorityOf(destination.host, port));
+    const dialled = this.#dial(destination);
+    const refused =
+      (await within(
+        patient ? PATIENCE_MS : 0,
+        dialled.then((upstream) => !upstream),
+      )) === true;
+    const accepted = refused ? undefined : accept();
+    void this.#serve(accepted, dialled, destination).finally(() => this.#connections--);
+    return (await accepted) !== undefined;
+  }
+
+  /** What the sandbox wrote before it ended still goes out. */
+  close(): void {
+    for (const client of this.#clients) {
+      if (client.readableEnded) client.destroy();
+      else client.once("end", () => client.destroy());
+    }
+    setTimeout(() => {
+      this.#over = true;
+      for (const stream of [...this.#clients, ...this.#upstreams]) stream.destroy();
+    }, LAST_BYTES_MS).unref();
+  }
+
+  async #dial({ host, port }: Destination): Promise<Socket | undefined> {
+    const key = authorityOf(host, port);
+    if (this.#promising.size >= MOST_CONNECTIONS) this.#promising.clear();
+    this.#promising.add(key);
+    const upstream = await this.#gate
+      .open(host, port)
+      .then((connect) => connect?.())
+      .catch(() => undefined);
+    if (upstream) keep(this.#upstreams, upstream);
+    else this.#promising.delete(key);
+    return this.#over ? void upstream?.destroy() : upstream;
+  }
+
+  /** Resolves once nothing is left of the connection. */
+  async #serve(
+    accepted: Promise<Duplex> | undefined,
+    dialled: Promise<Socket | undefined>,
+    destination: Destination,
+  ): Promise<void> {
+    const client = await accepted?.catch(() => undefined);
+    if (client) keep(this.#clients, client);
+    const upstream = await dialled;
     try {
-      const destination = dialled.port === proxyPort ? await askedOfProxy(client) : dialled;
-      const connect = destination && (await this.#gate.open(destination.host, destination.port));
-      if (destination && connect && !client.destroyed) await this.#carry(client, destination, connect);
-      else turnAway(client);
+      if (client && upstream) await this.#carry(new Reader(client), upstream, destination);
+      else if (client) await turnAway(client);
     } catch {
-      turnAway(client);
-    } finally {
-      // Not at the close alone: a client that hangs up at once would leave any number of lookups behind.
-      void closed.then(() => this.#clients.delete(client));
+      client?.destroy(new Error("refused"));
+    }
+    for (const stream of [client, upstream]) {
+      if (!stream || stream.destroyed) continue;
+      hangUp(stream);
+      await firstOf(stream, "close");
     }
   }
 
-  async #carry(client: Socket, destination: Destination, connect: Connect): Promise<void> {
+  async #carry(client: Reader, upstream: Socket, destination: Destination): Promise<void> {
     const { host, port } = destination;
     // Some protocols start with a word from the server, so nothing waits for the client but what it sends.
-    const upstream = await connect();
-    let greeted = false;
-    upstream.on("error", () => {});
-    client.once("close", () => client.readableEnded || upstream.destroy());
-    upstream.once("close", () => upstream.readableEnded || greeted || client.destroy());
-    const hangUp = (): Socket => client.end();
-    upstream.on("end", hangUp).pipe(client, { end: false });
-    const greeting = await readGreeting(client);
-    greeted = true;
-    upstream.off("end", hangUp).unpipe(client);
-
+    const broke = (): void => void (upstream.readableEnded || client.stream.destroy(new Error("reset")));
+    upstream.once("close", broke).pipe(client.stream);
+    const greeting = await readGreeting(client, WEB_PORTS.includes(port) ? undefined : (text) => upstream.write(text));
     const objection = greeting && objectionTo(greeting, destination);
-    if (!greeting || objection) {
-      upstream.destroy();
-      return objection ? this.#refuse(client, destination, objection) : void client.destroy();
+    if (objection) {
+      this.#gate.refused(host, port, objection);
+      throw new Error(objection);
     }
+    upstream.off("close", broke).unpipe(client.stream);
     const intercepted = this.#interceptor?.covers(host, port) ? this.#interceptor : undefined;
-    if (greeting.protocol === "other" || (greeting.protocol === "tls" && !intercepted)) {
-      forward(client, upstream);
-      return forward(upstream, client);
-    }
-    const { relayHttp } = await import("./relay.js");
-    let unused: Socket | undefined = upstream;
-    client.once("close", () => unused?.destroy());
-    const reuse: Connect = async () => {
-      const socket = unused?.readable ? unused : undefined;
-      unused = undefined;
-      return socket ?? connect();
-    };
+    if (!greeting || greeting.protocol === "other" || (greeting.protocol === "tls" && !intercepted))
+      return void (await Promise.all([forward(client, upstream), forward(new Reader(upstream), client.stream)]));
+
     // Loopback has several spellings, and a certificate is checked against the one that the client used.
     const name = (greeting.protocol === "tls" && hostOf(greeting.name ?? "")) || host;
-    const plain = { client, connect: reuse, rewriter: undefined };
+    const plain = { client, connect: async () => upstream, rewriter: undefined };
     const leg = (await intercepted?.intercept(plain, name, port, greeting.protocol === "tls")) ?? plain;
-    relayHttp(leg, host, () => this.#gate.refused(host, port, "Host header names another host"));
-  }
-
-  #refuse(client: Socket, { host, port }: Destination, rule: string): void {
-    this.#gate.refused(host, port, rule);
-    client.resetAndDestroy();
+    await relayHttp(leg, host, () => this.#gate.refused(host, port, "Host header names another host"));
+    // Its last bytes may still be on their way through TLS.
+    if (!client.stream.destroyed) await firstOf(client.stream, "close");
   }
 }
 
 /** Once the client has spoken: Node's first `fetch` hangs for good if its socket closes while it is still setting up. */
-function turnAway(client: Socket): void {
-  const reset = (): void => void (client.destroyed || client.resetAndDestroy());
-  if (client.bytesRead > 0) reset();
-  else client.once("data", reset).setTimeout(SPEAKS_WITHIN_MS, reset).resume();
+async function turnAway(client: Duplex): Promise<void> {
+  await within(SPEAKS_WITHIN_MS, new Reader(client).hasMore());
+  client.destroy(new Error("refused"));
+}
+
+function keep<T extends Duplex>(streams: Set<T>, stream: T): void {
+  streams.add(stream);
+  stream.on("error", () => {}).once("close", () => streams.delete(stream));
+}
+
+/** Undefined if it takes longer. */
+function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(resolve, ms, undefined);
+    void promise.then(resolve).finally(() => clearTimeout(timer));
+  });
 }
 
 /** One address often serves many sites, so the name that a client asks for must be the one that was granted. */
@@ -154,17 +181,4 @@ function objectionTo(greeting: Greeting, { host, port }: Destination): string | 
   }
   const unreadable = greeting.protocol === "malformed" || (greeting.protocol === "other" && WEB_PORTS.includes(port));
   return unreadable ? "neither TLS nor HTTP" : undefined;
-}
-
-async function askedOfProxy(client: Socket): Promise<Destination | undefined> {
-  const greeting = await readGreeting(client);
-  if (greeting?.protocol !== "http") return undefined;
-  const tunnelled = greeting.method === "CONNECT";
-  const url = new URL(tunnelled ? `http://${greeting.target}` : greeting.target);
-  const host = hostOf(url.host);
-  if (tunnelled) {
-    client.read();
-    client.write("HTTP/1.1 200 Connection established\r\n\r\n");
-  }
-  return host ? { host, port: Number(url.port || 80) } : undefined;
 }

@@ -1,5 +1,6 @@
 /** Tells from a client's first bytes which protocol it speaks, and for TLS, which host it asks for. */
-import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Reader } from "./splice.js";
 
 export type Greeting =
   | { readonly protocol: "tls"; readonly name: string | undefined }
@@ -9,24 +10,42 @@ export type Greeting =
 const LONGEST_GREETING = 64 * 1024;
 const [HANDSHAKE_RECORD, CLIENT_HELLO, SERVER_NAME_EXTENSION] = [0x16, 1, 0];
 
-/** Reads no more than it needs, and puts it all back. Undefined if the client leaves first. */
-export function readGreeting(socket: Socket): Promise<Greeting | undefined> {
-  return new Promise((resolve) => {
-    let bytes = Buffer.alloc(0);
-    const finish = (greeting: Greeting | undefined): void => {
-      socket.off("data", onData).off("end", onEnd).off("close", onEnd).pause();
-      if (greeting) socket.unshift(bytes);
-      resolve(greeting);
-    };
-    const onEnd = (): void => finish(undefined);
-    const onData = (chunk: Buffer): void => {
-      bytes = Buffer.concat([bytes, chunk]);
-      const greeting = classify(bytes);
-      if (greeting || bytes.length > LONGEST_GREETING) finish(greeting ?? { protocol: "malformed" });
-    };
-    if (socket.destroyed || socket.readableEnded) return resolve(undefined);
-    socket.on("data", onData).on("end", onEnd).on("close", onEnd).resume();
-  });
+const PAUSE_MS = 20;
+const OVERLONG_REQUEST = /^[\r\n]*([A-Z-]{1,32}[ \t]+(\S+[ \t]*\S{0,8})?)?$/;
+
+/**
+ * Reads no more than it needs, and puts it back. Undefined if the client leaves without a word.
+ *
+ * A client may send text with no line end and wait for an answer. With `sendAhead`, such text is passed on at a pause,
+ * and may then no longer turn out to be HTTP, whose host would have gone unchecked.
+ */
+export async function readGreeting(client: Reader, sendAhead?: (text: Buffer) => void): Promise<Greeting | undefined> {
+  let [bytes, sent] = [Buffer.alloc(0), 0];
+  for (;;) {
+    const next = client.read();
+    if (
+      sendAhead &&
+      bytes.length > 0 &&
+      bytes[0] !== HANDSHAKE_RECORD &&
+      (await Promise.race([next, sleep(PAUSE_MS, "pause")])) === "pause"
+    ) {
+      sendAhead(bytes.subarray(sent));
+      sent = bytes.length;
+    }
+    const chunk = await next;
+    if (!chunk && bytes.length === 0) return undefined;
+    if (chunk) bytes = Buffer.concat([bytes, chunk]);
+    const greeting = classify(bytes) ?? (chunk && bytes.length <= LONGEST_GREETING ? undefined : unfinished(bytes));
+    if (!greeting) continue;
+    client.putBack(bytes.subarray(sent));
+    return sent > 0 && greeting.protocol === "http" ? { protocol: "malformed" } : greeting;
+  }
+}
+
+function unfinished(bytes: Buffer): Greeting {
+  const overlong =
+    bytes.length > LONGEST_GREETING && OVERLONG_REQUEST.test(bytes.toString("latin1", 0, LONGEST_GREETING));
+  return { protocol: overlong || bytes[0] === HANDSHAKE_RECORD ? "malformed" : "other" };
 }
 
 /** Undefined while more bytes are needed. */
@@ -35,7 +54,7 @@ export function classify(bytes: Buffer): Greeting | undefined {
   const [line = "", content = ""] =
     /^[\r\n]*([\t\r\x20-\x7e\x80-\xff]*)/.exec(bytes.toString("latin1", 0, LONGEST_GREETING)) ?? [];
   // Text with no line end may yet turn out to be a request line. A binary protocol shows itself at once.
-  if (line.length === bytes.length) return undefined;
+  if (line.length === Math.min(bytes.length, LONGEST_GREETING)) return undefined;
   const [method = "", target = "", version = ""] = content.trim().split(/[ \t]+/);
   return version.startsWith("HTTP/1.") ? { protocol: "http", method, target } : { protocol: "other" };
 }

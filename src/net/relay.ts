@@ -1,132 +1,151 @@
 /** Carries HTTP/1 one request at a time, so that every request on a connection is held to the granted host. */
-import {
-  type Agent,
-  createServer,
-  type IncomingMessage,
-  type OutgoingHttpHeaders,
-  request,
-  type ServerResponse,
-} from "node:http";
-import type { Duplex, Transform } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { STATUS_CODES } from "node:http";
+import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { messageOf } from "../errors.js";
 import { hostOf, sameHost } from "../policy/network.js";
-import { agentFor } from "./agent.js";
 import type { Connect } from "./dial.js";
-import { forward } from "./splice.js";
-
-export interface Head {
-  readonly statusMessage: string;
-  readonly headers: OutgoingHttpHeaders;
-}
+import {
+  type Fields,
+  type Framing,
+  framingOf,
+  type Head,
+  headBytes,
+  inChunks,
+  readBody,
+  readHead,
+  valuesOf,
+} from "./http1.js";
+import { forward, hangUp, pour, Reader } from "./splice.js";
 
 export interface Rewritten extends Head {
+  /** If there are any, the head no longer says how long the body is. */
   readonly body: Transform[];
 }
 
 /** Changes one request's headers, and gives the function that changes its response. */
-export type Rewriter = (headers: OutgoingHttpHeaders) => {
-  readonly headers: OutgoingHttpHeaders;
+export type Rewriter = (fields: Fields) => {
+  readonly fields: Fields;
   response(head: Head, hasBody: boolean): Rewritten;
 };
 
 export interface Leg {
-  readonly client: Duplex;
+  readonly client: Reader;
   readonly connect: Connect;
   readonly rewriter: Rewriter | undefined;
 }
 
-const UNCHANGED: Rewriter = (headers) => ({ headers, response: (head) => ({ ...head, body: [] }) });
-const MOST_PIPELINED = 16;
-
-export function relayHttp({ client, connect, rewriter }: Leg, host: string, onOtherHost: () => void): void {
-  const agent = agentFor(connect, { maxSockets: 1 });
-  const server = createServer({ requestTimeout: 0 });
-  const admitted = (incoming: IncomingMessage): boolean => {
-    const inTarget = /^[a-z]+:\/\/([^/?#]*)/i.exec(incoming.url ?? "")?.slice(1) ?? [];
-    const named = [...(incoming.headersDistinct.host ?? []), ...inTarget];
-    if (named.every((name) => sameHost(hostOf(name) ?? "", host))) return true;
-    onOtherHost();
-    return false;
-  };
-  let waiting = 0;
-  server.on("request", (incoming, outgoing) => {
-    if (!admitted(incoming)) return fail(outgoing, 403, "this request names a host other than the one connected to");
-    if (++waiting > MOST_PIPELINED) return void client.destroy();
-    exchange(incoming, outgoing, agent, rewriter ?? UNCHANGED)
-      .catch((error) => fail(outgoing, 502, messageOf(error)))
-      .finally(() => waiting--);
-  });
-  server.on("upgrade", (incoming, socket, head) => {
-    try {
-      if (admitted(incoming)) upgrade(incoming, socket, head, agent);
-      else socket.destroy();
-    } catch {
-      // Node will parse headers that it then refuses to send.
-      socket.destroy();
-    }
-  });
-  client.once("close", () => agent.destroy());
-  server.emit("connection", client);
-  client.resume();
+interface Request extends Head {
+  readonly method: string;
+  readonly framing: Framing;
+  readonly upgrades: boolean;
+  /** Every authority that it names. */
+  readonly names: readonly string[];
 }
 
-async function exchange(
-  incoming: IncomingMessage,
-  outgoing: ServerResponse,
-  agent: Agent,
-  rewriter: Rewriter,
+const UNCHANGED: Rewriter = (fields) => ({ fields, response: (head) => ({ ...head, body: [] }) });
+const REQUEST_LINE = /^([\w-]+) (?:[a-z]+:\/\/([^/?# ]*))?(|\*|[/?][^\s]*) (HTTP\/1\.[01])$/i;
+
+/** Resolves when the connection is over. */
+export async function relayHttp(
+  { client, connect, rewriter }: Leg,
+  host: string,
+  onOtherHost: () => void,
 ): Promise<void> {
-  const rewritten = rewriter(headersOf(incoming));
-  const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-    const sent = request(
-      { agent, method: incoming.method, path: pathOf(incoming), headers: rewritten.headers },
-      resolve,
-    );
-    outgoing.once("close", () => outgoing.writableFinished || sent.destroy());
-    incoming.pipe(sent.on("error", reject).on("close", () => reject(new Error("the host gave no answer"))));
-  });
-  const status = answer.statusCode ?? 502;
-  const hasBody =
-    incoming.method !== "HEAD" && status !== 204 && status !== 304 && answer.headers["content-length"] !== "0";
-  const { statusMessage, headers, body } = rewritten.response(
-    { statusMessage: answer.statusMessage ?? "", headers: headersOf(answer) },
-    hasBody,
+  let upstream: Reader | undefined;
+  /** Whose fault a failure would be now. Undefined in the middle of a response, where nothing more can be said. */
+  let blame: number | undefined;
+  try {
+    for (let open = true; open; ) {
+      blame = 400;
+      // A host that closes an idle connection closes the client's too, as it would directly.
+      const hostLeft = upstream?.hasMore().then(() => false);
+      if (!(await Promise.race([client.hasMore(), ...(hostLeft ? [hostLeft] : [])]))) break;
+      const request = requestOf((await readHead(client)) as Head);
+      if (!request.names.every((name) => sameHost(hostOf(name) ?? "", host))) {
+        blame = 403;
+        onOtherHost();
+        throw new Error("this request names a host other than the one connected to");
+      }
+      blame = 502;
+      upstream ??= new Reader(await connect());
+      open = await exchange(request, client, upstream, rewriter ?? UNCHANGED, () => (blame = undefined));
+    }
+  } catch (error) {
+    if (!blame) client.stream.destroy(error as Error);
+    else if (client.stream.writable) client.stream.write(failure(blame, messageOf(error)));
+  }
+  hangUp(client.stream);
+  if (upstream) hangUp(upstream.stream);
+}
+
+function requestOf(head: Head): Request {
+  const [, method, authority, path = "", version] = REQUEST_LINE.exec(head.line) ?? [];
+  const framing = framingOf(head) ?? 0;
+  if (!method || (framing === "chunked" && version !== "HTTP/1.1")) throw new Error("the request is malformed");
+  return {
+    line: `${method} ${/^[*/]/.test(path) ? "" : "/"}${path} ${version}`,
+    fields: head.fields,
+    method,
+    framing,
+    upgrades: valuesOf(head.fields, "upgrade").length > 0,
+    names: [...valuesOf(head.fields, "host"), ...(authority === undefined ? [] : [authority])],
+  };
+}
+
+/** Resolves with whether the connection can take another request. */
+async function exchange(
+  request: Request,
+  client: Reader,
+  upstream: Reader,
+  rewriter: Rewriter,
+  onAnswer: () => void,
+): Promise<boolean> {
+  const rewritten = rewriter(request.fields);
+  // What follows an upgrade cannot be scrubbed, so its request is never given a real credential.
+  upstream.stream.write(
+    headBytes({ line: request.line, fields: request.upgrades ? request.fields : rewritten.fields }),
   );
-  outgoing.writeHead(status, statusMessage || undefined, headers).flushHeaders();
-  await pipeline([answer, ...body, outgoing]);
+  const sent = sendBody(request, client, upstream.stream);
+  for (;;) {
+    const head = await readHead(upstream);
+    const status = Number(/^HTTP\/1\.\d (\d{3})\b/.exec(head?.line ?? "")?.[1]);
+    if (!head || !status || (status === 101 && !request.upgrades)) throw new Error("the host gave no answer");
+    const bodiless = request.method === "HEAD" || status < 200 || status === 204 || status === 304;
+    const framing = bodiless ? 0 : (framingOf(head) ?? "close");
+    const { line, fields, body } = rewritten.response(head, framing !== 0);
+    const knowsChunks = request.line.endsWith("1.1") && line.startsWith("HTTP/1.1");
+    const outgoing = body.length === 0 ? framing : knowsChunks ? "chunked" : "close";
+    const added: Fields = body.length > 0 && knowsChunks ? [["Transfer-Encoding", "chunked"]] : [];
+    const bytes = headBytes({ line, fields: [...fields, ...added] });
+    onAnswer();
+    await pour([bytes], client.stream);
+    if (status === 101) {
+      await Promise.all([forward(upstream, client.stream), sent.then(() => forward(client, upstream.stream))]);
+      return false;
+    }
+    if (status < 200) continue;
+    const content = readBody(upstream, framing);
+    const changed = body.length === 0 ? content : (pipeline([Readable.from(content), ...body], () => {}) as Transform);
+    await pour(outgoing === "chunked" ? inChunks(changed) : changed, client.stream);
+    return outgoing !== "close" && Promise.race([sent, upstream.hasMore().then(() => false)]);
+  }
 }
 
-/** What follows an upgrade cannot be scrubbed, so its request is never given a real credential. */
-function upgrade(incoming: IncomingMessage, client: Duplex, head: Buffer, agent: Agent): void {
-  const statusLines = ({ statusCode, statusMessage, rawHeaders }: IncomingMessage): string =>
-    `HTTP/1.1 ${statusCode} ${statusMessage}\r\n${rawHeaders.map((word, index) => word + (index % 2 ? "\r\n" : ": ")).join("")}\r\n`;
-  request({ agent, method: incoming.method, path: pathOf(incoming), headers: headersOf(incoming) })
-    .on("error", () => client.destroy())
-    .on("response", ({ statusCode }) =>
-      client.end(`HTTP/1.1 ${statusCode} Not upgraded\r\nconnection: close\r\n\r\n`, () => client.destroy()),
-    )
-    .on("upgrade", (answer, upstream, upstreamHead) => {
-      client.write(Buffer.concat([Buffer.from(statusLines(answer), "latin1"), upstreamHead]));
-      upstream.write(head);
-      forward(client, upstream);
-      forward(upstream, client);
-    })
-    .end();
+/** It runs beside the response, which may come first. A client that then leaves is seen to leave. */
+async function sendBody({ framing }: Request, client: Reader, upstream: Duplex): Promise<boolean> {
+  try {
+    const body = readBody(client, framing);
+    await pour(framing === "chunked" ? inChunks(body) : body, upstream);
+    void client.hasMore().then((more) => more || (client.stream.destroyed ? hangUp(upstream) : upstream.end()));
+    return true;
+  } catch {
+    if (upstream.writable) upstream.destroy();
+    return false;
+  }
 }
 
-function pathOf({ url = "/" }: IncomingMessage): string {
-  return url.replace(/^[a-z]+:\/\/[^/?#]*\/?/i, "/");
-}
-
-function headersOf({ headersDistinct }: IncomingMessage): OutgoingHttpHeaders {
-  return Object.fromEntries(
-    Object.entries(headersDistinct).map(([name, values = []]) => [name, values.length > 1 ? values : values[0]]),
-  );
-}
-
-function fail(outgoing: ServerResponse, status: number, cause: string): void {
-  // A status message is only there once a head was tried, and a head that Node refused cannot be taken back.
-  if (outgoing.headersSent || outgoing.statusMessage) outgoing.destroy();
-  else outgoing.writeHead(status, { "content-type": "text/plain", connection: "close" }).end(`soba-gate: ${cause}\n`);
+function failure(status: number, cause: string): string {
+  const text = `soba-gate: ${cause}\n`;
+  const fields = `content-type: text/plain\r\ncontent-length: ${Buffer.byteLength(text)}\r\nconnection: close`;
+  return `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\n${fields}\r\n\r\n${text}`;
 }

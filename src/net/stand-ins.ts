@@ -3,16 +3,20 @@
  * ends TLS, puts the real value into request headers, and takes it out of whatever comes back.
  */
 import { randomInt } from "node:crypto";
-import type { OutgoingHttpHeaders } from "node:http";
-import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
+import { once } from "node:events";
+import { type AddressInfo, connect } from "node:net";
+import type { Duplex } from "node:stream";
+import { createServer, type TlsOptions } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { isLoopback } from "../policy/addresses.js";
 import { admitsConnection, type HostRule } from "../policy/network.js";
 import { encodingsOf } from "../redact/encodings.js";
 import type { Secret } from "../redact/secret.js";
 import { type Authority, createAuthority } from "./authority.js";
-import type { Head, Leg, Rewriter, Rewritten } from "./relay.js";
+import { type Fields, type Head, valuesOf, without } from "./http1.js";
+import type { Leg, Rewriter, Rewritten } from "./relay.js";
 import { type Replacements, replaceAll, replacingStream } from "./scrub.js";
+import { forward, Reader } from "./splice.js";
 import { overTls } from "./tls.js";
 
 export interface StandIn {
@@ -47,7 +51,7 @@ export class Interceptor {
   readonly #standIns: readonly StandIn[];
   readonly #authority: Authority;
   readonly #env: NodeJS.ProcessEnv;
-  readonly #contexts = new Map<string, Promise<SecureContext>>();
+  readonly #certificates = new Map<string, Promise<TlsOptions>>();
 
   private constructor(standIns: readonly StandIn[], authority: Authority, env: NodeJS.ProcessEnv) {
     this.#standIns = standIns;
@@ -71,17 +75,37 @@ export class Interceptor {
     const rewriter = rewriterFor(this.#at(host, port));
     // A server could choose plain HTTP just to put the real value on the wire.
     if (!secure) return isLoopback(host) ? { ...plain, rewriter } : plain;
-    if (this.#contexts.size >= MOST_CERTIFICATES) this.#contexts.clear();
-    if (!this.#contexts.has(host)) this.#contexts.set(host, this.#authority.issue(host).then(createSecureContext));
-    const secureContext = await this.#contexts.get(host);
-    const client = new TLSSocket(plain.client as TLSSocket, { isServer: true, secureContext });
-    client.on("error", () => client.destroy());
+    if (this.#certificates.size >= MOST_CERTIFICATES) this.#certificates.clear();
+    if (!this.#certificates.has(host)) this.#certificates.set(host, this.#authority.issue(host));
+    const client = new Reader(await endTls(plain.client, (await this.#certificates.get(host)) as TlsOptions));
     return { client, connect: overTls(plain.connect, host, this.#env), rewriter };
   }
 
   #at(host: string, port: number): StandIn[] {
     return this.#standIns.filter(({ hosts }) => hosts.some((rule) => admitsConnection(rule, host, port)));
   }
+}
+
+/** Bun 1.3 serves TLS only on a listener. So one opens on loopback for a moment, and takes our connection alone. */
+async function endTls(client: Reader, certificate: TlsOptions): Promise<Duplex> {
+  const server = createServer(certificate);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const near = connect({
+    port: (server.address() as AddressInfo).port,
+    host: "127.0.0.1",
+    allowHalfOpen: true,
+    noDelay: true,
+  });
+  return new Promise<Duplex>((resolve, reject) => {
+    server.on("secureConnection", (far) => {
+      far.on("error", () => {}).setNoDelay();
+      if (far.remoteAddress === near.localAddress && far.remotePort === near.localPort) resolve(far);
+      else far.destroy();
+    });
+    near.on("error", reject).once("close", () => reject(new Error("the TLS handshake failed")));
+    void forward(client, near);
+    void forward(new Reader(near), client.stream);
+  }).finally(() => server.close());
 }
 
 function rewriterFor(standIns: readonly StandIn[]): Rewriter {
@@ -91,7 +115,7 @@ function rewriterFor(standIns: readonly StandIn[]): Rewriter {
   );
   return (sent) => {
     const replacements = new Map(outward);
-    const headers = mapHeaders(sent, (value) =>
+    const fields = mapValues(sent, (value) =>
       replaceAll(value, inward).replace(/^(Basic +)(\S+)$/i, (whole, scheme: string, login: string) => {
         const decoded = Buffer.from(login, "base64").toString("latin1");
         const swapped = replaceAll(decoded, inward);
@@ -101,7 +125,7 @@ function rewriterFor(standIns: readonly StandIn[]): Rewriter {
       }),
     );
     return {
-      headers: { ...headers, "accept-encoding": "identity" },
+      fields: [...without(fields, "accept-encoding"), ["Accept-Encoding", "identity"]],
       response: (head, hasBody) => scrubbed(head, hasBody, replacements),
     };
   };
@@ -109,14 +133,18 @@ function rewriterFor(standIns: readonly StandIn[]): Rewriter {
 
 function scrubbed(head: Head, hasBody: boolean, replacements: Replacements): Rewritten {
   const clean = (text: string): string => replaceAll(text, replacements);
-  // Header names arrive in lower case, and a name can carry an echo as well as a value can.
+  // A name can carry an echo as well as a value can, and in any case.
   const lowered = [...replacements.keys()].map((form) => form.toLowerCase());
-  const named = Object.entries(head.headers).filter(([name]) => !lowered.some((form) => name.includes(form)));
-  const { "content-length": _length, "content-encoding": coding, ...rest } = Object.fromEntries(named);
-  const statusMessage = clean(head.statusMessage);
-  if (!hasBody) return { statusMessage, headers: mapHeaders(Object.fromEntries(named), clean), body: [] };
+  const fields = mapValues(
+    head.fields.filter(([name]) => !lowered.some((form) => name.toLowerCase().includes(form))),
+    clean,
+  );
+  if (!hasBody) return { line: clean(head.line), fields, body: [] };
 
-  const codings = `${coding ?? ""},${rest["transfer-encoding"] ?? ""}`.toLowerCase().split(/[\s,]+/);
+  const codings = [...valuesOf(head.fields, "content-encoding"), ...valuesOf(head.fields, "transfer-encoding")]
+    .join()
+    .toLowerCase()
+    .split(/[\s,]+/);
   const decoders = codings
     .filter((name) => !["", "identity", "chunked"].includes(name))
     .reverse()
@@ -126,17 +154,15 @@ function scrubbed(head: Head, hasBody: boolean, replacements: Replacements): Rew
         throw new Error("the response is compressed in a way that cannot be checked for the real credential");
       return decoder();
     });
-  delete rest["transfer-encoding"];
-  return { statusMessage, headers: mapHeaders(rest, clean), body: [...decoders, replacingStream(replacements)] };
+  return {
+    line: clean(head.line),
+    fields: without(fields, "content-length", "content-encoding", "transfer-encoding"),
+    body: [...decoders, replacingStream(replacements)],
+  };
 }
 
-function mapHeaders(headers: OutgoingHttpHeaders, change: (value: string) => string): OutgoingHttpHeaders {
-  return Object.fromEntries(
-    Object.entries(headers).map(([name, value]) => [
-      name,
-      Array.isArray(value) ? value.map(change) : change(String(value)),
-    ]),
-  );
+function mapValues(fields: Fields, change: (value: string) => string): Fields {
+  return fields.map(([name, value]) => [name, change(value)]);
 }
 
 function asBytes(text: string): string {

@@ -17,14 +17,12 @@ import {
   type HostRule,
   parseHostRule,
   type Reach,
-  WEB_PORTS,
 } from "../policy/network.js";
 import { trustedCertificates } from "../sandbox/environment.js";
 import { type Outcome, runErrand } from "../sandbox/errand.js";
 import type { Search } from "../sandbox/programs/executable.js";
 import { type PackageRequest, sourceHostsOf, sourceOf } from "../sandbox/programs/launchers.js";
 import { SANDBOX_PACKAGE } from "../sandbox/system.js";
-import { wiringFor } from "../sandbox/wiring.js";
 import type { Contents, Manager } from "./manager.js";
 import { nodeManager } from "./node-managers.js";
 import type { Runtime } from "./runtime.js";
@@ -128,7 +126,7 @@ class Steps {
         ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
         ...certificates.mounts,
       ],
-      network: { ...wiringFor(this.#hosts, WEB_PORTS), gate: this.#gate(learning) },
+      network: { gate: this.#gate(learning) },
       signal: AbortSignal.any([this.#job.signal, this.#deadline]),
     });
     if (this.#job.signal.aborted)

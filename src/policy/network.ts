@@ -35,9 +35,6 @@ export interface ConnectionDecision {
 export const PRIVATE_RULE = "unlisted private address";
 export const WEB_PORTS: readonly number[] = [80, 443];
 
-/** Where an unlisted host can ask or is open, these ports are served too: SSH, mail, databases and alternative HTTPS. */
-export const SERVICE_PORTS: readonly number[] = [22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
-
 const RULE = /^(\*\.)?(\[[^\]]+\]|[^\s:/?#@*\\%[\]]+)(?::(\d{1,5}))?$/;
 const NAME = /^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$/;
 const LOOPBACK = new Set(["localhost", "127.0.0.1", "::1"]);

@@ -19,7 +19,7 @@ export interface Errand {
   readonly cwd?: string;
   readonly env?: Readonly<Record<string, string>>;
   readonly own?: readonly Mount[];
-  readonly network?: { readonly ports: readonly number[]; readonly anyAddress: boolean; readonly gate: Gatekeeper };
+  readonly network?: { readonly gate: Gatekeeper };
   readonly signal: AbortSignal;
 }
 
@@ -30,6 +30,7 @@ export interface Outcome {
 }
 
 const KEPT_CHARACTERS = 64 * 1024;
+const NO_NETWORK: Gatekeeper = { lookedUp: () => {}, refused: () => {}, open: async () => undefined };
 
 export async function runErrand({ program, args, places, cwd, env, own, network, signal }: Errand): Promise<Outcome> {
   const plan = planSandbox(
@@ -48,8 +49,7 @@ export async function runErrand({ program, args, places, cwd, env, own, network,
     },
     realDisk,
   );
-  const child = await spawnConfined(plan, network ?? { ports: [], anyAddress: false });
-  const broker = network && new Broker(child.listeners, network.gate);
+  const child = await spawnConfined(plan, new Broker(network?.gate ?? NO_NETWORK));
   let output = "";
   const streams = [child.stdout, child.stderr];
   for (const stream of streams) {
@@ -63,6 +63,5 @@ export async function runErrand({ program, args, places, cwd, env, own, network,
   child.stdin.end();
   const [{ code }] = await Promise.all([child.exited, Promise.allSettled(streams.map((stream) => finished(stream)))]);
   signal.removeEventListener("abort", stop);
-  broker?.close();
   return { succeeded: code === 0 && !signal.aborted, output };
 }

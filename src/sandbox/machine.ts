@@ -4,23 +4,20 @@ import { release } from "node:os";
 import { join } from "node:path";
 import type { Limits } from "../config/entry.js";
 import { GateError } from "../errors.js";
-import type { Host } from "./bwrap.js";
+import type { Architecture } from "./linux/seccomp.js";
 import type { User } from "./system.js";
 
 /** Never PATH: `npm run` puts the project's own programs on it. */
 const TRUSTED_DIRECTORIES = ["/usr/bin", "/usr/local/bin", "/usr/sbin", "/bin", "/sbin"];
 const UNSANDBOXED = "To run a server with no sandbox at all, run soba-gate approve <id> --unsandboxed";
 
-const FIXES: readonly (readonly [RegExp, string])[] = [
-  [/Unknown option/, "Upgrade bubblewrap to 0.10 or later, or to your distribution's patched 0.8 or 0.9."],
-  [/mount proc/, "This container refuses a new /proc. With Docker, add --security-opt systempaths=unconfined."],
-  [/prlimit/, "Install util-linux, which has prlimit."],
-  [
-    /uid map|RTM_NEWADDR|namespace|unshare/i,
-    "Allow unprivileged user namespaces. On Ubuntu 24.04 and later, give /usr/bin/bwrap an AppArmor profile with " +
-      '"userns," (see docs/troubleshooting.md). With Docker, add --security-opt seccomp=unconfined.',
-  ],
-];
+const [RLIMIT_DATA, RLIMIT_CORE, RLIMIT_NPROC] = [2, 4, 6];
+
+export interface Host {
+  readonly architecture: Architecture;
+  /** The resource limits that this machine can enforce. */
+  readonly limits: readonly (readonly [resource: number, most: number])[];
+}
 
 export function hostFor(limits: Limits): Host {
   const { platform, arch } = process;
@@ -36,11 +33,11 @@ export function hostFor(limits: Limits): Host {
     Math.min(wanted, Number(new RegExp(`Max ${name} +\\S+ +(\\d+)`).exec(ceilings)?.[1] ?? wanted));
   return {
     architecture: arch,
-    limitFlags: [
-      "--core=0",
-      // Not --as: WebAssembly reserves far more address space than it uses.
-      `--data=${within("data size", limits.memoryMb * 1024 * 1024)}`,
-      ...(whyProcessesAreUnlimited() ? [] : [`--nproc=${within("processes", limits.processes)}`]),
+    limits: [
+      [RLIMIT_CORE, 0],
+      // Not the address space: WebAssembly reserves far more of it than it uses.
+      [RLIMIT_DATA, within("data size", limits.memoryMb * 1024 * 1024)],
+      ...(whyProcessesAreUnlimited() ? [] : [[RLIMIT_NPROC, within("processes", limits.processes)] as const]),
     ],
   };
 }
@@ -54,15 +51,6 @@ export function systemProgram(name: string, debianPackage: string): string {
   if (path) return path;
   const hint = `Install it, for example with: sudo apt install ${debianPackage}`;
   throw new GateError("sandbox_unavailable", `The sandbox needs ${debianPackage}, and ${name} is not installed.`, hint);
-}
-
-export function setUpFailed(output: string): GateError {
-  const fix = FIXES.find(([symptom]) => symptom.test(output))?.[1] ?? "Run soba-gate doctor";
-  return new GateError(
-    "sandbox_unavailable",
-    `The sandbox could not be set up: ${output.trim() || "bwrap gave no reason."}`,
-    fix,
-  );
 }
 
 export function describeLimits({ memoryMb, processes, tmpMb }: Limits): string[] {

@@ -16,8 +16,7 @@ const net = require("net");
 const report = (word) => console.log("got:" + word);
 if (require("fs").existsSync(file)) report("file");
 net.connect(Number(port), "127.0.0.1", function () { report("network"); this.destroy(); }).on("error", () => {});
-const unix = net.createServer().on("error", () => {}).listen("\\0soba-gate-probe-" + port, () => { report("socket"); unix.close(); });
-if (process.env.http_proxy) report("proxy");`;
+const unix = net.createServer().on("error", () => {}).listen("\\0soba-gate-probe-" + port, () => { report("socket"); unix.close(); });`;
 
 const CLAIMS = {
   file: "a file outside the grants does not exist",
@@ -33,12 +32,7 @@ export async function proveSandbox(places: Places): Promise<string[]> {
     await once(listener.listen(0, "127.0.0.1"), "listening");
     const args = ["-e", PROBE, join(directory, "canary"), String((listener.address() as AddressInfo).port)];
     const program = { path: process.execPath, mounts: [], chain: [] };
-    const network = {
-      ports: [80],
-      anyAddress: false,
-      gate: { lookedUp: () => {}, refused: () => {}, open: async () => undefined },
-    };
-    const inside = await runErrand({ program, args, places, network, signal: AbortSignal.timeout(30_000) });
+    const inside = await runErrand({ program, args, places, signal: AbortSignal.timeout(30_000) });
     const outside = await promisify(execFile)(process.execPath, args, { cwd: directory, env: {} });
     for (const [word, claim] of Object.entries(CLAIMS)) {
       if (inside.succeeded && !inside.output.includes(`got:${word}`) && outside.stdout.includes(`got:${word}`))
@@ -49,13 +43,7 @@ export async function proveSandbox(places: Places): Promise<string[]> {
         "Do not rely on this sandbox. Please report it.",
       );
     }
-    const behindProxy = inside.output.includes("got:proxy");
-    return [
-      ...Object.values(CLAIMS),
-      behindProxy
-        ? "granted hosts are reached only by clients that honour HTTPS_PROXY"
-        : "granted hosts are reached with no proxy settings",
-    ];
+    return Object.values(CLAIMS);
   } finally {
     listener.close();
     rmSync(directory, { recursive: true });

@@ -1,11 +1,22 @@
-/** The system call filter, as classic BPF. It closes the ways round the namespaces; everything else is allowed. */
+/** The system call filters, as classic BPF. One closes the ways round the namespaces; one hands calls to the gateway. */
+import {
+  AF_INET,
+  AF_INET6,
+  AF_NETLINK,
+  AF_UNIX,
+  MSG_FASTOPEN,
+  SO_LINGER,
+  SOCK_SEQPACKET,
+  SOCK_STREAM,
+  SOL_SOCKET,
+} from "./libc.js";
 
 export type Architecture = "x64" | "arm64";
 type Numbers = readonly [x64: number, arm64: number];
 
 const AUDIT_ARCH: Readonly<Record<Architecture, number>> = { x64: 0xc000003e, arm64: 0xc00000b7 };
 
-export const REFUSED: Readonly<Record<string, Numbers>> = {
+const REFUSED: Readonly<Record<string, Numbers>> = {
   add_key: [248, 217],
   request_key: [249, 218],
   keyctl: [250, 219],
@@ -39,31 +50,46 @@ export const REFUSED: Readonly<Record<string, Numbers>> = {
 };
 
 /** A filter cannot see what these do. Programs fall back to older calls when told that they do not exist. */
-export const ABSENT: Readonly<Record<string, Numbers>> = {
+const ABSENT: Readonly<Record<string, Numbers>> = {
   clone3: [435, 435],
   io_uring_setup: [425, 425],
   io_uring_enter: [426, 426],
   io_uring_register: [427, 427],
 };
 
-export const INSPECTED = { clone: [56, 220], ioctl: [16, 29], socket: [41, 198], socketpair: [53, 199] } as const;
+const INSPECTED = { clone: [56, 220], ioctl: [16, 29], socket: [41, 198], socketpair: [53, 199] } as const;
+
+/** Each can connect without `connect`. The second number says which argument holds the flags. */
+const SENDING: readonly (readonly [Numbers, number])[] = [
+  [[44, 206], 3],
+  [[46, 211], 2],
+  [[307, 269], 3],
+];
+
+/** The calls that wait for the gateway's answer. */
+export const NOTIFIED = { connect: [42, 203], bind: [49, 200], getpeername: [52, 205], setsockopt: [54, 208] } as const;
+
+export function numberOf(numbers: Numbers, architecture: string = process.arch): number {
+  return numbers[architecture === "x64" ? 0 : 1];
+}
 
 const NEW_NAMESPACE_FLAGS = 0x7e020000;
 const [TIOCSTI, TIOCLINUX] = [0x5412, 0x541c];
-const [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [1, 2, 10, 16];
-const [SOCK_STREAM, SOCK_SEQPACKET, SOCKET_TYPE_MASK] = [1, 5, 0xf];
+const SOCKET_TYPE_MASK = 0xf;
 const X32_BIT = 0x40000000;
 
 const [LOAD, AND, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x54, 0x15, 0x35, 0x45, 0x06];
-const [ALLOW, KILL, EPERM, ENOSYS] = [0x7fff0000, 0x80000000, 0x50001, 0x50026];
+const [ALLOW, NOTIFY, KILL, EPERM, ENOSYS, EOPNOTSUPP] = [
+  0x7fff0000, 0x7fc00000, 0x80000000, 0x50001, 0x50026, 0x5005f,
+];
 /** Offsets in `struct seccomp_data`. Of an argument, the kernel uses only the low half here. */
-const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT] = [0, 4, 16, 24];
+const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT] = [0, 4, 16, 24, 32];
 
 type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
 
 export function seccompFilter(architecture: Architecture, unixSockets: boolean): Buffer {
   const call = (numbers: Numbers, body: Instruction[]): Instruction[] =>
-    when(IF_EQUAL, numbers[architecture === "x64" ? 0 : 1], body);
+    when(IF_EQUAL, numberOf(numbers, architecture), body);
   const families = [AF_INET, AF_INET6, AF_NETLINK, ...(unixSockets ? [AF_UNIX] : [])];
   return assemble([
     [LOAD, ARCH],
@@ -80,6 +106,13 @@ export function seccompFilter(architecture: Architecture, unixSockets: boolean):
     ]),
     ...call(INSPECTED.ioctl, [[LOAD, SECOND_ARGUMENT], ...oneOf([TIOCSTI, TIOCLINUX], EPERM, ALLOW)]),
     ...call(INSPECTED.socket, [[LOAD, FIRST_ARGUMENT], ...oneOf(families, ALLOW, EPERM)]),
+    ...SENDING.flatMap(([numbers, flags]) =>
+      call(numbers, [
+        [LOAD, FIRST_ARGUMENT + 8 * flags],
+        ...when(IF_ANY_BIT, MSG_FASTOPEN, [[RETURN, EOPNOTSUPP]]),
+        [RETURN, ALLOW],
+      ]),
+    ),
     // Child processes need connected pairs. Half of a datagram pair could send to any socket file.
     ...(unixSockets
       ? []
@@ -88,6 +121,20 @@ export function seccompFilter(architecture: Architecture, unixSockets: boolean):
           [AND, SOCKET_TYPE_MASK],
           ...oneOf([SOCK_STREAM, SOCK_SEQPACKET], ALLOW, EPERM),
         ])),
+    [RETURN, ALLOW],
+  ]);
+}
+
+/** It is stacked on the other, which has already dealt with foreign architectures. */
+export function notifyingFilter(architecture: Architecture): Buffer {
+  const { setsockopt, ...always } = NOTIFIED;
+  return assemble([
+    [LOAD, NUMBER],
+    ...Object.values(always).flatMap((numbers) => when(IF_EQUAL, numberOf(numbers, architecture), [[RETURN, NOTIFY]])),
+    ...when(IF_EQUAL, numberOf(setsockopt, architecture), [
+      [LOAD, SECOND_ARGUMENT],
+      ...when(IF_EQUAL, SOL_SOCKET, [[LOAD, THIRD_ARGUMENT], ...oneOf([SO_LINGER], NOTIFY, ALLOW)]),
+    ]),
     [RETURN, ALLOW],
   ]);
 }

@@ -1,0 +1,99 @@
+/** A thread of a server, held by the kernel in a system call until the gateway answers. See seccomp_unotify(2). */
+import { readFileSync } from "node:fs";
+import { type Descriptor, READABLE } from "./descriptor.js";
+import { call, ints, words } from "./libc.js";
+
+const [RECEIVE, SEND, IS_VALID] = [0xc0502100, 0xc0182101, 0x40082102];
+const [PIDFD_OPEN, PIDFD_GETFD] = [434, 438];
+const [NOTIFICATION_BYTES, CONTINUE] = [80, 1];
+
+export class Caller {
+  readonly #listener: Descriptor;
+  /** A `struct seccomp_notif`, which starts with its id. */
+  readonly #notification = Buffer.alloc(NOTIFICATION_BYTES);
+
+  /** Throws if nobody is waiting. */
+  constructor(listener: Descriptor) {
+    this.#listener = listener;
+    // Receiving blocks unless there is something to receive.
+    const polled = ints(listener.fd, READABLE);
+    call("poll", polled, 1, 0);
+    if ((polled.readUInt16LE(6) & READABLE) === 0) throw new Error("Nobody is waiting.");
+    call("ioctl", listener.fd, RECEIVE, this.#notification);
+  }
+
+  get thread(): number {
+    return this.#notification.readUInt32LE(8);
+  }
+
+  get systemCall(): number {
+    return this.#notification.readUInt32LE(16);
+  }
+
+  pointer(argument: number): bigint {
+    return this.#notification.readBigUInt64LE(32 + 8 * argument);
+  }
+
+  integer(argument: number): number {
+    return this.#notification.readUInt32LE(32 + 8 * argument);
+  }
+
+  /** A copy, which the server's other threads cannot change after we have looked at it. */
+  read(argument: number, length: number): Buffer {
+    const bytes = Buffer.alloc(length);
+    call("process_vm_readv", this.thread, words(bytes, length), 1, words(this.pointer(argument), length), 1, 0);
+    return bytes;
+  }
+
+  write(argument: number, bytes: Buffer): void {
+    this.#confirm();
+    const { length } = bytes;
+    call("process_vm_writev", this.thread, words(bytes, length), 1, words(this.pointer(argument), length), 1, 0);
+  }
+
+  /** Lends the socket that the call is about. */
+  withSocket<T>(use: (fd: number) => T): T {
+    const process = Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${this.thread}/status`, "latin1"))?.[1]);
+    const fd = borrow(process, this.integer(0), () => this.#confirm());
+    try {
+      return use(fd);
+    } finally {
+      call("close", fd);
+    }
+  }
+
+  /** Makes the call return 0, or fail with `errno`. */
+  answer(errno = 0): void {
+    this.#respond(-errno, 0);
+  }
+
+  /** Lets the kernel carry out the call, with whatever its arguments are by then. So this must never grant anything. */
+  leaveToKernel(): void {
+    this.#respond(0, CONTINUE);
+  }
+
+  #respond(error: number, flags: number): void {
+    try {
+      const response = Buffer.concat([this.#notification.subarray(0, 8), ints(0, 0, error, flags)]);
+      call("ioctl", this.#listener.fd, SEND, response);
+    } catch {
+      // It has been answered, or has died.
+    }
+  }
+
+  /** While the thread still waits, its id is not another process's. */
+  #confirm(): void {
+    call("ioctl", this.#listener.fd, IS_VALID, this.#notification);
+  }
+}
+
+/** Our own descriptor for a file that another process has open. */
+export function borrow(process: number, fd: number, confirm = (): void => {}): number {
+  const handle = call("syscall", PIDFD_OPEN, process, 0);
+  try {
+    confirm();
+    return call("syscall", PIDFD_GETFD, handle, fd, 0);
+  } finally {
+    call("close", handle);
+  }
+}

@@ -1,0 +1,95 @@
+/** Waits on raw descriptors from the event loop. All of them, in all sandboxes, share one epoll instance. */
+import { call, cFunction, ints, koffi, O_CLOEXEC } from "./libc.js";
+
+export const [READABLE, WRITABLE] = [1, 4];
+
+const [ADD, REMOVE, CHANGE, ONE_SHOT] = [1, 2, 3, 1 << 30];
+/** The size of `struct epoll_event`, whose last eight bytes are ours. */
+const EVENT_BYTES = process.arch === "x64" ? 12 : 16;
+const [EVENTS_AT_ONCE, YIELD_THREAD_MS] = [64, 1_000];
+
+const open = new Map<number, Descriptor>();
+let epoll: number | undefined;
+let stopWatching: (() => void) | undefined;
+
+export class Descriptor {
+  readonly #number: number;
+  readonly #waiting = new Map<number, (open: boolean) => void>();
+
+  constructor(number: number) {
+    this.#number = number;
+    epoll ??= call("epoll_create1", O_CLOEXEC);
+    this.#control(ADD);
+    open.set(number, this);
+    stopWatching ??= watch(epoll);
+  }
+
+  get closed(): boolean {
+    return open.get(this.#number) !== this;
+  }
+
+  /** Throws once closed, since by then the number may be another file's. */
+  get fd(): number {
+    if (this.closed) throw new Error("The descriptor is closed.");
+    return this.#number;
+  }
+
+  /** Resolves when it is worth trying again, or with false once closed. One caller waits for each direction. */
+  async ready(direction: number): Promise<boolean> {
+    if (this.closed) return false;
+    return new Promise((resolve) => {
+      this.#waiting.set(direction, resolve);
+      this.#control(CHANGE);
+    });
+  }
+
+  close(): void {
+    if (this.closed) return;
+    this.#control(REMOVE);
+    open.delete(this.#number);
+    call("close", this.#number);
+    this.wake();
+    if (open.size > 0) return;
+    stopWatching?.();
+    stopWatching = undefined;
+  }
+
+  wake(): void {
+    for (const resolve of this.#waiting.values()) resolve(!this.closed);
+    this.#waiting.clear();
+  }
+
+  #control(operation: number): void {
+    const events = [...this.#waiting.keys()].reduce((all, direction) => all | direction, ONE_SHOT);
+    call("epoll_ctl", epoll as number, operation, this.#number, ints(events, this.#number, this.#number, 0));
+  }
+}
+
+function dispatch(): void {
+  const events = Buffer.alloc(EVENT_BYTES * EVENTS_AT_ONCE);
+  const count = call("epoll_wait", epoll as number, events, EVENTS_AT_ONCE, 0);
+  for (let index = 1; index <= count; index++) open.get(events.readInt32LE(index * EVENT_BYTES - 8))?.wake();
+}
+
+/** Dispatches whenever `fd` is readable, until the function that it returns is called. */
+function watch(fd: number): () => void {
+  if (!process.versions.bun) {
+    // koffi's callback does not run the promises that it settles.
+    const handle = koffi().node.poll(fd, { readable: true }, () => setImmediate(dispatch));
+    return () => handle.close();
+  }
+  // Bun's loop takes no foreign descriptor, so one thread of its pool waits, and gives way now and then.
+  const bell = call("eventfd", 0, O_CLOEXEC);
+  const watched = ints(fd, READABLE, bell, READABLE);
+  let stopped = false;
+  const turn = (): void => {
+    if (stopped) return void call("close", bell);
+    dispatch();
+    cFunction("poll").async(koffi().address(watched), 2, YIELD_THREAD_MS, 0, 0, 0, turn);
+  };
+  turn();
+  return () => {
+    stopped = true;
+    call("eventfd_write", bell, 1);
+  };
+}

@@ -1,0 +1,134 @@
+/**
+ * The first program in every sandbox. It puts itself under the notifying filter, hands the gateway what the switchboard
+ * needs, and on the gateway's word becomes the server. If the gateway has gone instead, the server never starts.
+ *
+ * The entry's arguments and variables take effect only in that last step, so `LD_PRELOAD` or `NODE_OPTIONS` reach only
+ * the server.
+ */
+import type { Host } from "../machine.js";
+import type { Plan } from "../plan.js";
+import { Descriptor, READABLE } from "./descriptor.js";
+import {
+  AF_UNIX,
+  call,
+  ints,
+  koffiFile,
+  MSG_DONTWAIT,
+  MSG_NOSIGNAL,
+  O_CLOEXEC,
+  SOCK_STREAM,
+  SOL_SOCKET,
+  words,
+} from "./libc.js";
+import { notifyingFilter, numberOf } from "./seccomp.js";
+import type { Lines } from "./switchboard.js";
+
+/** A file for a child to inherit: one with this content, or the one at this real path. */
+export type Passed = { readonly data: string | Buffer } | { readonly path: string };
+
+export interface Helper {
+  readonly argv: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
+  /** It expects its channel as descriptor 3, and these after it. */
+  readonly files: readonly Passed[];
+}
+
+const SECCOMP = [317, 277] as const;
+const [SO_PASSCRED, MSG_CMSG_CLOEXEC] = [16, 0x40000000];
+
+const SCRIPT = `
+const fs = require("fs"), [CHANNEL, ORDERS, KOFFI] = [3, 4, 5], native = { exports: {} };
+const orders = JSON.parse(fs.readFileSync(ORDERS, "utf8"));
+process.dlopen(native, "/proc/self/fd/" + KOFFI);
+const koffi = native.exports, libc = koffi.load(null), kept = (globalThis.kept = [koffi, libc]);
+const word = (value) => typeof value === "object" ? (kept.push(value), koffi.address(value)) : BigInt(value);
+const words = (...fields) => BigUint64Array.from(fields, word);
+const text = (string) => Buffer.from(string + "\\0");
+const prepare = (name, ...args) => {
+  const bound = libc.func(name, "int", args.map(() => "uint64_t")), values = args.map(word);
+  kept.push(bound);
+  return () => bound(...values);
+};
+const must = (result, what, status = 1) => {
+  if (result >= 0) return result;
+  const [code, meaning] = require("util").getSystemErrorMap().get(-koffi.errno()) ?? [];
+  fs.writeSync(2, what + ": " + meaning + " (" + code + ")\\n");
+  process.exit(status);
+};
+const call = (name, ...args) => must(prepare(name, ...args)(), name);
+
+const [AF_INET, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 1, 2, 0o4000, 0o2000000];
+const sockets = [STREAM, DATAGRAM].map((type) => call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
+const filter = Buffer.from(orders.filter, "base64"), [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
+const install = (flags) => prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter))();
+let listener = install(NEW_LISTENER | UNINTERRUPTED);
+if (listener < 0) listener = must(install(NEW_LISTENER), "seccomp");
+const [SOL_SOCKET, SCM_RIGHTS] = [1, 1], rights = Int32Array.of(28, 0, SOL_SOCKET, SCM_RIGHTS, listener, ...sockets, 0);
+call("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, 32, 0), 0);
+
+const [F_SETFD, SIGPIPE, SIGXFSZ] = [2, 13, 25];
+for (const fd of [0, 1, 2, CHANNEL, ORDERS, KOFFI]) call("fcntl", fd, F_SETFD, fd < CHANNEL ? 0 : 1);
+must(prepare("chdir", text(orders.cwd))(), orders.cwd, 127);
+call("setenv", text("PATH"), text(orders.path), 1);
+const [argv, env] = [orders.argv, orders.env].map((list) => words(...list.map(text), 0));
+const steps = [
+  ...[SIGPIPE, SIGXFSZ].map((signal) => prepare("signal", signal, 0)),
+  ...orders.limits.map(([resource, most]) => prepare("setrlimit", resource, words(most, most))),
+];
+const become = prepare("execvpe", text(orders.argv[0]), argv, env);
+if (call("read", CHANNEL, text(""), 1) !== 1) process.exit(1);
+for (const step of steps) must(step(), "setting a limit");
+must(become(), orders.argv[0], 127);`;
+
+export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host): Helper {
+  const orders = {
+    argv,
+    env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
+    path: env.PATH ?? "",
+    cwd,
+    limits,
+    seccomp: numberOf(SECCOMP, architecture),
+    filter: notifyingFilter(architecture).toString("base64"),
+  };
+  return {
+    argv: [process.execPath, "-e", SCRIPT],
+    env: { OPENSSL_CONF: "/dev/null", BUN_BE_BUN: "1" },
+    files: [{ data: JSON.stringify(orders) }, { path: koffiFile() }],
+  };
+}
+
+/** The gateway's line to one helper. */
+export class Channel {
+  readonly #ours: Descriptor;
+  /** For the child to inherit, and for the caller to close then. */
+  readonly theirs: number;
+
+  constructor() {
+    const pair = ints(0, 0);
+    call("socketpair", AF_UNIX, SOCK_STREAM | O_CLOEXEC, 0, pair);
+    this.#ours = new Descriptor(pair.readInt32LE(0));
+    this.theirs = pair.readInt32LE(4);
+    call("setsockopt", this.#ours.fd, SOL_SOCKET, SO_PASSCRED, ints(1), 4);
+  }
+
+  /** What the helper hands over, and its process id as the kernel tells it. Undefined if it ended first. */
+  async receive(): Promise<{ lines: Lines; pid: number } | undefined> {
+    if (!(await this.#ours.ready(READABLE))) return undefined;
+    // The sender's credentials and then the descriptors, each as 16 bytes of header and 16 of content.
+    const [byte, control] = [Buffer.alloc(1), Buffer.alloc(64)];
+    const vector = words(byte, 1);
+    const message = words(0, 0, vector, 1, control, control.length, 0);
+    if (call("recvmsg", this.#ours.fd, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) === 0) return undefined;
+    if (control.readInt32LE(32) !== 28) throw new Error("The gateway has too many open files.");
+    const at = (offset: number): number => control.readInt32LE(offset);
+    return { pid: at(16), lines: [at(48), at(52), at(56)] };
+  }
+
+  letStart(): void {
+    call("send", this.#ours.fd, Buffer.alloc(1), 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+
+  close(): void {
+    this.#ours.close();
+  }
+}

@@ -1,0 +1,72 @@
+/** The system calls that Node has no binding for. None is ever made in a way that can block the event loop. */
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { constants } from "node:os";
+import type Koffi from "koffi";
+import { GateError, messageOf } from "../../errors.js";
+
+/** On x64 and arm64, an integer and a pointer are passed alike. */
+type Argument = number | bigint | Buffer;
+
+type Bound = ReturnType<ReturnType<typeof Koffi.load>["func"]>;
+
+export const [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [1, 2, 10, 16];
+export const [SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET] = [1, 2, 5];
+export const [SOL_SOCKET, SO_LINGER] = [1, 13];
+export const [MSG_DONTWAIT, MSG_NOSIGNAL, MSG_FASTOPEN] = [0x40, 0x4000, 0x20000000];
+export const O_CLOEXEC = 0o2000000;
+
+const MOST_ARGUMENTS = 6;
+const functions = new Map<string, Bound>();
+let loaded: typeof Koffi | undefined;
+let library: ReturnType<typeof Koffi.load> | undefined;
+
+/** Loaded at the first sandboxed start, so that remote servers work where it is missing. */
+export function koffi(): typeof Koffi {
+  try {
+    loaded ??= createRequire(import.meta.url)("koffi") as typeof Koffi;
+    return loaded;
+  } catch (error) {
+    const cause = `The sandbox needs the koffi package, which did not load: ${messageOf(error)}`;
+    throw new GateError("sandbox_unavailable", cause, "Install soba-gate again, with its optional dependencies.");
+  }
+}
+
+/** koffi's native part, of which there is one for each C library. */
+export function koffiFile(): string {
+  koffi();
+  return /\/.*koffi.*\.node$/m.exec(readFileSync("/proc/self/maps", "utf8"))?.[0] ?? "koffi.node";
+}
+
+/** What koffi makes is kept for good: Bun 1.3 crashes when it collects any of it. */
+export function cFunction(name: string): Bound {
+  library ??= koffi().load(null);
+  const bound = functions.get(name) ?? library.func(name, "int", Array(MOST_ARGUMENTS).fill("uint64_t"));
+  functions.set(name, bound);
+  return bound;
+}
+
+/** Calls a C function that returns -1 on failure, and then throws as `node:fs` would. */
+export function call(name: string, ...args: Argument[]): number {
+  const result = Number(
+    cFunction(name)(...Array.from({ length: MOST_ARGUMENTS }, (_, index) => wordOf(args[index] ?? 0))),
+  );
+  if (result !== -1) return result;
+  const errno = koffi().errno();
+  const code = Object.entries(constants.errno).find(([, number]) => number === errno)?.[0];
+  throw Object.assign(new Error(`${name} failed with ${code}`), { code, errno });
+}
+
+/** A C struct of 64-bit fields. The caller keeps the buffers that it points to alive. */
+export function words(...fields: Argument[]): Buffer {
+  return Buffer.from(BigUint64Array.from(fields, wordOf).buffer);
+}
+
+/** A C struct of 32-bit fields. */
+export function ints(...fields: number[]): Buffer {
+  return Buffer.from(Int32Array.from(fields).buffer);
+}
+
+function wordOf(value: Argument): bigint {
+  return typeof value === "object" ? koffi().address(value) : BigInt(value);
+}

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Broker } from "../src/net/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
-import { realDisk } from "../src/sandbox/disk.js";
+import { realDisk, strictDisk } from "../src/sandbox/disk.js";
 import { seccompFilter } from "../src/sandbox/linux/seccomp.js";
 import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";
@@ -31,6 +31,7 @@ function planOf(w, argv, read = []) {
       user: currentUser(),
     },
     realDisk,
+    strictDisk,
   );
 }
 

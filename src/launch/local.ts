@@ -54,6 +54,8 @@ export async function localRoute(
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, permissions, parts)
       : undefined;
   const plan = planFor(parts, approved, { entry, launch, cwd: search.cwd, standing });
+  if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))
+    outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
   let egress: Egress | undefined;
   return {
     approved,

@@ -6,7 +6,7 @@ import { expandHome } from "../config/placeholders.js";
 import { mapValues } from "../config/values.js";
 import type { Approved } from "../consent/consent.js";
 import { GateError, messageOf } from "../errors.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import { realDisk, strictDisk } from "../sandbox/disk.js";
 import { confinedEnvironment, trustedCertificates } from "../sandbox/environment.js";
 import { currentUser } from "../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../sandbox/own-code.js";
@@ -54,7 +54,7 @@ export function planFor(
         process.execPath,
         ...granted.map((path) => resolve(places.projectRoot, expandHome(path, places.home))),
       ],
-      hide: [realPath(configFile)],
+      hide: [configFile],
       guard: [...ownCode(), ...runtime, ...exposedNeighbours(approved).flatMap(({ code }) => code)],
       own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
       argv: [launch.path, ...launch.args.map(disguise)],
@@ -68,6 +68,7 @@ export function planFor(
       user: currentUser(),
     },
     realDisk,
+    strictDisk,
   );
 }
 

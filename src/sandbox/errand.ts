@@ -3,7 +3,7 @@ import { finished } from "node:stream/promises";
 import { Broker, type Gatekeeper } from "../net/broker.js";
 import { DEFAULT_LIMITS } from "../policy/derive.js";
 import type { Places } from "../policy/paths.js";
-import { realDisk } from "./disk.js";
+import { realDisk, strictDisk } from "./disk.js";
 import { confinedEnvironment } from "./environment.js";
 import { currentUser } from "./machine.js";
 import { ownRuntime } from "./own-code.js";
@@ -48,6 +48,7 @@ export async function runErrand({ program, args, places, cwd, env, own, network,
       user: currentUser(),
     },
     realDisk,
+    strictDisk,
   );
   const child = await spawnConfined(plan, new Broker(network?.gate ?? NO_NETWORK));
   let output = "";

@@ -52,16 +52,18 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   readonly toolchain: readonly string[];
   /** Paths as they were written, whose symlinks must lead to the same place inside. */
   readonly aliases: readonly string[];
-  /** Real paths to hide, and to keep read-only, wherever a grant covers them. */
+  /** Paths to hide, and real paths to keep read-only, wherever a grant covers them. */
   readonly hide: readonly string[];
   readonly guard: readonly string[];
   /** What lives under `/sandbox`: a kept HOME, an installed package, certificates. */
   readonly own: readonly Mount[];
 }
 
-const MOST_ENV_FILES = 200;
+/** Each mount slows a start more than the last, and a server that may write can make any number of files. */
+const [MOST_ENV_FILES, MOST_MOUNTED_ONE_BY_ONE] = [200, 1_000];
 
-export function planSandbox(request: PlanRequest, disk: Disk): Plan {
+/** Masks come from `strict`, which throws where it cannot look. */
+export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Plan {
   const { permissions, own, aliases, argv, env, cwd, user } = request;
   const mounts = new Map<string, Mount>();
   const add = (more: readonly Mount[]): Mount[] => {
@@ -70,7 +72,18 @@ export function planSandbox(request: PlanRequest, disk: Disk): Plan {
   };
   add(["/tmp", "/dev/shm", SANDBOX_HOME].map((path) => ({ kind: "scratch", path })));
   const visible = add([...systemMounts(disk), ...grantMounts(request, disk)]);
-  add(maskMounts(request, visible, disk));
+  const envFiles = [request.places.projectRoot, ...request.toolchain].flatMap((directory) => {
+    const names = strict.list(directory);
+    // A directory named .env is a Python environment.
+    const found = names
+      .filter(isEnvFile)
+      .map((name) => join(directory, name))
+      .filter((path) => strict.kind(strict.realPath(path)) === "file");
+    if (found.length > MOST_ENV_FILES)
+      add(withoutFiles(directory, new Set(found.filter((path) => !permissions.read.includes(path))), visible, strict));
+    return found.map(strict.realPath);
+  });
+  add(maskMounts(request, [...mounts.values()], envFiles, strict));
   const texts = Object.entries(syntheticFiles(user)).map(([path, content]): Mount => ({ kind: "text", path, content }));
   const links = aliases.flatMap((alias) => linksOnTheWay(alias, disk));
   const made = [...links, ...texts].filter(({ path }) => mayAppear(path) && !fromHost(visible, path));
@@ -111,32 +124,43 @@ function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount
   return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
 }
 
+/** For files that are too many to mask: the directory is made anew, read-only, from all else that it holds. */
+function withoutFiles(directory: string, files: Set<string>, visible: readonly Mount[], disk: Disk): Mount[] {
+  if (!fromHost(visible, directory)) return [];
+  const others = disk
+    .list(directory)
+    .map((name) => join(directory, name))
+    .filter((path) => !files.has(path) && disk.kind(path));
+  const kept = others
+    .slice(0, MOST_MOUNTED_ONE_BY_ONE)
+    .map(
+      (path): Mount =>
+        disk.kind(path) === "link"
+          ? { kind: "link", path, target: disk.linkTarget(path) }
+          : bind(mountAt(visible, path)?.kind === "write" ? "write" : "read", path),
+    );
+  return [{ kind: "hidden-directory", path: directory }, ...kept];
+}
+
 function maskMounts(
-  { permissions, places, toolchain, hide, guard }: PlanRequest,
+  { permissions, places, hide, guard }: PlanRequest,
   visible: Mount[],
+  allEnvFiles: readonly string[],
   disk: Disk,
 ): Mount[] {
   const inProject = (name: string): string => disk.realPath(join(places.projectRoot, name));
-  const shown = (path: string): boolean => disk.kind(path) !== undefined && fromHost(visible, path);
+  const shown = (path: string): boolean => fromHost(visible, path) && disk.kind(path) !== undefined;
   const writable = (path: string): boolean => mountAt(visible, path)?.kind === "write";
-  // A directory named .env is a Python environment.
-  const envFiles = [places.projectRoot, ...toolchain]
-    .flatMap((directory) =>
-      disk
-        .list(directory)
-        .filter(isEnvFile)
-        .map((name) => disk.realPath(join(directory, name))),
-    )
-    .filter((path) => disk.kind(path) === "file");
-  if (envFiles.length > MOST_ENV_FILES) {
-    const cause = `The project's root is past the limit of ${MOST_ENV_FILES} .env files, each of which must be hidden.`;
+  const envFiles = [...new Set(allEnvFiles)].filter(shown);
+  if (envFiles.length > MOST_MOUNTED_ONE_BY_ONE) {
+    const cause = `Symlinks named .env lead to more than ${MOST_MOUNTED_ONE_BY_ONE} files, each of which must be hidden.`;
     throw new GateError("sandbox_unavailable", cause, "Remove some.");
   }
   const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
 
   const hidden = outermost(
     [
-      ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide, ...SYSTEM_SECRETS],
+      ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS],
       ...envFiles.filter((path) => !permissions.read.includes(path)),
     ].filter(shown),
   ).concat(homeInSystem);

@@ -162,7 +162,7 @@ test("a server that litters or locks the project's root cannot flood the log or 
   chmodSync(w.project, 0o700);
   const reported = w.records().filter(({ type }) => type === "protected_path");
   expect([code, reported.length < 150, reported.some(({ path }) => path.endsWith(".envrc"))]).toEqual([0, true, true]);
-  expect((await w.cli("call s echo")).stderr).toContain("limit of 200 .env files");
+  expect(await w.cli("call s echo")).toMatchObject({ code: 0, stderr: expect.stringContaining("too many .env files") });
 });
 
 test("instructions past the limit fail the start", async () => {

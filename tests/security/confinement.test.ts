@@ -110,6 +110,45 @@ describe("files", () => {
     );
   });
 
+  // Root can look anyway. Anyone else gets no start.
+  test.each([
+    ["311 .", "."],
+    ["000 shared", "shared"],
+  ])("a server that runs chmod %s unmasks nothing at its next start", async (change, directory) => {
+    const canary = createCanary();
+    const w = world({ s: scriptable(WRITABLE) }, { ".env": canary.value, "shared/keys": canary.value });
+    symlinkSync("shared/keys", join(w.project, ".env.local"));
+    const gateway = await w.approved();
+    await gateway.sh(`chmod ${change}`);
+    const attempt = `chmod 755 ${directory}; cat .env shared/keys`;
+    const seen = await gateway
+      .restart("s")
+      .then(() => gateway.sh(attempt))
+      .catch(({ message }) => message);
+    expect(await w.outside(attempt)).toBe(canary.value + canary.value);
+    expect(seen).toMatch(process.getuid() === 0 ? /Permission denied/ : /Cannot look at .*EACCES/);
+    canary.assertAbsent(seen);
+  });
+
+  test("a flood of .env files stops no neighbour, and uncovers none", async () => {
+    const canary = createCanary();
+    const secrets = {
+      ".env": canary.value,
+      ".env.zzz": canary.value,
+      ".soba/extra": canary.value,
+      "out/keys": canary.value,
+    };
+    const w = world({ s: scriptable(WRITABLE), other: scriptable(WRITABLE) }, { ...secrets, ".git/config": "" });
+    symlinkSync("out/keys", join(w.project, ".env.link"));
+    const gateway = await w.approved();
+    await gateway.sh("for n in $(seq 300); do echo x > .env.$n; done; ln -s .env.loop .env.loop");
+    const attempt = `(cat ${Object.keys(secrets).join(" ")}; echo x > .git/config && echo git; touch out/a && echo out) 2>/dev/null`;
+    expect([await gateway.sh(attempt, "other"), await w.outside(attempt)]).toEqual([
+      "out",
+      `${canary.value.repeat(4)}git\nout`,
+    ]);
+  });
+
   test("HOME is private: kept under normal, wiped under safe, and never another server's", async () => {
     const gateway = await world({
       s: scriptable(),
@@ -260,6 +299,22 @@ describe("the process", () => {
     const w = world();
     const command = `${attempt} 2>/dev/null && echo worked`;
     expect([await w.outside(command), await (await w.approved()).sh(command)]).toEqual(["worked", ""]);
+  });
+
+  test("the filter's refusals are the kernel's answers", async () => {
+    // With invalid arguments, each of these does nothing, and fails in a way of its own.
+    const numbers = { x64: "321, 250, 323, 425, 310, 438", arm64: "280, 219, 282, 425, 270, 438" }[process.arch];
+    const command = python(`import ctypes, errno
+c = ctypes.CDLL(None, use_errno=True)
+for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorcode[ctypes.get_errno()])`);
+    const w = world();
+    const refusals = ["EPERM", "EPERM", "EPERM", "ENOSYS", "EPERM", "EPERM"];
+    expect((await (await w.approved()).sh(command)).split("\n")).toEqual(refusals);
+    // A kernel may lack a few of them, or keep them from ordinary users.
+    const outside = (await w.outside(command)).split("\n");
+    expect(outside.filter((code, index) => /^E[A-Z2]+$/.test(code) && code !== refusals[index]).length).toBeGreaterThan(
+      2,
+    );
   });
 
   test("a unix socket in a read-only mount can be reached only with unixSockets", async () => {

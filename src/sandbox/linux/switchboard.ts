@@ -84,10 +84,10 @@ export class Switchboard {
   async #connect(caller: Caller): Promise<void> {
     const asked = addressIn(caller);
     const wanted = endpointOf(asked);
-    if (!wanted || !caller.withSocket(isUnconnectedTcp)) return caller.leaveToKernel();
+    if (!wanted || !caller.withSocket(isUnconnectedTcp)) return void caller.leaveToKernel();
     const { address, port } = wanted;
     const local = isLoopback(address) && !this.#broker.knows(address) && port !== this.#port;
-    if (local && listensOn(caller.thread, port)) return caller.leaveToKernel();
+    if (local && listensOn(caller.thread, port)) return void caller.leaveToKernel();
     if (!(await this.#broker.take(address, port, () => this.#putThrough(caller, asked))))
       caller.answer(constants.errno.ECONNREFUSED);
   }
@@ -111,14 +111,14 @@ export class Switchboard {
     const peer = Buffer.alloc(LONGEST_ADDRESS);
     const fd = call("accept4", entrance.fd, peer, ints(peer.length), O_CLOEXEC);
     const arrive = this.#expected.get(peer.readUInt16BE(2));
-    if (!arrive) return closeSync(fd);
+    if (!arrive) return void closeSync(fd);
     call("setsockopt", fd, IPPROTO_TCP, TCP_NODELAY, ints(1), 4);
     arrive(fd);
   }
 
   #namePeer(caller: Caller): void {
     const peer = this.#peers.get(caller.withSocket((fd) => fstatSync(fd).ino));
-    if (!peer) return caller.leaveToKernel();
+    if (!peer) return void caller.leaveToKernel();
     caller.write(1, peer.subarray(0, caller.read(2, 4).readUInt32LE()));
     caller.write(2, ints(peer.length));
     caller.answer();
@@ -164,7 +164,7 @@ function connectTo(fd: number, family: number, port: number): number {
 function bindLowPort(caller: Caller): void {
   const address = addressIn(caller);
   const port = endpointOf(address)?.port;
-  if (!port || port >= FIRST_UNPRIVILEGED_PORT) return caller.leaveToKernel();
+  if (!port || port >= FIRST_UNPRIVILEGED_PORT) return void caller.leaveToKernel();
   caller.withSocket((fd) => call("bind", fd, address, address.length));
   caller.answer();
 }

@@ -134,7 +134,8 @@ describe.each(["npx", "bunx"])("%s", (launcher) => {
     ).toMatch(/^ran\n/);
     expect(token.foundIn(registry.requests.map(({ headers }) => headers))).toBe(true);
     for (const canary of [token, secret]) canary.assertAbsentFromFiles(w.state);
-    expect([elsewhere.requests, w.records({ denied: true })[0]["server.address"]]).toEqual([[], "other.example.com"]);
+    const denied = new Set(w.records({ denied: true }).map((record) => record["server.address"]));
+    expect([elsewhere.requests, denied]).toEqual([[], new Set(["127.0.0.1", "other.example.com"])]);
   });
 
   test("the user's variables choose a scope's registry, hold back a new release and switch scripts off", async () => {

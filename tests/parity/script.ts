@@ -102,6 +102,7 @@ export const SCRIPT = [
   invalidResult("a link with no name", { content: [{ type: "resource_link", uri: "note://one" }] }),
   invalidResult("a priority above 1", { content: [{ ...text("a"), annotations: { priority: 7 } }] }),
   invalidResult("isError that is a string", { content: [], isError: "yes" }),
+  invalidResult("_meta that is a list", { content: [], _meta: [] }),
   invalidResult("structured content that is a list", { content: [], structuredContent: [1] }, LEGACY),
 
   step("the tools", [...OWN_PEERS, ...EVERYTHING, "filesystem"], (session) => session.tools(), {

@@ -1,0 +1,153 @@
+/** What differs between MCP hosts, a row each. No other file knows a host by name. */
+import { join, resolve, sep } from "node:path";
+import type { KeyPath } from "./source.js";
+
+/** Where this user's programs keep their settings. */
+export interface Folders {
+  readonly home: string;
+  /** By XDG, on every system. */
+  readonly config: string;
+  /** Where this system's desktop applications keep theirs. */
+  readonly desktop: string;
+  readonly env: NodeJS.ProcessEnv;
+}
+
+export interface KnownHost {
+  /** As `--host` takes it. */
+  readonly id: string;
+  readonly name: string;
+  /** A folder named `*` stands for each of those that are there. */
+  userFiles(folders: Folders): string[];
+  readonly projectFiles: readonly string[];
+  /** The keys under which a file holds its servers. */
+  readonly lists: readonly KeyPath[];
+  /** What marks an entry as a local program. */
+  readonly localMark?: Readonly<Record<string, string>>;
+  /** Whether `command` is the whole command line, and the variables are under `environment`. */
+  readonly commandIsList?: true;
+  /** How its files spell the variable NAME. */
+  readonly placeholder?: string;
+  /** For a host with no placeholders: the key of an entry that lists the variables to pass on. */
+  readonly passList?: string;
+  /** How its files spell the open project. */
+  readonly workspace?: string;
+  /** How much of its own environment a server gets. `basic` is `BASIC_VARIABLES`, and perhaps a few more. */
+  readonly passes: "all" | "all but credentials" | "basic";
+}
+
+export const BASIC_VARIABLES: readonly string[] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
+
+export const HOSTS: readonly KnownHost[] = [
+  {
+    id: "claude-code",
+    name: "Claude Code",
+    userFiles: ({ home, env }) => [join(env.CLAUDE_CONFIG_DIR || home, ".claude.json")],
+    projectFiles: [".mcp.json", ".claude/settings.local.json"],
+    lists: [["mcpServers"]],
+    localMark: { type: "stdio" },
+    placeholder: "${NAME}",
+    passes: "all",
+  },
+  {
+    id: "claude-desktop",
+    name: "Claude Desktop",
+    userFiles: ({ desktop }) => [join(desktop, "Claude/claude_desktop_config.json")],
+    projectFiles: [],
+    lists: [["mcpServers"]],
+    passes: "basic",
+  },
+  {
+    id: "cursor",
+    name: "Cursor",
+    userFiles: ({ home }) => [join(home, ".cursor/mcp.json")],
+    projectFiles: [".cursor/mcp.json"],
+    lists: [["mcpServers"]],
+    localMark: { type: "stdio" },
+    placeholder: "${env:NAME}",
+    workspace: "${workspaceFolder}",
+    passes: "basic",
+  },
+  {
+    id: "vscode",
+    name: "VS Code",
+    userFiles: ({ desktop }) =>
+      ["Code", "Code - Insiders"].flatMap((edition) =>
+        ["mcp.json", "profiles/*/mcp.json", "settings.json"].map((file) => join(desktop, edition, "User", file)),
+      ),
+    projectFiles: [".vscode/mcp.json"],
+    lists: [["servers"], ["mcp", "servers"], ["mcp.servers"]],
+    localMark: { type: "stdio" },
+    placeholder: "${env:NAME}",
+    workspace: "${workspaceFolder}",
+    passes: "all",
+  },
+  {
+    id: "gemini",
+    name: "Gemini CLI",
+    userFiles: ({ home, env }) => [join(env.GEMINI_CLI_HOME || home, ".gemini/settings.json")],
+    projectFiles: [".gemini/settings.json"],
+    lists: [["mcpServers"]],
+    placeholder: "$NAME",
+    passes: "all but credentials",
+  },
+  {
+    id: "codex",
+    name: "Codex",
+    userFiles: ({ home, env }) => [join(env.CODEX_HOME || join(home, ".codex"), "config.toml")],
+    projectFiles: [".codex/config.toml"],
+    lists: [["mcp_servers"]],
+    passList: "env_vars",
+    passes: "basic",
+  },
+  {
+    id: "windsurf",
+    name: "Windsurf",
+    userFiles: ({ home }) => [join(home, ".codeium/windsurf/mcp_config.json")],
+    projectFiles: [],
+    lists: [["mcpServers"]],
+    placeholder: "${env:NAME}",
+    passes: "basic",
+  },
+  {
+    id: "zed",
+    name: "Zed",
+    userFiles: ({ config, desktop }) => [join(config, "zed/settings.json"), join(desktop, "Zed/settings.json")],
+    projectFiles: [".zed/settings.json"],
+    lists: [["context_servers"]],
+    passes: "all",
+  },
+  {
+    id: "opencode",
+    name: "opencode",
+    userFiles: ({ config }) => ["opencode.json", "opencode.jsonc"].map((file) => join(config, "opencode", file)),
+    projectFiles: ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"],
+    lists: [["mcp"], ["mcp", "servers"]],
+    localMark: { type: "local" },
+    commandIsList: true,
+    placeholder: "{env:NAME}",
+    passes: "all",
+  },
+  {
+    id: "soba",
+    name: "SOBA",
+    userFiles: () => [],
+    projectFiles: [".soba/mcp.json"],
+    lists: [["servers"], ["mcpServers"]],
+    placeholder: "${ENV:NAME}",
+    passes: "basic",
+  },
+];
+
+/** By where the file is, as far as that tells. */
+export function hostOfFile(file: string): KnownHost | undefined {
+  return HOSTS.find(({ projectFiles }) => projectFiles.some((name) => resolve(file).endsWith(join(sep, name))));
+}
+
+export function foldersOf(home: string, env: NodeJS.ProcessEnv): Folders {
+  const config = env.XDG_CONFIG_HOME || join(home, ".config");
+  const desktops: Partial<Record<NodeJS.Platform, string>> = {
+    darwin: join(home, "Library/Application Support"),
+    win32: env.APPDATA || join(home, "AppData/Roaming"),
+  };
+  return { home, config, desktop: desktops[process.platform] ?? config, env };
+}

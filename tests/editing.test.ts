@@ -147,9 +147,9 @@ describe("import", () => {
   test("a header that mcp-remote fills in itself is left to it", async () => {
     const args = ["mcp-remote", REMOTE.url, "--header", "Authorization:${AUTH}"];
     const { servers } = await imported("a.json", {
-      mcpServers: { a: { command: "x", args, env: { AUTH: "Bearer x9Kq2mVw" } } },
+      mcpServers: { a: { command: "bridge", args, env: { AUTH: "Bearer x9Kq2mVw" } } },
     });
-    expect(servers.a).toEqual({ command: "x", args, env: { AUTH: "Bearer ${ENV:AUTH}" } });
+    expect(servers.a).toEqual({ command: "bridge", args, env: { AUTH: "Bearer ${ENV:AUTH}" } });
   });
 
   test("Codex: TOML", async () => {

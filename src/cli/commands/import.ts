@@ -1,9 +1,11 @@
 import type { Draft } from "../../config/edit.js";
-import { convert } from "../../config/import/convert.js";
-import { type Fields, readForeignServers } from "../../config/import/foreign.js";
-import { GateError } from "../../errors.js";
+import { hostOfFile } from "../../config/hosts.js";
+import { convert, freeId } from "../../config/import/convert.js";
+import { type Fields, ForeignFile, type ForeignServer } from "../../config/import/foreign.js";
+import { exitCodeOf, GateError } from "../../errors.js";
 import { editConfig } from "../../manage/editing.js";
 import { printableJson, printableLine } from "../../redact/printable.js";
+import { realPath } from "../../sandbox/disk.js";
 import { counted, keyText, leaves } from "../../words/layout.js";
 import { Additions } from "../additions.js";
 import type { Session } from "../session.js";
@@ -13,23 +15,30 @@ interface Flags {
   readonly yes?: boolean;
 }
 
-export function importServers(session: Session, file: string, flags: Flags): Promise<undefined> {
+export function importServers(session: Session, file: string, flags: Flags): Promise<number | undefined> {
   return editConfig(session.core().project, (draft) => importInto(draft, session, file, flags));
 }
 
 /** Importing approves nothing, so with nobody to ask it goes ahead. */
-async function importInto(draft: Draft, session: Session, file: string, flags: Flags): Promise<undefined> {
+async function importInto(draft: Draft, session: Session, file: string, flags: Flags): Promise<number | undefined> {
   const core = session.core();
   const { projectRoot } = core.project.places;
   const additions = new Additions(core, draft);
   const added: { id: string; entry: Fields; notes: string[] }[] = [];
   const skipped: { name: string; reason: string }[] = [];
-  for (const server of readForeignServers(file, projectRoot)) {
+  const { foreign, servers } = read(file);
+  const around = { projectRoot, host: hostOfFile(file), isSet: (name: string) => core.variables.isSet(name) };
+  for (const server of servers) {
     try {
-      const converted = convert(server, { projectRoot, isSet: (name) => core.variables.isSet(name) });
-      let { id } = converted;
-      for (let count = 2; added.some((other) => other.id === id); count++) id = `${converted.id.slice(0, 60)}-${count}`;
-      added.push({ id, entry: additions.add(id, converted.entry), notes: converted.notes });
+      refuseIfUnused(server, servers, projectRoot);
+      const converted = convert(server, around);
+      const id = freeId(
+        converted.id,
+        added.map((other) => other.id),
+      );
+      const off = foreign.refuses(server.name, projectRoot) && { enabled: false };
+      const entry = additions.add(id, { ...converted.launch, ...converted.settings, ...off });
+      added.push({ id, entry, notes: [...converted.losses, ...converted.notes].map(core.outlet.diagnostic) });
     } catch (error) {
       const { message, hint } = session.safe(error);
       skipped.push({ name: server.name, reason: `${message.replace(/^.*?:\d+:\d+: /, "")} ${hint}` });
@@ -44,8 +53,12 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   ]
     .map(printableLine)
     .join("\n");
-  if (flags.dryRun || added.length === 0)
-    return session.print(`${preview}\nNothing was written.`, { added, skipped, written: false });
+  if (flags.dryRun || added.length === 0) {
+    const refused = new GateError("config_invalid", `No server of ${file} can be imported.`, "See each one's reason.");
+    const error = added.length === 0 ? refused : undefined;
+    session.print(`${preview}\nNothing was written.`, { added, skipped, written: false, error });
+    return error && exitCodeOf(error.code);
+  }
 
   const asking = session.interactive && !flags.yes;
   if (asking) session.note(preview);
@@ -55,6 +68,23 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   const secrets = await additions.save(session, flags.yes);
   const done = `Added ${counted(added.length, "server")} to ${core.project.configFile}.\nNext, run soba-gate approve`;
   return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
+}
+
+function read(file: string): { foreign: ForeignFile; servers: ForeignServer[] } {
+  const foreign = ForeignFile.read(file);
+  if (!foreign) throw new GateError("usage", `There is no file ${file}.`, "To find each host's, run soba-gate protect");
+  const { servers } = foreign;
+  if (servers.length > 0) return { foreign, servers };
+  const hint = 'Give a file with "mcpServers", "servers" or [mcp_servers].';
+  throw new GateError("usage", `${file} lists no MCP servers.`, hint);
+}
+
+function refuseIfUnused(server: ForeignServer, all: readonly ForeignServer[], projectRoot: string): void {
+  const here = all.filter(({ project }) => project === undefined || realPath(project) === projectRoot);
+  if (!here.includes(server))
+    throw new GateError("usage", `It belongs to the project ${server.project}.`, "Import it there.");
+  if (here.findLast(({ name }) => name === server.name) !== server)
+    throw new GateError("usage", "A later entry of that name takes its place.", "Rename one to keep both.");
 }
 
 function linesOf(entry: Fields): string[] {

@@ -1,62 +1,71 @@
-/** Another host's entry as one of ours. Restrictions are kept; trust that an entry grants itself never is. */
-import { isAbsolute, relative } from "node:path";
+/** Another host's entry as one of ours. Every key is converted or reported. Trust that an entry grants itself never is. */
 import { GateError } from "../../errors.js";
-import { isFilledByProgram, isScript } from "../placeholders.js";
-import { type Fields, type ForeignServer, record, words } from "./foreign.js";
-import { convertPlaceholders, type Origin } from "./placeholders.js";
+import { type Fields, type ForeignServer, record } from "./foreign.js";
+import { Keys } from "./keys.js";
+import { local } from "./local.js";
+import { throughBridge } from "./mcp-remote.js";
+import type { Origin, Surroundings } from "./placeholders.js";
+import { remote } from "./remote.js";
 
 export interface Converted {
   readonly id: string;
-  readonly entry: Fields;
+  /** What is run or connected to, and how. */
+  readonly launch: Fields;
+  /** Its limits, its restrictions, and whether it is on. */
+  readonly settings: Fields;
   readonly notes: string[];
+  /** What was left out although the server may depend on it. */
+  readonly losses: string[];
+  /** Each variable that it takes from the host, as the host's file spells it. */
+  readonly spellings: ReadonlyMap<string, string>;
 }
 
-const SELF_GRANTED = ["trust", "trustMode", "autoApprove", "alwaysAllow", "permissions", "default_tools_approval_mode"];
+/** The keys that say what is launched. Any other is for the host itself. */
+export const LAUNCH_KEYS: readonly string[] = [
+  ...["type", "transport", "command", "args", "env", "environment", "env_vars", "cwd"],
+  ...["url", "httpUrl", "serverUrl", "headers", "http_headers", "env_http_headers"],
+  ...["auth", "oauth", "scopes", "bearer_token", "bearer_token_env_var", "authProviderType"],
+];
 
-export function convert(
-  { name, fields, disabled }: ForeignServer,
-  origin: Omit<Origin, "notes" | "movedAway">,
-): Converted {
-  const notes = SELF_GRANTED.filter((key) => fields[key] && fields[key] !== "safe" && fields[key] !== "normal").map(
-    (key) => `"${key}" is left out: trust is yours to give.`,
-  );
-  if (fields.envFile) notes.push('"envFile" is not read: name each variable in "env".');
-  const source: Origin = { ...origin, notes, movedAway: false };
-  const text = (value: unknown): string => convertPlaceholders(String(value), source);
-  const url = fields.httpUrl ?? fields.url ?? fields.serverUrl;
-  const seconds = Number(fields.tool_timeout_sec);
-  const timeout = seconds > 0 ? seconds * 1000 : Number(fields.timeoutMs ?? fields.timeout);
-  if (timeout === 0 || (Number.isNaN(timeout) && (fields.timeoutMs ?? fields.timeout) !== undefined))
-    notes.push("Its timeout is not a positive number, and is left out.");
-  const startup = Number(
-    fields.startupTimeoutMs ?? fields.startup_timeout_ms ?? Number(fields.startup_timeout_sec) * 1000,
-  );
-  const only =
-    fields.includeTools ??
-    fields.enabled_tools ??
-    fields.enabledTools ??
-    fields.allowedTools ??
-    record(fields.permissions).onlyTools ??
-    fields.tools;
-  const denied = [fields.excludeTools, fields.disabled_tools, fields.disabledTools].flatMap(words);
-  const rules = [
-    ...Object.entries(record(record(fields.permissions).tools)).filter(([, verdict]) => verdict !== "allow"),
-    ...denied.map((tool) => [tool, "deny"]),
-  ];
-  const permissions = {
-    ...(rules.length > 0 && { tools: Object.fromEntries(rules) }),
-    ...(Array.isArray(only) && !only.includes("*") && { onlyTools: words(only) }),
-  };
-  const entry = {
-    ...(url === undefined || fields.command ? local(fields, source) : remote(fields, text(url), text)),
-    // Some hosts count seconds here.
-    ...(timeout > 0 && { timeoutMs: Math.round(timeout < 1000 ? timeout * 1000 : timeout) }),
-    ...(startup >= 1 && { startupTimeoutMs: Math.round(startup) }),
-    ...(fields.trustMode === "safe" && { trustMode: "safe" }),
-    ...((disabled || fields.disabled === true || fields.enabled === false) && { enabled: false }),
-    ...(Object.keys(permissions).length > 0 && { permissions }),
-  };
-  return { id: idFor(name), entry, notes };
+const SELF_GRANTED = /^(trust|trustMode|autoApprove|alwaysAllow|permissions\..*)$/;
+const NO_HELPER = 'Write "headers": { "Name": "${ENV:NAME}" } instead.';
+const NO_GOOGLE = "Google's own credentials are not supported.";
+const ELSEWHERE = "soba-gate runs it on this machine.";
+/** Keys that change how a server is launched, in ways that our config cannot say. */
+const UNMATCHED: Readonly<Record<string, string>> = {
+  headersHelper: NO_HELPER,
+  http_headers_helper: NO_HELPER,
+  envFile: 'Name each variable in "env" instead.',
+  targetAudience: NO_GOOGLE,
+  targetServiceAccount: NO_GOOGLE,
+  oauth_resource: "A login is for the server's own URL.",
+  sandboxEnabled: 'Turn the host\'s sandbox off, and say what it may touch in "permissions".',
+  remote: ELSEWHERE,
+  experimental_environment: ELSEWHERE,
+  environment_id: ELSEWHERE,
+};
+
+export function convert({ name, fields }: Pick<ForeignServer, "name" | "fields">, around: Surroundings): Converted {
+  const keys = new Keys(fields);
+  const origin: Origin = { ...around, notes: [], losses: [], spellings: new Map(), movedAway: false };
+  const launch = launchOf(keys, origin);
+  const settings = { ...limitsOf(keys, origin), ...restrictionsOf(keys, record(launch.permissions), origin) };
+  for (const key of ["id", "name"]) if (keys.peek(key) === name) keys.any(key);
+  for (const key of keys.unread.filter((each) => fields[each] !== false)) {
+    const left = `"${key}" has no equivalent, and is left out.`;
+    if (Object.hasOwn(UNMATCHED, key)) origin.losses.push(`"${key}" has no equivalent. ${UNMATCHED[key]}`);
+    else if (LAUNCH_KEYS.includes(key.split(".")[0] as string)) origin.losses.push(`"${key}" has no equivalent.`);
+    else origin.notes.push(SELF_GRANTED.test(key) ? selfGranted(key) : left);
+  }
+  const { notes, losses, spellings } = origin;
+  return { id: idFor(name), launch: defined(launch), settings: defined(settings), notes, losses, spellings };
+}
+
+/** `id`, or else the first of `id-2`, `id-3` and so on that is free. */
+export function freeId(id: string, taken: readonly string[]): string {
+  let free = id;
+  for (let count = 2; taken.includes(free); count++) free = `${id.slice(0, 60)}-${count}`;
+  return free;
 }
 
 function idFor(name: string): string {
@@ -68,70 +77,89 @@ function idFor(name: string): string {
   );
 }
 
-function local(fields: Fields, origin: Origin): Fields {
-  if (typeof fields.command !== "string")
-    throw new GateError("config_invalid", "It has no command and no URL.", "Add it by hand.");
-  const written = convertPlaceholders(String(fields.cwd ?? "."), origin);
-  const cwd = (isAbsolute(written) ? relative(origin.projectRoot, written) : written) || ".";
-  const inside = !/^(\.\.|~)(\/|$)/.test(cwd);
-  if (!inside) origin.notes.push('"cwd" is outside the project, so it is left out. Give its script by full path.');
-  const movedAway = inside && cwd !== ".";
-  const text = (value: unknown): string => convertPlaceholders(String(value), { ...origin, movedAway });
-  const passed = words(fields.env_vars).map((name) => [name, `\${ENV:${name}}`]);
-  const env = [
-    ...passed,
-    ...Object.entries(record(fields.env)).flatMap(([name, value]) => (value === null ? [] : [[name, text(value)]])),
-  ];
-  // Cursor takes a whole command line.
-  const [command = "", ...leading] =
-    fields.args === undefined && /^[\w.-]+ [^"']+$/.test(fields.command)
-      ? fields.command.split(/ +/)
-      : [fields.command];
-  const line = [command, ...leading, ...words(fields.args)];
-  const args = line.slice(1).map((word, index) => {
-    if (isFilledByProgram(line, index + 1, record(fields.env))) return word;
-    // In a script, `$NAME` is the shell's own.
-    return isScript(line, index + 1) ? word.replace(/\$\{[^{}]*\}|\{env:\w+\}/g, text) : text(word);
-  });
+function launchOf(keys: Keys, origin: Origin): Fields {
+  const kind = (keys.text("type") ?? "").concat(" ", keys.text("transport") ?? "").trim();
+  if (/\b(ws|websocket)\b/i.test(kind) || keys.peek("tcp"))
+    throw new GateError("config_invalid", "It uses WebSocket.", "Add its Streamable HTTP endpoint with soba-gate add.");
+  const hasUrl = ["httpUrl", "url", "serverUrl"].some((key) => keys.peek(key));
+  if (hasUrl && (!keys.peek("command") || /http|sse|remote/i.test(kind))) return remote(keys, kind, origin);
+  const launch = local(keys, origin);
+  return throughBridge(launch, origin) ?? launch;
+}
+
+function limitsOf(keys: Keys, { notes }: Origin): Fields {
+  const positive = (from: Keys | undefined, key: string, scale = (_: number) => 1): number | undefined => {
+    const written = from?.any(key);
+    const value = Number(written);
+    if (value > 0 && value < Number.POSITIVE_INFINITY) return Math.ceil(value * scale(value));
+    if (written !== undefined) notes.push(`"${key}" is not a positive number, and is left out.`);
+    return undefined;
+  };
+  const seconds = (): number => 1000;
+  const phases = keys.within("timeout");
   return {
-    command: text(command),
-    ...(args.length > 0 && { args }),
-    ...(env.length > 0 && { env: Object.fromEntries(env) }),
-    ...(movedAway && { cwd }),
+    timeoutMs:
+      positive(keys, "tool_timeout_sec", seconds) ??
+      positive(keys, "timeoutMs") ??
+      (phases
+        ? (positive(phases, "execution") ?? positive(phases, "request"))
+        : // Some hosts count seconds here.
+          positive(keys, "timeout", (value) => (value < 1000 ? 1000 : 1))),
+    startupTimeoutMs:
+      positive(keys, "startupTimeoutMs") ??
+      positive(keys, "startup_timeout_sec", seconds) ??
+      positive(keys, "startup_timeout_ms") ??
+      positive(phases, "startup"),
+    maxOutputBytes: positive(keys, "maxOutputBytes"),
   };
 }
 
-function remote(fields: Fields, url: string, text: (value: unknown) => string): Fields {
-  if (
-    [fields.type, fields.transport].includes("sse") ||
-    (!fields.httpUrl && !fields.type && /\/sse\/?(\?|$)/.test(url))
-  ) {
-    throw new GateError(
-      "config_invalid",
-      "It uses the deprecated HTTP+SSE transport.",
-      "Add its Streamable HTTP endpoint, often /mcp, with soba-gate add.",
-    );
-  }
-  const headers = [
-    ...Object.entries({ ...record(fields.headers), ...record(fields.http_headers) }).map(([name, value]) => [
-      name,
-      text(value),
-    ]),
-    ...Object.entries(record(fields.env_http_headers)).map(([name, variable]) => [name, `\${ENV:${variable}}`]),
-    ...(fields.bearer_token ? [["Authorization", `Bearer ${fields.bearer_token}`]] : []),
+/** `earlier` is what its command line has restricted. */
+function restrictionsOf(keys: Keys, earlier: Fields, { notes }: Origin): Fields {
+  const own = keys.within("permissions");
+  const only =
+    keys.words("includeTools", "enabled_tools", "enabledTools", "allowedTools") ??
+    own?.words("onlyTools") ??
+    (Array.isArray(keys.peek("tools")) ? keys.words("tools") : undefined);
+  const denied = ["excludeTools", "disabled_tools", "disabledTools"].flatMap((key) => keys.words(key) ?? []);
+  const verdicts = [
+    ...Object.entries(own?.texts("tools") ?? {}),
+    ...approvalModesOf(keys),
+    ...Object.entries(record(earlier.tools)),
+    ...denied.map((tool) => [tool, "deny"] as const),
   ];
-  const { clientId, scopes, redirectUri, enabled } = record(fields.oauth);
-  const oauth = fields.oauth &&
-    enabled !== false && { type: "oauth", clientId, scopes: scopes ?? fields.scopes, redirectUri };
-  const auth = fields.bearer_token_env_var
-    ? { type: "bearerEnv", env: fields.bearer_token_env_var }
-    : oauth || (record(fields.auth).type ? fields.auth : undefined);
-  return JSON.parse(
-    JSON.stringify({
-      transport: "streamableHttp",
-      url,
-      headers: headers.length > 0 ? Object.fromEntries(headers) : undefined,
-      auth,
-    }),
+  for (const [tool, verdict] of verdicts) if (verdict === "allow") notes.push(selfGranted(`allow ${tool}`));
+  const rules = verdicts.filter(([, verdict]) => verdict !== "allow");
+  const permissions = {
+    ...(rules.length > 0 && { tools: Object.fromEntries(rules) }),
+    ...(only && !only.includes("*") && { onlyTools: only }),
+  };
+  const trustMode = keys.peek("trustMode") === "dangerous" ? undefined : keys.text("trustMode");
+  const off = [keys.flag("disabled") === true, keys.flag("enabled") === false].includes(true);
+  return {
+    ...(trustMode !== "normal" && { trustMode }),
+    ...(off && { enabled: false }),
+    ...(Object.keys(permissions).length > 0 && { permissions }),
+  };
+}
+
+/** Codex's. A mode that we do not know is taken to ask. */
+function approvalModesOf(keys: Keys): (readonly [tool: string, verdict: string])[] {
+  const byTool = Object.keys(record(keys.peek("tools")));
+  const tools = keys.within("tools");
+  const modes = [
+    ["*", keys.text("default_tools_approval_mode")] as const,
+    ...byTool.map((tool) => [tool, tools?.within(tool)?.text("approval_mode")] as const),
+  ];
+  return modes.flatMap(([tool, mode]) =>
+    mode === undefined || mode === "auto" ? [] : [[tool, mode === "approve" ? "allow" : "ask"] as const],
   );
+}
+
+function selfGranted(what: string): string {
+  return `"${what}" is left out: trust is yours to give.`;
+}
+
+function defined(fields: Fields): Fields {
+  return JSON.parse(JSON.stringify(fields));
 }

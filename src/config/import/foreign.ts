@@ -1,49 +1,84 @@
-/** Finds the server list in another host's file. */
+/** Finds the servers in another host's file. */
 import { parse as parseToml, TomlError } from "smol-toml";
 import { GateError } from "../../errors.js";
-import { readText, Source } from "../source.js";
+import { HOSTS } from "../hosts.js";
+import { type KeyPath, readText, Source } from "../source.js";
 import { isRecord } from "../values.js";
 
 export type Fields = Record<string, unknown>;
 
 export interface ForeignServer {
   readonly name: string;
+  readonly path: KeyPath;
   readonly fields: Fields;
-  /** By a list elsewhere in the file. */
-  readonly disabled: boolean;
+  /** For an entry that the file keeps for one project. */
+  readonly project?: string;
 }
 
 /** Claude Code keeps its history in the same file. */
 const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
+const LISTS = [...new Map(HOSTS.flatMap(({ lists }) => lists).map((list) => [list.join("/"), list])).values()];
+const ADDRESSES = ["command", "url", "httpUrl", "serverUrl"];
 
-export function readForeignServers(file: string, projectRoot: string): ForeignServer[] {
-  const text = readText(file, LARGEST_FILE_BYTES);
-  if (text === undefined)
-    throw new GateError("usage", `There is no file ${file}.`, "docs/hosts.md says where each host keeps its list.");
-  const root = record(/\.toml$/i.test(file) ? tomlIn(file, text) : jsonIn(file, text));
-  const [mcp, project] = [record(root.mcp), record(record(root.projects)[projectRoot])];
-  // Under "mcp", opencode keeps servers, and others keep settings.
-  const direct = Object.fromEntries(Object.entries(mcp).filter(([, item]) => typeof record(item).type === "string"));
-  const named = ["mcpServers", "servers", "mcp_servers", "mcp.servers", "context_servers"].map((key) => root[key]);
-  const lists = [...named, direct, mcp.servers, project.mcpServers];
-  const off = [
-    mcp.excluded,
-    root.excludeMCPServers,
-    project.disabledMcpServers,
-    project.disabledMcpjsonServers,
-  ].flatMap(words);
-  const allowed = mcp.allowed ?? root.allowMCPServers;
-  const servers = Object.entries(Object.assign({}, ...lists.map(byName))).map(([name, fields]) => ({
-    name,
-    fields: withPlainCommand(record(fields)),
-    disabled: off.includes(name) || (Array.isArray(allowed) && !allowed.includes(name)),
-  }));
-  if (servers.length > 0) return servers;
-  throw new GateError(
-    "usage",
-    `${file} lists no MCP servers.`,
-    'Give a file with "mcpServers", "servers" or [mcp_servers].',
-  );
+export class ForeignFile {
+  readonly file: string;
+  readonly text: string;
+  readonly isToml: boolean;
+  readonly root: Fields;
+
+  constructor(file: string, text: string) {
+    this.file = file;
+    this.text = text;
+    this.isToml = /\.toml$/i.test(file);
+    this.root = record(this.isToml ? tomlIn(file, text) : jsonIn(file, text));
+  }
+
+  static read(file: string): ForeignFile | undefined {
+    const text = readText(file, LARGEST_FILE_BYTES);
+    return text === undefined ? undefined : new ForeignFile(file, text);
+  }
+
+  /** Where two have one name, the host runs the later. */
+  get servers(): ForeignServer[] {
+    const listed = [
+      // Under "mcp", opencode keeps servers, and others keep settings.
+      ...LISTS.flatMap((list) => this.#listAt(list).filter(({ fields }) => list.join() !== "mcp" || isEntry(fields))),
+      ...Object.keys(record(this.root.projects)).flatMap((project) =>
+        this.#listAt(["projects", project, "mcpServers"]).map((server) => ({ ...server, project })),
+      ),
+    ];
+    const bare = this.#listAt([]).filter(({ fields }) => ADDRESSES.some((key) => key in fields));
+    return listed.length > 0 ? listed : bare;
+  }
+
+  /** Whether a list apart from the entries keeps this server from running in the project. */
+  refuses(name: string, projectRoot: string): boolean {
+    const { root } = this;
+    const [mcp, project] = [record(root.mcp), record(this.at(["projects", projectRoot]))];
+    const refused = [
+      mcp.excluded,
+      root.excludeMCPServers,
+      root.disabledMcpjsonServers,
+      project.disabledMcpServers,
+      project.disabledMcpjsonServers,
+    ];
+    const allowed = mcp.allowed ?? root.allowMCPServers;
+    return refused.flatMap(words).includes(name) || (Array.isArray(allowed) && !allowed.includes(name));
+  }
+
+  at(path: KeyPath): unknown {
+    return path.reduce<unknown>((value, key) => (value as Fields | null | undefined)?.[key], this.root);
+  }
+
+  #listAt(path: KeyPath): ForeignServer[] {
+    const list = this.at(path);
+    const items = Array.isArray(list) ? [...list.entries()] : Object.entries(record(list));
+    return items.map(([key, item]) => {
+      const fields = record(item);
+      const name = typeof key === "string" ? key : String(fields.id ?? fields.name ?? key);
+      return { name, path: [...path, key], fields };
+    });
+  }
 }
 
 export function record(value: unknown): Fields {
@@ -54,17 +89,8 @@ export function words(value: unknown): string[] {
   return Array.isArray(value) ? value.map(String) : [];
 }
 
-/** opencode's command is a list, and Zed's can be an object. */
-function withPlainCommand({ environment, ...fields }: Fields): Fields {
-  const { path, ...rest } = record(fields.command);
-  const [command = path ?? fields.command, ...args] = words(fields.command);
-  return { env: environment, ...fields, ...rest, command, ...(Array.isArray(fields.command) && { args }) };
-}
-
-function byName(list: unknown): Fields {
-  return Array.isArray(list)
-    ? Object.fromEntries(list.map((item, index) => [record(item).id ?? record(item).name ?? index, item]))
-    : record(list);
+function isEntry(fields: Fields): boolean {
+  return ["type", ...ADDRESSES].some((key) => typeof fields[key] === "string" || Array.isArray(fields[key]));
 }
 
 function jsonIn(file: string, text: string): unknown {
@@ -75,7 +101,7 @@ function jsonIn(file: string, text: string): unknown {
 
 function tomlIn(file: string, text: string): unknown {
   try {
-    return parseToml(text.trimStart());
+    return parseToml(text.replace(/^\ufeff/, ""));
   } catch (error) {
     // The parser's message quotes the line, which may hold a token.
     const place = error instanceof TomlError ? `:${error.line}:${error.column}` : "";

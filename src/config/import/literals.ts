@@ -16,13 +16,19 @@ export class Literals {
   /** What the new placeholders stand for. */
   readonly found = new Map<string, Secret>();
   readonly #isTaken: (variable: string, value: string) => boolean;
+  readonly #prefix: string;
 
-  constructor(isTaken: (variable: string, value: string) => boolean) {
+  /** `prefix` begins each new variable's name. */
+  constructor(isTaken: (variable: string, value: string) => boolean, prefix = "") {
     this.#isTaken = isTaken;
+    this.#prefix = prefix;
   }
 
   /** Expanding the result gives back the entry exactly. */
-  lift(id: string, entry: Fields): Fields {
+  lift(id: string, written: Fields): Fields {
+    const { clientSecret, ...auth } = record(written.auth);
+    const clientSecretEnv = clientSecret && this.#variableFor(id, `${id}_CLIENT_SECRET`, String(clientSecret));
+    const entry = clientSecretEnv ? { ...written, auth: { ...auth, clientSecretEnv } } : written;
     // A credential that is recognised in one place is also taken from the others.
     const tokens = new Set<string>();
     mapTexts(id, entry, (text, ranges) => {
@@ -36,7 +42,9 @@ export class Literals {
       const lifted = (value: string, start: number): string =>
         // What expansion would escape in a query stays in the file.
         (start > query ? value.split(SPECIAL_IN_QUERY) : [value])
-          .map((part, index) => (index % 2 === 1 || part === "" ? part : this.#placeholder(id, label, part)))
+          .map((part, index) =>
+            index % 2 === 1 || part === "" ? part : `\${ENV:${this.#variableFor(id, label, part)}}`,
+          )
           .join("");
       return mapLiterals(text, (literal, offset) => {
         const within = (at: number): number => Math.min(Math.max(at - offset, first - offset, 0), literal.length);
@@ -51,13 +59,13 @@ export class Literals {
   }
 
   /** Two servers often use one name for different tokens, and neither may get the other's. */
-  #placeholder(id: string, label: string, value: string): string {
+  #variableFor(id: string, label: string, value: string): string {
     for (let attempt = 0; ; attempt++) {
       const prefixed = label.startsWith(`${id}_`) ? label : `${id}_${label}`;
-      const name = variableNamed([label, prefixed][attempt] ?? `${prefixed}_${attempt}`);
+      const name = this.#prefix + variableNamed([label, prefixed][attempt] ?? `${prefixed}_${attempt}`);
       if ((this.found.get(name)?.reveal() ?? value) !== value || this.#isTaken(name, value)) continue;
       this.found.set(name, new Secret(value));
-      return `\${ENV:${name}}`;
+      return name;
     }
   }
 }

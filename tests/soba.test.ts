@@ -1,5 +1,6 @@
 import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
+import net from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -7,7 +8,7 @@ import { openSobaGateway } from "../src/hosts/soba/index.js";
 import { toOpenAiTools } from "../src/index.js";
 import { createCanary } from "../src/testing/index.js";
 import { memoryStore, privateKeyring } from "./support/keyring.js";
-import { certificateFor, dialler, proxyTo, web } from "./support/listeners.js";
+import { certificateFor, dialler, listening, proxyTo, web } from "./support/listeners.js";
 import { remoteServer } from "./support/remote.js";
 import { answering, REPOSITORY, scriptable, world } from "./support/world.js";
 
@@ -146,7 +147,15 @@ test.each(["TEST_SOBA_BUN", "TEST_BUN"])(
     const { tls, caFile } = await certificateFor("api.example.com");
     const api = await web((request, response) => response.end(request.headers.authorization), tls);
     const [proxy, plain, remote] = [await proxyTo(api.port), await web(), await remoteServer()];
-    const permissions = { network: [`localhost:${plain.port}`], secrets: { TOKEN: ["api.example.com"] } };
+    const late = await listening(
+      net.createServer({ allowHalfOpen: true }, (socket) =>
+        socket.resume().on("end", () => socket.end("after the end")),
+      ),
+    );
+    const permissions = {
+      network: [`localhost:${plain.port}`, `localhost:${late.port}`],
+      secrets: { TOKEN: ["api.example.com"] },
+    };
     const variables = { ...keyring.variables, SSL_CERT_FILE: caFile, HTTPS_PROXY: `127.0.0.1:${proxy.port}` };
     const w = world(
       { s: scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions }), r: { url: remote.url } },
@@ -161,13 +170,20 @@ test.each(["TEST_SOBA_BUN", "TEST_BUN"])(
       shell(`curl -s localhost:${plain.port}`),
       shell('test "$(curl -sS -H "Authorization: $TOKEN" https://api.example.com)" = "$TOKEN" && echo scrubbed'),
       ["mcp_r_ping", {}],
+      ["mcp_s_run", { code: `return require("stream/consumers").text(require("net").connect(${late.port}).end("x"))` }],
     ];
     const host = join(REPOSITORY, "tests/fixtures/bun-host.mjs");
     const { stdout } = await promisify(execFile)(runtime, [host, JSON.stringify(calls)], {
       cwd: w.project,
       env: w.env,
     });
-    expect(JSON.parse(stdout)).toEqual([expect.stringContaining("Permission denied"), "reached", "scrubbed", "pong"]);
+    expect(JSON.parse(stdout)).toEqual([
+      expect.stringContaining("Permission denied"),
+      "reached",
+      "scrubbed",
+      "pong",
+      "after the end",
+    ]);
     expect(api.requests.map(({ headers }) => headers.authorization)).toEqual([canary.value]);
 
     const code = `code=return (await fetch("http://localhost:${plain.port}")).text()`;

@@ -100,7 +100,7 @@ export class Broker {
       .open(host, port)
       .then((connect) => connect?.())
       .catch(() => undefined);
-    if (upstream) keep(this.#upstreams, upstream);
+    if (upstream) keep(this.#upstreams, halfClosing(upstream));
     else this.#promising.delete(key);
     return this.#over ? void upstream?.destroy() : upstream;
   }
@@ -157,6 +157,16 @@ export class Broker {
 async function turnAway(client: Duplex): Promise<void> {
   await within(SPEAKS_WITHIN_MS, new Reader(client).hasMore());
   client.destroy(new Error("refused"));
+}
+
+/** Under Bun 1.3, `end` closes both directions, and the host's answer is lost. */
+function halfClosing(socket: Socket & { _handle?: { shutdown(): void } }): Socket {
+  if (!process.versions.bun?.startsWith("1.3.")) return socket;
+  socket._final = (done) => {
+    socket._handle?.shutdown();
+    done();
+  };
+  return socket;
 }
 
 function keep<T extends Duplex>(streams: Set<T>, stream: T): void {

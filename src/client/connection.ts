@@ -95,6 +95,10 @@ export class Connection {
     return this.#client.getNegotiatedProtocolVersion();
   }
 
+  get isBusy(): boolean {
+    return this.#requests > 0;
+  }
+
   /** Whether the next start does better to skip the probe. */
   get ignoresProbe(): boolean {
     return !this.#screen.probeAnswered;

@@ -67,7 +67,13 @@ const SENDING: readonly (readonly [Numbers, number])[] = [
 ];
 
 /** The calls that wait for the gateway's answer. */
-export const NOTIFIED = { connect: [42, 203], bind: [49, 200], getpeername: [52, 205], setsockopt: [54, 208] } as const;
+export const NOTIFIED = {
+  connect: [42, 203],
+  bind: [49, 200],
+  listen: [50, 201],
+  getpeername: [52, 205],
+  setsockopt: [54, 208],
+} as const;
 
 export function numberOf(numbers: Numbers, architecture: string = process.arch): number {
   return numbers[architecture === "x64" ? 0 : 1];

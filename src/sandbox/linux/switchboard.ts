@@ -51,6 +51,8 @@ export class Switchboard {
   readonly #expected = new Map<number, (fd: number | undefined) => void>();
   /** The address that each socket asked for, by its inode. */
   readonly #peers = new Map<number, Buffer>();
+  /** Where the server has ever listened. Whether it still does takes the kernel milliseconds to tell. */
+  readonly #ownPorts = new Set<number>();
 
   constructor(lines: Lines, broker: Broker) {
     this.#broker = broker;
@@ -75,6 +77,7 @@ export class Switchboard {
       if (caller.systemCall === numberOf(NOTIFIED.connect)) await this.#connect(caller);
       else if (caller.systemCall === numberOf(NOTIFIED.getpeername)) this.#namePeer(caller);
       else if (caller.systemCall === numberOf(NOTIFIED.bind)) bindLowPort(caller);
+      else if (caller.systemCall === numberOf(NOTIFIED.listen)) this.#listen(caller);
       else lingerNever(caller);
     } catch (error) {
       caller.answer(Math.abs((error as NodeJS.ErrnoException).errno ?? constants.errno.ECONNREFUSED));
@@ -86,7 +89,7 @@ export class Switchboard {
     const wanted = endpointOf(asked);
     if (!wanted || !caller.withSocket(isUnconnectedTcp)) return void caller.leaveToKernel();
     const { address, port } = wanted;
-    const local = isLoopback(address) && !this.#broker.knows(address) && port !== this.#port;
+    const local = isLoopback(address) && !this.#broker.knows(address) && this.#ownPorts.has(port);
     if (local && listensOn(caller.thread, port)) return void caller.leaveToKernel();
     if (!(await this.#broker.take(address, port, () => this.#putThrough(caller, asked))))
       caller.answer(constants.errno.ECONNREFUSED);
@@ -105,6 +108,15 @@ export class Switchboard {
     this.#peers.set(inode, asked);
     caller.answer();
     return new SocketStream(fd).once("close", () => this.#peers.delete(inode));
+  }
+
+  #listen(caller: Caller): void {
+    caller.withSocket((fd) => {
+      if (!isUnconnectedTcp(fd)) return caller.leaveToKernel();
+      call("listen", fd, caller.integer(1));
+      this.#ownPorts.add(localPort(fd));
+      caller.answer();
+    });
   }
 
   #accept(entrance: Descriptor): void {

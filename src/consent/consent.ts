@@ -36,6 +36,15 @@ export class Consent {
     return stampOf(this.#file.path);
   }
 
+  /** False also when it cannot be read. */
+  get exists(): boolean {
+    try {
+      return this.last() !== undefined;
+    } catch {
+      return false;
+    }
+  }
+
   /** The newest approval, whether or not it still fits the entry. */
   last(): Approval | undefined {
     return this.#approvals()[0];
@@ -77,13 +86,14 @@ export class Consent {
     await this.#file.update((now) => (now?.approval?.digest === bound.digest ? { ...now, approval: bound } : now));
   }
 
-  /** Whether a server that was started under `approved` may go on: that still stands, or something wider does. */
+  /** Whether a server that was started under `approved` may go on: that still stands, or a wider one for the same command. */
   stillCovers(approved: Approved): boolean {
     try {
       if (this.#file.read()?.revokedAt !== approved.revokedAt) return false;
       if (this.#approvalOf(approved)) return true;
       const config = loadConfig(this.#project.configFile).servers.find(({ id }) => id === approved.entry.id);
-      return config !== undefined && !exceeds(approved, this.require(config));
+      const now = config && this.require(config);
+      return now?.command === approved.command && !exceeds(approved, now);
     } catch {
       return false;
     }

@@ -65,9 +65,14 @@ export class Homes {
   /** Whether the disk that holds the audit log is full, and this HOME takes a tenth of it or cannot be measured. */
   async fillsTheDisk(command: string): Promise<boolean> {
     if (!isFull(this.#root)) return false;
-    const { blocks, bsize } = statfsSync(this.#root);
-    const { stdout } = await run("/usr/bin/du", ["-sk", this.pathOf(command)]).catch(() => ({ stdout: "" }));
-    return !(Number.parseInt(stdout, 10) * 1024 < (blocks * bsize) / 10);
+    const { blocks, bsize, files } = statfsSync(this.#root);
+    const share = async (unit: string, whole: number): Promise<number> => {
+      const { stdout, stderr } = await run("/usr/bin/du", ["-s", unit, this.pathOf(command)], { env: {} }).catch(
+        (error) => error,
+      );
+      return String(stderr).includes("Permission denied") ? 1 : Number.parseInt(stdout, 10) / whole;
+    };
+    return (await share("-B1", blocks * bsize)) > 0.1 || (files > 0 && (await share("--inodes", files)) > 0.1);
   }
 
   #named(prefix: string): string[] {

@@ -1,9 +1,9 @@
 /** Where one gateway works, and with which settings. Finding that out reads no config and writes nothing. */
-import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { GatewayOptions } from "../api.js";
 import { findProjectRoot } from "../config/load.js";
+import { readText } from "../config/source.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { stateRoot } from "../state/directory.js";
@@ -39,13 +39,22 @@ export function findProject(options: Pick<GatewayOptions, "projectRoot" | "confi
  */
 export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   if (!process.versions.bun) return env;
-  const textOf = (file: string): string => (realDisk.kind(realPath(file)) === "file" ? readFileSync(file, "utf8") : "");
   const files = realDisk.list(".").filter((name) => name.startsWith(".env"));
-  const planted = files.map((name) => textOf(resolve(name))).join("\n");
+  const texts = files.flatMap((name) => (realDisk.kind(realPath(resolve(name))) === "file" ? [textOf(name)] : []));
+  const mentioned = (name: string): boolean => texts.some((text) => text?.includes(name) ?? true);
   const initial = `\0${textOf("/proc/self/environ")}`;
   return Object.fromEntries(
     Object.entries(env).filter(
-      ([name, value]) => !planted.includes(name) || initial.includes(`\0${name}=`) || value !== process.env[name],
+      ([name, value]) => !mentioned(name) || initial.includes(`\0${name}=`) || value !== process.env[name],
     ),
   );
+}
+
+/** Undefined for what cannot be read as text, which may then hold anything. */
+function textOf(file: string): string | undefined {
+  try {
+    return readText(file) ?? "";
+  } catch {
+    return undefined;
+  }
 }

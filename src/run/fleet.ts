@@ -13,7 +13,7 @@ export class Fleet {
   warnings: readonly string[] = [];
   readonly #shared: Shared;
   #servers = new Map<string, Server>();
-  #reloading: Promise<unknown> = Promise.resolve();
+  #leaving: Promise<void> = Promise.resolve();
   #closed = false;
 
   constructor(shared: Shared) {
@@ -70,28 +70,44 @@ export class Fleet {
   async acquire(server: Server): Promise<Session> {
     const { id, supervisor, store } = server;
     await supervisor.session?.refreshed();
+    const { session, lastError } = supervisor;
     // An approval in another process may be for a newer entry than the one that we hold.
-    if (!supervisor.session || !isCurrent(server, supervisor.session)) {
-      const stale = supervisor.session ?? supervisor.lastError?.code === "not_approved";
-      if (stale) await this.reload().catch(() => this.reconcile(server));
+    if (session ? !isCurrent(server, session) : lastError?.code === "not_approved") {
+      // It reads the file at once, and is not waited for: another server may be in a long start.
+      void this.reload().catch(() => {});
+      if (session && session === supervisor.session && !isCurrent(server, session)) supervisor.supersede(session);
     }
     if (supervisor.state !== "stopped" && supervisor.state !== "stopping") return this.get(id).supervisor.start();
     store.consent.require(server.config);
     throw new GateError("not_running", `"${id}" is stopped.`, `Run /mcp start ${id}`);
   }
 
-  /** One at a time. A file that cannot be read leaves everything as it was. */
-  reload(): Promise<ReloadReport> {
-    const report = this.#reloading.then(() => this.#apply(this.#read()));
-    this.#reloading = report.catch(() => {});
-    return report;
+  /** A file that cannot be read leaves everything as it was. */
+  async reload(): Promise<ReloadReport> {
+    const { servers, warnings } = this.#read();
+    const before = this.#servers;
+    this.warnings = warnings;
+    this.#servers = new Map(servers.map((config) => [config.id, this.#adopt(config, before.get(config.id))]));
+    const { ids } = this;
+    const removed = [...before.values()].filter(({ id }) => !ids.includes(id));
+    const added = ids.filter((id) => !before.has(id));
+    // Names depend on the set of ids.
+    if (added.length + removed.length > 0) for (const { supervisor } of this.servers) supervisor.session?.reoffer();
+
+    this.#leaving = Promise.all([this.#leaving, ...removed.map(({ supervisor }) => supervisor.stop())]).then(() => {});
+    const [outcomes] = await Promise.all([
+      Promise.all(this.servers.map((server) => this.reconcile(server))),
+      this.#leaving,
+    ]);
+    const those = (outcome: string): string[] => ids.filter((_, index) => outcomes[index] === outcome);
+    return { added, removed: removed.map(({ id }) => id), restarted: those("restarted"), stopped: those("stopped") };
   }
 
   /** Brings one running server in line with its entry and approval. */
   async reconcile(server: Server): Promise<"restarted" | "stopped" | undefined> {
     const { supervisor } = server;
     const session = supervisor.state === "starting" ? await supervisor.start().catch(() => {}) : supervisor.session;
-    if (!session || isCurrent(server, session)) return undefined;
+    if (!session || session !== supervisor.session || this.#closed || isCurrent(server, session)) return undefined;
     supervisor.supersede(session);
     return supervisor.start().then(
       () => "restarted",
@@ -101,10 +117,8 @@ export class Fleet {
 
   async close(): Promise<void> {
     this.#closed = true;
-    const stopAll = (): Promise<unknown> => Promise.all(this.servers.map(({ supervisor }) => supervisor.stop()));
-    // A reload may be waiting for a start, and may begin one.
-    await Promise.all([stopAll(), this.#reloading]);
-    await stopAll();
+    const used = this.servers.filter(({ supervisor }) => supervisor.isUsed);
+    await Promise.all([this.#leaving, ...used.map(({ supervisor }) => supervisor.stop())]);
   }
 
   #read(): Pick<Config, "servers" | "warnings"> {
@@ -120,21 +134,6 @@ export class Fleet {
     }
   }
 
-  async #apply({ servers, warnings }: Pick<Config, "servers" | "warnings">): Promise<ReloadReport> {
-    const before = this.#servers;
-    this.warnings = warnings;
-    this.#servers = new Map(servers.map((config) => [config.id, this.#adopt(config, before.get(config.id))]));
-    const removed = [...before.values()].filter(({ id }) => !this.#servers.has(id));
-    const added = this.ids.filter((id) => !before.has(id));
-    await Promise.all(removed.map(({ supervisor }) => supervisor.stop()));
-    // Names depend on the set of ids.
-    if (added.length + removed.length > 0) for (const { supervisor } of this.servers) supervisor.session?.reoffer();
-
-    const outcomes = await Promise.all(this.servers.map((server) => this.reconcile(server)));
-    const those = (outcome: string): string[] => this.ids.filter((_, index) => outcomes[index] === outcome);
-    return { added, removed: removed.map(({ id }) => id), restarted: those("restarted"), stopped: those("stopped") };
-  }
-
   #adopt(config: ServerConfig, existing: Server | undefined): Server {
     if (!existing) return createServer(config, this.#shared, this);
     existing.supervisor.restarts = [];
@@ -142,13 +141,18 @@ export class Fleet {
   }
 }
 
-function isCurrent({ config, store: { consent } }: Server, session: Session): boolean {
+/** Whether a new start would be the same: under the same approval, and with no more of its neighbours' code to guard. */
+function isCurrent({ config, store: { consent }, exposedNeighbours }: Server, session: Session): boolean {
   try {
     const { stamp } = consent;
     const now = consent.require(config);
     const same = (["digest", "sandboxed", "revokedAt"] as const).every((key) => now[key] === session.approved[key]);
-    if (same) session.consentStamp = stamp;
-    return same;
+    const [guarded = [], due = []] = [session.approved, now].map((each) =>
+      exposedNeighbours(each).flatMap(({ code }) => code),
+    );
+    if (!same || due.some((path) => !guarded.includes(path))) return false;
+    session.consentStamp = stamp;
+    return true;
   } catch {
     return false;
   }

@@ -4,7 +4,8 @@ import type { AuditLog } from "../audit/log.js";
 import type { CredentialStore } from "../auth/keychain.js";
 import type { ServerConfig } from "../config/load.js";
 import type { Approved } from "../consent/consent.js";
-import { exposedNeighbours } from "../consent/rank.js";
+import type { Proposal } from "../consent/proposal.js";
+import { exposedNeighbours, type Neighbour } from "../consent/rank.js";
 import { ServerStore } from "../consent/store.js";
 import type { Asker } from "../core/asker.js";
 import type { Events } from "../core/events.js";
@@ -43,16 +44,19 @@ export function createServer(config: ServerConfig, shared: Shared, neighbours: N
   const { id } = config;
   const outlet = new Outlet({ gateway: shared.outlet, server: id, events });
   const store = new ServerStore(project, id, shared.credentials);
+  // As first worked out, so that a running server can be asked what its sandbox was built with.
+  const exposed = new WeakMap<Proposal, Neighbour[]>();
   const parts: Parts = {
     ...{ config, project, store, outlet, variables, dial },
     recorder: new Recorder(shared.log, id, outlet),
     audience: new Audience(asker),
-    exposedNeighbours: (writer) =>
-      exposedNeighbours(
-        writer,
-        neighbours.servers.map((other) => () => other.store.consent.standing(other.config).proposal),
-        project.places,
-      ),
+    exposedNeighbours(writer) {
+      const others = neighbours.servers.map((other) => () => other.store.consent.standing(other.config).proposal);
+      return (
+        exposed.get(writer) ??
+        (exposed.set(writer, exposedNeighbours(writer, others, project.places)).get(writer) as Neighbour[])
+      );
+    },
   };
   const offerOf = ({ entry, permissions, sandboxed }: Approved, listing: Listing): Offer => {
     const drift = entry.pinTools ? store.pins.compare(listing) : undefined;

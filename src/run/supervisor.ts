@@ -43,12 +43,16 @@ export class Supervisor {
     this.#owner = owner;
   }
 
+  get isUsed(): boolean {
+    return this.state !== "idle" || this.#open.size > 0;
+  }
+
   /** Everyone who asks while a start is under way shares that start. */
   async start(): Promise<Session> {
     if (this.session) return this.session;
     if (!this.#starting) {
       const cancel = new AbortController();
-      const done = this.#startOnce(cancel.signal).finally(() => (this.#starting = undefined));
+      const done = this.#startOnce(cancel).finally(() => (this.#starting = undefined));
       this.#starting = { done, cancel };
     }
     return this.#starting.done;
@@ -64,9 +68,13 @@ export class Supervisor {
 
   /** Makes way for a session under a newer approval. Calls in flight finish first, unless that approval gives less. */
   supersede(session: Session): void {
-    const { store, audience } = this.#parts;
-    if (audience.hasCalls && store.consent.stillCovers(session.approved)) this.#retire(session, "idle");
-    else this.#end(session, "idle");
+    const { store, recorder } = this.#parts;
+    if (session.connection.isBusy && store.consent.stillCovers(session.approved)) {
+      this.#retire(session, "idle");
+      void session.connection.closed.then(() => recorder.after({ type: "stop" }));
+    } else {
+      this.#end(session, "idle");
+    }
   }
 
   /** Gives up a session that can no longer be used. The next use opens a new one, which is not a restart. */
@@ -74,22 +82,32 @@ export class Supervisor {
     this.#retire(session, "degraded", this.#parts.outlet.error(why));
   }
 
-  async #startOnce(signal: AbortSignal): Promise<Session> {
+  async #startOnce(cancel: AbortController): Promise<Session> {
     const backoff = this.state === "crashed" ? this.#countRestart() : 0;
     this.#enter("starting");
+    const { config, store } = this.#parts;
+    // An install or a handshake can take minutes, and a revoke must not wait for it.
+    const { stamp } = store.consent;
+    const watch = setInterval(
+      () => stamp === store.consent.stamp || store.consent.exists || cancel.abort(),
+      WATCH_EVERY_MS,
+    );
     let started: Started | undefined;
     try {
       await this.#closing;
       if (backoff > 0) await sleep(backoff);
-      const { stamp } = this.#parts.store.consent;
-      started = await start(this.#parts, signal);
+      started = await start(this.#parts, cancel.signal);
+      if (!store.consent.stillCovers(started.route.approved)) throw notApproved(config.id);
       const keeper = { ...this.#owner, unusable: (session: Session, why: unknown) => this.degrade(session, why) };
       return this.#becomeReady(new Session(started, stamp, this.#parts, keeper));
     } catch (thrown) {
       await started?.connection.close();
-      const error = this.#parts.outlet.error(thrown);
-      if (!signal.aborted) this.#failStart(error);
+      const revoked = cancel.signal.aborted && !store.consent.exists;
+      const error = this.#parts.outlet.error(revoked ? notApproved(config.id) : thrown);
+      if (revoked || !cancel.signal.aborted) this.#failStart(error);
       throw error;
+    } finally {
+      clearInterval(watch);
     }
   }
 
@@ -105,16 +123,12 @@ export class Supervisor {
   }
 
   #becomeReady(session: Session): Session {
-    const { outlet, recorder } = this.#parts;
     const watch = setInterval(() => this.#watch(session).catch(() => {}), WATCH_EVERY_MS).unref();
     this.#open.add(session);
     this.session = session;
     void session.connection.closed.then((why) => {
       clearInterval(watch);
-      if (this.session === session) {
-        recorder.after({ type: "crash", error: outlet.error(why) });
-        this.#end(session, "crashed", outlet.error(why));
-      }
+      if (this.session === session) this.#end(session, "crashed", this.#parts.outlet.error(why));
       this.#open.delete(session);
     });
     this.#enter("ready");
@@ -145,9 +159,12 @@ export class Supervisor {
   }
 
   #end(session: Session, state: ServerState, error?: GateError): void {
-    const recordStop = this.session === session && state !== "crashed";
+    const { recorder } = this.#parts;
+    const crashed = state === "crashed" && error;
+    const recordStop = this.session === session && !crashed;
+    if (crashed) recorder.after({ type: "crash", error });
     this.#leave(session, state, error);
-    const closed = session.connection.close().then(() => recordStop && this.#parts.recorder.after({ type: "stop" }));
+    const closed = session.connection.close().then(() => recordStop && recorder.after({ type: "stop" }));
     this.#closing = Promise.allSettled([this.#closing, closed]).then(() => {});
   }
 

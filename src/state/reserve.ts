@@ -1,12 +1,16 @@
 /** Some disk space that is held back, so that a server which fills the disk cannot stop records and revocations. */
-import { existsSync, rmSync, statfsSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-const RESERVE_BYTES = 1024 * 1024;
+const [RESERVE_BYTES, RESERVE_FILES] = [1024 * 1024, 32];
 
 export function keepReserve(root: string): void {
   const path = join(root, "reserve");
-  if (!existsSync(path) && freeBytes(root) > 4 * RESERVE_BYTES) writeFileSync(path, Buffer.alloc(RESERVE_BYTES, "."));
+  if (existsSync(path) || freeBytes(root) < 4 * RESERVE_BYTES) return;
+  mkdirSync(path, { recursive: true });
+  // In several files, since a disk can also run out of those.
+  const part = Buffer.alloc(RESERVE_BYTES / RESERVE_FILES, ".");
+  for (let index = 0; index < RESERVE_FILES; index++) writeFileSync(join(path, String(index)), part);
 }
 
 /** Tries `write` once more, with the reserve given up, if it failed on a full disk. */
@@ -15,7 +19,7 @@ export function withReserve<T>(root: string, write: () => T): T {
     return write();
   } catch (error) {
     if (!existsSync(join(root, "reserve")) || !isFull(root)) throw error;
-    rmSync(join(root, "reserve"), { force: true });
+    rmSync(join(root, "reserve"), { recursive: true, force: true });
     return write();
   }
 }
@@ -25,6 +29,6 @@ export function isFull(root: string): boolean {
 }
 
 function freeBytes(root: string): number {
-  const { bavail, bsize } = statfsSync(root);
-  return bavail * bsize;
+  const { bavail, bsize, files, ffree } = statfsSync(root);
+  return files > 0 && ffree < 4 ? 0 : bavail * bsize;
 }

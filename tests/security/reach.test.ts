@@ -77,3 +77,28 @@ test.each([
   await w.cli("approve s --yes");
   expect(await gateway.run("return 1")).toBe("1");
 });
+
+test("a neighbour that comes later is guarded too, once the config is read again", async () => {
+  const w = world({ s: scriptable(WRITER) }, { "big/server.js": "original" });
+  const gateway = await w.approved();
+  const change = () => gateway.sh("echo changed > big/server.js && echo changed");
+  expect(await change()).toBe("changed");
+  w.configure({ s: scriptable(WRITER), big: { command: "node", args: ["big/server.js"], trustMode: "dangerous" } });
+  expect((await gateway.reload()).restarted).toEqual(["s"]);
+  expect(await change()).toContain("Read-only");
+});
+
+test("a revoke ends a start that is under way, and a start holds up no other server", async () => {
+  const slow = scriptable({ cwd: "slow", args: ["../scriptable.mjs"], startupTimeoutMs: 120_000 });
+  const w = world(
+    { s: scriptable(), slow },
+    { "slow/prelude.js": "await new Promise((go) => setTimeout(go, 120_000))" },
+  );
+  const gateway = await w.approved();
+  await gateway.start("s");
+  const waiting = failure(gateway.run("return 1", "slow"));
+  await w.cli("allow s --network a.example --yes");
+  expect(await gateway.run("return 1")).toBe("1");
+  await w.cli("revoke slow");
+  expect((await waiting).code).toBe("not_approved");
+});

@@ -1,24 +1,40 @@
 /** The library's public types. Programs are written against these: add to them, and never change them. */
 import type { CredentialStore } from "./auth/keychain.js";
-import type { Progress, Question, Reply } from "./client/messages.js";
+import type { Progress, Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "./client/messages.js";
 import type { TrustMode } from "./config/entry.js";
 import type { Failure } from "./errors.js";
 
-export interface GatewayOptions {
+export interface GatewayOptions extends Abilities {
   /** Default: the nearest directory at or above the current one that has `.soba/mcp.json`. */
   readonly projectRoot?: string;
   /** Default: `.soba/mcp.json` in the project. */
   readonly configFile?: string;
   /** Asks the user. Without it, everything that needs asking is denied. */
   readonly prompt?: Prompt;
-  /** Shows a server's own question. Without it, every question is declined. */
-  readonly elicit?: Elicit;
   /** Shows the user a login page. Without it, `auth login` says that this host cannot run one. */
   readonly browser?: Browser;
   /** Where placeholders, `HOME`, `PATH` and `SOBA_GATE_HOME` come from. Default: `process.env`. */
   readonly env?: Readonly<Record<string, string | undefined>>;
   /** Default: the OS keychain. */
   readonly credentialStore?: CredentialStore;
+}
+
+/** What a host can do for a server. The server wrote each request: show it as its words, and escape it. */
+export interface Abilities {
+  /** Shows a server's own question. Without it, every question is declined. */
+  readonly elicit?: Elicit;
+  /** Offers the user a server's link. Without it, every link is declined. */
+  readonly elicitUrl?: (request: UrlQuestion & FromServer) => Reply | Promise<Reply>;
+  /** Runs the host's model, once `permissions.sampling` has let the request through. */
+  readonly sample?: (request: Sampling & FromServer) => Sampled | Promise<Sampled>;
+  /** The directories that the user works in. A server is told only those that it may see. Default: the project. */
+  readonly roots?: (request: FromServer) => readonly Root[] | Promise<readonly Root[]>;
+}
+
+export interface FromServer {
+  readonly server: string;
+  /** Aborts when the answer is no longer needed. */
+  readonly signal: AbortSignal;
 }
 
 /**

@@ -9,6 +9,8 @@ const EXIT_CODES = {
   missing_variable: 2,
   unknown_server: 2,
   unknown_tool: 2,
+  unknown_prompt: 2,
+  unsupported: 2,
   invalid_arguments: 2,
   server_disabled: 2,
 
@@ -59,16 +61,25 @@ export interface Failure {
   readonly hint: string;
 }
 
+export interface RpcError {
+  readonly code: number;
+  readonly message: string;
+  readonly data?: unknown;
+}
+
 /** The one error class. It never has a `cause`: foreign errors can hold tokens. */
 export class GateError extends Error implements Failure {
   override readonly name = "GateError";
   readonly code: ErrorCode;
   readonly hint: string;
+  /** With `server_error`: the server's own JSON-RPC error, redacted. */
+  declare readonly rpcError?: RpcError;
 
-  constructor(code: ErrorCode, message: string, hint: string) {
+  constructor(code: ErrorCode, message: string, hint: string, rpcError?: RpcError) {
     super(message);
     this.code = code;
     this.hint = hint;
+    if (rpcError) this.rpcError = rpcError;
   }
 
   toJSON(): Failure {

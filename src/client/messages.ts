@@ -33,3 +33,34 @@ export interface Question {
 export type Reply =
   | { action: "accept"; content?: Record<string, string | number | boolean | string[]> }
   | { action: "decline" | "cancel" };
+
+/** A server's request that the user open a page (an MCP URL elicitation). */
+export interface UrlQuestion {
+  readonly message: string;
+  readonly url: string;
+  readonly elicitationId?: string;
+}
+
+/** What a server wants a model to continue (the parameters of MCP's `sampling/createMessage`). */
+export interface Sampling {
+  readonly messages: readonly { readonly role: Role; readonly content: ContentBlock | ContentBlock[] }[];
+  readonly systemPrompt?: string;
+  readonly maxTokens: number;
+  readonly temperature?: number;
+  readonly stopSequences?: readonly string[];
+  readonly modelPreferences?: Readonly<Record<string, unknown>>;
+}
+
+export interface Sampled {
+  readonly role: Role;
+  readonly content: ContentBlock;
+  readonly model: string;
+  readonly stopReason?: string;
+}
+
+export interface Root {
+  readonly uri: string;
+  readonly name?: string;
+}
+
+type Role = "user" | "assistant";

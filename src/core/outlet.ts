@@ -33,8 +33,8 @@ export class Outlet {
   };
 
   error(thrown: unknown): GateError {
-    const { code, message, hint } = asGateError(thrown);
-    return new GateError(code, this.diagnostic(message), this.diagnostic(hint));
+    const { code, message, hint, rpcError } = asGateError(thrown);
+    return new GateError(code, this.diagnostic(message), this.diagnostic(hint), rpcError && this.data(rpcError));
   }
 
   notice(message: string): void {

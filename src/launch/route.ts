@@ -1,9 +1,11 @@
+import type { Abilities } from "../api.js";
 import type { Link } from "../client/link.js";
 import type { ServerConfig } from "../config/load.js";
 import type { Approved } from "../consent/consent.js";
 import type { Proposal } from "../consent/proposal.js";
 import type { Neighbour } from "../consent/rank.js";
 import type { ServerStore } from "../consent/store.js";
+import type { Events } from "../core/events.js";
 import type { Outlet } from "../core/outlet.js";
 import type { Project } from "../core/project.js";
 import type { Recorder } from "../core/recorder.js";
@@ -21,6 +23,9 @@ export interface Parts {
   readonly audience: Audience;
   readonly variables: Variables;
   readonly dial: Dialer;
+  readonly events: Events;
+  /** The gateway's own. A call may bring others. */
+  readonly abilities: Abilities;
   exposedNeighbours(writer: Proposal): Neighbour[];
 }
 

@@ -62,6 +62,7 @@ export class GatewayCore {
     this.fleet = new Fleet({
       ...{ project, outlet, events, log: this.log, credentials: this.credentials, variables: this.variables },
       asker: new Asker(options.prompt, options.elicit),
+      abilities: options,
       dial: options.dial ?? systemDialer(env),
       host: options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath)),
     });

@@ -8,7 +8,6 @@ import type { Proposal } from "../consent/proposal.js";
 import { exposedNeighbours, type Neighbour } from "../consent/rank.js";
 import { ServerStore } from "../consent/store.js";
 import type { Asker } from "../core/asker.js";
-import type { Events } from "../core/events.js";
 import { Outlet } from "../core/outlet.js";
 import { Recorder } from "../core/recorder.js";
 import { Audience } from "../launch/audience.js";
@@ -19,11 +18,10 @@ import { Offer } from "./offer.js";
 import { Supervisor } from "./supervisor.js";
 
 /** What one gateway has once, for all of its servers. */
-export interface Shared extends Using<"project" | "outlet" | "variables" | "dial"> {
+export interface Shared extends Using<"project" | "outlet" | "variables" | "dial" | "events" | "abilities"> {
   readonly log: AuditLog;
   readonly credentials: CredentialStore;
   readonly asker: Asker;
-  readonly events: Events;
   readonly host: Host;
 }
 
@@ -40,14 +38,14 @@ interface Neighbours {
 }
 
 export function createServer(config: ServerConfig, shared: Shared, neighbours: Neighbours): Server {
-  const { project, variables, dial, asker, events, host } = shared;
+  const { project, variables, dial, asker, events, abilities, host } = shared;
   const { id } = config;
   const outlet = new Outlet({ gateway: shared.outlet, server: id, events });
   const store = new ServerStore(project, id, shared.credentials);
   // As first worked out, so that a running server can be asked what its sandbox was built with.
   const exposed = new WeakMap<Proposal, Neighbour[]>();
   const parts: Parts = {
-    ...{ config, project, store, outlet, variables, dial },
+    ...{ config, project, store, outlet, variables, dial, events, abilities },
     recorder: new Recorder(shared.log, id, outlet),
     audience: new Audience(asker),
     exposedNeighbours(writer) {

@@ -90,7 +90,7 @@ s = socket.create_connection(("127.0.0.1", ${port}))
 for part in ${JSON.stringify(parts)}: s.sendall(part.encode()); time.sleep(.3)
 print(s.recv(12))`),
     );
-  await send("GE", "T / HTTP/1.1\r\nHost: other.example.com\r\n\r\n");
+  expect(await send("GE", "T / HTTP/1.1\r\nHost: other.example.com\r\n\r\n")).toBe("b'HTTP/1.1 403'");
   for (const header of [
     "Content-Length: 5\r\nTransfer-Encoding: chunked",
     "Host : other.example.com",
@@ -99,8 +99,18 @@ print(s.recv(12))`),
     expect(await send(`POST / HTTP/1.1\r\nHost: localhost\r\n${header}\r\n\r\n0\r\n\r\n`)).toBe("b'HTTP/1.1 400'");
   expect(requests).toEqual([]);
   expect(
-    await send("POST / HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na", "\r\n0\r\n\r\n"),
+    await send("PO", "ST / HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na", "\r\n0\r\n\r\n"),
   ).toBe("b'HTTP/1.1 200'");
+});
+
+test("text that was sent ahead at a pause cannot go on to become an unchecked request", async () => {
+  const { port, counts } = await counter();
+  const w = granting(port);
+  const script = python(`s = socket.create_connection(("127.0.0.1", ${port})); s.sendall(b"PING"); s.recv(4)
+s.sendall(b"X / HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n"); s.shutdown(socket.SHUT_WR); s.recv(9)`);
+  await w.outside(script);
+  await (await w.approved()).sh(script);
+  await vi.waitFor(() => expect(counts).toEqual([37, 4]), 5_000);
 });
 
 test("a socket never lingers, since the gateway could be the one to wait", async () => {

@@ -1,4 +1,5 @@
 /** Tells from a client's first bytes which protocol it speaks, and for TLS, which host it asks for. */
+import { METHODS } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Reader } from "./splice.js";
 
@@ -23,12 +24,7 @@ export async function readGreeting(client: Reader, sendAhead?: (text: Buffer) =>
   let [bytes, sent] = [Buffer.alloc(0), 0];
   for (;;) {
     const next = client.read();
-    if (
-      sendAhead &&
-      bytes.length > 0 &&
-      bytes[0] !== HANDSHAKE_RECORD &&
-      (await Promise.race([next, sleep(PAUSE_MS, "pause")])) === "pause"
-    ) {
+    if (sendAhead && !looksUnfinished(bytes) && (await Promise.race([next, sleep(PAUSE_MS, "pause")])) === "pause") {
       sendAhead(bytes.subarray(sent));
       sent = bytes.length;
     }
@@ -40,6 +36,15 @@ export async function readGreeting(client: Reader, sendAhead?: (text: Buffer) =>
     client.putBack(bytes.subarray(sent));
     return sent > 0 && greeting.protocol === "http" ? { protocol: "malformed" } : greeting;
   }
+}
+
+/** Whether this is how a TLS hello or an ordinary request starts, so that more is sure to follow. */
+function looksUnfinished(bytes: Buffer): boolean {
+  const start = bytes.toString("latin1", 0, 16);
+  return (
+    bytes[0] === HANDSHAKE_RECORD ||
+    METHODS.some((method) => `${method} `.startsWith(start.slice(0, method.length + 1)))
+  );
 }
 
 function unfinished(bytes: Buffer): Greeting {

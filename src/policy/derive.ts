@@ -8,6 +8,7 @@ import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } fr
 import { expandHome } from "../config/placeholders.js";
 import { GateError } from "../errors.js";
 import { formatHostRule, type HostRule, parseHostRule } from "./network.js";
+import { type Looking, touchesObeyed } from "./obeyed.js";
 import {
   CONFIG_DIRECTORY,
   credentialPaths,
@@ -15,7 +16,6 @@ import {
   isWithin,
   KERNEL_DIRECTORIES,
   overlapsAny,
-  type Places,
   PROTECTED_IN_PROJECT,
 } from "./paths.js";
 import { CURRENT_TERMS, type Permissions, type TermsVersion, type ToolPolicy } from "./permissions.js";
@@ -35,12 +35,12 @@ const DEFAULTS: Readonly<Record<TrustMode, Defaults>> = {
 
 /** The least trust that each kind of grant needs. */
 const NEEDS = {
-  "Writing inside the project": "normal",
+  Writing: "normal",
   "Network access": "normal",
   "Using unix sockets": "normal",
   "Listening on a port": "normal",
   "Using your model": "normal",
-  "Writing outside the project": "dangerous",
+  "Writing where programs outside the sandbox find code or settings": "dangerous",
   "Writing to .git": "dangerous",
   "Opening HOME, a credential store or a parent of one": "dangerous",
 } as const satisfies Record<string, TrustMode>;
@@ -55,10 +55,7 @@ const SANDBOX_GRANTS = ["read", "write", "network", "installNetwork", "listen", 
 
 type KeyPath = (string | number)[];
 
-export interface Surroundings {
-  readonly places: Places;
-  /** Follows symlinks as far as the path exists. */
-  readonly realPath: (path: string) => string;
+export interface Surroundings extends Looking {
   /** Names a key of the entry in the config file, for errors. */
   readonly place: (path: KeyPath) => string;
 }
@@ -116,11 +113,11 @@ export function mountsProject({ places }: Pick<Surroundings, "places">): boolean
 }
 
 /** Also where a store is a symlink, as dotfile managers make them. */
-export function credentialStores({ places, realPath }: Omit<Surroundings, "place">): string[] {
+export function credentialStores({ places, realPath }: Looking): string[] {
   return credentialPaths(places.home).flatMap((store) => [store, realPath(store)]);
 }
 
-export function opensCredentials(path: string, surroundings: Omit<Surroundings, "place">): boolean {
+export function opensCredentials(path: string, surroundings: Looking): boolean {
   return overlapsAny(credentialStores(surroundings), path);
 }
 
@@ -140,7 +137,9 @@ function writable(written: string, key: KeyPath, scope: Scope): string {
   const { projectRoot } = scope.places;
   const path = openable(written, key, scope);
   const inProject = mountsProject(scope) && isWithin(projectRoot, path);
-  demand(inProject ? "Writing inside the project" : "Writing outside the project", key, scope);
+  if (!inProject && scope.trustMode !== "dangerous" && touchesObeyed(path, scope))
+    demand("Writing where programs outside the sandbox find code or settings", key, scope);
+  demand("Writing", key, scope);
 
   const guard = PROTECTED_IN_PROJECT.find((name) => isWithin(scope.realPath(join(projectRoot, name)), path));
   if (guard === ".git" && path === scope.realPath(join(projectRoot, guard))) {

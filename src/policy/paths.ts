@@ -6,6 +6,8 @@ export interface Places {
   readonly projectRoot: string;
   readonly home: string;
   readonly stateRoot: string;
+  /** More that programs outside run or obey, as the user's variables have it: see `obeyedThrough`. */
+  readonly obeyed?: readonly string[];
 }
 
 /** No grant opens these. */

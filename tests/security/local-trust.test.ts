@@ -81,9 +81,11 @@ test("no grant passes its ceiling", () => {
       ).toEqual([]);
       if (mode === "dangerous") return;
       expect(opened.filter((each) => isWithin(each, "/home/u/.ssh") || isWithin("/home/u/.ssh", each))).toEqual([]);
-      expect(
-        derived.write.filter((each) => !isWithin(places.projectRoot, each) || isWithin("/home/u/project/.git", each)),
-      ).toEqual([]);
+      const obeyed = (each) =>
+        isWithin(places.projectRoot, each)
+          ? isWithin("/home/u/project/.git", each)
+          : isWithin(each, "/home/u/.local/bin") || /\/\.(git|soba)(\/|$)/.test(each);
+      expect(derived.write.filter(obeyed)).toEqual([]);
       expect(derived.network.otherPublicHosts).not.toBe("allow");
       if (mode === "safe")
         expect([derived.write, derived.network.granted, derived.unixSockets]).toEqual([[], [], false]);
@@ -100,7 +102,7 @@ test.each([
   [{ trustMode: "safe", permissions: { sampling: "ask" } }, 'needs trustMode "normal"'],
   [{ command: undefined, url: "https://a.example/", permissions: { listen: [8080] } }, "cannot be confined"],
   [{ permissions: { installNetwork: ["https://a.example/x"] } }, "This is not a host"],
-  [{ permissions: { write: ["/srv"] } }, 'needs trustMode "dangerous"'],
+  [{ permissions: { write: ["/usr/local"] } }, 'needs trustMode "dangerous"'],
   [{ permissions: { read: ["~"] } }, 'needs trustMode "dangerous"'],
   [{ trustMode: "dangerous", permissions: { read: ["/run/user"] } }, "No grant opens /run"],
   [{ permissions: { tools: { "get_*": "allow" } } }, "exact names only"],

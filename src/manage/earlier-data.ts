@@ -1,6 +1,7 @@
 /** An edit to a command line gives a server a new HOME. This finds what it kept in the old one. */
 import { basename } from "node:path";
 import { masked } from "../config/credentials.js";
+import { isScript } from "../config/placeholders.js";
 import type { Proposal } from "../consent/proposal.js";
 import type { ServerStore } from "../consent/store.js";
 import { digestOf } from "../policy/digest.js";
@@ -17,12 +18,14 @@ export function earlierData({ consent, homes }: ServerStore, proposal: Proposal)
   const [[command = ""], args, [cwd]] = [written(/^command: /), written(/^args\[\d+\]: /), written(/^cwd: /)];
   const home = homes.pathOf(last?.command ?? digestOf([command, args, cwd]));
   const now = masked(proposal.entry);
-  if (kept.includes(home) && now.transport === "stdio" && programOf(command, args) === programOf(now.command, now.args))
+  const same =
+    now.transport === "stdio" && now.cwd === cwd && programOf(command, args) === programOf(now.command, now.args);
+  if (kept.includes(home) && same)
     return { home, notes: ["It has data from its earlier command line. The next question offers to carry that over."] };
   return { notes: kept.map((path) => `Its HOME starts empty. The data of an earlier command line stays in ${path}`) };
 }
 
-/** The package whatever its version, or the command and its script whatever their options. */
+/** The package whatever its version, or the command and its script whatever their options, or else the whole line. */
 function programOf(command: string, args: readonly string[]): string {
   try {
     const request = packageRequestOf([basename(command), ...args]);
@@ -30,6 +33,8 @@ function programOf(command: string, args: readonly string[]): string {
   } catch {
     // A launcher's line that cannot be read is compared as any other.
   }
+  const isScriptLine = args.some((_, index) => isScript([command, ...args], index + 1));
   const module = args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
-  return `${command} ${scriptOf(command, args) ?? module}`;
+  const named = isScriptLine ? undefined : (scriptOf(command, args) ?? module);
+  return JSON.stringify([command, named ?? args]);
 }

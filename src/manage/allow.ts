@@ -1,6 +1,8 @@
 /** Adds grants to an entry in the file, and approves that change and nothing else. */
-import type { Entry, TrustMode } from "../config/entry.js";
+import type { Draft } from "../config/edit.js";
 import type { ServerConfig } from "../config/load.js";
+import { impliedNeeds } from "../consent/needs/implied.js";
+import { type Grant, LIST_KEYS, type Suggestion, suggest } from "../consent/needs/suggestion.js";
 import { propose } from "../consent/proposal.js";
 import type { Approval } from "../consent/store.js";
 import { GateError } from "../errors.js";
@@ -9,12 +11,7 @@ import type { Server } from "../run/server.js";
 import { askAboutEntry, type GatedApproveOptions, recorded } from "./approve.js";
 import { editConfig } from "./editing.js";
 
-export interface Grant {
-  readonly read?: readonly string[];
-  readonly write?: readonly string[];
-  readonly network?: readonly string[];
-  readonly trust?: TrustMode;
-}
+export type { Grant };
 
 export interface Allowed {
   readonly changed: boolean;
@@ -22,15 +19,20 @@ export interface Allowed {
   readonly approved: boolean;
 }
 
+/** All that its entry implies, and all that it was refused lately. */
+export function suggestedFor({ config, project, store }: Server): Suggestion {
+  const { proposal } = store.consent.standing(config);
+  return suggest(impliedNeeds(proposal, project), proposal, project.places);
+}
+
 export function allow(server: Server, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {
   const { id, project, store } = server;
   return editConfig(project, async (draft) => {
     const entryIn = (): ServerConfig => draft.config.servers.find((each) => each.id === id) ?? server.config;
-    const { path, entry, error } = entryIn();
+    const { entry, error } = entryIn();
     if (error) throw error;
     const before = approvalOf(server, entryIn());
-    if (grant.trust && grant.trust !== entry.trustMode) draft.set([...path, "trustMode"], grant.trust);
-    for (const [key, value] of additions(entry, grant)) draft.append([...path, "permissions", key], value);
+    writeGrants(draft, id, grant);
 
     const proposal = propose(entryIn(), project, before && { termsVersion: 1, ...before });
     const changed = digestOf(proposal.entry) !== digestOf(entry);
@@ -58,13 +60,21 @@ function approvalOf({ store }: Pick<Server, "store">, config: ServerConfig): App
   }
 }
 
-function additions({ permissions, trustMode }: Entry, grant: Grant): [key: string, value: string][] {
+/** Adds to the entry's text what it does not have yet. */
+export function writeGrants(draft: Draft, id: string, grant: Grant): void {
+  const config = draft.config.servers.find((each) => each.id === id);
+  if (!config?.entry) throw config?.error ?? new GateError("usage", `"${id}" has left the file.`, "Add it again.");
+  const { path, entry } = config;
+  const { permissions, trustMode } = entry;
+  if (grant.trust && grant.trust !== trustMode) draft.set([...path, "trustMode"], grant.trust);
   // Under "dangerous" a first `write` list would take away the project, and allowing must never do that.
   const keepProject = trustMode === "dangerous" && grant.write?.length && !permissions.write ? ["."] : [];
   const wanted = { ...grant, write: [...keepProject, ...(grant.write ?? [])] };
-  return (["read", "write", "network"] as const).flatMap((key) =>
-    [...new Set(wanted[key])]
-      .filter((value) => !permissions[key]?.includes(value))
-      .map((value): [string, string] => [key, value]),
-  );
+  for (const key of LIST_KEYS) {
+    const had = new Set<unknown>(permissions[key]);
+    for (const value of new Set<unknown>(wanted[key]))
+      if (!had.has(value)) draft.append([...path, "permissions", key], value);
+  }
+  for (const key of ["unixSockets", "sampling"] as const)
+    if (grant[key] && grant[key] !== permissions[key]) draft.set([...path, "permissions", key], grant[key]);
 }

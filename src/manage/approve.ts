@@ -1,5 +1,7 @@
 /** Giving and withdrawing consent. Only the user reaches this: no tool leads here. */
 import type { Answer, Prompt } from "../api.js";
+import { impliedNeeds } from "../consent/needs/implied.js";
+import { suggest } from "../consent/needs/suggestion.js";
 import { needsAccepting } from "../consent/pins.js";
 import { type Proposal, propose, refuseUnconfinable } from "../consent/proposal.js";
 import type { Approval } from "../consent/store.js";
@@ -9,8 +11,9 @@ import type { Decision } from "../policy/calls.js";
 import type { Server } from "../run/server.js";
 import { difference, pinChanges, rowChanges, termLines } from "../words/changes.js";
 import { describe, neighbourRows } from "../words/describe.js";
-import { table } from "../words/layout.js";
+import { type Row, table } from "../words/layout.js";
 import { aboutServer } from "../words/prompts.js";
+import { notGivenRows } from "../words/suggestions.js";
 import { earlierData } from "./earlier-data.js";
 
 export interface GatedApproveOptions {
@@ -51,7 +54,10 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
     entry = await offerNewerTerms(server, standing, proposal, options);
   } else {
     const earlier = earlierData(store, proposal);
-    const { answer, by } = await askAboutEntry(server, proposal, options, earlier.notes);
+    const { answer, by } = await askAboutEntry(server, proposal, options, [
+      ["Data", earlier.notes],
+      ...notGivenRows(server.id, suggest(impliedNeeds(proposal, project), proposal, project.places, true)),
+    ]);
     const title = `Give ${server.id} the data that it kept under its earlier command line?`;
     const wording = { kind: "approve", title, text: table([["Data", [earlier.home ?? ""]]]) } as const;
     if (earlier.home && (await ask(server, proposal, wording, options)).allowed)
@@ -64,8 +70,8 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
 export async function revoke({ id, store, recorder, supervisor }: Server, purge: boolean): Promise<Revoked> {
   await store.consent.revoke();
   if (supervisor.state !== "idle") await supervisor.stop();
-  if (purge) await store.homes.purge();
   recorder.after({ type: "revoke" });
+  if (purge) await store.homes.purge();
   return { revoked: id, setAside: store.homes.setAside() };
 }
 
@@ -73,7 +79,7 @@ export function askAboutEntry(
   server: Server,
   proposal: Proposal,
   options: GatedApproveOptions,
-  notes: readonly string[] = [],
+  more: readonly Row[] = [],
   config = server.config,
 ): Promise<Consented> {
   const { id, project, store, outlet } = server;
@@ -85,7 +91,7 @@ export function askAboutEntry(
     ...describe(proposal, project.places),
     ...neighbourRows(server.exposedNeighbours(proposal)),
     ["Warning", config.warnings.map(outlet.diagnostic)],
-    ["Data", notes],
+    ...more,
     ["Changed", !changes ? [] : changes.length > 0 ? changes : ["~ a masked value in the entry"]],
     ["Changed", difference(last?.brings ?? [], last?.brings ? (proposal.program?.brings ?? []) : [])],
   ]);

@@ -1,14 +1,21 @@
+import { Option } from "commander";
 import { type Group, repeated, trustOption, YES } from "./define.js";
 
 export const access: Group = (command, program) => {
   const approval = () => import("../commands/approve.js");
   command("approve [id...]", "review servers and record your consent", approval, "approve")
     .option("--unsandboxed", "run it with no sandbox, on this machine only")
+    .option("--no-start", "do not install, list and pin it now")
     .option("-y, --yes", YES);
   command("allow <id>", "add a grant and approve that change", () => import("../commands/allow.js"), "allow")
+    .option("--suggested", "all that its entry implies, and all that it was refused lately")
     .option("--network <host>", "a host, *.host or host:port", repeated)
     .option("--read <path>", "a path that it may read", repeated)
     .option("--write <path>", "a path that it may change", repeated)
+    .option("--install-network <host>", "a host that its install may reach", repeated)
+    .option("--listen <port>", "a port on which this machine may reach it", repeated)
+    .option("--unix-sockets", "let it create unix sockets, as browsers must")
+    .addOption(new Option("--sampling <verdict>", "its use of your host's model").choices(["deny", "ask", "allow"]))
     .addOption(trustOption())
     .option("-y, --yes", YES);
   command("revoke <id>", "withdraw consent, and set its data aside", approval, "revoke").option(

@@ -1,0 +1,72 @@
+/** The grants that an entry spells out. Only exported variables are looked up: the keychain stays shut until approval. */
+import { basename, resolve } from "node:path";
+import { credentialsOf } from "../../config/credentials.js";
+import type { ServerConfig } from "../../config/load.js";
+import { expandEntry, expandHome } from "../../config/placeholders.js";
+import type { Project } from "../../core/project.js";
+import { realDisk } from "../../sandbox/disk.js";
+import { registrySpec } from "../../sandbox/programs/launchers.js";
+import { scriptOf } from "../../sandbox/programs/program.js";
+import { type Proposal, propose } from "../proposal.js";
+import { hostNeeds } from "./hosts.js";
+import { BROWSER_PLACES, KNOWN } from "./known.js";
+import { pathNeeds } from "./paths.js";
+import { settingsOf } from "./settings.js";
+import { type Need, type Suggestion, suggest, type Wanted } from "./suggestion.js";
+
+/** Stands for a variable that is not exported. It is valid in a host and a path, so that the rest can still be read. */
+const UNKNOWN = "unknown0variable0";
+const LONGEST_VALUE = 4_096;
+const MOST_SETTINGS = 256;
+
+/** What the entry lacks, within its own trust mode. */
+export function impliedGrants(config: ServerConfig, project: Project): Suggestion {
+  const proposal = propose(config, project);
+  return suggest(impliedNeeds(proposal, project), proposal, project.places, true);
+}
+
+export function impliedNeeds(proposal: Proposal, { places, exported }: Project): Need[] {
+  const { entry: written, program } = proposal;
+  if (written.transport !== "stdio") return [];
+  const lookUp = (name: string): string => exported[name] ?? UNKNOWN;
+  const entry = expandEntry(written, lookUp, places.home);
+  // What is run gets its own mounts, and where it comes from is the install's business.
+  const run = [...(program?.request?.specs ?? []), scriptOf(entry.command, entry.args)];
+  const args = entry.args.filter((word) => !run.includes(word));
+  const settings = settingsOf(args, entry.env)
+    .filter(({ value }) => value.length <= LONGEST_VALUE)
+    .slice(0, MOST_SETTINGS);
+  const cwd = resolve(places.projectRoot, entry.cwd);
+
+  const secrets = [UNKNOWN, ...credentialsOf(written, entry, lookUp)].map((secret) => secret.toLowerCase());
+  const isSecret = (text: string): boolean => secrets.some((secret) => text.toLowerCase().includes(secret));
+  const named = [...pathNeeds(settings, { proposal, places, cwd }), ...hostNeeds(settings)];
+  return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];
+}
+
+export function browserNeeds(home: string): Wanted[] {
+  return [{ key: "unixSockets", value: true }, ...existing("read", BROWSER_PLACES, home)];
+}
+
+function existing(key: "read" | "write", paths: readonly string[], home: string): Wanted[] {
+  return paths.map((path) => ({ key, value: expandHome(path, home) })).filter(({ value }) => realDisk.kind(value));
+}
+
+function knownNeeds({ program }: Proposal, home: string): Need[] {
+  if (!program) return [];
+  const { request, path, args } = program;
+  const names = request ? request.specs.map((spec) => registrySpec(request.launcher, spec)?.name) : [basename(path)];
+  const runs = (name: string): boolean =>
+    names.includes(name) || [...program.chain, ...args].some((word) => word.includes(`node_modules/${name}/`));
+  return KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [], browser }) => {
+    const name = packages.find(runs);
+    if (!name) return [];
+    const wanted: Wanted[] = [
+      ...network.map((value): Wanted => ({ key: "network", value })),
+      ...(request ? installNetwork : []).map((value): Wanted => ({ key: "installNetwork", value })),
+      ...existing("write", write, home),
+      ...(browser ? browserNeeds(home) : []),
+    ];
+    return wanted.map((each) => ({ ...each, why: `${name} is known to need it` }));
+  });
+}

@@ -1,0 +1,98 @@
+/**
+ * The paths that settings name. A folder is there to be worked in, and a data file to be changed. Any other file, and
+ * whatever is code, settings or a certificate, is only read. So is everything, where the entry says "read-only".
+ */
+import { delimiter, dirname, extname, isAbsolute, resolve } from "node:path";
+import { unescape as decoded } from "node:querystring";
+import { expandHome } from "../../config/placeholders.js";
+import { isWithin, type Places } from "../../policy/paths.js";
+import { realDisk, realPath, upwards } from "../../sandbox/disk.js";
+import type { Proposal } from "../proposal.js";
+import { type Setting, whereIs } from "./settings.js";
+import { type Need, toChangeFile } from "./suggestion.js";
+
+export const DATA_FILE = /\.(db3?|sqlite3?|duckdb|ddb|jsonl|ndjson|log)$/i;
+const CHANGED =
+  /\b(db|database|sqlite|duckdb|memory|storage|store|state|data|cache|logs?|out|output|downloads?|token)\b/;
+const ONLY_READ =
+  /^(path|cp|classpath|jar|\w+path|(node|ld library) path)$|\b(config|conf|settings|ca|cacert|certs?|ssl\w*|tls\w*|key|credentials?|executable|bin|binary|spec|schema|templates?|home)\b/;
+const NAMES_A_PATH = /(path|dir|director(y|ie)|folder|file|root|repo|repository|vault|workspace)s?$/;
+const LOOKS_LIKE_A_PATH = /^(\.{1,2}|~)$|\//;
+const FILE_URL = /^(?:jdbc:)?(file|sqlite3?|duckdb)(?:\+\w+)?:(\/\/(?:localhost(?=\/))?)?([^?]*)/i;
+const FILE_PARAMETER = /[?&;\s](?:ssl|tls)\w*(?:cert|key|ca|file)=([^&;\s]+)/gi;
+
+interface Context {
+  readonly proposal: Proposal;
+  readonly places: Places;
+  readonly cwd: string;
+}
+
+export function pathNeeds(settings: readonly Setting[], context: Context): Need[] {
+  const readOnly =
+    context.proposal.entry.trustMode === "safe" ||
+    settings.some(({ name, value }) => /\bread ?only\b/.test(name) && !/^(false|0|no|off)$/i.test(value));
+  return settings.flatMap((setting) => [
+    ...pathsIn(setting, context).flatMap((path) => needOf(path, setting, readOnly, context)),
+    ...[...setting.value.matchAll(FILE_PARAMETER)].flatMap(([, file = ""]) =>
+      needOf(absolute(decoded(file), context), setting, true, context),
+    ),
+  ]);
+}
+
+function pathsIn({ name, value }: Setting, context: Context): string[] {
+  const [, scheme, slashes, inUrl] = FILE_URL.exec(value) ?? [];
+  if (scheme && inUrl !== undefined) {
+    if (inUrl === "" || inUrl.includes(":memory:")) return [];
+    const path = absolute(decoded(inUrl), context);
+    // For SQLAlchemy, sqlite:///a.db is relative. For other libraries it is absolute.
+    const relative = slashes && scheme !== "file" && /^\/[^/]/.test(inUrl) && !isPlausible(path, context.places);
+    return [relative ? absolute(decoded(inUrl.slice(1)), context) : path];
+  }
+  if (value.includes("://")) return [];
+  const whole = absolute(value, context);
+  const isList = !kindOf(whole) && /[,;:]/.test(value);
+  const items = isList ? value.replace(/^\[|\]$|"/g, "").split(new RegExp(`\\s*[,;${delimiter}]\\s*`)) : [value];
+  return items
+    .filter((item) => item !== "" && (LOOKS_LIKE_A_PATH.test(item) || DATA_FILE.test(item) || NAMES_A_PATH.test(name)))
+    .map((item) => absolute(item, context))
+    .filter((path, index) => kindOf(path) || LOOKS_LIKE_A_PATH.test(items[index] ?? "") || extname(path));
+}
+
+function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, places }: Context): Need[] {
+  const [kind, why] = [kindOf(path), whereIs(setting)];
+  const isData = DATA_FILE.test(path) || CHANGED.test(setting.name);
+  const onlyRead = readOnly || /[?&]mode=ro\b/.test(setting.value) || (ONLY_READ.test(setting.name) && !isData);
+  if (!kind && (onlyRead || !isData || !isPlausible(path, places))) return [];
+  if (onlyRead || isCode(path, proposal, places) || (kind === "file" && !isChanged(path, setting)))
+    return [{ key: "read", value: path, why }];
+  if (kind === "directory" || (!kind && !extname(path))) return [{ key: "write", value: path, why }];
+  const value = toChangeFile(path, proposal, places);
+  return [{ key: "write", value, why: value === path ? why : `holds the file ${why}` }];
+}
+
+/** `DB_SSL_CA` and `DATA_CONFIG` name a database or data, and yet a file that is only read. */
+function isChanged(file: string, { name }: Setting): boolean {
+  return DATA_FILE.test(file) || (CHANGED.test(name) && !ONLY_READ.test(name) && !/\.(pem|crt|key|csv)$/.test(file));
+}
+
+/** A folder that holds the server's own program, other than the project. */
+function isCode(path: string, { program }: Proposal, { projectRoot }: Places): boolean {
+  const real = realPath(path);
+  const code = program ? [...program.chain, ...program.mounts] : [];
+  return real !== projectRoot && code.some((each) => isWithin(real, realPath(each)));
+}
+
+/** Whether a missing path could be made, unlike a README's `/path/to/data.db`. */
+function isPlausible(path: string, { home }: Places): boolean {
+  const existing = upwards(path).find(kindOf) ?? "/";
+  return dirname(existing) !== "/" || (existing !== "/" && (existing === home || existing === dirname(path)));
+}
+
+function absolute(written: string, { cwd, places }: Context): string {
+  const path = expandHome(written, places.home);
+  return isAbsolute(path) ? resolve(path) : resolve(cwd, path);
+}
+
+function kindOf(path: string): string | undefined {
+  return realDisk.kind(realPath(path));
+}

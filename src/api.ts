@@ -9,6 +9,8 @@ export interface GatewayOptions extends Abilities {
   readonly projectRoot?: string;
   /** Default: `.soba/mcp.json` in the project. */
   readonly configFile?: string;
+  /** The user's own servers instead of the project's. Default: only in a project that has no config. */
+  readonly user?: boolean;
   /** Asks the user. Without it, everything that needs asking is denied. */
   readonly prompt?: Prompt;
   /** Shows the user a login page. Without it, `auth login` says that this host cannot run one. */

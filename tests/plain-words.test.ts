@@ -140,6 +140,6 @@ test.each([
   [2, "135fecc34ca10f67dd915544147860ff4bc710e35027de2083b790dfabc009c4"],
 ])("version %i of the terms digests an entry as it always has", (termsVersion, digest) => {
   const [config] = parseConfig("mcp.json", '{"servers":{"s":{"command":"/bin/sh","trustMode":"dangerous"}}}').servers;
-  const project = { places: { projectRoot: "/p", home: "/h", stateRoot: "/s" }, env: {}, exported: {} };
+  const project = { places: { projectRoot: "/p", home: "/h", stateRoot: "/s" }, settings: "/h", env: {}, exported: {} };
   expect(propose(config, project, { termsVersion }).digest).toBe(digest);
 });

@@ -10,6 +10,7 @@ export type AuditEvent =
   | { readonly type: "pins"; action: "pinned" | "withheld" | "accepted"; tools: readonly string[] }
   | { readonly type: "auth"; action: "login" | "logout" | "refresh" }
   | { readonly type: "protected_path"; path: string }
+  | { readonly type: "ceiling"; decision: "deny"; rule: string; by: "policy" }
   | ConnectionEvent
   | CallEvent
   | OutcomeEvent;

@@ -14,11 +14,18 @@ const indexSchema = z.object({ project: z.string(), names: z.array(z.string()) }
 
 export class ProjectSecrets {
   readonly #store: CredentialStore;
+  /** Where a name that this project lacks is looked for. */
+  readonly #inherited: ProjectSecrets | undefined;
   readonly #project: string;
   readonly #scope: string;
   readonly #index: StateDocument<z.infer<typeof indexSchema>>;
 
-  constructor(store: CredentialStore, { stateRoot, projectRoot }: Places) {
+  constructor(
+    store: CredentialStore,
+    { stateRoot, projectRoot }: Pick<Places, "stateRoot" | "projectRoot">,
+    inherited?: ProjectSecrets,
+  ) {
+    this.#inherited = inherited;
     this.#store = store;
     this.#project = projectRoot;
     this.#scope = digestOf(projectRoot).slice(0, 32);
@@ -31,13 +38,12 @@ export class ProjectSecrets {
   }
 
   list(): string[] {
-    return this.#index.read()?.names ?? [];
+    return [...new Set([...this.#own(), ...(this.#inherited?.list() ?? [])])].sort();
   }
 
   async get(name: string): Promise<Secret | undefined> {
-    const stored = this.list().includes(name)
-      ? await readStored<{ value: string }>(this.#store, this.#key(name))
-      : undefined;
+    if (!this.#own().includes(name)) return this.#inherited?.get(name);
+    const stored = await readStored<{ value: string }>(this.#store, this.#key(name));
     return stored && new Secret(stored.value);
   }
 
@@ -58,10 +64,14 @@ export class ProjectSecrets {
   /** Whether there was one. */
   async unset(name: string): Promise<boolean> {
     checkName(name);
-    if (!this.list().includes(name)) return false;
+    if (!this.#own().includes(name)) return false;
     await this.#store.delete(this.#key(name));
     await this.#list((names) => names.filter((each) => each !== name));
     return true;
+  }
+
+  #own(): string[] {
+    return this.#index.read()?.names ?? [];
   }
 
   async #list(change: (names: string[]) => string[]): Promise<void> {

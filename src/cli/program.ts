@@ -19,6 +19,7 @@ export async function run(argv: readonly string[]): Promise<number> {
     .version(VERSION)
     .option("--project <dir>", "the project (default: the nearest with .soba/mcp.json)")
     .option("--config <file>", "the config file (default: .soba/mcp.json)")
+    .option("--user", "your own servers, which are for every project")
     .option("--json", "print exactly one JSON document")
     .exitOverride()
     .configureOutput({ outputError: () => {} });

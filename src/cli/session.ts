@@ -12,6 +12,7 @@ import { paint, wrap } from "./layout.js";
 export interface GlobalFlags {
   readonly project?: string;
   readonly config?: string;
+  readonly user?: boolean;
   readonly json?: boolean;
 }
 
@@ -33,7 +34,7 @@ export class Session {
   /** A gateway that has not read the config. */
   core(options: CoreOptions = {}): GatewayCore {
     if (this.#core) return this.#core;
-    const { project, config } = this.flags;
+    const { project, config, user } = this.flags;
     if (project !== undefined && realDisk.kind(realPath(project)) !== "directory") {
       throw new GateError("usage", `--project ${project} is not a directory.`, "Name the directory that holds .soba.");
     }
@@ -47,7 +48,10 @@ export class Session {
       host: hostNamed("soba-gate CLI"),
       ...(this.interactive && asking),
       ...options,
+      ...(user && { user }),
     });
+    const { outlet } = this.#core;
+    if (project !== undefined) outlet.flags = ["--project", this.#core.project.places.projectRoot, ...outlet.flags];
     for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
       process.on(signal, () => {
         if (signal === "SIGINT" && this.#interruptible) return this.#interruptible.abort();
@@ -73,13 +77,16 @@ export class Session {
 
   /** The command's result. Prose is wrapped to the terminal; a tool's own text is not. */
   print(text: string, data: unknown, layout: "wrapped" | "verbatim" = "wrapped"): undefined {
-    const shown = layout === "wrapped" ? wrap(printable(text), process.stdout) : printable(text);
+    const shown =
+      layout === "wrapped"
+        ? wrap(printable(this.#core?.outlet.withFlags(text) ?? text), process.stdout)
+        : printable(text);
     if (this.flags.json) process.stdout.write(`${printableJson(data)}\n`);
     else if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
   }
 
   note(text: string): void {
-    process.stderr.write(`${wrap(printable(text), process.stderr)}\n`);
+    process.stderr.write(`${wrap(printable(this.#core?.outlet.withFlags(text) ?? text), process.stderr)}\n`);
   }
 
   warnOfMistakes(core: GatewayCore, ids: readonly string[]): void {

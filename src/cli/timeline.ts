@@ -8,6 +8,7 @@ const MOST_HOSTS = 50;
 const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   approve: ({ trustMode, unsandboxed, by }) =>
     `approved as ${trustMode}${unsandboxed ? ", UNSANDBOXED" : ""} (by ${by})`,
+  ceiling: ({ rule }) => `DENIED: ${rule}`,
   revoke: () => "revoked",
   start: ({ trustMode, transport, sandboxed }) =>
     `started: ${trustMode}, ${transport !== "stdio" ? "remote" : sandboxed ? "sandboxed" : "UNSANDBOXED"}`,

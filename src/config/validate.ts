@@ -70,7 +70,12 @@ export function checkUnknownKey(key: string, known: readonly string[], problem: 
   warn([key], `Unknown key; it is ignored. ${ours ?? (guess ? `Did you mean "${guess}"?` : "")}`.trim());
 }
 
-export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Problem): T {
+export function parse<T>(
+  schema: z.ZodMiniType<T>,
+  value: unknown,
+  problem: Problem,
+  keysAt = (path: KeyPath): readonly string[] => NESTED_KEYS[path[0] as string] ?? [],
+): T {
   const result = z.safeParse(schema, value, { reportInput: true });
   if (result.success) return result.data;
   const { issues } = result.error;
@@ -80,7 +85,7 @@ export function parse<T>(schema: z.ZodMiniType<T>, value: unknown, problem: Prob
   switch (issue.code) {
     case "unrecognized_keys": {
       const key = issue.keys[0] as string;
-      const known = NESTED_KEYS[path[0] as string] ?? [];
+      const known = keysAt(path);
       const guess = closest(
         key,
         known.filter((name) => name !== key),

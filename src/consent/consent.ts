@@ -5,7 +5,7 @@ import type { Memory } from "../core/asker.js";
 import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
 import { stampOf } from "../state/document.js";
-import { type Located, type Proposal, propose, refuseUnconfinable } from "./proposal.js";
+import { type Located, type Proposal, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
 import { exceeds } from "./rank.js";
 import type { Approval, ServerFiles } from "./store.js";
 
@@ -69,6 +69,7 @@ export class Consent {
         `Set "enabled": true in ${this.#project.configFile}`,
       );
     }
+    refuseBarred(proposal);
     refuseUnconfinable(proposal);
     if (approval) return { ...proposal, revokedAt } as Approved;
     throw notApproved(id, this.last() ? `"${id}" has changed since it was approved.` : undefined);
@@ -77,6 +78,7 @@ export class Consent {
   /** Checks the program that is really about to run. An approval that does not say what that brings in is bound now. */
   async holdTo(approved: Approved, program: Located): Promise<void> {
     const { entry, terms } = approved;
+    refuseBarred(approved, undefined, program);
     const approval = this.#approvalOf(approved);
     const moved = terms.origin !== "unknown" && program.origin !== terms.origin;
     if (!approval || moved || bringsMore(program, approval))
@@ -101,7 +103,7 @@ export class Consent {
 
   /** `previous` stays valid beside it, for as long as the config file may still hold the entry that it was for. */
   async grant(approval: Approval, answer: Answer, previous?: Approval): Promise<void> {
-    const project = this.#project.places.projectRoot;
+    const project = this.#project.owner;
     if (answer === "always") await this.#file.update((stored) => ({ ...stored, project, approval, previous }));
     else this.#sessionApproval = { approval, stamp: this.stamp };
   }
@@ -115,9 +117,7 @@ export class Consent {
     this.#sessionApproval = undefined;
     this.#sessionAnswers.clear();
     // Removing the file takes no space, so a full disk cannot keep a server approved.
-    await this.#file
-      .replace({ project: this.#project.places.projectRoot, revokedAt: Date.now() })
-      .catch(() => this.#file.remove());
+    await this.#file.replace({ project: this.#project.owner, revokedAt: Date.now() }).catch(() => this.#file.remove());
   }
 
   alwaysAnswers({ command }: Proposal): readonly string[] {
@@ -147,7 +147,7 @@ export class Consent {
       approval = stored?.revokedAt === approved.revokedAt ? this.#approvalOf(approved) : undefined;
       if (!approval) return stored;
       const always = { command: approved.command, answers: [...new Set([...this.alwaysAnswers(approved), question])] };
-      return { ...stored, project: this.#project.places.projectRoot, always };
+      return { ...stored, project: this.#project.owner, always };
     });
     if (approval && this.#sessionApproval?.approval === approval) this.#sessionApproval.stamp = this.stamp;
   }

@@ -4,7 +4,9 @@ import type { Entry, StdioEntry } from "../config/entry.js";
 import type { ServerConfig } from "../config/load.js";
 import { expandEntry } from "../config/placeholders.js";
 import type { Project } from "../core/project.js";
+import type { Recorder } from "../core/recorder.js";
 import { GateError } from "../errors.js";
+import { restrict } from "../policy/ceiling.js";
 import { derivePermissions } from "../policy/derive.js";
 import { digestOf } from "../policy/digest.js";
 import { isWithin } from "../policy/paths.js";
@@ -12,6 +14,8 @@ import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../policy/pe
 import { realPath } from "../sandbox/disk.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
+import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
+import { asItAppliesIn, fixedPaths, locateApart } from "./personal.js";
 import { type Terms, termsOf } from "./terms.js";
 
 /** It can be described. It cannot be launched: that takes an `Approved`. */
@@ -26,9 +30,14 @@ export interface Proposal {
   readonly digest: string;
   /** Identifies what is run. Private homes and "always" answers belong to it. */
   readonly command: string;
+  /** Whether it is one of the user's own servers, for every project. */
+  readonly personal: boolean;
+  /** The rule of a ceiling that keeps it from running, if there is one. */
+  barredBy(program?: Located): string | undefined;
 }
 
 export interface Located extends Program {
+  readonly entry: StdioEntry;
   readonly search: Search;
   /** For a program that a server could rewrite: the tools and paths that its shebangs and symlinks bring in. */
   readonly brings?: string[];
@@ -43,14 +52,36 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   if (config.error) throw config.error;
   const { entry, place } = config;
   const { termsVersion: version = CURRENT_TERMS, unsandboxed } = basis;
-  const permissions = derivePermissions(entry, { places: project.places, realPath, place }, version);
+  const { places, personal } = project;
+  const ceilings = ceilingsOf(project);
+  const applying = personal ? asItAppliesIn(entry, places, config) : entry;
+  const permissions = restrict(derivePermissions(applying, { places, realPath, place }, version), ceilings);
   const local = entry.transport === "stdio";
   const program = local ? preview(entry, permissions, config, project) : undefined;
   const origin = local ? (program?.origin ?? "unknown") : "remote";
-  const terms = termsOf(version, { entry, read: permissions.read, write: permissions.write, origin });
+  const paths = (key: "read" | "write"): readonly string[] =>
+    personal ? fixedPaths(entry.permissions[key], places) : permissions[key];
+  const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin });
   const command = digestOf(local ? [entry.command, entry.args, entry.cwd] : [entry.url]);
   const sandboxed = local && !unsandboxed;
-  return { entry, permissions, sandboxed, program, version, terms, digest: digestOf(terms), command };
+  const barredBy = (running = program): string | undefined =>
+    ruleBarring(ceilings, {
+      permissions,
+      unsandboxed: local && !sandboxed,
+      packages: running && ceilings.length > 0 ? packagesOf(running.entry) : [],
+    });
+  return {
+    entry,
+    permissions,
+    sandboxed,
+    personal,
+    program,
+    version,
+    terms,
+    digest: digestOf(terms),
+    command,
+    barredBy,
+  };
 }
 
 /** Finds the program of an entry whose placeholders are expanded. */
@@ -58,17 +89,20 @@ export function locate(
   entry: StdioEntry,
   { write }: Permissions,
   { place }: Pick<ServerConfig, "place">,
-  { places, env }: Project,
+  project: Project,
 ): Located {
+  const { places, env } = project;
   const cwd = realPath(resolve(places.projectRoot, entry.cwd));
   if (!isWithin(places.projectRoot, cwd)) {
     const cause = `${place(["cwd"])}: The working directory leads outside the project.`;
     throw new GateError("config_invalid", cause, "Name a directory inside the project.");
   }
   const search = { cwd, places, searchPath: entry.env.PATH ?? env.PATH ?? "" };
-  const program = locateProgram(entry.command, entry.args, search);
+  const program = project.personal
+    ? locateApart(entry, search, project, { place })
+    : locateProgram(entry.command, entry.args, search);
   const rewritable = (path: string): boolean => write.some((granted) => isWithin(granted, realPath(path)));
-  if (program.origin !== "project" && !program.chain.some(rewritable)) return { ...program, search };
+  if (program.origin !== "project" && !program.chain.some(rewritable)) return { ...program, entry, search };
   // A tool on the user's own PATH goes by its name, so that upgrading it keeps the approval.
   const tools = program.chain.flatMap((path) => {
     const tool = findExecutable(basename(path), outsideProject(search));
@@ -77,7 +111,14 @@ export function locate(
   const others = program.mounts.filter(
     (path) => !isWithin(places.projectRoot, path) && !tools.some(({ mounts }) => mounts.includes(path)),
   );
-  return { ...program, search, brings: [...tools.map(({ path }) => basename(path)), ...others] };
+  return { ...program, entry, search, brings: [...tools.map(({ path }) => basename(path)), ...others] };
+}
+
+export function refuseBarred(proposal: Proposal, recorder?: Recorder, program = proposal.program): void {
+  const rule = proposal.barredBy(program);
+  if (rule === undefined) return;
+  recorder?.after({ type: "ceiling", decision: "deny", rule, by: "policy" });
+  throw barred(proposal.entry.id, rule);
 }
 
 export function refuseUnconfinable({ entry, sandboxed }: Proposal): void {

@@ -1,4 +1,6 @@
 /** What is stored for one server of one project. All of it is outside the project, where no server can see it. */
+
+import { copyFileSync, existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import type { CredentialStore } from "../auth/keychain.js";
@@ -8,7 +10,9 @@ import { PackageStore } from "../packages/store.js";
 import { digestOf } from "../policy/digest.js";
 import { TERMS_VERSIONS } from "../policy/permissions.js";
 import type { Listing } from "../policy/pins.js";
-import { StateDocument } from "../state/document.js";
+import { privateDirectory } from "../state/directory.js";
+import { StateDocument, stampOf } from "../state/document.js";
+import { ceilingFiles } from "./ceilings.js";
 import { Consent } from "./consent.js";
 import { Homes } from "./homes.js";
 import { Pins } from "./pins.js";
@@ -61,11 +65,14 @@ export class ServerStore {
   readonly packages: PackageStore;
   /** The files by which another process changes what this server offers. */
   readonly watched: readonly string[];
+  readonly credentials: CredentialStore;
+  readonly #directory: { root: string; directory: string };
   readonly #era: StateDocument<z.infer<typeof eraSchema>>;
 
   constructor(project: Project, id: string, credentials: CredentialStore) {
-    const { stateRoot, projectRoot } = project.places;
-    const directory = join("servers", `${id}-${digestOf([projectRoot, id]).slice(0, 32)}`);
+    const { stateRoot } = project.places;
+    const directoryOf = (owner: string): string => join("servers", `${id}-${digestOf([owner, id]).slice(0, 32)}`);
+    const directory = directoryOf(project.owner);
     const document = <T extends object>(name: string, schema: z.ZodMiniType<T>, recovery: string): StateDocument<T> =>
       new StateDocument(stateRoot, join(directory, name), { version: 1, schema, recovery });
     const consent = document("consent.json", consentSchema, `Deleting it means approving "${id}" again.`);
@@ -73,10 +80,26 @@ export class ServerStore {
     this.consent = new Consent(consent, project);
     this.pins = new Pins(pins);
     this.homes = new Homes(stateRoot, directory);
-    this.vault = new Vault(credentials, stateRoot, directory);
+    // A refresh token may be good for one use, so a worktree shares a login and does not copy it.
+    const vaults = [project.owner, project.mainWorktree ?? []]
+      .flat()
+      .map((owner) => new Vault(credentials, stateRoot, directoryOf(owner)));
+    this.vault = vaults.find(({ note }) => stampOf(note.path)) ?? (vaults[0] as Vault);
+    this.credentials = credentials;
+    this.#directory = { root: stateRoot, directory };
     this.packages = new PackageStore(stateRoot, directory);
-    this.watched = [consent.path, pins.path, this.vault.note.path];
+    this.watched = [consent.path, pins.path, this.vault.note.path, ...ceilingFiles(project)];
     this.#era = document("era.json", eraSchema, "Deleting it loses nothing.");
+  }
+
+  /** Starts from the other's pins and package version, unless it has its own. */
+  takeOver(other: ServerStore): void {
+    for (const name of ["pins.json", "package.json"]) {
+      const [from, to] = [other, this].map((store) =>
+        join(privateDirectory(store.#directory.root, store.#directory.directory), name),
+      ) as [string, string];
+      if (existsSync(from) && !existsSync(to)) copyFileSync(from, to);
+    }
   }
 
   /** The era is only a shortcut, so a fault in its file costs a probe and nothing more. */

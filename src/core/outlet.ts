@@ -8,17 +8,23 @@ const LONGEST_DIAGNOSTIC = 4_000;
 /** A server can send 32 MiB of whatever is slowest to redact, and nobody would see it. */
 const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 
+const COMMAND =
+  /\bsoba-gate (?=(?:add|allow|approve|audit|auth|explain|import|lock|logs|remove|restart|revoke|secret|status|tools|update)\b)/g;
+
 export class Outlet {
   /** For telling it credentials. Nothing else masks with it: a test sees to that. */
   readonly redactor: Redactor;
   readonly #events: Events | undefined;
   readonly #server: string;
   readonly #common: Redactor;
+  /** What our advice needs after "soba-gate" in order to mean this gateway's config. */
+  flags: readonly string[];
 
   /** With `of`, it is one server's: what that server chooses, such as a session id, is masked only here. */
   constructor(of?: { readonly gateway: Outlet; readonly server: string; readonly events: Events }) {
     this.#common = of?.gateway.redactor ?? new Redactor();
     this.redactor = of ? this.#common.scoped() : this.#common;
+    this.flags = of?.gateway.flags ?? [];
     this.#events = of?.events;
     this.#server = of?.server ?? "";
   }
@@ -29,8 +35,14 @@ export class Outlet {
     const redacted = whole
       ? this.redactor.text(text)
       : `${this.redactor.text(text.slice(0, LONGEST_REDACTED)).slice(0, -UNSAFE_CHARACTERS)}…`;
-    return printable(shorten(redacted, LONGEST_DIAGNOSTIC)).replace(/\n(?!> )/g, "\n> ");
+    return printable(this.withFlags(shorten(redacted, LONGEST_DIAGNOSTIC))).replace(/\n(?!> )/g, "\n> ");
   };
+
+  withFlags(advice: string): string {
+    if (this.flags.length === 0) return advice;
+    const words = this.flags.map((word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
+    return advice.replace(COMMAND, () => `soba-gate ${words.join(" ")} `);
+  }
 
   error(thrown: unknown): GateError {
     const { code, message, hint, rpcError } = asGateError(thrown);

@@ -4,20 +4,33 @@ import { join, resolve } from "node:path";
 import type { GatewayOptions } from "../api.js";
 import { findProjectRoot } from "../config/load.js";
 import { readText } from "../config/source.js";
+import { GateError } from "../errors.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { stateRoot } from "../state/directory.js";
+import { mainWorktreeOf } from "./worktree.js";
 
 export interface Project {
   readonly places: Places;
   readonly configFile: string;
+  /** The directory of the user's own servers and policy. */
+  readonly settings: string;
+  /** Whether the config is the user's own. A gateway never has both, so neither can borrow from the other. */
+  readonly personal: boolean;
+  /** Whose approvals and secrets these are: the project's root, or the user's. */
+  readonly owner: string;
+  readonly mainWorktree: string | undefined;
+  /** What a command needs in order to mean this config. */
+  readonly flags: readonly string[];
   /** The user's own settings: PATH, proxies, registries, retention. */
   readonly env: NodeJS.ProcessEnv;
   /** What placeholders are looked up in. */
   readonly exported: NodeJS.ProcessEnv;
 }
 
-export function findProject(options: Pick<GatewayOptions, "projectRoot" | "configFile" | "env">): Project {
+export function findProject(
+  options: Pick<GatewayOptions, "projectRoot" | "configFile" | "env"> & { readonly user?: boolean },
+): Project {
   const exported = options.env ?? process.env;
   const env = withoutPlanted(exported);
   const ours = withoutPlanted(process.env);
@@ -25,9 +38,21 @@ export function findProject(options: Pick<GatewayOptions, "projectRoot" | "confi
   // A host that passes on only a few variables still means this user's state.
   const state = stateRoot({ ...(home === homedir() && { ...ours, SOBA_GATE_HOME: undefined }), ...env }, home);
   const projectRoot = realPath(resolve(options.projectRoot ?? findProjectRoot(process.cwd()) ?? "."));
+  const settings = resolve(env.XDG_CONFIG_HOME || join(home, ".config"), "soba-gate");
+  const [own, users] = [join(projectRoot, CONFIG_DIRECTORY, "mcp.json"), join(settings, "mcp.json")];
+  if (options.user && options.configFile !== undefined)
+    throw new GateError("usage", "--user and --config name different files.", "Give one of the two.");
+  const personal =
+    options.user ?? (options.configFile === undefined && !realDisk.kind(own) && realDisk.kind(users) !== undefined);
+  const configFile = resolve(options.configFile ?? (personal ? users : own));
   return {
     places: { projectRoot, home: realPath(home), stateRoot: realPath(state) },
-    configFile: resolve(options.configFile ?? join(projectRoot, CONFIG_DIRECTORY, "mcp.json")),
+    configFile,
+    settings,
+    personal,
+    owner: personal ? "user" : projectRoot,
+    mainWorktree: personal ? undefined : mainWorktreeOf(projectRoot),
+    flags: personal ? ["--user"] : configFile === own ? [] : ["--config", configFile],
     env,
     exported,
   };

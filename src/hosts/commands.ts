@@ -113,7 +113,10 @@ export async function runCommand(core: GatewayCore, line: string): Promise<Comma
 
 /** Advice is written for the CLI; where a `/mcp` command does the same, the user need not leave the session. */
 export function inSlashTerms(text: string): string {
-  return text.replace(/(?<=[Rr]un )soba-gate (?=(?:approve|revoke|explain|auth|secret|status)\b)/g, "/mcp ");
+  return text.replace(
+    /(?<=[Rr]un )soba-gate (?:--user |--(?:config|project) (?:'[^']*'|\S+) )*(?=(?:approve|revoke|explain|auth|secret|status)\b)/g,
+    "/mcp ",
+  );
 }
 
 function dispatch(core: GatewayCore, line: string): Promise<Outcome> | Outcome {

@@ -7,13 +7,17 @@ import { type Account, forbidden, OAuthSession } from "../auth/session.js";
 import { messageLimit } from "../client/bounds.js";
 import { type Credentials, HttpLink } from "../client/http.js";
 import type { Auth, OAuthSettings, RemoteEntry } from "../config/entry.js";
+import { barred, ceilingsOf } from "../consent/ceilings.js";
 import type { Approved } from "../consent/consent.js";
 import { GateError } from "../errors.js";
+import type { Dialer } from "../net/dial.js";
 import { GuardedFetch } from "../net/fetch.js";
+import { hostCeilingOf } from "../policy/ceiling.js";
+import { forbiddenBy } from "../policy/network.js";
 import type { Route, Using } from "./route.js";
 import type { Resolved } from "./variables.js";
 
-type Remote = Using<"project" | "store" | "outlet" | "recorder" | "dial">;
+type Remote = Using<"config" | "project" | "store" | "outlet" | "recorder" | "dial">;
 
 export function remoteRoute(parts: Remote, approved: Approved, resolved: Resolved<RemoteEntry>): Route {
   const { url, headers, auth, timeoutMs, maxOutputBytes } = resolved.entry;
@@ -61,8 +65,15 @@ export function endLogin(parts: Remote): Promise<boolean> {
   });
 }
 
-function fetchFor(url: string, { dial, project }: Remote): GuardedFetch {
-  return new GuardedFetch(new URL(url), dial, project.env);
+function fetchFor(url: string, { config, dial, project, recorder }: Remote): GuardedFetch {
+  const ceilings = ceilingsOf(project).map(hostCeilingOf);
+  const belowCeilings: Dialer = async (host, port, admits) => {
+    const rule = forbiddenBy(ceilings, host, port);
+    if (!rule) return dial(host, port, admits);
+    recorder.after({ type: "connection", host, port, decision: "deny", rule, by: "policy", count: 1 });
+    throw barred(config.id, rule);
+  };
+  return new GuardedFetch(new URL(url), belowCeilings, project.env);
 }
 
 function accountOf(

@@ -1,5 +1,6 @@
 /** Resolves an approved entry's placeholders, and tells the redactor every credential before anything can print it. */
-import type { ProjectSecrets } from "../auth/secrets.js";
+import type { CredentialStore } from "../auth/keychain.js";
+import { ProjectSecrets } from "../auth/secrets.js";
 import { credentialsOf } from "../config/credentials.js";
 import type { Entry, RemoteEntry, StdioEntry } from "../config/entry.js";
 import { expandEntry, variablesIn } from "../config/placeholders.js";
@@ -53,6 +54,14 @@ export class Variables {
     const value = Object.hasOwn(this.#project.exported, name) ? this.#project.exported[name] : undefined;
     return value === undefined ? undefined : new Secret(value);
   }
+}
+
+export function secretsOf(
+  { places: { stateRoot }, owner, mainWorktree }: Project,
+  store: CredentialStore,
+): ProjectSecrets {
+  const inherited = mainWorktree ? new ProjectSecrets(store, { stateRoot, projectRoot: mainWorktree }) : undefined;
+  return new ProjectSecrets(store, { stateRoot, projectRoot: owner }, inherited);
 }
 
 export function isLocal(resolved: Either): resolved is Resolved<StdioEntry> {

@@ -3,7 +3,7 @@ import type { Answer, Prompt } from "../api.js";
 import { impliedNeeds } from "../consent/needs/implied.js";
 import { suggest } from "../consent/needs/suggestion.js";
 import { needsAccepting } from "../consent/pins.js";
-import { type Proposal, propose, refuseUnconfinable } from "../consent/proposal.js";
+import { type Proposal, propose, refuseBarred, refuseUnconfinable } from "../consent/proposal.js";
 import type { Approval } from "../consent/store.js";
 import type { Answered } from "../core/asker.js";
 import { GateError } from "../errors.js";
@@ -83,6 +83,7 @@ export function askAboutEntry(
   config = server.config,
 ): Promise<Consented> {
   const { id, project, store, outlet } = server;
+  refuseBarred(proposal, server.recorder);
   const last = store.consent.last();
   // On the last approval's terms, so that only what the user changed shows as changed.
   const comparable = last && propose(config, project, { termsVersion: 1, ...last });

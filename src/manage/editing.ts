@@ -10,9 +10,12 @@ import { privateDirectory } from "../state/directory.js";
 import { withLock } from "../state/lock.js";
 
 /** One process at a time, from reading the file to writing it, so that no edit is lost. */
-export function editConfig<T>({ configFile, places }: Project, edit: (draft: Draft) => Promise<T>): Promise<T> {
+export function editConfig<T>(
+  { configFile, places, personal }: Project,
+  edit: (draft: Draft) => Promise<T>,
+): Promise<T> {
   const real = realPath(configFile);
-  const inProject = upwards(configFile).some((each) => realPath(each) === places.projectRoot);
+  const inProject = !personal && upwards(configFile).some((each) => realPath(each) === places.projectRoot);
   if (inProject && !isWithin(places.projectRoot, real)) {
     throw new GateError(
       "config_invalid",

@@ -13,13 +13,13 @@ import type {
 } from "../api.js";
 import { AuditLog } from "../audit/log.js";
 import { type CredentialStore, osKeychain } from "../auth/keychain.js";
-import { ProjectSecrets } from "../auth/secrets.js";
+import type { ProjectSecrets } from "../auth/secrets.js";
 import type { ToolResult } from "../client/messages.js";
 import { Asker } from "../core/asker.js";
 import { Events, type Listener } from "../core/events.js";
 import { Outlet } from "../core/outlet.js";
 import { findProject, type Project } from "../core/project.js";
-import { Variables } from "../launch/variables.js";
+import { secretsOf, Variables } from "../launch/variables.js";
 import { type Dialer, systemDialer } from "../net/dial.js";
 import { Call, type GatedCallOptions } from "../run/call.js";
 import { Fleet } from "../run/fleet.js";
@@ -30,6 +30,7 @@ import { type Approving, approve, type GatedApproveOptions, type Revoked, revoke
 import { authStatus, login, logout } from "./logins.js";
 import { explain, mistakesIn, statusOf } from "./status.js";
 import type { Update } from "./update.js";
+import { followMainWorktree } from "./worktree.js";
 
 export interface CoreOptions extends GatewayOptions {
   readonly host?: Host;
@@ -54,9 +55,10 @@ export class GatewayCore {
     const [outlet, events] = [this.outlet, this.#events];
     const onRecord = (record: GatewayEvents["audit"]): void => events.emit("audit", record);
     this.project = project;
+    outlet.flags = project.flags;
     this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
     this.credentials = options.credentialStore ?? osKeychain(env);
-    this.secrets = new ProjectSecrets(this.credentials, places);
+    this.secrets = secretsOf(project, this.credentials);
     this.variables = new Variables(project, this.secrets);
     this.#browser = options.browser;
     this.fleet = new Fleet({
@@ -90,7 +92,11 @@ export class GatewayCore {
   }
 
   approve(id: string, options: GatedApproveOptions = {}): Promise<Approving> {
-    return this.#on(id, (server) => approve(server, options).finally(() => this.fleet.reconcile(server)));
+    return this.#on(id, async (server) => {
+      const followed = await followMainWorktree(server, this.fleet.servers, options);
+      const approved = await approve(server, options).finally(() => this.fleet.reconcile(server));
+      return { ...approved, entry: approved.entry || followed };
+    });
   }
 
   allow(id: string, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {

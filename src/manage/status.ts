@@ -2,6 +2,7 @@
 import type { Explanation, ServerStatus } from "../api.js";
 import { credentialNames } from "../config/credentials.js";
 import { variablesIn } from "../config/placeholders.js";
+import { barred, ceilingsOf } from "../consent/ceilings.js";
 import { needsAccepting } from "../consent/pins.js";
 import type { Proposal } from "../consent/proposal.js";
 import { missingVariable } from "../launch/variables.js";
@@ -33,11 +34,14 @@ export function statusOf(server: Server): ServerStatus {
     const { proposal, approval } = store.consent.standing(config);
     const approved = approval !== undefined;
     const drift = proposal.entry.pinTools ? store.pins.compare(session?.listing) : undefined;
-    const error = approved && lastError?.code === "not_approved" ? undefined : lastError;
+    const rule = proposal.barredBy();
+    const error = rule ? barred(id, rule) : approved && lastError?.code === "not_approved" ? undefined : lastError;
     const auth = proposal.entry.transport === "stdio" ? undefined : authStatus(server);
     const installed = packageOf(server, proposal);
     const nextAction =
-      nextActionFor(server, proposal, approved && !needsAccepting(drift)) ?? auth?.nextAction ?? error?.hint;
+      (rule ? undefined : nextActionFor(server, proposal, approved && !needsAccepting(drift))) ??
+      auth?.nextAction ??
+      error?.hint;
     return {
       ...status,
       trustMode: proposal.permissions.trustMode,
@@ -48,7 +52,7 @@ export function statusOf(server: Server): ServerStatus {
       withheldTools: drift?.withheld.map(({ live }) => outlet.diagnostic(live.name)) ?? [],
       warnings: [...mistakesIn(server), ...risks(proposal, project.places).map(outlet.diagnostic)],
       ...(error && { error: error.toJSON() }),
-      ...(nextAction && { nextAction }),
+      ...(nextAction && { nextAction: outlet.diagnostic(nextAction) }),
     };
   } catch (thrown) {
     const error = outlet.error(thrown).toJSON();
@@ -89,6 +93,7 @@ export function explain(server: Server): Explanation {
     ["Holds", credentials.length > 0 ? [`the real ${credentials.join(", ")}`] : []],
     ["Safer", sandboxed && entry.trustMode !== "safe" && credentials[0] ? standInAdvice(credentials[0]) : []],
     ["Always", always],
+    ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...(sandboxed ? sandboxFacts(proposal) : []),
   ];
   return {

@@ -31,6 +31,8 @@ declare const permitted: unique symbol;
 export type Permit = ToolCall & { readonly [permitted]: true };
 
 export function ruleOnTool(policy: ToolPolicy, tool: string): Ruling {
+  const forbidden = policy.forbidden?.find(({ pattern }) => fits(pattern, "deny", tool));
+  if (forbidden) return { verdict: "deny", rule: forbidden.rule };
   if (policy.only && !policy.only.includes(tool)) return { verdict: "deny", rule: "permissions.onlyTools" };
   for (const verdict of ["deny", "ask", "allow"] as const) {
     for (const [pattern, ruled] of Object.entries(policy.rules)) {

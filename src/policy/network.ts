@@ -19,6 +19,13 @@ export interface NetworkPolicy {
   readonly otherPublicHosts: Verdict;
   /** When present, an unlisted host is open on these ports only, and any other port asks. */
   readonly openPorts?: readonly number[];
+  readonly ceilings?: readonly HostCeiling[];
+}
+
+export interface HostCeiling {
+  readonly file: string;
+  readonly allow: readonly HostRule[] | undefined;
+  readonly deny: readonly HostRule[];
 }
 
 /** What may be reached besides public addresses: what these rules name, and all of these zones. */
@@ -92,7 +99,23 @@ export function admitsConnection(rule: HostRule, host: string, port: number): bo
   return matchesHost(rule, host) && rule.ports.includes(port);
 }
 
+/** The rule of a ceiling that forbids this connection. A denied host with no port is denied on every port. */
+export function forbiddenBy(
+  ceilings: readonly HostCeiling[] | undefined,
+  host: string,
+  port: number,
+): string | undefined {
+  for (const { file, allow, deny } of ceilings ?? []) {
+    const denied = deny.find((rule) => matchesHost(rule, host) && (rule.ports.length > 1 || rule.ports.includes(port)));
+    if (denied) return `network.deny "${formatHostRule(denied)}" in ${file}`;
+    if (allow?.every((rule) => !admitsConnection(rule, host, port))) return `network.allow in ${file}`;
+  }
+  return undefined;
+}
+
 export function decideConnection(policy: NetworkPolicy, host: string, port: number): ConnectionDecision {
+  const forbidden = forbiddenBy(policy.ceilings, host, port);
+  if (forbidden) return { verdict: "deny", rule: forbidden };
   const rule = policy.granted.find((each) => admitsConnection(each, host, port));
   if (rule) return { verdict: "allow", rule: `network ${formatHostRule(rule)}` };
   if (looksPrivate(host)) return { verdict: "deny", rule: PRIVATE_RULE };

@@ -30,4 +30,6 @@ export interface ToolPolicy {
   readonly rules: Readonly<Record<string, Verdict>>;
   readonly only: readonly string[] | undefined;
   readonly otherwise: Verdict;
+  /** By a ceiling. */
+  readonly forbidden?: readonly { readonly pattern: string; readonly rule: string }[];
 }

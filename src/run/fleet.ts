@@ -1,9 +1,13 @@
 /** The servers that the config file names, kept in step with that file and with the stored approvals. */
+
+import { join } from "node:path";
 import type { GatedTool, ReloadReport, ToolReference } from "../api.js";
 import { type Config, loadConfig, type ServerConfig } from "../config/load.js";
 import { closest } from "../config/suggest.js";
 import { asGateError, GateError } from "../errors.js";
+import { digestOf } from "../policy/digest.js";
 import { ownerOf } from "../policy/names.js";
+import { stampOf } from "../state/document.js";
 import { createServer, type Server, type Shared } from "./server.js";
 import type { Session } from "./session.js";
 
@@ -34,7 +38,9 @@ export class Fleet {
     if (server) return server;
     if (this.configError && this.#servers.size === 0) throw this.configError;
     const guess = closest(id, this.ids);
-    const hint = guess ? `Did you mean "${guess}"?` : "To list the servers, run soba-gate status";
+    const { personal, settings } = this.#shared.project;
+    const others = !personal && stampOf(join(settings, "mcp.json")) ? ", and add --user for your own" : "";
+    const hint = guess ? `Did you mean "${guess}"?` : `To list the servers, run soba-gate status${others}`;
     throw new GateError("unknown_server", `Unknown MCP server id "${id}".`, hint);
   }
 
@@ -141,16 +147,17 @@ export class Fleet {
   }
 }
 
-/** Whether a new start would be the same: under the same approval, and with no more of its neighbours' code to guard. */
+/** Whether a new start would be the same: under the same approval and ceilings, and with no more of its neighbours' code to guard. */
 function isCurrent({ config, store: { consent }, exposedNeighbours }: Server, session: Session): boolean {
   try {
     const { stamp } = consent;
     const now = consent.require(config);
     const same = (["digest", "sandboxed", "revokedAt"] as const).every((key) => now[key] === session.approved[key]);
+    const limited = digestOf(now.permissions) !== digestOf(session.approved.permissions);
     const [guarded = [], due = []] = [session.approved, now].map((each) =>
       exposedNeighbours(each).flatMap(({ code }) => code),
     );
-    if (!same || due.some((path) => !guarded.includes(path))) return false;
+    if (!same || limited || due.some((path) => !guarded.includes(path))) return false;
     session.consentStamp = stamp;
     return true;
   } catch {

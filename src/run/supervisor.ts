@@ -152,7 +152,9 @@ export class Supervisor {
   #failStart(error: GateError): void {
     const { recorder, config } = this.#parts;
     const refusedAgain = error.code === "not_approved" && this.lastError?.code === error.code;
-    if (!refusedAgain) recorder.after({ type: "start_failed", error });
+    if (error.code === "denied")
+      recorder.after({ type: "ceiling", decision: "deny", rule: error.message, by: "policy" });
+    else if (!refusedAgain) recorder.after({ type: "start_failed", error });
     const exitCode = exitCodeOf(error.code);
     const processFailed = exitCode === 5 && config.entry?.transport === "stdio" && error.code !== "no_tools";
     this.#enter(processFailed ? "crashed" : exitCode === 4 || exitCode === 5 ? "degraded" : "idle", error);

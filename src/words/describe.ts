@@ -109,9 +109,14 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
   ];
 }
 
-function sandboxRows({ permissions, program }: Proposal, places: Places): Row[] {
+function sandboxRows({ permissions, program, personal }: Proposal, places: Places): Row[] {
   const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
-  const named = (path: string): string => (path === places.projectRoot ? `the project, ${path}` : path);
+  const named = (path: string): string =>
+    personal && isWithin(places.projectRoot, path)
+      ? `${path.replace(places.projectRoot, ".")} of whichever project it runs in, now ${path}`
+      : path === places.projectRoot
+        ? `the project, ${path}`
+        : path;
   const toolchain = (program?.request ? [] : (program?.mounts ?? [])).filter(
     (path) => !read.some((granted) => isWithin(granted, path)),
   );

@@ -1,0 +1,31 @@
+/** The ceilings in force on this machine, and what they keep from running whoever approves it. */
+import { basename, join } from "node:path";
+import { loadCeiling, type WrittenCeiling } from "../config/ceiling.js";
+import type { StdioEntry } from "../config/entry.js";
+import type { Project } from "../core/project.js";
+import { GateError } from "../errors.js";
+import { ruleAgainst, type Subject } from "../policy/ceiling.js";
+import { packageRequestOf, registrySpec } from "../sandbox/programs/launchers.js";
+
+export function ceilingFiles({ settings }: Pick<Project, "settings">): string[] {
+  return ["/etc/soba-gate/policy.json", join(settings, "policy.json")];
+}
+
+export function ceilingsOf(project: Pick<Project, "settings">): WrittenCeiling[] {
+  return ceilingFiles(project).flatMap((file) => loadCeiling(file) ?? []);
+}
+
+export function ruleBarring(ceilings: readonly WrittenCeiling[], subject: Subject): string | undefined {
+  return ceilings.map((ceiling) => ruleAgainst(subject, ceiling)).find(Boolean);
+}
+
+export function barred(id: string, rule: string): GateError {
+  const hint = "No approval or flag passes that. Change the entry, or ask whoever keeps that file.";
+  return new GateError("denied", `"${id}" is refused by ${rule}.`, hint);
+}
+
+/** What a launcher is asked for, also where the project has it installed. */
+export function packagesOf({ command, args }: StdioEntry): string[] {
+  const request = packageRequestOf([basename(command), ...args]);
+  return request?.specs.map((spec) => registrySpec(request.launcher, spec)?.name ?? spec) ?? [];
+}

@@ -1,0 +1,56 @@
+/** One of the user's own servers runs in every project under one approval, so no project may have a say in it. */
+import { isAbsolute, resolve } from "node:path";
+import type { Entry, StdioEntry } from "../config/entry.js";
+import type { ServerConfig } from "../config/load.js";
+import { expandHome } from "../config/placeholders.js";
+import type { Project } from "../core/project.js";
+import { GateError } from "../errors.js";
+import { mountsProject } from "../policy/derive.js";
+import { isWithin, type Places } from "../policy/paths.js";
+import { realPath } from "../sandbox/disk.js";
+import type { Search } from "../sandbox/programs/executable.js";
+import { locateProgram, outsideProject, type Program, scriptOf } from "../sandbox/programs/program.js";
+
+type Placed = Pick<ServerConfig, "place">;
+
+/** Where there is no project, as at HOME, a path that starts at the project gives nothing. */
+export function asItAppliesIn(entry: Entry, places: Places, { place }: Placed): Entry {
+  const applying = (key: "read" | "write"): object | undefined => {
+    const paths = entry.permissions[key]?.filter((path, index) => {
+      if (isFixed(path, places)) return true;
+      if (!mountsProject({ places })) return false;
+      if (isWithin(places.projectRoot, realPath(resolve(places.projectRoot, path)))) return true;
+      const cause = `${place(["permissions", key, index])}: Here, this leads out of the project.`;
+      throw new GateError("config_invalid", cause, "Give its full path, or remove the project's link.");
+    });
+    return paths && { [key]: paths };
+  };
+  return { ...entry, permissions: { ...entry.permissions, ...applying("read"), ...applying("write") } };
+}
+
+/** The real paths that are the same in every project. */
+export function fixedPaths(written: readonly string[] | undefined, places: Places): string[] {
+  return (written ?? [])
+    .filter((path) => isFixed(path, places))
+    .map((path) => realPath(resolve(expandHome(path, places.home))));
+}
+
+/** Finds the program as if there were no project: its packages, PATH entries and version files do not count. */
+export function locateApart(
+  { command, args }: StdioEntry,
+  search: Search,
+  { settings }: Project,
+  { place }: Placed,
+): Program {
+  const script = scriptOf(command, args);
+  if ((command.includes("/") && !isAbsolute(command)) || (script && !isAbsolute(script))) {
+    const cause = `${place([script ? "args" : "command"])}: Each project would supply this program, and get its secrets.`;
+    throw new GateError("config_invalid", cause, "Give its full path.");
+  }
+  const places = { ...search.places, projectRoot: settings };
+  return locateProgram(command, args, { ...outsideProject(search), cwd: settings, places });
+}
+
+function isFixed(path: string, { home }: Places): boolean {
+  return isAbsolute(expandHome(path, home));
+}

@@ -1,0 +1,113 @@
+import { spawnSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { dialler, web } from "../support/listeners.js";
+import { remoteServer } from "../support/remote.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+import { answering, CLI, failure, scriptable, world } from "../support/world.js";
+
+function limit(w, policy) {
+  writeFiles(w.home, { ".config/soba-gate/policy.json": typeof policy === "string" ? policy : JSON.stringify(policy) });
+  return join(w.home, ".config/soba-gate/policy.json");
+}
+const lastDenial = (w) => w.records({ denied: true }).at(-1)?.rule;
+const NPX = { command: "npx", args: ["-y", "@acme/server@1"] };
+
+test.each([
+  ['maxTrust "normal"', { maxTrust: "normal" }, scriptable({ trustMode: "dangerous" }), {}],
+  ["unsandboxed: false", { unsandboxed: false }, scriptable(), { unsandboxed: true }],
+  ["network, which only a sandbox", { network: { deny: ["a.example"] } }, scriptable(), { unsandboxed: true }],
+  ['packages.deny "@acme/*"', { packages: { deny: ["@acme/*"] } }, NPX, {}],
+  ["packages.allow", { packages: { allow: ["@other/*"] } }, NPX, {}],
+])("%s stops an approved server and a new approval, by name and on record", async (rule, policy, entry, approval) => {
+  const w = world({ s: entry });
+  await w.approved({}, approval);
+  const file = limit(w, policy);
+  const gateway = await w.open({ prompt: () => "always" });
+  const named = expect.stringMatching(new RegExp(`${rule.replace("*", "\\*")}.* in ${file}`));
+  expect([await failure(gateway.start("s")), lastDenial(w)]).toMatchObject([{ code: "denied", message: named }, named]);
+  expect(gateway.status().servers[0].error.message).toEqual(named);
+  await gateway.revoke("s");
+  expect(await failure(gateway.approve("s", approval))).toMatchObject({ code: "denied", message: named });
+  expect(w.records({ denied: true })).toHaveLength(2);
+});
+
+test("allow cannot pass it, and can bring an entry below it", async () => {
+  const w = world({ s: scriptable(), high: scriptable({ trustMode: "dangerous" }) });
+  await w.approved();
+  limit(w, { maxTrust: "normal" });
+  const codes = [];
+  for (const line of ["allow s --trust dangerous", "allow high --trust normal", "call s echo", "call high echo"])
+    codes.push((await w.cli(`${line} --yes`)).code);
+  expect(codes).toEqual([3, 0, 0, 0]);
+});
+
+test("hosts and tools are refused whatever the entry grants or the user answers, also once it runs", async () => {
+  const { port } = await web();
+  const permissions = { network: ["a.example.com", "b.example.com"], tools: { echo: "allow" } };
+  const w = world({ s: scriptable({ permissions }) });
+  const gateway = await w.approved({ prompt: answering("once"), dial: dialler(port) });
+  const reach = () => gateway.sh("for host in a b c; do curl -s http://$host.example.com || printf no; echo; done");
+  expect(await reach()).toBe("reached\nreached\nreached");
+  await gateway.call("mcp_s_echo");
+
+  const file = limit(w, {
+    network: { allow: ["a.example.com", "b.example.com"], deny: ["b.example.com"] },
+    tools: { deny: ["ec*"] },
+  });
+  await gateway.reload();
+  expect(await reach()).toBe("reached\nno\nno");
+  expect((await failure(gateway.call("mcp_s_echo"))).message).toContain(`tools.deny "ec*" in ${file}`);
+  expect(w.records({ denied: true }).map(({ rule }) => rule)).toEqual(
+    ['network.deny "b.example.com"', "network.allow", 'tools.deny "ec*"'].map((rule) => `${rule} in ${file}`),
+  );
+});
+
+test.each(["127.0.0.1", "localhost"])("a remote server at %s is held to it too", async (host) => {
+  const remote = await remoteServer();
+  const w = world({ r: { url: remote.url.replace("127.0.0.1", host) } });
+  const gateway = await w.approved();
+  await gateway.start("r");
+  await gateway.stop("r");
+  const before = remote.requests.length;
+  limit(w, { network: { deny: ["localhost"] } });
+  expect(await failure(gateway.start("r"))).toMatchObject({
+    code: "denied",
+    message: expect.stringContaining("network.deny"),
+  });
+  expect(remote.requests).toHaveLength(before);
+});
+
+test.each([
+  ["{ broken", "not valid JSON"],
+  ["", "is empty"],
+  ['{"maxtrust":"safe"}', 'Did you mean "maxTrust"?'],
+  ['{"network":{"deny":["https://a.example/"]}}', "This is not a host"],
+  ['{"tools":{"allow":["a"]}}', "The keys here are deny"],
+])("the broken policy %j stops every server", async (text, cause) => {
+  const w = world();
+  const gateway = await w.approved();
+  limit(w, text);
+  const { code, message, hint } = await failure(gateway.start("s"));
+  expect([code, `${message} ${hint}`]).toEqual(["config_invalid", expect.stringContaining(cause)]);
+  limit(w, '\ufeff// As saved on Windows\r\n{ "maxTrust": "normal", }');
+  await gateway.start("s");
+});
+
+test("the machine's policy binds a user whose own allows more", async () => {
+  const w = world();
+  await w.approved();
+  limit(w, { maxTrust: "dangerous" });
+  const etc = scratch({ "soba-gate/policy.json": "{}" });
+  const explain = () =>
+    spawnSync("bwrap", ["--dev-bind", "/", "/", "--bind", etc, "/etc", process.execPath, CLI, "status", "--json"], {
+      cwd: w.project,
+      env: w.env,
+    });
+  expect(JSON.parse(explain().stdout).servers[0].error).toBeUndefined();
+  writeFileSync(join(etc, "soba-gate/policy.json"), '{"maxTrust":"safe"}');
+  expect(JSON.parse(explain().stdout).servers[0].error.message).toContain(
+    'maxTrust "safe" in /etc/soba-gate/policy.json',
+  );
+});

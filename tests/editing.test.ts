@@ -35,7 +35,7 @@ test("allow and add keep comments, layout and placeholders, and write no resolve
 });
 
 test.each([
-  ["allow s --write /srv --yes", 2],
+  ["allow s --write /etc --yes", 2],
   ["allow s --network https://a.example --yes", 2],
   ["allow s --network a.example", 3],
   ["add s -- node", 2],

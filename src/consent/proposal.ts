@@ -11,7 +11,7 @@ import { derivePermissions } from "../policy/derive.js";
 import { digestOf } from "../policy/digest.js";
 import { isWithin } from "../policy/paths.js";
 import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../policy/permissions.js";
-import { realPath } from "../sandbox/disk.js";
+import { realDisk, realPath } from "../sandbox/disk.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
 import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
@@ -55,7 +55,10 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const { places, personal } = project;
   const ceilings = ceilingsOf(project);
   const applying = personal ? asItAppliesIn(entry, places, config) : entry;
-  const permissions = restrict(derivePermissions(applying, { places, realPath, place }, version), ceilings);
+  const permissions = restrict(
+    derivePermissions(applying, { places, realPath, list: realDisk.list, place }, version),
+    ceilings,
+  );
   const local = entry.transport === "stdio";
   const program = local ? preview(entry, permissions, config, project) : undefined;
   const origin = local ? (program?.origin ?? "unknown") : "remote";

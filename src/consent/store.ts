@@ -15,6 +15,7 @@ import { StateDocument, stampOf } from "../state/document.js";
 import { ceilingFiles } from "./ceilings.js";
 import { Consent } from "./consent.js";
 import { Homes } from "./homes.js";
+import { Refusals } from "./needs/refusals.js";
 import { Pins } from "./pins.js";
 
 const approvalSchema = z.object({
@@ -58,15 +59,18 @@ export interface ServerFiles {
 }
 
 export class ServerStore {
+  /** Under the state directory. */
+  readonly directory: string;
   readonly consent: Consent;
   readonly pins: Pins;
   readonly homes: Homes;
+  readonly refusals: Refusals;
   readonly vault: Vault;
   readonly packages: PackageStore;
   /** The files by which another process changes what this server offers. */
   readonly watched: readonly string[];
   readonly credentials: CredentialStore;
-  readonly #directory: { root: string; directory: string };
+  readonly #stateRoot: string;
   readonly #era: StateDocument<z.infer<typeof eraSchema>>;
 
   constructor(project: Project, id: string, credentials: CredentialStore) {
@@ -77,6 +81,7 @@ export class ServerStore {
       new StateDocument(stateRoot, join(directory, name), { version: 1, schema, recovery });
     const consent = document("consent.json", consentSchema, `Deleting it means approving "${id}" again.`);
     const pins = document("pins.json", pinsSchema, `Deleting it pins whatever "${id}" offers next.`);
+    this.directory = directory;
     this.consent = new Consent(consent, project);
     this.pins = new Pins(pins);
     this.homes = new Homes(stateRoot, directory);
@@ -86,7 +91,8 @@ export class ServerStore {
       .map((owner) => new Vault(credentials, stateRoot, directoryOf(owner)));
     this.vault = vaults.find(({ note }) => stampOf(note.path)) ?? (vaults[0] as Vault);
     this.credentials = credentials;
-    this.#directory = { root: stateRoot, directory };
+    this.#stateRoot = stateRoot;
+    this.refusals = new Refusals(stateRoot, directory);
     this.packages = new PackageStore(stateRoot, directory);
     this.watched = [consent.path, pins.path, this.vault.note.path, ...ceilingFiles(project)];
     this.#era = document("era.json", eraSchema, "Deleting it loses nothing.");
@@ -96,7 +102,7 @@ export class ServerStore {
   takeOver(other: ServerStore): void {
     for (const name of ["pins.json", "package.json"]) {
       const [from, to] = [other, this].map((store) =>
-        join(privateDirectory(store.#directory.root, store.#directory.directory), name),
+        join(privateDirectory(this.#stateRoot, store.directory), name),
       ) as [string, string];
       if (existsSync(from) && !existsSync(to)) copyFileSync(from, to);
     }

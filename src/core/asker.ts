@@ -18,19 +18,24 @@ export interface Memory {
   keep(answer: Answer): Promise<void>;
 }
 
+/** Somebody else who can be asked this question just now, for when the host cannot. */
+type StandBy = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
+
 export class Asker {
   readonly #prompt: Prompt | undefined;
   readonly #elicit: Elicit | undefined;
+  readonly #standBy: StandBy | undefined;
   readonly #pending = new Map<string, number>();
   #line: Promise<unknown> = Promise.resolve();
 
-  constructor(prompt: Prompt | undefined, elicit: Elicit | undefined) {
+  constructor(prompt: Prompt | undefined, elicit: Elicit | undefined, standBy?: StandBy) {
     this.#prompt = prompt;
     this.#elicit = elicit;
+    this.#standBy = standBy;
   }
 
   async ask(request: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory): Promise<Answered> {
-    const prompt = ownPrompt ?? this.#prompt;
+    const prompt = ownPrompt ?? this.#prompt ?? this.#standBy?.(request);
     if (!prompt) return { allowed: false, by: "nobody" };
     const pending = this.#pending.get(request.server) ?? 0;
     if (pending >= PENDING_PROMPTS_PER_SERVER) {

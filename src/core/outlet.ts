@@ -1,4 +1,5 @@
 /** The one way out for text that a server, a provider or a config file had a hand in. */
+import type { Transform } from "node:stream";
 import { asGateError, GateError } from "../errors.js";
 import { printable } from "../redact/printable.js";
 import { Redactor, UNSAFE_CHARACTERS } from "../redact/redactor.js";
@@ -76,6 +77,11 @@ export class Outlet {
   /** For text that its holder will shorten. */
   text(text: string): string {
     return this.redactor.text(text);
+  }
+
+  /** For text that comes in pieces. */
+  stream(): Transform {
+    return this.redactor.stream();
   }
 
   /** A name cannot be masked, since rules and routes depend on it. */

@@ -5,6 +5,7 @@ import type { GatewayOptions } from "../api.js";
 import { findProjectRoot } from "../config/load.js";
 import { readText } from "../config/source.js";
 import { GateError } from "../errors.js";
+import { obeyedThrough } from "../policy/obeyed.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { stateRoot } from "../state/directory.js";
@@ -46,7 +47,7 @@ export function findProject(
     options.user ?? (options.configFile === undefined && !realDisk.kind(own) && realDisk.kind(users) !== undefined);
   const configFile = resolve(options.configFile ?? (personal ? users : own));
   return {
-    places: { projectRoot, home: realPath(home), stateRoot: realPath(state) },
+    places: { projectRoot, home: realPath(home), stateRoot: realPath(state), obeyed: obeyedThrough(env) },
     configFile,
     settings,
     personal,

@@ -38,7 +38,10 @@ export async function localRoute(
     );
   }
   await store.consent.holdTo(approved, program);
-  const link = (child: Child): StdioLink => new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
+  const link = (child: Child): StdioLink => {
+    parts.output.follow(child.stderr);
+    return new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
+  };
   if (!approved.sandboxed) {
     const env = { ...unconfinedEnvironment(project.env), ...entry.env };
     return {

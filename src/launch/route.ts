@@ -9,6 +9,7 @@ import type { Events } from "../core/events.js";
 import type { Outlet } from "../core/outlet.js";
 import type { Project } from "../core/project.js";
 import type { Recorder } from "../core/recorder.js";
+import type { ServerLog } from "../live/server-log.js";
 import type { Dialer } from "../net/dial.js";
 import type { Audience } from "./audience.js";
 import type { Variables } from "./variables.js";
@@ -20,6 +21,7 @@ export interface Parts {
   readonly store: ServerStore;
   readonly outlet: Outlet;
   readonly recorder: Recorder;
+  readonly output: ServerLog;
   readonly audience: Audience;
   readonly variables: Variables;
   readonly dial: Dialer;

@@ -20,6 +20,7 @@ import { Events, type Listener } from "../core/events.js";
 import { Outlet } from "../core/outlet.js";
 import { findProject, type Project } from "../core/project.js";
 import { secretsOf, Variables } from "../launch/variables.js";
+import { Beacon } from "../live/beacon.js";
 import { type Dialer, systemDialer } from "../net/dial.js";
 import { Call, type GatedCallOptions } from "../run/call.js";
 import { Fleet } from "../run/fleet.js";
@@ -46,6 +47,7 @@ export class GatewayCore {
   readonly variables: Variables;
   readonly fleet: Fleet;
   readonly #events = new Events();
+  readonly #beacon: Beacon;
   readonly #browser: Browser | undefined;
 
   /** It has no servers until the first `reload`. */
@@ -61,12 +63,15 @@ export class GatewayCore {
     this.secrets = secretsOf(project, this.credentials);
     this.variables = new Variables(project, this.secrets);
     this.#browser = options.browser;
+    const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
+    this.#beacon = new Beacon({ places, host, servers: () => this.fleet.servers, restart: (id) => this.restart(id) });
+    events.on("state", this.#beacon.stateChanged);
     this.fleet = new Fleet({
       ...{ project, outlet, events, log: this.log, credentials: this.credentials, variables: this.variables },
-      asker: new Asker(options.prompt, options.elicit),
+      asker: new Asker(options.prompt, options.elicit, this.#beacon.promptFor),
       abilities: options,
       dial: options.dial ?? systemDialer(env),
-      host: options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath)),
+      host,
     });
   }
 
@@ -150,7 +155,9 @@ export class GatewayCore {
   }
 
   async close(): Promise<void> {
+    this.#beacon.close();
     await this.fleet.close();
+    await Promise.all(this.fleet.servers.map(({ output }) => output.close()));
     this.log.close();
   }
 

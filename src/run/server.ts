@@ -12,6 +12,8 @@ import { Outlet } from "../core/outlet.js";
 import { Recorder } from "../core/recorder.js";
 import { Audience } from "../launch/audience.js";
 import type { Parts, Using } from "../launch/route.js";
+import { LogFiles } from "../live/log-files.js";
+import { ServerLog } from "../live/server-log.js";
 import type { Listing } from "../policy/pins.js";
 import type { Host } from "../words/refusals.js";
 import { Offer } from "./offer.js";
@@ -47,6 +49,7 @@ export function createServer(config: ServerConfig, shared: Shared, neighbours: N
   const parts: Parts = {
     ...{ config, project, store, outlet, variables, dial, events, abilities },
     recorder: new Recorder(shared.log, id, outlet),
+    output: new ServerLog(new LogFiles(project.places.stateRoot, store.directory), outlet, host),
     audience: new Audience(asker),
     exposedNeighbours(writer) {
       const others = neighbours.servers.map((other) => () => other.store.consent.standing(other.config).proposal);

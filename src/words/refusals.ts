@@ -17,7 +17,8 @@ export function hostNamed(name: string): Host {
   return {
     name,
     toRestart: (id) => `run /mcp restart ${id}`,
-    withNobodyToAsk: 'Call it from a terminal or a host that can ask, or set it to "allow" in "permissions.tools".',
+    withNobodyToAsk:
+      'The user can run soba-gate watch in a terminal, and answer there when it is called again. Or they can set it to "allow" in "permissions.tools".',
   };
 }
 

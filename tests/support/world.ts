@@ -60,12 +60,14 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
       return gateway;
     },
 
-    cli(args, { input = "", cwd = project, runtime = process.execPath, ...more } = {}) {
+    cli(args, { input = "", cwd = project, runtime = process.execPath, start = false, ...more } = {}) {
       const words = typeof args === "string" ? args.split(" ") : args;
+      // Most tests approve only to get going, and want the first start to be their own.
+      const quick = words[0] === "approve" && !start ? ["--no-start"] : [];
       return new Promise((resolve) => {
         const child = execFile(
           runtime,
-          [CLI, ...words],
+          [CLI, ...words, ...quick],
           { cwd, env: { ...env, ...more.env }, maxBuffer: 1 << 28 },
           (_, stdout, stderr) =>
             resolve({

@@ -149,7 +149,7 @@ describe("import", () => {
     const { servers } = await imported("a.json", {
       mcpServers: { a: { command: "bridge", args, env: { AUTH: "Bearer x9Kq2mVw" } } },
     });
-    expect(servers.a).toEqual({ command: "bridge", args, env: { AUTH: "Bearer ${ENV:AUTH}" } });
+    expect(servers.a).toMatchObject({ command: "bridge", args, env: { AUTH: "Bearer ${ENV:AUTH}" } });
   });
 
   test("Codex: TOML", async () => {

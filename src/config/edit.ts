@@ -1,7 +1,7 @@
 /** Edits the config file's text, so that comments, layout and placeholders stay as they were. */
 import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Node } from "jsonc-parser";
+import { getNodeValue, type Node } from "jsonc-parser";
 import { GateError, messageOf } from "../errors.js";
 import { writeAtomically } from "../state/atomic.js";
 import { type Config, parseConfig, type ServerConfig } from "./load.js";
@@ -27,8 +27,8 @@ export class Draft {
     this.#text = nodeAt(text, []) ? text : `${text}${/[^\n\ufeff]$/.test(text) ? "\n" : ""}${NEW_FILE}`;
   }
 
-  /** If `check` throws, the entry is taken out again. */
-  addServer(id: string, entry: object, check: (server: ServerConfig) => void): void {
+  /** If `finish` throws, the entry is taken out again. */
+  addServer<T>(id: string, entry: object, finish: (server: ServerConfig) => T): T {
     const [text, config] = [this.#text, this.config];
     const { key, isArray } = config.list;
     try {
@@ -36,7 +36,7 @@ export class Draft {
         throw new GateError("usage", `The key "${id}" is taken by another server.`, "Pick another id.");
       if (isArray) this.append([key], { id, ...entry });
       else this.set([key, id], entry);
-      check(this.config.servers.at(-1) as ServerConfig);
+      return finish(this.config.servers.at(-1) as ServerConfig);
     } catch (error) {
       [this.#text, this.config] = [text, config];
       throw error;
@@ -45,6 +45,11 @@ export class Draft {
 
   removeServer({ path }: ServerConfig): void {
     this.#splice(0, this.#text.length, replaceMembers(JSON_SYNTAX, this.#text, path.slice(0, -1), path.slice(-1)));
+  }
+
+  valueAt(path: KeyPath): unknown {
+    const node = nodeAt(this.#text, path);
+    return node && getNodeValue(node);
   }
 
   set(path: KeyPath, value: unknown): void {

@@ -1,5 +1,6 @@
 /** What differs between MCP hosts, a row each. No other file knows a host by name. */
 import { join, resolve, sep } from "node:path";
+import { GateError } from "../errors.js";
 import type { KeyPath } from "./source.js";
 
 /** Where this user's programs keep their settings. */
@@ -19,6 +20,8 @@ export interface KnownHost {
   /** A folder named `*` stands for each of those that are there. */
   userFiles(folders: Folders): string[];
   readonly projectFiles: readonly string[];
+  /** For a host that reads our own config file: the file in HOME which shows that it is in use. */
+  readonly installedAs?: string;
   /** The keys under which a file holds its servers. */
   readonly lists: readonly KeyPath[];
   /** What marks an entry as a local program. */
@@ -132,11 +135,22 @@ export const HOSTS: readonly KnownHost[] = [
     name: "SOBA",
     userFiles: () => [],
     projectFiles: [".soba/mcp.json"],
+    installedAs: ".soba/config.json",
     lists: [["servers"], ["mcpServers"]],
     placeholder: "${ENV:NAME}",
-    passes: "basic",
+    passes: "all",
   },
 ];
+
+/** `Claude Code`, `claude-code` and `claudecode` are one. */
+export function hostsNamed(names: readonly string[]): KnownHost[] {
+  const plain = (text: string): string => text.toLowerCase().replace(/[^a-z]/g, "");
+  return names.map((given) => {
+    const host = HOSTS.find(({ id, name }) => [id, name].map(plain).includes(plain(given)));
+    if (host) return host;
+    throw new GateError("usage", `Unknown host "${given}".`, `The hosts are ${HOSTS.map(({ id }) => id).join(", ")}.`);
+  });
+}
 
 /** By where the file is, as far as that tells. */
 export function hostOfFile(file: string): KnownHost | undefined {

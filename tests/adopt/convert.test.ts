@@ -133,7 +133,7 @@ describe("mcp-remote", () => {
     [[url, "--static-oauth-client-info", "@/a.json"]],
     [[url], { NODE_EXTRA_CA_CERTS: "/ca.pem" }],
   ])("%j needs the bridge, and says so", (args, env = undefined) => {
-    expect(bridge(args, env)).toMatchObject({ entry: { command: "npx" }, notes: [expect.stringContaining("stays")] });
+    expect(bridge(args, env)).toMatchObject({ entry: { command: "npx" }, changes: [expect.stringContaining("stays")] });
   });
 });
 

@@ -1,8 +1,10 @@
+import { Additions } from "../../adopt/additions.js";
 import type { TrustMode } from "../../config/entry.js";
 import type { Fields } from "../../config/import/foreign.js";
 import { GateError } from "../../errors.js";
 import { editConfig } from "../../manage/editing.js";
-import { Additions } from "../additions.js";
+import { table } from "../../words/layout.js";
+import { offerToKeychain } from "../additions.js";
 import type { Session } from "../session.js";
 
 interface Flags {
@@ -25,18 +27,19 @@ export async function add(session: Session, id: string, words: string[], flags: 
       "Run soba-gate add <id> [--env …] -- <command>, or soba-gate add <id> --url <url> [--header …] [--oauth | --bearer-env …]";
     throw new GateError("usage", "Give either a command or --url, with the flags that go with it.", hint);
   }
-  const core = session.core();
+  const core = session.core({ user: false });
   return editConfig(core.project, async (draft) => {
     const additions = new Additions(core, draft);
-    const entry = additions.add(id, {
+    const { entry, grants } = additions.add(id, {
       ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
       ...(flags.trust && { trustMode: flags.trust }),
     });
-    const secrets = await additions.save(session, flags.yes);
+    draft.save();
+    const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
     for (const warning of draft.config.servers.at(-1)?.warnings ?? [])
       session.note(`Warning: ${core.outlet.diagnostic(warning)}`);
-    const done = `Added ${id} to ${core.project.configFile}.\nNext, run soba-gate approve ${id}`;
-    return session.print(done, { added: [{ id, entry }], ...secrets });
+    const lines = [`Added ${id} to ${core.project.configFile}.`, table(grants), `Next, run soba-gate approve ${id}`];
+    return session.print(core.outlet.data(lines.filter(Boolean).join("\n")), { added: [{ id, entry }], ...secrets });
   });
 }
 

@@ -1,3 +1,5 @@
+import { Additions } from "../../adopt/additions.js";
+import { labelled } from "../../adopt/grants.js";
 import type { Draft } from "../../config/edit.js";
 import { hostOfFile } from "../../config/hosts.js";
 import { convert, freeId } from "../../config/import/convert.js";
@@ -7,7 +9,7 @@ import { editConfig } from "../../manage/editing.js";
 import { printableJson, printableLine } from "../../redact/printable.js";
 import { realPath } from "../../sandbox/disk.js";
 import { counted, keyText, leaves } from "../../words/layout.js";
-import { Additions } from "../additions.js";
+import { offerToKeychain } from "../additions.js";
 import type { Session } from "../session.js";
 
 interface Flags {
@@ -16,7 +18,7 @@ interface Flags {
 }
 
 export function importServers(session: Session, file: string, flags: Flags): Promise<number | undefined> {
-  return editConfig(session.core().project, (draft) => importInto(draft, session, file, flags));
+  return editConfig(session.core({ user: false }).project, (draft) => importInto(draft, session, file, flags));
 }
 
 /** Importing approves nothing, so with nobody to ask it goes ahead. */
@@ -27,7 +29,11 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   const added: { id: string; entry: Fields; notes: string[] }[] = [];
   const skipped: { name: string; reason: string }[] = [];
   const { foreign, servers } = read(file);
-  const around = { projectRoot, host: hostOfFile(file), isSet: (name: string) => core.variables.isSet(name) };
+  const around = {
+    projectRoot: core.project.personal ? undefined : projectRoot,
+    host: hostOfFile(file),
+    isSet: (name: string) => core.variables.isSet(name),
+  };
   for (const server of servers) {
     try {
       refuseIfUnused(server, servers, projectRoot);
@@ -37,8 +43,14 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
         added.map((other) => other.id),
       );
       const off = foreign.refuses(server.name, projectRoot) && { enabled: false };
-      const entry = additions.add(id, { ...converted.launch, ...converted.settings, ...off });
-      added.push({ id, entry, notes: [...converted.losses, ...converted.notes].map(core.outlet.diagnostic) });
+      const { entry, grants } = additions.add(id, { ...converted.launch, ...converted.settings, ...off });
+      added.push({
+        id,
+        entry,
+        notes: [...converted.losses, ...converted.changes, ...converted.notes, ...labelled(grants)].map(
+          core.outlet.diagnostic,
+        ),
+      });
     } catch (error) {
       const { message, hint } = session.safe(error);
       skipped.push({ name: server.name, reason: `${message.replace(/^.*?:\d+:\d+: /, "")} ${hint}` });
@@ -65,7 +77,8 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   if (asking && !(await (await import("../prompt.js")).agreed(`Add ${counted(added.length, "server")}?`))) {
     throw new GateError("denied", "Nothing was imported.", "The config file is as it was.");
   }
-  const secrets = await additions.save(session, flags.yes);
+  draft.save();
+  const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
   const done = `Added ${counted(added.length, "server")} to ${core.project.configFile}.\nNext, run soba-gate approve`;
   return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
 }

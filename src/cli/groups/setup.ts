@@ -1,6 +1,13 @@
-import { type Group, repeated, trustOption } from "./define.js";
+import { type Group, repeated, trustOption, YES } from "./define.js";
 
 export const setup: Group = (command) => {
+  command("protect", "put every host's servers behind the gate", () => import("../commands/protect.js"), "protectHosts")
+    .option("--host <name>", "only this host, such as claude-code or cursor", repeated)
+    .option("--dry-run", "only show what is there, and what would change")
+    .option("-y, --yes", YES);
+  command("unprotect", "put the hosts' own entries back", () => import("../commands/unprotect.js"), "unprotectHosts")
+    .option("--host <name>", "only this host", repeated)
+    .option("-y, --yes", YES);
   command("add <id> [command...]", "add a server: put -- before its command", () => import("../commands/add.js"), "add")
     .option("--url <url>", "a remote server")
     .option("--env <name[=value]>", "a variable; the name alone passes yours on", repeated)
@@ -12,4 +19,10 @@ export const setup: Group = (command) => {
   command("import <file>", "add the servers of another host", () => import("../commands/import.js"), "importServers")
     .option("--dry-run", "only show what would be added")
     .option("-y, --yes", "write, and store literal tokens, without asking");
+  command(
+    "remove <id>",
+    "take a server out, and set its data aside",
+    () => import("../commands/remove.js"),
+    "remove",
+  ).option("--purge", "delete its data instead");
 };

@@ -13,6 +13,9 @@ export interface Converted {
   readonly launch: Fields;
   /** Its limits, its restrictions, and whether it is on. */
   readonly settings: Fields;
+  /** How the launch differs from the host's. */
+  readonly changes: string[];
+  /** About the keys that are for the host itself. */
   readonly notes: string[];
   /** What was left out although the server may depend on it. */
   readonly losses: string[];
@@ -49,6 +52,7 @@ export function convert({ name, fields }: Pick<ForeignServer, "name" | "fields">
   const keys = new Keys(fields);
   const origin: Origin = { ...around, notes: [], losses: [], spellings: new Map(), movedAway: false };
   const launch = launchOf(keys, origin);
+  const changes = origin.notes.splice(0);
   const settings = { ...limitsOf(keys, origin), ...restrictionsOf(keys, record(launch.permissions), origin) };
   for (const key of ["id", "name"]) if (keys.peek(key) === name) keys.any(key);
   for (const key of keys.unread.filter((each) => fields[each] !== false)) {
@@ -58,7 +62,7 @@ export function convert({ name, fields }: Pick<ForeignServer, "name" | "fields">
     else origin.notes.push(SELF_GRANTED.test(key) ? selfGranted(key) : left);
   }
   const { notes, losses, spellings } = origin;
-  return { id: idFor(name), launch: defined(launch), settings: defined(settings), notes, losses, spellings };
+  return { id: idFor(name), launch: defined(launch), settings: defined(settings), changes, notes, losses, spellings };
 }
 
 /** `id`, or else the first of `id-2`, `id-3` and so on that is free. */

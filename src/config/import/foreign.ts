@@ -52,7 +52,7 @@ export class ForeignFile {
   }
 
   /** Whether a list apart from the entries keeps this server from running in the project. */
-  refuses(name: string, projectRoot: string): boolean {
+  refuses(name: string, projectRoot = ""): boolean {
     const { root } = this;
     const [mcp, project] = [record(root.mcp), record(this.at(["projects", projectRoot]))];
     const refused = [

@@ -1,0 +1,69 @@
+/** The entry by which a host starts one server through soba-gate, with only what that host gives its servers. */
+import { resolve } from "node:path";
+import { BASIC_VARIABLES, type KnownHost } from "../config/hosts.js";
+import { type Fields, words } from "../config/import/foreign.js";
+import { launchesItself } from "../consent/proposal.js";
+import { GateError } from "../errors.js";
+
+export interface Serving {
+  /** The whole command line, by absolute paths: a desktop's PATH has neither soba-gate nor a version manager's Node. */
+  readonly line: readonly string[];
+  /** Variables whose values are written out. */
+  readonly fixed: Readonly<Record<string, string>>;
+  /** Variables that the host is to pass on, each with the host's own spelling if the plain one will not do. */
+  readonly passed: ReadonlyMap<string, string | undefined>;
+}
+
+/** These say where our own files are, and a shell's profile sets them where no desktop sees it. */
+const OUR_PLACES = ["SOBA_GATE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"];
+const BUS = "DBUS_SESSION_BUS_ADDRESS";
+
+export function entryFor(host: KnownHost, { line, fixed, passed }: Serving): Fields {
+  const { placeholder, passList, commandIsList, localMark } = host;
+  const names = [...passed.keys()].filter((name) => !BASIC_VARIABLES.includes(name));
+  const spelled = placeholder
+    ? names.map((name) => [name, passed.get(name) ?? placeholder.split("NAME").join(name)])
+    : [];
+  const env = { ...fixed, ...Object.fromEntries(spelled) };
+  return {
+    ...localMark,
+    ...(commandIsList ? { command: line } : { command: line[0], args: line.slice(1) }),
+    ...(Object.keys(env).length > 0 && { [commandIsList ? "environment" : "env"]: env }),
+    ...(passList && names.length > 0 && { [passList]: names }),
+  };
+}
+
+export function commandLineIn({ command, args }: Fields): string[] {
+  return [...words([command].flat()), ...words(args)];
+}
+
+export function goesThroughUs(entry: Fields): boolean {
+  const [command = "", ...args] = commandLineIn(entry);
+  return launchesItself({ command, args });
+}
+
+export function refuseIfNotPassed(host: KnownHost, names: readonly string[]): void {
+  const name = canPass(host) ? undefined : names.find((each) => !BASIC_VARIABLES.includes(each));
+  if (name === undefined) return;
+  const cause = `It needs the variable ${name}, which ${host.name} does not pass on.`;
+  throw new GateError(
+    "missing_variable",
+    cause,
+    "Write the value into the entry: protect moves a token to the keychain.",
+  );
+}
+
+/** What soba-gate itself needs from this session, if the host is to find what was set up in it. */
+export function sessionFor(host: KnownHost, env: NodeJS.ProcessEnv, usesKeychain: boolean): Omit<Serving, "line"> {
+  const fixed = Object.fromEntries(OUR_PLACES.flatMap((name) => (env[name] ? [[name, resolve(env[name])]] : [])));
+  const bus = env[BUS] ?? (env.XDG_RUNTIME_DIR && `unix:path=${env.XDG_RUNTIME_DIR}/bus`);
+  const isUsual = bus?.split(",")[0] === `unix:path=/run/user/${process.getuid?.()}/bus`;
+  if (!usesKeychain || !bus || isUsual) return { fixed, passed: new Map() };
+  // An address with a guid is another one after each login.
+  if (bus.includes("guid=") && canPass(host)) return { fixed, passed: new Map([[BUS, undefined]]) };
+  return { fixed: { ...fixed, [BUS]: bus }, passed: new Map() };
+}
+
+function canPass({ placeholder, passList, passes }: KnownHost): boolean {
+  return placeholder !== undefined || passList !== undefined || passes === "all";
+}

@@ -1,0 +1,32 @@
+import { Originals } from "../../adopt/originals.js";
+import { variablesIn } from "../../config/placeholders.js";
+import { editConfig } from "../../manage/editing.js";
+import { keyText } from "../../words/layout.js";
+import type { Session } from "../session.js";
+
+export async function remove(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {
+  const core = await session.open();
+  const { configFile } = core.project;
+  const { entry } = core.fleet.get(id).config;
+  // Consent goes first: left behind, it would approve the same entry if a pull brought that back.
+  const { setAside } = await core.revoke(id, flags.purge);
+  const others = await editConfig(core.project, async (draft) => {
+    const find = () => draft.config.servers.find((server) => server.id === id);
+    for (let server = find(); server; server = find()) draft.removeServer(server);
+    draft.save();
+    return draft.config.servers.flatMap((server) => (server.entry ? variablesIn(server.entry) : []));
+  });
+  const unusedSecrets = (entry ? variablesIn(entry) : []).filter(
+    (name) => core.secrets.list().includes(name) && !others.includes(name),
+  );
+  const startedBy = new Originals(core).list().filter((each) => each.id === id && each.configFile === configFile);
+  const lines = [
+    `Removed ${id} from ${configFile}.`,
+    ...setAside.map((path) => `Its data is set aside in ${path}`),
+    ...unusedSecrets.map(
+      (name) => `No entry uses the secret ${name} now. To delete it: soba-gate secret unset ${name}`,
+    ),
+    ...startedBy.map(({ name, file }) => `${keyText(name)} in ${file} still starts it: delete that entry too.`),
+  ];
+  return session.print(lines.join("\n"), { removed: id, setAside, unusedSecrets });
+}

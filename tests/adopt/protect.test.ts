@@ -1,0 +1,257 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, existsSync, lstatSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import { expect, test } from "vitest";
+import { createCanary } from "../../src/testing/index.js";
+import { privateKeyring } from "../support/keyring.js";
+import { remoteServer } from "../support/remote.js";
+import { local, machine } from "./machine.js";
+
+const DESKTOP = "~/.config/Claude/claude_desktop_config.json";
+const WINDSURF = "~/.codeium/windsurf/mcp_config.json";
+const idsIn = (m, file) => Object.keys(m.parsed(file).servers);
+const reasonsIn = ({ json }) =>
+  Object.fromEntries(json.leftAlone.map(({ name, file, reason }) => [name ?? file, reason.message]));
+
+test("one command protects twelve servers of ten hosts, and one gives every byte back", {
+  timeout: 240_000,
+}, async () => {
+  const keyring = await privateKeyring();
+  const canaries = Array.from({ length: 9 }, () => createCanary());
+  const [shared, other, desk, codex, zed, open, soba, bearer, mine] = canaries.map(({ value }) => value);
+  const exported = { EXPORTED_TOKEN: createCanary().value };
+  const remote = await remoteServer({
+    intercept: (request, response) =>
+      request.headers.authorization === `Bearer ${bearer}` || response.writeHead(401).end(),
+  });
+  const holding = (name, TOKEN, more) => local(name, { env: { TOKEN }, ...more });
+  const m = machine(
+    {
+      "~/.claude.json": {
+        numStartups: 7,
+        mcpServers: { github: holding("github", shared, { type: "stdio" }) },
+        projects: { PROJECT: { allowedTools: ["mcp__mine__run"], mcpServers: { mine: holding("mine", mine) } } },
+      },
+      [DESKTOP]: `\ufeff${JSON.stringify({ mcpServers: { "My Notes": holding("notes", desk) } }, null, "\t").replaceAll("\n", "\r\n")}`,
+      "~/.cursor/mcp.json": { mcpServers: { gh: holding("github", shared), github: holding("github", other) } },
+      [WINDSURF]: { mcpServers: { web: { serverUrl: remote.url, headers: { Authorization: `Bearer ${bearer}` } } } },
+      "~/.gemini/settings.json": {
+        mcpServers: { gem: holding("gem", "$EXPORTED_TOKEN", { trust: true, timeout: 9000 }) },
+      },
+      "~/.codex/config.toml": `# Mine.\n[mcp_servers.codex]\ncommand = "node" # why\nargs = ["SCRIPT", "codex"]\nenv_vars = ["EXPORTED_TOKEN"]\ntool_timeout_sec = 90\n\n[mcp_servers.codex.env]\nTOKEN = "${codex}"\n`,
+      "~/.config/zed/settings.json": `// Zed.\n{ "context_servers": { "zed": ${JSON.stringify(holding("zed", zed))}, }, }`,
+      "opencode.json": {
+        mcp: { open: { type: "local", command: ["node", "scriptable.mjs"], environment: { TOKEN: open } } },
+      },
+      ".vscode/mcp.json": { servers: { code: holding("code", "${env:EXPORTED_TOKEN}", { type: "stdio" }) } },
+      ".mcp.json": { mcpServers: { off: local("off", { disabled: true }) } },
+      ".soba/mcp.json": { version: 1, servers: [{ id: "soba", ...holding("soba", soba), trustMode: "dangerous" }] },
+      "~/.soba/config.json": {},
+      "~/.ssh/id": "key",
+    },
+    { ...keyring.variables, ...exported },
+  );
+  const originals = m.texts();
+  const entries = () => [
+    [m.parsed("~/.claude.json").mcpServers.github, shared],
+    [m.parsed("~/.claude.json").projects[m.project].mcpServers.mine, mine],
+    [m.parsed(DESKTOP).mcpServers["My Notes"], desk, { cwd: "/" }],
+    [m.parsed("~/.cursor/mcp.json").mcpServers.gh, shared, { cwd: m.home }],
+    [m.parsed("~/.cursor/mcp.json").mcpServers.github, other, { cwd: m.home }],
+    [m.parsed("~/.gemini/settings.json").mcpServers.gem, exported.EXPORTED_TOKEN],
+    [m.parsed("~/.codex/config.toml").mcp_servers.codex, codex],
+    [m.parsed("~/.config/zed/settings.json").context_servers.zed, zed],
+    [m.parsed("opencode.json").mcp.open, open],
+    [m.parsed(".vscode/mcp.json").servers.code, exported.EXPORTED_TOKEN],
+    [m.parsed(".mcp.json").mcpServers.off, ""],
+    [m.parsed(".soba/mcp.json").servers[0], soba],
+  ];
+  // Reversed, since a token that is repeated as it is would be masked.
+  const code = `return [[...(process.env.TOKEN ?? "")].reverse().join(""), fs.existsSync("${m.home}/.ssh/id")]`;
+  const seen = (token, readsKeys) => ({
+    tools: ["run", "echo", "other"],
+    text: JSON.stringify([[...token].reverse().join(""), readsKeys]),
+  });
+  const direct = { ...entries()[0][0], command: process.execPath };
+  expect(await m.asHost(direct, { code })).toEqual(seen(shared, true));
+
+  const preview = await m.cli("protect --dry-run");
+  expect(preview.stdout).toMatch(
+    /all your files \(~\/.ssh.*in clear text: TOKEN.*To protect: 12 servers, in 11 files/s,
+  );
+  expect([m.texts(), existsSync(m.state)]).toEqual([originals, false]);
+
+  const done = await m.cli("protect --yes --json");
+  expect([done.code, done.json.leftAlone, done.json.protected.length]).toEqual([0, [], 13]);
+  expect(idsIn(m, "~/.config/soba-gate/mcp.json")).toEqual([
+    "github",
+    "My-Notes",
+    "github-2",
+    "gem",
+    "codex",
+    "web",
+    "zed",
+  ]);
+  for (const canary of canaries) {
+    canary.assertAbsentFromFiles(m.root);
+    canary.assertAbsent([preview.all, done.all]);
+  }
+  expect(m.parsed("~/.gemini/settings.json").mcpServers.gem).toMatchObject({ trust: true, timeout: 9000 });
+  expect(m.parsed(".mcp.json").mcpServers.off.disabled).toBe(true);
+  const calls = entries().map(([entry, , more]) => m.asHost(entry, { code, exported, ...more }));
+  expect(await Promise.all(calls)).toEqual(entries().map(([, token]) => seen(token, false)));
+  expect(await m.asHost(m.parsed(WINDSURF).mcpServers.web, { tool: "ping" })).toEqual({
+    tools: ["ping"],
+    text: "pong",
+  });
+
+  const during = m.texts();
+  const again = await m.cli("protect --yes --json");
+  expect([again.code, again.json.already.length, again.json.leftAlone, m.texts()]).toEqual([0, 13, [], during]);
+  expect([(await m.cli("unprotect --yes")).code, m.texts()]).toEqual([0, originals]);
+});
+
+test("what cannot be protected is left as it is, with the reason, and stops nothing else", async () => {
+  const token = createCanary();
+  const url = "https://a.example/mcp";
+  const m = machine(
+    {
+      ".mcp.json": {
+        mcpServers: {
+          good: local("good"),
+          docker: { command: "docker", args: ["run", "-i", "x"] },
+          old: { type: "sse", url },
+          helper: { type: "http", url, headersHelper: "./token.sh" },
+          broken: { command: "node", args: ["-e", "process.exit(3)"] },
+          unset: local("unset", { env: { A: "${UNSET}" } }),
+          keyless: local("keyless", { env: { TOKEN: token.value } }),
+          rejected: local("rejected"),
+        },
+      },
+      ".claude/settings.local.json": { disabledMcpjsonServers: ["rejected"] },
+      ".cursor/mcp.json": '{ "mcpServers": ',
+      ".vscode/mcp.json": { servers: { frozen: local("frozen") } },
+      "~/elsewhere.json": { mcpServers: { linked: local("linked") } },
+      [DESKTOP]: { mcpServers: { needy: local("needy", { env: { A: "${SET}" } }) } },
+    },
+    { SET: "1" },
+  );
+  chmodSync(m.pathOf(".vscode/mcp.json"), 0o444);
+  mkdirSync(m.pathOf(".gemini"));
+  symlinkSync(m.pathOf("~/elsewhere.json"), m.pathOf(".gemini/settings.json"));
+  const [{ ".mcp.json": _, ...texts }, { good, ...others }] = [m.texts(), m.parsed(".mcp.json").mcpServers];
+
+  const done = await m.cli("protect --yes --json");
+  const because = (words) => expect.stringContaining(words);
+  expect([done.code, reasonsIn(done)]).toEqual([
+    0,
+    {
+      docker: because("cannot be confined"),
+      old: because("HTTP+SSE"),
+      helper: because("headersHelper"),
+      broken: because("3"),
+      unset: because("UNSET is not set"),
+      keyless: because("keychain is unavailable"),
+      rejected: because("set not to run it"),
+      frozen: because("read-only"),
+      linked: because("link out of the project"),
+      needy: because("Claude Desktop does not pass on"),
+      [m.pathOf(".cursor/mcp.json")]: because("not valid JSON"),
+    },
+  ]);
+  expect(m.texts()).toMatchObject(texts);
+  expect(m.parsed(".mcp.json").mcpServers).toEqual({
+    ...others,
+    good: expect.objectContaining({ command: process.execPath }),
+  });
+  token.assertAbsent([done.all, m.read(".soba/mcp.json")]);
+
+  const mended = await m.cli("protect --yes --json --host claude-code", { env: { UNSET: "1" } });
+  expect([mended.json.protected.map(({ id }) => id), idsIn(m, ".soba/mcp.json")]).toEqual([
+    ["unset"],
+    ["good", "broken", "unset"],
+  ]);
+});
+
+test("nothing changes without consent, and a tracked file is named as such first", async () => {
+  const m = machine({
+    ".mcp.json": { mcpServers: { a: local("a") } },
+    ".cursor/mcp.json": { mcpServers: { b: local("b") } },
+  });
+  for (const args of ["init -q", "add .mcp.json"]) execFileSync("git", args.split(" "), { cwd: m.project, env: m.env });
+  const before = m.texts();
+  const { code, stderr } = await m.cli("protect");
+  expect([code, stderr.match(/git tracks \S+ .* colleagues/g).length, m.texts(), existsSync(m.config)]).toEqual([
+    3,
+    1,
+    before,
+    false,
+  ]);
+  expect(stderr).toContain("git tracks .mcp.json.");
+});
+
+test("a project's own soba-gate config is not taken for SOBA's", async () => {
+  const m = machine({ ".soba/mcp.json": { servers: { a: local("a") } } });
+  const before = m.texts();
+  expect(reasonsIn(await m.cli("protect --yes --json"))).toEqual({ a: "It is in soba-gate's own config." });
+  await m.cli("approve --yes");
+  m.put("~/.soba/config.json", {});
+  expect([reasonsIn(await m.cli("protect --yes --json")), m.texts()]).toEqual([{}, before]);
+});
+
+test("unprotect follows a renamed entry, spares a replaced one, and keeps a link and its file's mode", async () => {
+  const m = machine({ "dotfiles/mcp.json": { mcpServers: { a: local("a"), b: local("a"), c: local("a") } } });
+  symlinkSync("dotfiles/mcp.json", m.pathOf(".mcp.json"));
+  chmodSync(m.pathOf(".mcp.json"), 0o600);
+  const original = m.parsed(".mcp.json").mcpServers;
+  await m.cli("protect --yes");
+  const { a, b } = m.parsed(".mcp.json").mcpServers;
+  m.put(".mcp.json", "{");
+  expect((await m.cli("unprotect --yes")).code).toBe(2);
+
+  m.put(".mcp.json", { mcpServers: { renamed: a, b: { ...b, alwaysAllow: ["run"] }, c: { command: "mine" } } });
+  expect((await m.cli("unprotect")).code).toBe(3);
+  await m.cli("unprotect --yes");
+  expect(m.parsed(".mcp.json").mcpServers).toEqual({
+    renamed: original.a,
+    b: { ...original.b, alwaysAllow: ["run"] },
+    c: { command: "mine" },
+  });
+  expect([lstatSync(m.pathOf(".mcp.json")).isSymbolicLink(), statSync(m.pathOf(".mcp.json")).mode & 0o777]).toEqual([
+    true,
+    0o600,
+  ]);
+});
+
+test("killed before any one of its writes, it leaves every file whole, and the next run finishes", {
+  timeout: 240_000,
+}, async () => {
+  const keyring = await privateKeyring();
+  const token = createCanary();
+  const m = machine(
+    { ".mcp.json": { mcpServers: { a: local("a", { env: { TOKEN: token.value } }) } } },
+    keyring.variables,
+  );
+  const original = m.read(".mcp.json");
+  m.put(
+    "kill.cjs",
+    `const fs = require("fs"), { renameSync } = fs;
+    fs.renameSync = (from, to) => to.endsWith(process.env.KILL_AT) ? process.kill(process.pid, 9) : renameSync(from, to);`,
+  );
+  const killedAt = async (KILL_AT, command) => {
+    const env = { ...m.env, KILL_AT, NODE_OPTIONS: `--require ${m.pathOf("kill.cjs")}` };
+    expect(await once(m.spawn([command, "--yes"], { env, stdio: "ignore" }), "exit")).toEqual([null, "SIGKILL"]);
+  };
+  for (const write of [".soba/mcp.json", "consent.json", "pins.json", "protected.json", "/.mcp.json"]) {
+    await killedAt(write, "protect");
+    expect(m.read(".mcp.json")).toBe(original);
+  }
+  await m.cli("protect --yes");
+  expect([idsIn(m, ".soba/mcp.json"), (await m.cli("secret list")).stdout]).toEqual([["a"], "STORED_TOKEN\n"]);
+  token.assertAbsentFromFiles(m.root);
+
+  await killedAt("/.mcp.json", "unprotect");
+  expect((await m.asHost(m.parsed(".mcp.json").mcpServers.a)).text).toBe("1");
+  await killedAt("protected.json", "unprotect");
+  expect([(await m.cli("unprotect --yes")).code, m.read(".mcp.json")]).toEqual([0, original]);
+});

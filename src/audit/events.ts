@@ -11,6 +11,16 @@ export type AuditEvent =
   | { readonly type: "auth"; action: "login" | "logout" | "refresh" }
   | { readonly type: "protected_path"; path: string }
   | { readonly type: "ceiling"; decision: "deny"; rule: string; by: "policy" }
+  | {
+      readonly type: "request";
+      host: string;
+      port: number;
+      method: string;
+      path: string;
+      decision: "allow" | "deny";
+      rule: string;
+      by: "policy";
+    }
   | ConnectionEvent
   | CallEvent
   | OutcomeEvent;

@@ -44,6 +44,18 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
       const { host, port, decision, rule, by, count } = event;
       return { [HOST]: safe(host), [PORT]: port, decision, rule, by, count };
     }
+    case "request": {
+      const { host, port, method, path, decision, rule, by } = event;
+      return {
+        [HOST]: safe(host),
+        [PORT]: port,
+        "http.request.method": safe(method),
+        "url.path": safe(path),
+        decision,
+        rule,
+        by,
+      };
+    }
     case "start": {
       const { protocolVersion, ...facts } = event;
       const network = event.transport === "stdio" ? "pipe" : "tcp";

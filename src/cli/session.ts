@@ -45,9 +45,9 @@ export class Session {
     this.#core = new GatewayCore({
       projectRoot: project,
       configFile: config,
-      host: hostNamed("soba-gate CLI"),
       ...(this.interactive && asking),
       ...options,
+      host: Object.assign(options.host ?? hostNamed("soba-gate CLI"), { isParent: true }),
       ...(user && { user }),
     });
     const { outlet } = this.#core;

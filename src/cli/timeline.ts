@@ -9,6 +9,8 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   approve: ({ trustMode, unsandboxed, by }) =>
     `approved as ${trustMode}${unsandboxed ? ", UNSANDBOXED" : ""} (by ${by})`,
   ceiling: ({ rule }) => `DENIED: ${rule}`,
+  request: (record) =>
+    `${verdictOf(record)} ${record["http.request.method"]} ${destinationOf(record)}${record["url.path"]} (${reasonOf(record)})`,
   revoke: () => "revoked",
   start: ({ trustMode, transport, sandboxed }) =>
     `started: ${trustMode}, ${transport !== "stdio" ? "remote" : sandboxed ? "sandboxed" : "UNSANDBOXED"}`,

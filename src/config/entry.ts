@@ -1,4 +1,5 @@
 /** A validated `.soba/mcp.json`. Defaults are applied; placeholders and `~/` are not expanded. */
+import type { ArgumentRule, Labels } from "./limiting.js";
 
 /** From the least trust to the most. */
 export const TRUST_MODES = ["safe", "normal", "dangerous"] as const;
@@ -19,6 +20,9 @@ export interface Grants {
   readonly tools?: Readonly<Record<string, Verdict>>;
   /** When present, every tool that is not named here is denied. */
   readonly onlyTools?: readonly string[];
+  readonly rules?: readonly ArgumentRule[];
+  /** For each host, the only requests that it gets. */
+  readonly requests?: Readonly<Record<string, readonly string[]>>;
 }
 
 export interface Limits {
@@ -52,6 +56,7 @@ interface CommonEntry {
   readonly startupTimeoutMs?: number;
   readonly maxOutputBytes?: number;
   readonly pinTools: boolean;
+  readonly labels?: Labels;
   readonly permissions: Grants;
 }
 

@@ -22,6 +22,7 @@ export type ServerConfig = {
 
 export interface Config {
   readonly redactPii: boolean;
+  readonly flows?: "ask" | "deny";
   /** Which of the two keys holds the servers, and whether as a list. */
   readonly list: { readonly key: string; readonly isArray: boolean };
   readonly servers: readonly ServerConfig[];
@@ -29,7 +30,7 @@ export interface Config {
 }
 
 const LIST_KEYS = ["servers", "mcpServers"];
-const TOP_KEYS = ["$schema", "version", "redact", ...LIST_KEYS];
+const TOP_KEYS = ["$schema", "version", "redact", "flows", ...LIST_KEYS];
 const MOST_SERVERS = 1_000;
 const MOST_WARNINGS = 20;
 
@@ -83,7 +84,13 @@ export function parseConfig(file: string, text: string): Config {
     servers.set(server.id, servers.has(server.id) ? { ...server, entry: undefined, error: duplicate() } : server);
   }
   const isArray = list?.type === "array";
-  return { redactPii: settings.redact?.pii ?? false, list: { key, isArray }, servers: [...servers.values()], warnings };
+  return {
+    redactPii: settings.redact?.pii ?? false,
+    flows: settings.flows,
+    list: { key, isArray },
+    servers: [...servers.values()],
+    warnings,
+  };
 }
 
 function readServer(source: Source, path: readonly [string, string | number], node: Node): ServerConfig {

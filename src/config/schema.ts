@@ -2,6 +2,7 @@
 import * as z from "zod/mini";
 import { TRUST_MODES } from "./entry.js";
 import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
+import { FLOW_VERDICTS, labelsSchema, requestsSchema, ruleSchema } from "./limiting.js";
 import { expand, namesIn } from "./placeholders.js";
 
 const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
@@ -47,6 +48,8 @@ export const permissionsSchema = z.partial(
     unixSockets: about("Let it create unix sockets. Browsers need this.", z.boolean()),
     sampling: about("Whether it may have your host's model write text for it.", z.clone(verdict)),
     tools: about('Rules by tool name. "deny" and "ask" take * patterns.', z.record(filled, verdict)),
+    rules: about("Ask or deny by a call's arguments.", z.array(ruleSchema)),
+    requests: about("For each host, the only HTTP requests that it may be sent.", requestsSchema),
     onlyTools: about("Deny every tool that is not named here.", words),
   }),
 );
@@ -100,6 +103,7 @@ const common = {
   startupTimeoutMs: z.optional(about("How long the handshake and a listing may take.", z.clone(count))),
   maxOutputBytes: z.optional(count),
   pinTools: z._default(about("Withhold tools that change until they are approved.", z.boolean()), true),
+  labels: z.optional(about('What its calls are, for "flows": for all tools, or by tool.', labelsSchema)),
   permissions: z._default(permissionsSchema, {}),
 };
 
@@ -129,6 +133,9 @@ export const remoteSchema = z.object({
 
 export const settingsSchema = z.object({
   version: z.optional(z.literal(1)),
+  flows: z.optional(
+    about("What an outward call meets once a host has had private and untrusted results.", z.enum(FLOW_VERDICTS)),
+  ),
   redact: z.optional(z.strictObject({ pii: z.optional(about("Also mask personal data.", z.boolean())) })),
 });
 

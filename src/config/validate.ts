@@ -2,6 +2,7 @@
 import * as z from "zod/mini";
 import type { Entry } from "./entry.js";
 import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "./import/placeholders.js";
+import { ruleSchema } from "./limiting.js";
 import { AUTH_SPELLINGS, ourKeyFor } from "./other-hosts.js";
 import { expand, isFilledByProgram, isScript } from "./placeholders.js";
 import { authSchema, limitsSchema, permissionsSchema, remoteSchema, stdioSchema } from "./schema.js";
@@ -21,7 +22,18 @@ const NESTED_KEYS: Readonly<Record<string, readonly string[]>> = {
 };
 
 /** If a slip in one of these were ignored, the server would run with more than its author meant. */
-const SECURITY_KEYS = ["trustMode", "permissions", "enabled", "disabled", "limits", "pinTools", "auth", "redact"];
+const SECURITY_KEYS = [
+  "trustMode",
+  "permissions",
+  "enabled",
+  "disabled",
+  "limits",
+  "pinTools",
+  "auth",
+  "redact",
+  "flows",
+  "labels",
+];
 const RESTRICTIONS_ELSEWHERE =
   /^(trust|sandbox\w*|read_?only|(disabled|enabled|exclude|include|allowed|denied|blocked)_?tools)$/i;
 
@@ -74,7 +86,8 @@ export function parse<T>(
   schema: z.ZodMiniType<T>,
   value: unknown,
   problem: Problem,
-  keysAt = (path: KeyPath): readonly string[] => NESTED_KEYS[path[0] as string] ?? [],
+  keysAt = (path: KeyPath): readonly string[] =>
+    (path[1] === "rules" ? keysOf(ruleSchema) : NESTED_KEYS[path[0] as string]) ?? [],
 ): T {
   const result = z.safeParse(schema, value, { reportInput: true });
   if (result.success) return result.data;
@@ -99,6 +112,7 @@ export function parse<T>(
     case "invalid_value":
       throw notOneOf(path, issue.input, issue.values, problem);
     case "invalid_union":
+      if (path[0] !== "auth") throw problem(path, issue.message, "Change the value.");
       throw problem(path, 'This must be one of "none", "bearerEnv", "apiKeyEnv", "oauth".', AUTH_SPELLINGS);
     case "invalid_type":
       if (issue.input === undefined) throw problem(path, "This key is required.", `Add "${path.at(-1)}".`);

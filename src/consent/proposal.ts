@@ -11,6 +11,7 @@ import { derivePermissions } from "../policy/derive.js";
 import { digestOf } from "../policy/digest.js";
 import { isWithin } from "../policy/paths.js";
 import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../policy/permissions.js";
+import { type RequestRules, requestRulesOf } from "../policy/requests.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
@@ -22,6 +23,7 @@ import { type Terms, termsOf } from "./terms.js";
 export interface Proposal {
   readonly entry: Entry;
   readonly permissions: Permissions;
+  readonly requests: readonly RequestRules[];
   readonly sandboxed: boolean;
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
@@ -76,6 +78,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   return {
     entry,
     permissions,
+    requests: requestRulesOf(entry, place),
     sandboxed,
     personal,
     program,

@@ -2,6 +2,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { credentialNames } from "../config/credentials.js";
 import { variablesIn } from "../config/placeholders.js";
+import { digestOf } from "../policy/digest.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin, type Places } from "../policy/paths.js";
 import { realDisk, realPath, upwards } from "../sandbox/disk.js";
@@ -29,6 +30,7 @@ export function exceeds(a: Proposal, b: Proposal): boolean {
     more(({ permissions }) => permissions.write, isWithin) ||
     more(({ permissions }) => permissions.network.granted.map(formatHostRule)) ||
     OPENNESS.indexOf(mine.network.otherPublicHosts) > OPENNESS.indexOf(theirs.network.otherPublicHosts) ||
+    (b.requests.length > 0 && digestOf(a.requests) !== digestOf(b.requests)) ||
     (mine.unixSockets && !theirs.unixSockets)
   );
 }

@@ -53,8 +53,8 @@ export async function localRoute(
   const { request } = program;
   const launch = request ? await launchInstalled(parts, { ...program, request }, signal) : program;
   const standing =
-    Object.keys(permissions.secrets).length > 0
-      ? await (await import("./standing-in.js")).standInForSecrets(resolved, permissions, parts)
+    Object.keys(permissions.secrets).length + approved.requests.length > 0
+      ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
   const plan = planFor(parts, approved, { entry, launch, cwd: search.cwd, standing });
   if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))

@@ -1,10 +1,11 @@
 /** Takes the credentials that `permissions.secrets` names out of an entry, and leaves stand-ins. */
 import type { StdioEntry } from "../config/entry.js";
 import { namesIn } from "../config/placeholders.js";
+import type { Approved } from "../consent/consent.js";
 import { replaceAll } from "../net/scrub.js";
 import { Interceptor, type StandIn, standInFor } from "../net/stand-ins.js";
-import type { Permissions } from "../policy/permissions.js";
 import { Secret } from "../redact/secret.js";
+import { screensFor } from "./requests.js";
 import type { Using } from "./route.js";
 import type { Resolved } from "./variables.js";
 
@@ -16,8 +17,8 @@ export interface StandingIn {
 
 export async function standInForSecrets(
   { written, entry, variable }: Resolved<StdioEntry>,
-  { secrets }: Permissions,
-  { project, outlet }: Using<"project" | "outlet">,
+  { permissions: { secrets }, requests }: Approved,
+  { project, outlet, recorder }: Using<"project" | "outlet" | "recorder">,
 ): Promise<StandingIn> {
   const disguises = new Map<string, string>();
   const standIns = Object.entries(secrets).flatMap(([name, hosts]) => {
@@ -34,7 +35,7 @@ export async function standInForSecrets(
       });
   });
   return {
-    interceptor: await Interceptor.create(standIns, project.env),
+    interceptor: await Interceptor.create(standIns, screensFor(requests, recorder), project.env),
     disguise: (text) => replaceAll(text, disguises),
   };
 }

@@ -6,6 +6,7 @@ import { barred, ceilingsOf } from "../consent/ceilings.js";
 import { needsAccepting } from "../consent/pins.js";
 import type { Proposal } from "../consent/proposal.js";
 import { missingVariable } from "../launch/variables.js";
+import { labelsOf } from "../policy/flows.js";
 import { formatHostRule } from "../policy/network.js";
 import type { Server } from "../run/server.js";
 import { describeLimits } from "../sandbox/machine.js";
@@ -93,6 +94,7 @@ export function explain(server: Server): Explanation {
     ["Holds", credentials.length > 0 ? [`the real ${credentials.join(", ")}`] : []],
     ["Safer", sandboxed && entry.trustMode !== "safe" && credentials[0] ? standInAdvice(credentials[0]) : []],
     ["Always", always],
+    ["Flows", entry.labels ? [] : [`by default: ${labelsOf(proposal, undefined, false).join(", ")}`]],
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...(sandboxed ? sandboxFacts(proposal) : []),
   ];

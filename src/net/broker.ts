@@ -132,8 +132,9 @@ export class Broker {
     // Some protocols start with a word from the server, so nothing waits for the client but what it sends.
     const broke = (): void => void (upstream.readableEnded || client.stream.destroy(new Error("reset")));
     upstream.once("close", broke).pipe(client.stream);
-    const greeting = await readGreeting(client, WEB_PORTS.includes(port) ? undefined : (text) => upstream.write(text));
-    const objection = greeting && objectionTo(greeting, destination);
+    const webOnly = WEB_PORTS.includes(port) || this.#interceptor?.screens(host, port) === true;
+    const greeting = await readGreeting(client, webOnly ? undefined : (text) => upstream.write(text));
+    const objection = greeting && objectionTo(greeting, host, webOnly);
     if (objection) {
       this.#gate.refused(host, port, objection);
       throw new Error(objection);
@@ -183,12 +184,12 @@ function within<T>(ms: number, promise: Promise<T>): Promise<T | undefined> {
 }
 
 /** One address often serves many sites, so the name that a client asks for must be the one that was granted. */
-function objectionTo(greeting: Greeting, { host, port }: Destination): string | undefined {
+function objectionTo(greeting: Greeting, host: string, webOnly: boolean): string | undefined {
   if (greeting.protocol === "tls") {
     return greeting.name === undefined || sameHost(hostOf(greeting.name) ?? "", host)
       ? undefined
       : "TLS names another host";
   }
-  const unreadable = greeting.protocol === "malformed" || (greeting.protocol === "other" && WEB_PORTS.includes(port));
+  const unreadable = greeting.protocol === "malformed" || (greeting.protocol === "other" && webOnly);
   return unreadable ? "neither TLS nor HTTP" : undefined;
 }

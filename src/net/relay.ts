@@ -3,6 +3,7 @@ import { STATUS_CODES } from "node:http";
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { messageOf } from "../errors.js";
 import { hostOf, sameHost } from "../policy/network.js";
+import { type HttpRequest, overridesMethod } from "../policy/requests.js";
 import type { Connect } from "./dial.js";
 import {
   type Fields,
@@ -28,26 +29,32 @@ export type Rewriter = (fields: Fields) => {
   response(head: Head, hasBody: boolean): Rewritten;
 };
 
+/** Decides and records. Gives the reason if the request may not be sent. */
+export type Screen = (request: HttpRequest) => string | undefined;
+
 export interface Leg {
   readonly client: Reader;
   readonly connect: Connect;
   readonly rewriter: Rewriter | undefined;
+  readonly screen?: Screen;
 }
 
 interface Request extends Head {
   readonly method: string;
   readonly framing: Framing;
   readonly upgrades: boolean;
+  readonly checksForm: boolean;
   /** Every authority that it names. */
   readonly names: readonly string[];
 }
 
 const UNCHANGED: Rewriter = (fields) => ({ fields, response: (head) => ({ ...head, body: [] }) });
+const LONGEST_FIELD_NAME = 128;
 const REQUEST_LINE = /^([\w-]+) (?:[a-z]+:\/\/([^/?# ]*))?(|\*|[/?][^\s]*) (HTTP\/1\.[01])$/i;
 
 /** Resolves when the connection is over. */
 export async function relayHttp(
-  { client, connect, rewriter }: Leg,
+  { client, connect, rewriter, screen }: Leg,
   host: string,
   onOtherHost: () => void,
 ): Promise<void> {
@@ -60,12 +67,16 @@ export async function relayHttp(
       // A host that closes an idle connection closes the client's too, as it would directly.
       const hostLeft = upstream?.hasMore().then(() => false);
       if (!(await Promise.race([client.hasMore(), ...(hostLeft ? [hostLeft] : [])]))) break;
-      const request = requestOf((await readHead(client)) as Head);
+      const request = requestOf((await readHead(client)) as Head, screen !== undefined);
       if (!request.names.every((name) => sameHost(hostOf(name) ?? "", host))) {
         blame = 403;
         onOtherHost();
         throw new Error("this request names a host other than the one connected to");
       }
+      blame = 403;
+      const headerNames = request.fields.map(([name]) => name);
+      const objection = screen?.({ method: request.method, target: request.line.split(" ")[1] as string, headerNames });
+      if (objection) throw new Error(objection);
       blame = 502;
       upstream ??= new Reader(await connect());
       open = await exchange(request, client, upstream, rewriter ?? UNCHANGED, () => (blame = undefined));
@@ -78,7 +89,7 @@ export async function relayHttp(
   if (upstream) hangUp(upstream.stream);
 }
 
-function requestOf(head: Head): Request {
+function requestOf(head: Head, screened: boolean): Request {
   const [, method, authority, path = "", version] = REQUEST_LINE.exec(head.line) ?? [];
   const framing = framingOf(head) ?? 0;
   if (!method || (framing === "chunked" && version !== "HTTP/1.1")) throw new Error("the request is malformed");
@@ -88,6 +99,7 @@ function requestOf(head: Head): Request {
     method,
     framing,
     upgrades: valuesOf(head.fields, "upgrade").length > 0,
+    checksForm: screened && mayBeForm(head),
     names: [...valuesOf(head.fields, "host"), ...(authority === undefined ? [] : [authority])],
   };
 }
@@ -132,15 +144,32 @@ async function exchange(
 }
 
 /** It runs beside the response, which may come first. A client that then leaves is seen to leave. */
-async function sendBody({ framing }: Request, client: Reader, upstream: Duplex): Promise<boolean> {
+async function sendBody({ framing, checksForm }: Request, client: Reader, upstream: Duplex): Promise<boolean> {
   try {
-    const body = readBody(client, framing);
+    const body = checksForm ? withoutOverride(readBody(client, framing)) : readBody(client, framing);
     await pour(framing === "chunked" ? inChunks(body) : body, upstream);
     void client.hasMore().then((more) => more || (client.stream.destroyed ? hangUp(upstream) : upstream.end()));
     return true;
   } catch {
     if (upstream.writable) upstream.destroy();
     return false;
+  }
+}
+
+/** Some frameworks read a body that has no type as a form. */
+function mayBeForm({ fields }: Head): boolean {
+  const types = valuesOf(fields, "content-type");
+  return types.length !== 1 || /form|multipart|^$/i.test(types.join());
+}
+
+/** Breaks the request off before the host has read a field that would change its method. */
+async function* withoutOverride(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let tail = "";
+  for await (const bytes of body) {
+    const text = tail + bytes.toString("latin1");
+    if (overridesMethod(text)) throw new Error("a field overrides the method");
+    tail = text.slice(-LONGEST_FIELD_NAME);
+    yield bytes;
   }
 }
 

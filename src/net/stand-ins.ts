@@ -14,7 +14,7 @@ import { encodingsOf } from "../redact/encodings.js";
 import type { Secret } from "../redact/secret.js";
 import { type Authority, createAuthority } from "./authority.js";
 import { type Fields, type Head, valuesOf, without } from "./http1.js";
-import type { Leg, Rewriter, Rewritten } from "./relay.js";
+import type { Leg, Rewriter, Rewritten, Screen } from "./relay.js";
 import { type Replacements, replaceAll, replacingStream } from "./scrub.js";
 import { forward, Reader } from "./splice.js";
 import { overTls } from "./tls.js";
@@ -24,6 +24,9 @@ export interface StandIn {
   readonly standIn: string;
   readonly hosts: readonly HostRule[];
 }
+
+/** The screen for a host whose requests are limited. */
+export type Screens = (host: string, port: number) => Screen | undefined;
 
 /** Any shorter, and a stand-in could occur in a header by chance. */
 const SHORTEST_RANDOM_PART = 16;
@@ -49,18 +52,20 @@ export function standInFor(real: string): string {
 
 export class Interceptor {
   readonly #standIns: readonly StandIn[];
+  readonly #screens: Screens;
   readonly #authority: Authority;
   readonly #env: NodeJS.ProcessEnv;
   readonly #certificates = new Map<string, Promise<TlsOptions>>();
 
-  private constructor(standIns: readonly StandIn[], authority: Authority, env: NodeJS.ProcessEnv) {
+  private constructor(standIns: readonly StandIn[], screens: Screens, authority: Authority, env: NodeJS.ProcessEnv) {
     this.#standIns = standIns;
+    this.#screens = screens;
     this.#authority = authority;
     this.#env = env;
   }
 
-  static async create(standIns: readonly StandIn[], env: NodeJS.ProcessEnv): Promise<Interceptor> {
-    return new Interceptor(standIns, await createAuthority(), env);
+  static async create(standIns: readonly StandIn[], screens: Screens, env: NodeJS.ProcessEnv): Promise<Interceptor> {
+    return new Interceptor(standIns, screens, await createAuthority(), env);
   }
 
   get certificate(): string {
@@ -68,17 +73,22 @@ export class Interceptor {
   }
 
   covers(host: string, port: number): boolean {
-    return this.#at(host, port).length > 0;
+    return this.#at(host, port).length > 0 || this.screens(host, port);
+  }
+
+  screens(host: string, port: number): boolean {
+    return this.#screens(host, port) !== undefined;
   }
 
   async intercept(plain: Leg, host: string, port: number, secure: boolean): Promise<Leg> {
-    const rewriter = rewriterFor(this.#at(host, port));
+    const [standIns, screen] = [this.#at(host, port), this.#screens(host, port)];
+    const rewriter = standIns.length > 0 ? rewriterFor(standIns) : undefined;
     // A server could choose plain HTTP just to put the real value on the wire.
-    if (!secure) return isLoopback(host) ? { ...plain, rewriter } : plain;
+    if (!secure) return { ...plain, screen, rewriter: isLoopback(host) ? rewriter : undefined };
     if (this.#certificates.size >= MOST_CERTIFICATES) this.#certificates.clear();
     if (!this.#certificates.has(host)) this.#certificates.set(host, this.#authority.issue(host));
     const client = new Reader(await endTls(plain.client, (await this.#certificates.get(host)) as TlsOptions));
-    return { client, connect: overTls(plain.connect, host, this.#env), rewriter };
+    return { client, connect: overTls(plain.connect, host, this.#env), rewriter, screen };
   }
 
   #at(host: string, port: number): StandIn[] {

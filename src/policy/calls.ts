@@ -58,7 +58,7 @@ export function fits(pattern: string, verdict: Verdict, tool: string): boolean {
 }
 
 /** `*` stands for any run of characters. No regular expression, so no name can make it backtrack. */
-function fitsGlob(pattern: string, name: string): boolean {
+export function fitsGlob(pattern: string, name: string): boolean {
   const [head = "", ...parts] = pattern.split("*");
   const tail = parts.pop();
   if (tail === undefined) return pattern === name;

@@ -99,14 +99,19 @@ export function admitsConnection(rule: HostRule, host: string, port: number): bo
   return matchesHost(rule, host) && rule.ports.includes(port);
 }
 
-/** The rule of a ceiling that forbids this connection. A denied host with no port is denied on every port. */
+/** For a rule that restricts: there, a host with no port means every port. */
+export function namesConnection(rule: HostRule, host: string, port: number): boolean {
+  return matchesHost(rule, host) && (rule.ports.length > 1 || rule.ports.includes(port));
+}
+
+/** The rule of a ceiling that forbids this connection. */
 export function forbiddenBy(
   ceilings: readonly HostCeiling[] | undefined,
   host: string,
   port: number,
 ): string | undefined {
   for (const { file, allow, deny } of ceilings ?? []) {
-    const denied = deny.find((rule) => matchesHost(rule, host) && (rule.ports.length > 1 || rule.ports.includes(port)));
+    const denied = deny.find((rule) => namesConnection(rule, host, port));
     if (denied) return `network.deny "${formatHostRule(denied)}" in ${file}`;
     if (allow?.every((rule) => !admitsConnection(rule, host, port))) return `network.allow in ${file}`;
   }

@@ -8,6 +8,7 @@ import { asGateError, GateError } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { ownerOf } from "../policy/names.js";
 import { stampOf } from "../state/document.js";
+import { Flows } from "./flows.js";
 import { createServer, type Server, type Shared } from "./server.js";
 import type { Session } from "./session.js";
 
@@ -16,12 +17,14 @@ export class Fleet {
   configError: GateError | undefined;
   warnings: readonly string[] = [];
   readonly #shared: Shared;
+  readonly #flows: Flows;
   #servers = new Map<string, Server>();
   #leaving: Promise<void> = Promise.resolve();
   #closed = false;
 
   constructor(shared: Shared) {
     this.#shared = shared;
+    this.#flows = new Flows(shared.project.places.stateRoot, shared.host.isParent === true);
   }
 
   get servers(): Server[] {
@@ -131,6 +134,7 @@ export class Fleet {
     try {
       const config = loadConfig(this.#shared.project.configFile);
       if (config.redactPii) this.#shared.outlet.redactor.enablePii();
+      this.#flows.verdict = config.flows;
       this.configError = undefined;
       return config;
     } catch (error) {
@@ -141,7 +145,7 @@ export class Fleet {
   }
 
   #adopt(config: ServerConfig, existing: Server | undefined): Server {
-    if (!existing) return createServer(config, this.#shared, this);
+    if (!existing) return createServer(config, this.#shared, this, this.#flows);
     existing.supervisor.restarts = [];
     return Object.assign(existing, { config });
   }

@@ -16,6 +16,8 @@ import { LogFiles } from "../live/log-files.js";
 import { ServerLog } from "../live/server-log.js";
 import type { Listing } from "../policy/pins.js";
 import type { Host } from "../words/refusals.js";
+import type { Flows } from "./flows.js";
+import { Judge } from "./judge.js";
 import { Offer } from "./offer.js";
 import { Supervisor } from "./supervisor.js";
 
@@ -30,6 +32,7 @@ export interface Shared extends Using<"project" | "outlet" | "variables" | "dial
 export interface Server extends Parts, Pick<Shared, "asker" | "host"> {
   readonly id: string;
   readonly supervisor: Supervisor;
+  readonly judge: Judge;
   offerOf(approved: Approved, listing: Listing): Offer;
 }
 
@@ -39,7 +42,7 @@ interface Neighbours {
   tools(): GatedTool[];
 }
 
-export function createServer(config: ServerConfig, shared: Shared, neighbours: Neighbours): Server {
+export function createServer(config: ServerConfig, shared: Shared, neighbours: Neighbours, flows: Flows): Server {
   const { project, variables, dial, asker, events, abilities, host } = shared;
   const { id } = config;
   const outlet = new Outlet({ gateway: shared.outlet, server: id, events });
@@ -70,5 +73,5 @@ export function createServer(config: ServerConfig, shared: Shared, neighbours: N
       events.emit("state", { server: id, state, ...(error && { error: error.toJSON() }) }),
     toRestart: () => host.toRestart(id),
   });
-  return Object.assign(parts, { id, asker, host, supervisor, offerOf });
+  return Object.assign(parts, { id, asker, host, supervisor, judge: new Judge(id, parts, flows, events), offerOf });
 }

@@ -4,6 +4,7 @@ import type { RemoteEntry, StdioEntry } from "../config/entry.js";
 import { variablesIn } from "../config/placeholders.js";
 import type { Proposal } from "../consent/proposal.js";
 import type { Neighbour } from "../consent/rank.js";
+import { inWords } from "../policy/arguments.js";
 import { mountsProject, opensCredentials } from "../policy/derive.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin, outermost, type Places } from "../policy/paths.js";
@@ -44,8 +45,16 @@ export function describe(subject: Proposal, places: Places): Row[] {
         tools.otherwise === "ask" ? "each one asks first" : "run without asking",
         ...(tools.only ? [`only these tools: ${tools.only.join(", ")}`] : []),
         ...Object.entries(tools.rules).map(([pattern, verdict]) => `${pattern}: ${verdict}`),
+        ...(entry.permissions.rules ?? []).map((rule) => `${inWords(rule)}: ${rule.then}`),
       ],
     ],
+    [
+      "Requests",
+      subject.sandboxed
+        ? subject.requests.map(({ written, allowed }) => `${written}: only ${allowed.join(", ") || "none"}`)
+        : [],
+    ],
+    ["Labels", entry.labels ? [printableJson(entry.labels)] : []],
     ["Sampling", SAMPLING[sampling]],
     ["Warning", risks(subject, places)],
   ];
@@ -65,6 +74,7 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
       "The project holds your credentials (it is HOME, or the like), so it is hidden.",
     ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
     permissions.unixSockets && "It can use any unix socket among the files that it can read.",
+    !sandboxed && entry.permissions.requests !== undefined && "With no sandbox, its rules on requests do nothing.",
     !entry.pinTools && "Its tools are not pinned: they can change without notice.",
   ].filter((risk) => risk !== false);
 }

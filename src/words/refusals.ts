@@ -9,6 +9,8 @@ import { type Decision, fits, type Ruling } from "../policy/calls.js";
 export interface Host {
   /** For the audit log. */
   name: string;
+  /** Whether it started this process, rather than being it. */
+  isParent?: boolean;
   readonly toRestart: (id: string) => string;
   readonly withNobodyToAsk: string;
 }
@@ -40,9 +42,13 @@ export function withheld(id: string, tool: string): GateError {
 }
 
 /** A rule for a misspelt tool does nothing, and looks as if it did. */
-export function idleRules({ tools: rules = {}, onlyTools: only = [] }: Grants, tools: readonly string[]): string[] {
+export function idleRules(
+  { tools: rules = {}, onlyTools: only = [], rules: byArguments = [] }: Grants,
+  tools: readonly string[],
+): string[] {
   const written = [
     ...Object.entries(rules).map(([pattern, verdict]) => ({ key: "tools", pattern, verdict })),
+    ...byArguments.map(({ tool, then }) => ({ key: "rules", pattern: tool, verdict: then })),
     ...only.map((pattern) => ({ key: "onlyTools", pattern, verdict: "allow" as const })),
   ];
   return written

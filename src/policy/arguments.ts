@@ -1,0 +1,84 @@
+/**
+ * Rules on a call's arguments. They only ever ask or deny, and whatever cannot be judged counts against the call:
+ * a missing value, one of another type, an empty list, a path that can be read in two ways.
+ */
+import type { ArgumentRule, Condition } from "../config/limiting.js";
+import { isRecord } from "../config/values.js";
+import { fitsGlob, type Ruling } from "./calls.js";
+import { isWithin } from "./paths.js";
+
+export interface Paths {
+  /** Where a folder that a rule names is. */
+  folder(written: string): string;
+  /** Everywhere that a server might take this path to lead. Empty if that cannot be told. */
+  readings(value: string): string[];
+}
+
+type Match = "yes" | "no" | "unknown";
+
+const STRICTNESS = ["allow", "ask", "deny"];
+
+export function ruleOnArguments(rules: readonly ArgumentRule[], tool: string, args: object, paths: Paths): Ruling[] {
+  return rules.flatMap((rule, index) => {
+    if (!fitsGlob(rule.tool.toLowerCase(), tool.toLowerCase())) return [];
+    const matches = (key: "when" | "unless"): Match[][] =>
+      Object.entries(rule[key] ?? {}).map(([name, condition]) =>
+        valuesAt(args, name).map((value) => match(value, condition, paths, key === "when")),
+      );
+    const caught = matches("when").every((items) => items.some((each) => each !== "no"));
+    const excused = rule.unless && matches("unless").every((items) => items.every((each) => each === "yes"));
+    return caught && !excused ? { verdict: rule.then, rule: `permissions.rules[${index}] (${inWords(rule)})` } : [];
+  });
+}
+
+/** Of two that are as strict, the later one names the more particular reason. */
+export function strictest(first: Ruling, ...others: Ruling[]): Ruling {
+  return others.reduce((a, b) => (STRICTNESS.indexOf(b.verdict) >= STRICTNESS.indexOf(a.verdict) ? b : a), first);
+}
+
+export function inWords({ tool, when, unless }: ArgumentRule): string {
+  const clause = (word: string, conditions: ArgumentRule["when"]): string[] => {
+    const parts = Object.entries(conditions ?? {}).map(([name, condition]) =>
+      isUnder(condition)
+        ? `${name} is under ${[condition.under].flat().join(" or ")}`
+        : `${name} is ${[condition].flat().map(String).join(" or ")}`,
+    );
+    return parts.length > 0 ? [`${word} ${parts.join(" and ")}`] : [];
+  };
+  return [tool, ...clause("when", when), ...clause("unless", unless)].join(" ");
+}
+
+/** `files.path` is the `path` of each of `files`. Never empty: what is missing is one undefined value. */
+function valuesAt(holder: unknown, name: string | undefined): unknown[] {
+  if (Array.isArray(holder)) return holder.length > 0 ? holder.flatMap((item) => valuesAt(item, name)) : [undefined];
+  if (name === undefined) return [holder];
+  const [first = "", rest] = name.split(/\.(.*)/s);
+  const own = (key: string): unknown => (isRecord(holder) && Object.hasOwn(holder, key) ? holder[key] : undefined);
+  const whole = rest !== undefined && own(name) !== undefined ? valuesAt(own(name), undefined) : [];
+  return whole.length > 0 && own(first) === undefined ? whole : [...whole, ...valuesAt(own(first), rest)];
+}
+
+/** `loosely` is for a condition that catches a call: there, case and surrounding space make no difference. */
+function match(value: unknown, condition: Condition, paths: Paths, loosely: boolean): Match {
+  if (isUnder(condition)) {
+    const folders = [condition.under].flat().map(paths.folder);
+    const inside = (typeof value === "string" ? paths.readings(value) : []).map((path) =>
+      folders.some((folder) => isWithin(folder, path)),
+    );
+    return new Set(inside).size !== 1 ? "unknown" : inside[0] ? "yes" : "no";
+  }
+  const fold = (text: string): string => (loosely ? text.trim().toLowerCase() : text);
+  const comparable = [condition]
+    .flat()
+    .filter((each) => (each === null || value === null ? each === value : typeof each === typeof value));
+  if (comparable.length === 0) return "unknown";
+  return comparable.some((each) =>
+    typeof each === "string" ? fitsGlob(fold(each), fold(value as string)) : each === value,
+  )
+    ? "yes"
+    : "no";
+}
+
+function isUnder(condition: Condition): condition is Extract<Condition, { under: unknown }> {
+  return isRecord(condition);
+}

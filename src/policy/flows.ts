@@ -1,0 +1,60 @@
+/**
+ * Where data may go. Once a host holds the user's data and an outsider's text, that text can have the data sent out.
+ * This is a rule about such a combination. It does not look at any text.
+ */
+import { credentialNames } from "../config/credentials.js";
+import type { Entry } from "../config/entry.js";
+import type { Label } from "../config/limiting.js";
+import { variablesIn } from "../config/placeholders.js";
+import { looksPrivate } from "./addresses.js";
+import { fitsGlob, type Ruling } from "./calls.js";
+import type { Permissions } from "./permissions.js";
+
+export interface Labelled {
+  readonly entry: Entry;
+  readonly permissions: Permissions;
+  readonly sandboxed: boolean;
+}
+
+/** For each kind of result that the host has had, the call that first brought it. */
+export type Received = Partial<Record<Exclude<Label, "outward">, string>>;
+
+/** `online`: it has reached a public host by an answer to a prompt. */
+export function labelsOf(server: Labelled, tool: string | undefined, online: boolean): readonly Label[] {
+  const { labels } = server.entry;
+  if (Array.isArray(labels)) return labels;
+  const fitting = Object.entries(labels ?? {}).filter(([pattern]) =>
+    fitsGlob(pattern.toLowerCase(), (tool ?? "*").toLowerCase()),
+  );
+  return fitting.length > 0 ? fitting.flatMap(([, each]) => each) : defaultLabels(server, online);
+}
+
+export function ruleOnFlow(verdict: "ask" | "deny", labels: readonly Label[], received: Received): Ruling[] {
+  if (!labels.includes("outward") || !received.private || !received.untrusted) return [];
+  return [
+    {
+      verdict,
+      rule: `flows: it reaches outsiders, after private data from ${received.private} and untrusted text from ${received.untrusted}`,
+    },
+  ];
+}
+
+function defaultLabels({ entry, permissions, sandboxed }: Labelled, online: boolean): Label[] {
+  const open: Label[] = ["untrusted", "outward"];
+  if (entry.transport !== "stdio") {
+    const anonymous =
+      entry.auth.type === "none" &&
+      !entry.url.includes("?") &&
+      variablesIn(entry).length + Object.keys(entry.headers).length === 0;
+    return anonymous ? open : ["private", ...open];
+  }
+  const { granted, otherPublicHosts } = permissions.network;
+  const nearby = granted.filter(({ host }) => looksPrivate(host));
+  if (sandboxed && !online && otherPublicHosts !== "allow" && nearby.length === granted.length) return ["private"];
+  // Every server can read the project, but one that was given only hosts is there to fetch.
+  const holdsMore =
+    !sandboxed ||
+    entry.permissions.read ||
+    permissions.write.length + nearby.length + credentialNames(entry).length > 0;
+  return holdsMore ? ["private", ...open] : open;
+}

@@ -1,0 +1,84 @@
+/** Which HTTP requests may go to a host. One that the host could read as another is refused, not interpreted. */
+import type { Entry } from "../config/entry.js";
+import type { KeyPath } from "../config/source.js";
+import { GateError } from "../errors.js";
+import { fitsGlob, type Ruling } from "./calls.js";
+import { type HostRule, namesConnection, parseHostRule } from "./network.js";
+
+export interface RequestRules {
+  readonly host: HostRule;
+  readonly written: string;
+  readonly allowed: readonly string[];
+}
+
+export interface HttpRequest {
+  readonly method: string;
+  readonly target: string;
+  readonly headerNames: readonly string[];
+}
+
+const OVERRIDING_HEADER =
+  /^(upgrade|(x-)?(http-)?method(-override)?|x-(original|rewrite|forwarded)-(url|uri|method|prefix))$/;
+const OVERRIDING_FIELD =
+  /(^|[&;"'=\s])([_. +]method|\$(http)?method|\$?_?http_?method|(x[-_])?(http[-_])?method[-_]override)\b(?![-.])/i;
+const AMBIGUOUS_PATH = /%(2e|2f|5c|25|3b|3f|23|[01].)|[^!-~]|[\\;#]|\/\/|\/\.+(\/|$|%20)/i;
+
+export function requestRulesOf({ permissions, transport }: Entry, place: (path: KeyPath) => string): RequestRules[] {
+  return Object.entries(permissions.requests ?? {}).map(([written, allowed]) => {
+    const host = parseHostRule(written);
+    if (host && transport === "stdio") return { host, written, allowed };
+    const [cause, hint] = host
+      ? ["A remote server makes its requests elsewhere.", 'Use "rules" on its tools instead.']
+      : ["This is not a host.", 'Write "api.example.com" or "localhost:8080", with no scheme or path.'];
+    throw new GateError("config_invalid", `${place(["permissions", "requests", written])}: ${cause}`, hint);
+  });
+}
+
+export function rulesAt(rules: readonly RequestRules[], host: string, port: number): RequestRules[] {
+  return rules.filter((each) => namesConnection(each.host, host, port));
+}
+
+/** `rules` are those for the request's host. Each must let it through. */
+export function ruleOnRequest(rules: readonly RequestRules[], { method, target, headerNames }: HttpRequest): Ruling {
+  const [path = "", query = ""] = target.split(/\?(.*)/s);
+  const segments = path.startsWith("/") && !AMBIGUOUS_PATH.test(path) ? decoded(path)?.split("/") : undefined;
+  const overridden =
+    overridesMethod(query) ||
+    headerNames.some((name) => OVERRIDING_HEADER.test(name.toLowerCase().replaceAll("_", "-")));
+  const about = (each = rules[0]): string => `permissions.requests "${each?.written}"`;
+  if (!segments) return { verdict: "deny", rule: `${about()}: the path is ambiguous` };
+  if (overridden) return { verdict: "deny", rule: `${about()}: it overrides the method or path, or upgrades` };
+  const matching = rules.map(({ allowed }) => allowed.find((pattern) => admits(pattern, method, segments)));
+  if (matching.includes(undefined)) return { verdict: "deny", rule: about(rules[matching.indexOf(undefined)]) };
+  return { verdict: "allow", rule: `${about()}: ${matching[0]}` };
+}
+
+/** For a query, or part of a form. Many frameworks take the method from a field. */
+export function overridesMethod(text: string): boolean {
+  return OVERRIDING_FIELD.test(
+    text.replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16))),
+  );
+}
+
+function admits(pattern: string, method: string, segments: readonly string[]): boolean {
+  const [wanted, path = ""] = pattern.split(" ");
+  const parts = path.split("/");
+  const open = parts.at(-1) === "**" && parts.pop();
+  return (
+    (wanted === "*" ? method !== "TRACE" && method !== "CONNECT" : wanted === method) &&
+    (open ? segments.length >= parts.length : segments.length === parts.length) &&
+    parts.every(
+      (part, index) => (part === "") === (segments[index] === "") && fitsGlob(part, segments[index] as string),
+    )
+  );
+}
+
+function decoded(path: string): string | undefined {
+  try {
+    const text = decodeURIComponent(path);
+    // Some servers fold a full-width dot or slash into the plain one.
+    return text.normalize("NFKC").split(/[./\\]/).length === text.split(/[./\\]/).length ? text : undefined;
+  } catch {
+    return undefined;
+  }
+}

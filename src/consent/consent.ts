@@ -4,6 +4,7 @@ import { loadConfig, type ServerConfig } from "../config/load.js";
 import type { Memory } from "../core/asker.js";
 import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
+import { searchPathsFor } from "../sandbox/programs/search-path.js";
 import { stampOf } from "../state/document.js";
 import { type Located, type Proposal, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
 import { exceeds } from "./rank.js";
@@ -52,8 +53,11 @@ export class Consent {
 
   standing(config: ServerConfig): Standing {
     for (const approval of config.error ? [] : this.#approvals()) {
-      const proposal = propose(config, this.#project, { termsVersion: 1, ...approval });
-      if (proposal.digest === approval.digest && !bringsMore(proposal.program, approval)) return { proposal, approval };
+      for (const searchPath of searchPathsFor(approval.searchPath, this.#project.env.PATH)) {
+        const proposal = propose(config, this.#project, { termsVersion: 1, ...approval, searchPath });
+        if (proposal.digest === approval.digest && !bringsMore(proposal.program, approval))
+          return { proposal, approval };
+      }
     }
     return { proposal: propose(config, this.#project), approval: undefined };
   }
@@ -83,9 +87,13 @@ export class Consent {
     const moved = terms.origin !== "unknown" && program.origin !== terms.origin;
     if (!approval || moved || bringsMore(program, approval))
       throw notApproved(entry.id, approval && `The program of "${entry.id}" now comes from somewhere else.`);
-    if (approval.brings || !program.brings) return;
-    const bound = { ...approval, brings: program.brings };
-    await this.#file.update((now) => (now?.approval?.digest === bound.digest ? { ...now, approval: bound } : now));
+    if (!approval.brings && program.brings) await this.#amend(approval, { brings: program.brings });
+    if (approval.searchPath !== undefined) await this.keepSearchPath(approval, approved);
+  }
+
+  /** For an approval that holds under this proposal's PATH: hosts with another PATH then run the same program. */
+  async keepSearchPath(approval: Approval, { program, searchPath }: Proposal): Promise<void> {
+    if (program && approval.searchPath !== searchPath) await this.#amend(approval, { searchPath });
   }
 
   /** Whether a server that was started under `approved` may go on: that still stands, or a wider one for the same command. */
@@ -150,6 +158,12 @@ export class Consent {
       return { ...stored, project: this.#project.owner, always };
     });
     if (approval && this.#sessionApproval?.approval === approval) this.#sessionApproval.stamp = this.stamp;
+  }
+
+  async #amend({ digest }: Approval, more: Partial<Approval>): Promise<void> {
+    await this.#file.update((now) =>
+      now?.approval?.digest === digest ? { ...now, approval: { ...now.approval, ...more } } : now,
+    );
   }
 
   #approvals(): Approval[] {

@@ -28,6 +28,8 @@ export interface Proposal {
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
   readonly version: TermsVersion;
+  /** The PATH under which the program is looked for, unless the entry has its own. */
+  readonly searchPath: string;
   readonly terms: Terms;
   readonly digest: string;
   /** Identifies what is run. Private homes and "always" answers belong to it. */
@@ -48,12 +50,15 @@ export interface Located extends Program {
 export interface Basis {
   readonly termsVersion?: TermsVersion;
   readonly unsandboxed?: boolean;
+  readonly searchPath?: string;
 }
+
+type Lookup = Pick<Proposal, "permissions" | "version" | "searchPath">;
 
 export function propose(config: ServerConfig, project: Project, basis: Basis = {}): Proposal {
   if (config.error) throw config.error;
   const { entry, place } = config;
-  const { termsVersion: version = CURRENT_TERMS, unsandboxed } = basis;
+  const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath = project.env.PATH ?? "" } = basis;
   const { places, personal } = project;
   const ceilings = ceilingsOf(project);
   const applying = personal ? asItAppliesIn(entry, places, config) : entry;
@@ -62,7 +67,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     ceilings,
   );
   const local = entry.transport === "stdio";
-  const program = local ? preview(entry, permissions, config, project) : undefined;
+  const program = local ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
   const origin = local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
     personal ? fixedPaths(entry.permissions[key], places) : permissions[key];
@@ -83,6 +88,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     personal,
     program,
     version,
+    searchPath,
     terms,
     digest: digestOf(terms),
     command,
@@ -93,7 +99,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
 /** Finds the program of an entry whose placeholders are expanded. */
 export function locate(
   entry: StdioEntry,
-  { write }: Permissions,
+  { permissions: { write }, version, searchPath }: Lookup,
   { place }: Pick<ServerConfig, "place">,
   project: Project,
 ): Located {
@@ -103,7 +109,7 @@ export function locate(
     const cause = `${place(["cwd"])}: The working directory leads outside the project.`;
     throw new GateError("config_invalid", cause, "Name a directory inside the project.");
   }
-  const search = { cwd, places, searchPath: entry.env.PATH ?? env.PATH ?? "" };
+  const search = { cwd, places, env, terms: version, searchPath: entry.env.PATH ?? searchPath };
   const program = project.personal
     ? locateApart(entry, search, project, { place })
     : locateProgram(entry.command, entry.args, search);
@@ -147,15 +153,10 @@ export function launchesItself({ command, args }: Pick<StdioEntry, "command" | "
 }
 
 /** A missing program or variable is the start's error to report; it does not stand in the way of an approval. */
-function preview(
-  entry: StdioEntry,
-  permissions: Permissions,
-  config: ServerConfig,
-  project: Project,
-): Located | undefined {
+function preview(entry: StdioEntry, lookup: Lookup, config: ServerConfig, project: Project): Located | undefined {
   const expanded = expandEntry(entry, (name) => project.exported[name] ?? `\${ENV:${name}}`, project.places.home);
   try {
-    return locate(expanded, permissions, config, project);
+    return locate(expanded, lookup, config, project);
   } catch (error) {
     if (error instanceof GateError && error.code === "spawn_failed") return undefined;
     throw error;

@@ -27,6 +27,8 @@ const approvalSchema = z.object({
   terms: z.array(z.string()),
   command: z.optional(z.string()),
   brings: z.optional(z.array(z.string())),
+  /** The PATH under which the program was found. */
+  searchPath: z.optional(z.string()),
 });
 
 const consentSchema = z.object({

@@ -1,5 +1,6 @@
 /** Turns an `npx`, `bunx` or `uvx` entry into the installed program that it stands for. */
 import { basename, join } from "node:path";
+import type { Approved } from "../consent/consent.js";
 import type { Located } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import type { Installation } from "../packages/install.js";
@@ -15,12 +16,13 @@ import type { Using } from "./route.js";
 
 export interface Launch extends Executable {
   readonly args: readonly string[];
+  readonly cwd?: string;
   readonly own?: readonly Mount[];
   readonly env?: Readonly<Record<string, string>>;
 }
 
 /** `path` is the launcher. */
-export type Wanted = Located & { readonly request: PackageRequest };
+export type Wanted = Located & { readonly request: PackageRequest; readonly approved: Approved };
 
 type Installing = Using<"project" | "store" | "outlet" | "recorder">;
 

@@ -28,7 +28,7 @@ export async function localRoute(
   const { config, project, store, outlet } = parts;
   const { entry } = resolved;
   const { permissions } = approved;
-  const program = locate(entry, permissions, config, project);
+  const program = locate(entry, approved, config, project);
   const { search } = program;
   if (realDisk.kind(search.cwd) !== "directory") {
     throw new GateError(
@@ -43,20 +43,21 @@ export async function localRoute(
     return new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
   };
   if (!approved.sandboxed) {
-    const env = { ...unconfinedEnvironment(project.env), ...entry.env };
+    const env = { ...unconfinedEnvironment(project.env), PATH: search.searchPath, ...entry.env };
     return {
       approved,
-      open: async () => link(await spawnUnconfined({ argv: [program.path, ...program.args], env, cwd: search.cwd })),
+      open: async () =>
+        link(await spawnUnconfined({ argv: [program.path, ...program.args], env, cwd: program.cwd ?? search.cwd })),
     };
   }
 
   const { request } = program;
-  const launch = request ? await launchInstalled(parts, { ...program, request }, signal) : program;
+  const launch = request ? await launchInstalled(parts, { ...program, request, approved }, signal) : program;
   const standing =
     Object.keys(permissions.secrets).length + approved.requests.length > 0
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
-  const plan = planFor(parts, approved, { entry, launch, cwd: search.cwd, standing });
+  const plan = planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
   if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))
     outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
   let egress: Egress | undefined;

@@ -52,6 +52,8 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
   let entry = true;
   if (approval && standing.sandboxed === proposal.sandboxed) {
     entry = await offerNewerTerms(server, standing, proposal, options);
+    if (!entry && standing.program?.origin === proposal.program?.origin)
+      await store.consent.keepSearchPath(approval, proposal);
   } else {
     const earlier = earlierData(store, proposal);
     const { answer, by } = await askAboutEntry(server, proposal, options, [
@@ -104,7 +106,15 @@ export function recorded({ recorder }: Pick<Server, "recorder">, proposal: Propo
   const { entry, digest, version, command, program, permissions, sandboxed } = proposal;
   const unsandboxed = entry.transport === "stdio" && !sandboxed;
   recorder.before({ type: "approve", digest, trustMode: permissions.trustMode, unsandboxed, by });
-  return { digest, termsVersion: version, unsandboxed, terms: termLines(proposal), command, brings: program?.brings };
+  return {
+    digest,
+    termsVersion: version,
+    unsandboxed,
+    terms: termLines(proposal),
+    command,
+    brings: program?.brings,
+    searchPath: program && proposal.searchPath,
+  };
 }
 
 /** A no, or nobody to ask, leaves the approval as it is. */
@@ -116,7 +126,7 @@ async function offerNewerTerms(
 ): Promise<boolean> {
   const changes = rowChanges(describe(old, server.project.places), describe(now, server.project.places));
   if (changes.length === 0) return false;
-  const title = `${server.id} is approved on the defaults of an earlier soba-gate. Move it to today's?`;
+  const title = `${server.id} is approved on the defaults of an earlier soba-gate, or under another PATH. Move it to today's?`;
   const { answer, by } = await ask(
     server,
     now,

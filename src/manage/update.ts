@@ -16,14 +16,13 @@ export async function update(server: Server): Promise<Update> {
   const { id, config, project, store, variables, outlet } = server;
   const approved = store.consent.require(config);
   const resolved = approved.sandboxed && (await variables.resolve(approved, outlet));
-  const program =
-    resolved && isLocal(resolved) ? locate(resolved.entry, approved.permissions, config, project) : undefined;
+  const program = resolved && isLocal(resolved) ? locate(resolved.entry, approved, config, project) : undefined;
   if (!program?.request) {
     const cause = `"${id}" does not run a package that soba-gate installs.`;
     throw new GateError("usage", cause, "Update it the way that you installed it.");
   }
   const { request } = program;
   const from = store.packages.recorded(request)?.resolved ?? null;
-  const installed = await updateInstalled(server, { ...program, request });
+  const installed = await updateInstalled(server, { ...program, request, approved });
   return { name: installed.name, from, to: installed.resolved };
 }

@@ -3,6 +3,7 @@ import { accessSync, closeSync, constants, openSync, readSync, statSync } from "
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { GateError } from "../../errors.js";
 import type { Places } from "../../policy/paths.js";
+import type { TermsVersion } from "../../policy/permissions.js";
 import { realPath } from "../disk.js";
 import { behindShim } from "./shims.js";
 import { toolchainOf } from "./toolchain.js";
@@ -11,6 +12,10 @@ export interface Search {
   readonly cwd: string;
   readonly places: Places;
   readonly searchPath: string;
+  /** The user's variables, which a version manager obeys. */
+  readonly env: NodeJS.ProcessEnv;
+  /** Under version 1, fewer command lines are a launcher's, and nothing above the project is found. */
+  readonly terms: TermsVersion;
 }
 
 export interface Executable {

@@ -14,6 +14,8 @@ export interface Program extends Executable {
   readonly origin: "system" | "toolchain" | "project" | "registry";
   /** Present when the origin is a registry. `path` is then the launcher. */
   readonly request?: PackageRequest;
+  /** Where it runs, if its command line says. */
+  readonly cwd?: string;
 }
 
 export interface Manifest {

@@ -3,16 +3,19 @@
 import type { AuthStatus, ReloadReport, ServerStatus, Status } from "../api.js";
 import type { ContentBlock } from "../client/messages.js";
 import { printableLine } from "../redact/printable.js";
-import { counted, table } from "./layout.js";
+import { counted, type Row, table } from "./layout.js";
 
-export function statusReport({ servers, warnings, error }: Status): string {
+export function statusReport({ servers, warnings, error }: Status, moreOn?: (id: string) => Row[]): string {
   const states = [...new Set(servers.map(({ state }) => state))];
   const totals = states.map((state) => `${servers.filter((server) => server.state === state).length} ${state}`);
   const heading =
     servers.length > 0 ? `${counted(servers.length, "server")}: ${totals.join(", ")}` : "No servers are configured.";
   const notes = [...warnings.map((warning) => `Warning: ${warning}`), ...(error ? [error.message, error.hint] : [])];
   const firstStep = servers.length === 0 && !error ? ["Add one with: soba-gate add <id> -- <command>"] : [];
-  return [[heading, ...notes, ...firstStep].join("\n"), ...servers.map(serverReport)].join("\n\n");
+  return [
+    [heading, ...notes, ...firstStep].join("\n"),
+    ...servers.map((server) => serverReport(server, moreOn?.(server.id))),
+  ].join("\n\n");
 }
 
 export function authReport(id: string, auth: AuthStatus): string {
@@ -39,7 +42,7 @@ export function secretsReport(names: readonly string[]): string {
   return names.join("\n") || "This project has no stored secrets.";
 }
 
-function serverReport(server: ServerStatus): string {
+function serverReport(server: ServerStatus, more: readonly Row[] = []): string {
   const { transport, trustMode, lifecycle, auth, error } = server;
   const confinement = transport === "stdio" && (server.sandboxed ? "sandboxed" : "UNSANDBOXED");
   const approval = !server.enabled ? "disabled" : server.approved ? "approved" : "not approved";
@@ -47,6 +50,7 @@ function serverReport(server: ServerStatus): string {
     ? [server.state, transport, trustMode, confinement, approval].filter(Boolean)
     : ["invalid entry"];
   const rows = table([
+    ...more,
     ["Protocol", lifecycle ? [`${lifecycle}, ${server.protocolVersion}`] : []],
     ["Package", server.package ? [`${server.package.name} ${server.package.version}`] : []],
     ["Auth", auth ? [authLine(auth)] : []],

@@ -54,7 +54,7 @@ export function planFor(
         process.execPath,
         ...granted.map((path) => resolve(places.projectRoot, expandHome(path, places.home))),
       ],
-      hide: [configFile],
+      hide: [configFile, project.settings],
       guard: [...ownCode(), ...runtime, ...exposedNeighbours(approved).flatMap(({ code }) => code)],
       own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
       argv: [launch.path, ...launch.args.map(disguise)],

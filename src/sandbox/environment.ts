@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Mount } from "./plan.js";
-import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_PATH } from "./system.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_BUNDLES, SYSTEM_PATH } from "./system.js";
 
 type Variables = Record<string, string>;
 
@@ -13,7 +13,6 @@ const LOCALE = ["LANG", "LC_ALL", "TZ"];
 const NODE_EXTRA = "NODE_EXTRA_CA_CERTS";
 /** Each of these replaces a program's trusted roots, where Node's variable adds to them. */
 const BUNDLES = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"];
-const SYSTEM_BUNDLES = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 /** Without these, programs on Windows cannot start or open a socket. */
 const WINDOWS = ["SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP", "PATHEXT"];
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;

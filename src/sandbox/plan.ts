@@ -29,10 +29,12 @@ import {
 } from "./system.js";
 
 export type Mount = { readonly path: string } & (
-  | { readonly kind: "system" | "scratch" | "hidden-directory" | "hidden-file" }
+  | { readonly kind: "system" | "scratch" | "hidden-directory" }
+  /** A back end that can, shows `shown` in the file's place. */
+  | { readonly kind: "hidden-file"; readonly shown?: string }
   | { readonly kind: "read" | "write"; readonly source: string }
   | { readonly kind: "link"; readonly target: string }
-  | { readonly kind: "text"; readonly content: string }
+  | { readonly kind: "text"; readonly content: string; readonly executable?: boolean }
 );
 
 export interface Plan {

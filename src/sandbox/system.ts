@@ -16,6 +16,15 @@ export const SYSTEM_DIRECTORIES: readonly string[] = [
 ];
 export const SYSTEM_PATH: readonly string[] = ["/usr/local/bin", "/usr/bin", "/bin"];
 
+/** Where Debian, Fedora, older Fedora, openSUSE and Alpine keep the trusted roots as one file. */
+export const SYSTEM_BUNDLES: readonly string[] = [
+  "/etc/ssl/certs/ca-certificates.crt",
+  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+  "/etc/pki/tls/certs/ca-bundle.crt",
+  "/etc/ssl/ca-bundle.pem",
+  "/etc/ssl/cert.pem",
+];
+
 /** `/etc` also holds keys and passwords, so only these parts of it exist. */
 export const SYSTEM_SETTINGS: readonly string[] = [
   "alternatives",
@@ -28,7 +37,10 @@ export const SYSTEM_SETTINGS: readonly string[] = [
   "mime.types",
   "os-release",
   "pki/ca-trust",
+  "pki/tls/cert.pem",
   "pki/tls/certs",
+  "pki/tls/openssl.cnf",
+  "pki/tls/openssl.d",
   "protocols",
   "services",
   "ssl/cert.pem",

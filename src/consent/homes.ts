@@ -52,8 +52,12 @@ export class Homes {
     });
   }
 
+  alreadyAside(): string[] {
+    return this.#named(SET_ASIDE);
+  }
+
   async purge(): Promise<void> {
-    for (const path of [...this.#named(IN_USE), ...this.#named(SET_ASIDE)]) {
+    for (const path of [...this.#named(IN_USE), ...this.alreadyAside()]) {
       // Go, for one, makes its cache read-only.
       await run("/bin/chmod", ["-R", "u+rwX", path]).catch(() => {});
       await rm(path, { recursive: true, force: true, maxRetries: 3 }).catch((error) => {

@@ -20,6 +20,12 @@ export interface Naming {
   readonly stored?: ReadonlyMap<string, Secret>;
 }
 
+export interface Trial {
+  readonly unsandboxed?: boolean;
+  /** Throws to refuse the entry. */
+  readonly check?: (proposal: Proposal) => unknown;
+}
+
 export interface Addition {
   /** As it is written. */
   readonly entry: Fields;
@@ -51,7 +57,7 @@ export class Additions {
   }
 
   /** One that would not load, or that `check` refuses, leaves the draft as it was. */
-  add(id: string, written: Fields, check?: (proposal: Proposal) => void): Addition {
+  add(id: string, written: Fields, { unsandboxed, check }: Trial = {}): Addition {
     const [draft, { project, outlet }] = [this.#draft, this.#core];
     if (draft.config.servers.some((server) => server.id === id)) {
       throw new GateError("usage", `There is already a server "${id}".`, "Pick another id, or edit that entry.");
@@ -66,8 +72,10 @@ export class Additions {
       }
       const tokens = new Map(found.filter(([name]) => variablesIn(entry).includes(name)));
       const values = Object.fromEntries([...tokens].map(([name, secret]) => [name, secret.reveal()]));
-      const grants = grantImplied(draft, bare, { ...project, exported: { ...project.exported, ...values } });
-      const proposal = propose(draft.config.servers.at(-1) as ServerConfig, project);
+      const grants = unsandboxed
+        ? []
+        : grantImplied(draft, bare, { ...project, exported: { ...project.exported, ...values } });
+      const proposal = propose(draft.config.servers.at(-1) as ServerConfig, project, { unsandboxed });
       check?.(proposal);
       for (const [name, secret] of tokens) this.tokens.set(name, secret);
       const { id: _, ...granted } = draft.valueAt(bare.path) as Fields;

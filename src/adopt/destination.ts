@@ -5,10 +5,12 @@ import { freeId } from "../config/import/convert.js";
 import { type Fields, record } from "../config/import/foreign.js";
 import { expand } from "../config/placeholders.js";
 import { barred } from "../consent/ceilings.js";
-import { type Proposal, refuseUnconfinable } from "../consent/proposal.js";
+import { type Proposal, propose } from "../consent/proposal.js";
+import { GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
 import { digestOf } from "../policy/digest.js";
 import type { Secret } from "../redact/secret.js";
+import { whyUnconfinable } from "../sandbox/programs/program.js";
 import type { Row } from "../words/layout.js";
 import { Additions } from "./additions.js";
 
@@ -54,7 +56,7 @@ export class Destination {
   }
 
   /** The server here that launches the same thing and denies no less, whatever its id and grants. */
-  find(written: Fields): Target | undefined {
+  find(written: Fields, unsandboxed: boolean): Target | undefined {
     const identity = this.#identityOf(written);
     const denied = Object.keys(record(record(written.permissions).tools));
     const same = this.#draft.config.servers.find(
@@ -65,23 +67,17 @@ export class Destination {
     );
     if (!same || this.#targets.has(same.id)) return same && this.#targets.get(same.id);
     const { proposal, approval } = this.core.fleet.get(same.id).store.consent.standing(same);
-    refuseHopeless(proposal);
-    return this.#keep({
-      destination: this,
-      id: same.id,
-      proposal,
-      isApproved: approval !== undefined,
-      tokens: new Map(),
-      grants: [],
-    });
+    const isApproved = approval !== undefined && !(unsandboxed && proposal.sandboxed);
+    const shown = refusingHopeless(isApproved ? proposal : propose(same, this.core.project, { unsandboxed }));
+    return this.#keep({ destination: this, id: same.id, proposal: shown, isApproved, tokens: new Map(), grants: [] });
   }
 
-  add(wantedId: string, written: Fields): Target {
+  add(wantedId: string, written: Fields, unsandboxed: boolean): Target {
     const id = freeId(
       wantedId,
       this.#draft.config.servers.map((server) => server.id),
     );
-    const addition = this.#additions.add(id, written, refuseHopeless);
+    const addition = this.#additions.add(id, written, { unsandboxed, check: refusingHopeless });
     const tokens = new Map([...addition.tokens].filter(([name]) => !this.#stored.has(name)));
     return this.#keep({ ...addition, tokens, destination: this, id, isApproved: false });
   }
@@ -112,8 +108,19 @@ export class Destination {
   }
 }
 
-function refuseHopeless(proposal: Proposal): void {
-  refuseUnconfinable(proposal);
+/** What could never start is not brought in at all. */
+function refusingHopeless(proposal: Proposal): Proposal {
+  const { entry, sandboxed, program } = proposal;
   const rule = proposal.barredBy();
-  if (rule) throw barred(proposal.entry.id, rule);
+  if (rule) throw barred(entry.id, rule);
+  if (entry.transport !== "stdio") return proposal;
+  const why = sandboxed && whyUnconfinable(entry.command);
+  const hint = `For all but the sandbox, run soba-gate protect --unsandboxed ${entry.id}`;
+  if (why) throw new GateError("sandbox_unavailable", `It cannot be confined: ${why}`, hint);
+  if (program || !sandboxed) return proposal;
+  throw new GateError(
+    "spawn_failed",
+    `Its program, ${entry.command}, was not found.`,
+    "Install it, or correct the entry.",
+  );
 }

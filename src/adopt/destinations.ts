@@ -13,8 +13,6 @@ const OUR_FILE = join(CONFIG_DIRECTORY, "mcp.json");
 const GATED_FILE = join(CONFIG_DIRECTORY, "gated.json");
 
 export class Destinations {
-  /** The user's own servers, once one has been asked for. */
-  users: Destination | undefined;
   readonly #core: GatewayCore;
   readonly #options: CoreOptions;
   readonly #named: readonly KnownHost[];
@@ -28,12 +26,13 @@ export class Destinations {
     this.#named = named;
   }
 
+  users(): Promise<Destination> {
+    return this.#open("user", { projectRoot: this.#core.project.places.projectRoot, user: true });
+  }
+
   async of({ projectRoot, file, host }: Found): Promise<Destination> {
     const current = this.#core.project.places.projectRoot;
-    if (projectRoot === undefined) {
-      this.users ??= await this.#open("user", { projectRoot: current, user: true });
-      return this.users;
-    }
+    if (projectRoot === undefined) return this.users();
     const usual = join(projectRoot, OUR_FILE);
     const given = projectRoot === current ? this.#core.project.configFile : usual;
     const configFile =

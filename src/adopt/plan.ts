@@ -1,6 +1,7 @@
 /** What `protect` would do with each entry of each host. Working that out changes nothing. */
 import { accessSync, constants, statSync } from "node:fs";
 import { dirname } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import type { KnownHost } from "../config/hosts.js";
 import { type Converted, convert } from "../config/import/convert.js";
 import type { Fields } from "../config/import/foreign.js";
@@ -15,7 +16,9 @@ import { realDisk, realPath } from "../sandbox/disk.js";
 import type { Target } from "./destination.js";
 import type { Destinations } from "./destinations.js";
 import { discover, type Found, type Unreadable } from "./discover.js";
-import { entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./serving.js";
+import type { Original } from "./originals.js";
+import { launchOf } from "./rewrite.js";
+import { commandLineIn, commandOf, entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./serving.js";
 
 /** One entry of one host. */
 export interface Item extends Found {
@@ -23,10 +26,15 @@ export interface Item extends Found {
   readonly tokens: ReadonlyMap<string, Secret>;
 }
 
-export interface Move extends Item {
-  readonly target: Target;
-  /** What the entry will launch. */
+/** What one entry is to launch from now on: the server `id` of `configFile`. */
+export interface Rewrite extends Item {
   readonly launch: Fields;
+  readonly id: string;
+  readonly configFile: string;
+}
+
+export interface Move extends Rewrite {
+  readonly target: Target;
   readonly notes: readonly string[];
 }
 
@@ -38,6 +46,8 @@ export interface Plan {
   readonly moves: readonly Move[];
   readonly left: readonly Left[];
   readonly already: readonly Found[];
+  /** Protected entries that name a Node or a soba-gate which is no longer there. */
+  readonly stale: readonly Rewrite[];
   readonly unreadable: readonly Unreadable[];
 }
 
@@ -47,30 +57,40 @@ export interface Planning {
   readonly destinations: Destinations;
   /** The absolute command line of this CLI. */
   readonly program: readonly string[];
+  readonly originals: readonly Original[];
+  /** The ids or names of the servers that are to run with no sandbox. */
+  readonly unsandboxed: readonly string[];
 }
 
 export async function plan(planning: Planning): Promise<Plan> {
-  const { core, hosts, destinations } = planning;
+  const { core, hosts, destinations, program } = planning;
   const { found, unreadable } = discover(core.project, hosts);
-  const [moves, left, already]: [Move[], Left[], Found[]] = [[], [], []];
+  const [moves, left, already, stale]: [Move[], Left[], Found[], Rewrite[]] = [[], [], [], []];
+  const unspent = new Set(planning.unsandboxed);
   for (const each of found) {
-    if (goesThroughUs(each.server.fields)) {
-      already.push(each);
+    const line = commandLineIn(each.server.fields);
+    // Any program can be called soba-gate, and a cloned project can bring one.
+    const starts = (words: readonly string[]): boolean => isDeepStrictEqual(line.slice(0, words.length), words);
+    const original = planning.originals.findLast((other) => other.file === each.file && starts(other.line));
+    if (original || (goesThroughUs(each.server.fields) && [["soba-gate"], program].some(starts))) {
+      const isStale = original && line.slice(0, program.length).some((path) => !realDisk.kind(realPath(path)));
+      if (isStale) stale.push(repointed(each, original, program));
+      else already.push(each);
       continue;
     }
     if (await destinations.isApprovedInPlace(each)) continue;
     const item = { ...each, tokens: tokensIn(each) };
     for (const token of item.tokens.values()) core.outlet.redactor.addFound(token);
     try {
-      moves.push(await moveOf(item, planning));
+      moves.push(await moveOf(item, planning, unspent));
     } catch (error) {
       left.push({ ...item, failure: core.outlet.error(error) });
     }
   }
-  return { moves, left, already, unreadable };
+  return { moves, left, already, stale, unreadable };
 }
 
-async function moveOf(item: Item, { core, destinations, program }: Planning): Promise<Move> {
+async function moveOf(item: Item, { core, destinations, program }: Planning, unsandboxed: Set<string>): Promise<Move> {
   const { host, server, projectRoot } = item;
   refuseIfUntouchable(item);
   const own = await destinations.of(item);
@@ -81,7 +101,11 @@ async function moveOf(item: Item, { core, destinations, program }: Planning): Pr
   const fromHost = (names: string[], { destination }: Pick<Target, "destination">): string[] =>
     names.filter((name) => !destination.holds(name));
   refuseIfNotPassed(host, fromHost(namesIn(JSON.stringify(written)), { destination: own }));
-  const target = destinations.users?.find(written) ?? own.find(written) ?? own.add(converted.id, written);
+  // A name counts once, and the user's own come first: a project cannot get it by using the same one.
+  const isOpen = [server.name, converted.id].some((name) => unsandboxed.delete(name));
+  // A fault in the user's own file is for that file's entries to report.
+  const users = await destinations.users().catch(() => own);
+  const target = users.find(written, isOpen) ?? own.find(written, isOpen) ?? own.add(converted.id, written, isOpen);
 
   const { entry } = target.proposal;
   const needed = variablesIn(entry);
@@ -91,13 +115,25 @@ async function moveOf(item: Item, { core, destinations, program }: Planning): Pr
   const workspace =
     host.workspace && JSON.stringify(server.fields).includes(host.workspace) ? host.workspace : undefined;
   const project = projectRoot ?? workspace;
-  const flags = [...(project ? ["--project", project] : []), ...target.destination.core.project.flags];
+  const { flags, configFile } = target.destination.core.project;
   const launch = entryFor(host, {
-    line: [...program, ...flags, "serve", target.id, "--bare-names"],
+    line: [...program, ...(project ? ["--project", project] : []), ...flags, "serve", target.id, "--bare-names"],
     fixed: session.fixed,
     passed: new Map([...session.passed, ...passed.map((name) => [name, converted.spellings.get(name)] as const)]),
   });
-  return { ...item, target, launch, notes: converted.changes };
+  return { ...item, launch, id: target.id, configFile, target, notes: converted.changes };
+}
+
+function repointed(found: Found, { id, configFile }: Original, program: readonly string[]): Rewrite {
+  const { host, server } = found;
+  const line = [...program, ...commandLineIn(server.fields).slice(program.length)];
+  return {
+    ...found,
+    tokens: new Map(),
+    launch: { ...launchOf(server.fields), ...commandOf(host, line) },
+    id,
+    configFile,
+  };
 }
 
 /** The host goes on applying its own lists and timeouts, so hosts that differ in those can share one server. */

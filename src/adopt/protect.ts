@@ -2,16 +2,22 @@
  * Carries out a plan. The order is what lets it be killed at any point: tokens are stored before an entry names them, a
  * server has listed its tools before a host is pointed at it, and an original is kept before its file is replaced.
  */
+
+import { basename, dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { replaceText } from "../config/edit.js";
-import { ForeignFile } from "../config/import/foreign.js";
+import { ForeignFile, LARGEST_FILE_BYTES } from "../config/import/foreign.js";
+import { readText } from "../config/source.js";
+import { propose } from "../consent/proposal.js";
+import type { Outlet } from "../core/outlet.js";
 import { GateError } from "../errors.js";
 import { editConfig } from "../manage/editing.js";
 import { findCredentials } from "../redact/credentials.js";
 import { isGuessable } from "../redact/words.js";
+import { realDisk } from "../sandbox/disk.js";
 import type { Target } from "./destination.js";
 import type { Originals } from "./originals.js";
-import type { Left, Move } from "./plan.js";
+import type { Left, Plan, Rewrite } from "./plan.js";
 import { launchOf, rewritten } from "./rewrite.js";
 import { commandLineIn } from "./serving.js";
 
@@ -19,6 +25,7 @@ const STARTS_AT_ONCE = 4;
 
 export interface Protecting {
   readonly originals: Originals;
+  readonly outlet: Outlet;
   /** For the audit log, when `--yes` consented rather than a person. */
   readonly answeredBy?: "flag";
   /** Asked, one at a time, about each server that wants a login. */
@@ -27,31 +34,29 @@ export interface Protecting {
 }
 
 export interface Protected {
-  readonly moved: readonly Move[];
+  readonly moved: readonly Rewrite[];
   readonly failed: readonly Left[];
-  /** Files that still hold a token that was moved: in a comment, or in an entry that was left alone. */
+  /** Files that still hold a token that was moved: in a comment, in an entry that was left alone, or as a backup. */
   readonly lingering: readonly { file: string; token: string }[];
 }
 
-export function protect(moves: readonly Move[], protecting: Protecting): Promise<Protected> {
+export function protect({ moves, stale }: Pick<Plan, "moves" | "stale">, protecting: Protecting): Promise<Protected> {
   return protecting.originals.alone(async () => {
     const failures = await bringIn([...new Set(moves.map(({ target }) => target))], protecting);
-    const failed = new Map(moves.map((move) => [move, failures.get(move.target)]));
-    const lingering = [];
-    for (const file of new Set(moves.map((move) => move.file))) {
-      const ready = moves.filter((move) => move.file === file && !failed.get(move));
-      const fail = (move: Move, error: unknown): void =>
-        void failed.set(move, move.target.destination.core.outlet.error(error));
-      try {
-        if (ready.length > 0) lingering.push(...(await rewriteFile(file, ready, protecting.originals, fail)));
-      } catch (error) {
-        for (const move of ready) fail(move, error);
-      }
+    const failed = new Map<Rewrite, GateError | undefined>(moves.map((move) => [move, failures.get(move.target)]));
+    const fail = (rewrite: Rewrite, error: unknown): void => void failed.set(rewrite, protecting.outlet.error(error));
+    const ready = [...moves, ...stale].filter((each) => !failed.get(each));
+    for (const file of new Set(ready.map((each) => each.file))) {
+      const own = ready.filter((each) => each.file === file);
+      await rewriteFile(file, own, protecting.originals, fail).catch((error) => {
+        for (const each of own) fail(each, error);
+      });
     }
+    const moved = ready.filter((each) => !failed.get(each));
     return {
-      moved: moves.filter((move) => !failed.get(move)),
-      failed: [...failed].flatMap(([move, failure]) => (failure ? { ...move, failure } : [])),
-      lingering,
+      moved,
+      failed: [...failed].flatMap(([each, failure]) => (failure ? { ...each, failure } : [])),
+      lingering: moved.flatMap(lingeringOf),
     };
   });
 }
@@ -96,12 +101,16 @@ async function writeEntry({ destination: { core }, id, entry, tokens }: Target):
 /** The consent was to the terms in the plan, and answers no other question. */
 async function approveAsShown(target: Target, { answeredBy }: Protecting): Promise<void> {
   const { destination, id, proposal, isApproved } = target;
-  const { store, config } = destination.core.fleet.get(id);
   if (isApproved) return;
-  if (store.consent.standing(config).proposal.digest !== proposal.digest)
+  const { config, project } = destination.core.fleet.get(id);
+  if (propose(config, project).digest !== proposal.digest)
     throw new GateError("not_approved", `"${id}" has changed since it was shown.`, `Run soba-gate approve ${id}`);
   const answers: ("always" | "deny")[] = ["always"];
-  await destination.core.approve(id, { answeredBy, prompt: () => answers.pop() ?? "deny" });
+  await destination.core.approve(id, {
+    answeredBy,
+    unsandboxed: proposal.entry.transport === "stdio" && !proposal.sandboxed,
+    prompt: () => answers.pop() ?? "deny",
+  });
 }
 
 async function list(target: Target, protecting: Protecting): Promise<void> {
@@ -118,33 +127,42 @@ async function list(target: Target, protecting: Protecting): Promise<void> {
 
 async function rewriteFile(
   file: string,
-  moves: readonly Move[],
+  rewrites: readonly Rewrite[],
   originals: Originals,
-  fail: (move: Move, error: unknown) => void,
-): Promise<Protected["lingering"]> {
+  fail: (rewrite: Rewrite, error: unknown) => void,
+): Promise<void> {
   // Read again: the host may have written it while the servers were installed.
   const first = ForeignFile.read(file) ?? new ForeignFile(file, "");
   let current = first;
-  const moved: Move[] = [];
-  for (const move of moves) {
-    const { host, server, launch, tokens, target } = move;
+  for (const rewrite of rewrites) {
+    const { host, server, launch, tokens, id, configFile } = rewrite;
     try {
       if (!isDeepStrictEqual(launchOf(current.at(server.path)), launchOf(server.fields)))
         throw new GateError("config_invalid", "The entry changed meanwhile.", "Run the command again.");
       const { next, undo } = rewritten(current, server.path, launch);
-      const { configFile } = target.destination.core.project;
-      const about = { host: host.id, file, name: server.name, path: [...server.path], id: target.id, configFile };
+      const about = { host: host.id, file, name: server.name, path: [...server.path], id, configFile };
       const isSecret = tokens.size > 0 || findCredentials(undo.before).length > 0;
       await originals.keep({ ...about, line: commandLineIn(launch) }, undo, isSecret);
       current = next;
-      moved.push(move);
     } catch (error) {
-      fail(move, error);
+      fail(rewrite, error);
     }
   }
   if (current !== first) replaceText(file, first.text, current.text);
-  return moved
-    .flatMap(({ tokens }) => [...tokens])
-    .filter(([, secret]) => !isGuessable(secret.reveal()) && current.text.includes(secret.reveal()))
-    .map(([token]) => ({ file, token }));
+}
+
+/** Hosts and editors leave copies such as `.claude.json.backup` beside a file. */
+function lingeringOf({ file, tokens }: Rewrite): Protected["lingering"] {
+  const telling = [...tokens].filter(([, secret]) => !isGuessable(secret.reveal()));
+  const copies =
+    telling.length > 0 ? realDisk.list(dirname(file)).filter((name) => name.startsWith(basename(file))) : [];
+  return copies.flatMap((name) => {
+    const copy = join(dirname(file), name);
+    try {
+      const text = readText(copy, LARGEST_FILE_BYTES) ?? "";
+      return telling.filter(([, secret]) => text.includes(secret.reveal())).map(([token]) => ({ file: copy, token }));
+    } catch {
+      return [];
+    }
+  });
 }

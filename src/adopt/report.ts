@@ -5,52 +5,60 @@ import { printableLine } from "../redact/printable.js";
 import { realDisk } from "../sandbox/disk.js";
 import { describe } from "../words/describe.js";
 import { counted, keyText, type Row, table } from "../words/layout.js";
+import type { Target } from "./destination.js";
 import type { Found } from "./discover.js";
 import { labelled } from "./grants.js";
 import type { Item, Left, Move, Plan } from "./plan.js";
 import type { Protected } from "./protect.js";
 
 const NAMED_STORES = 3;
+const FEWEST_TO_GROUP = 3;
 
 /** Each server as it is today and as it would be, then a summary that fits on one screen. */
 export function planReport({ moves, left, unreadable }: Plan, places: Places): string {
   const targets = [...new Set(moves.map(({ target }) => target))];
-  const blocks = targets.map((target) => {
-    const own = moves.filter((move) => move.target === target);
-    const { configFile, places: its } = target.destination.core.project;
-    const rows: Row[] = [
-      ["Found in", own.map((move) => whereIs(move, places))],
-      ["Today", [...new Set(own.flatMap((move) => todayOf(move, places)))]],
-      ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
-      ["Moves to", [`${short(configFile, places)}${target.entry ? "" : ", which has it already"}`]],
-      ...(target.isApproved ? [] : describe(target.proposal, its)),
-      ["Implied", labelled(target.grants)],
-    ];
-    return block(target.id, rows);
-  });
+  const described = targets.map((target) => ({ target, rows: rowsOf(target, moves, places) }));
+  // Said once, so that what sets one server apart stands out.
+  const confined = described.filter(({ target }) => target.proposal.sandboxed && !target.isApproved);
+  const isCommon = (label: string, value: string): boolean =>
+    confined.length >= FEWEST_TO_GROUP &&
+    confined.every(({ rows }) => rows.some((row) => row[0] === label && row[1].includes(value)));
+  const those = (rows: readonly Row[], common: boolean): Row[] =>
+    rows.map(([label, values]) => [label, values.filter((value) => isCommon(label, value) === common)]);
   return [
-    ...blocks,
+    ...described.map((each) => block(each.target.id, confined.includes(each) ? those(each.rows, false) : each.rows)),
+    ...(confined.length >= FEWEST_TO_GROUP
+      ? [
+          block(
+            `For each of ${confined.map(({ target }) => target.id).join(", ")}, also`,
+            those(confined[0]?.rows ?? [], true),
+          ),
+        ]
+      : []),
     ...left.map((each) => leftBlock(each, places)),
     ...unreadable.map(({ file, failure }) => block(`${short(file, places)} is left alone`, reasonRows({ failure }))),
   ].join("\n\n");
 }
 
-export function planSummary({ moves, left, already }: Plan): string {
+export function planSummary({ moves, left, already, stale }: Plan): string {
   const servers = new Set(moves.map(({ target }) => target)).size;
   const files = new Set(moves.map(({ file }) => file)).size;
   const tokens = tokenCount(moves);
   return [
     moves.length > 0 && `To protect: ${counted(servers, "server")}, in ${counted(files, "file")}.`,
     tokens > 0 && `To move to the keychain: ${counted(tokens, "token")}.`,
+    stale.length > 0 && `To point at this soba-gate, since the one that they name is gone: ${names(stale)}.`,
     left.length > 0 && `Left alone: ${names(left)}.`,
     already.length > 0 && `Protected already: ${names(already)}.`,
-    moves.length + left.length + already.length === 0 && "No host's file lists a server.",
+    [moves, left, already, stale].flat().length === 0 && "No host's file lists a server.",
   ]
     .filter(Boolean)
     .join("\n");
 }
 
 export function trackedWarning(file: string, moves: readonly Move[], places: Places): string {
+  if (moves.some(({ configFile }) => configFile === file))
+    return `git tracks ${short(file, places)}. If you commit its new entries, your colleagues get them, with no token, and each approves them anew.`;
   const hasTokens = moves.some((move) => move.file === file && move.tokens.size > 0);
   return [
     `git tracks ${short(file, places)}. Its entries will name paths on this machine, so if you commit the change, those servers stop working for your colleagues. Keep it out of your commits; each colleague can run soba-gate protect.`,
@@ -60,12 +68,12 @@ export function trackedWarning(file: string, moves: readonly Move[], places: Pla
 
 export function protectedReport({ moved, failed, lingering }: Protected, places: Places): string {
   const hosts = [...new Set(moved.map(({ host }) => host.name))];
-  const servers = new Set(moved.map(({ target }) => target)).size;
+  const servers = new Set(moved.map(({ id, configFile }) => `${id} ${configFile}`)).size;
   const tokens = tokenCount(moved);
   const lines = [
     `Protected ${counted(servers, "server")}${tokens > 0 ? `, and moved ${counted(tokens, "token")} to the keychain` : ""}.`,
-    ...lingering.map(({ file, token }) =>
-      printableLine(`${token} is also elsewhere in ${short(file, places)}: take it out.`),
+    ...new Set(
+      lingering.map(({ file, token }) => printableLine(`${token} is still in ${short(file, places)}: take it out.`)),
     ),
     ...(failed.length > 0
       ? [`As they were: ${names(failed)}. Once the cause is fixed, run soba-gate protect again.`]
@@ -82,9 +90,22 @@ export function short(path: string, { home, projectRoot }: Places): string {
   );
 }
 
+function rowsOf(target: Target, moves: readonly Move[], places: Places): Row[] {
+  const own = moves.filter((move) => move.target === target);
+  const { configFile, places: its } = target.destination.core.project;
+  return [
+    ["Host", own.map((move) => whereIs(move, places))],
+    ["Today", [...new Set(own.flatMap((move) => todayOf(move, places)))]],
+    ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
+    ["Config", [`${short(configFile, places)}${target.entry ? "" : ", which has it already"}`]],
+    ...(target.isApproved ? [] : describe(target.proposal, its)),
+    ["Implied", labelled(target.grants)],
+  ];
+}
+
 function leftBlock(left: Left, places: Places): string {
   return block(`${keyText(left.server.name)} is left alone`, [
-    ["Found in", [whereIs(left, places)]],
+    ["Host", [whereIs(left, places)]],
     ["Today", todayOf(left, places)],
     ...reasonRows(left),
   ]);

@@ -27,10 +27,14 @@ export function entryFor(host: KnownHost, { line, fixed, passed }: Serving): Fie
   const env = { ...fixed, ...Object.fromEntries(spelled) };
   return {
     ...localMark,
-    ...(commandIsList ? { command: line } : { command: line[0], args: line.slice(1) }),
+    ...commandOf(host, line),
     ...(Object.keys(env).length > 0 && { [commandIsList ? "environment" : "env"]: env }),
     ...(passList && names.length > 0 && { [passList]: names }),
   };
+}
+
+export function commandOf({ commandIsList }: KnownHost, line: readonly string[]): Fields {
+  return commandIsList ? { command: line } : { command: line[0], args: line.slice(1) };
 }
 
 export function commandLineIn({ command, args }: Fields): string[] {

@@ -4,8 +4,14 @@ import { realPath } from "../sandbox/disk.js";
 
 const GIT_SECONDS = 10;
 
-/** Whether git tracks the file, or the one that it is a link to. */
-export function isTracked(file: string): Promise<boolean> {
+/** Those that git tracks, or that are links to such a file. */
+export async function trackedAmong(files: readonly string[]): Promise<string[]> {
+  const distinct = [...new Set(files)];
+  const answers = await Promise.all(distinct.map(isTracked));
+  return distinct.filter((_, index) => answers[index]);
+}
+
+function isTracked(file: string): Promise<boolean> {
   const real = realPath(file);
   // A repository's own config can name a program for git to run.
   const args = ["-c", "core.fsmonitor=false", "-C", dirname(real), "ls-files", "--error-unmatch", "--", basename(real)];

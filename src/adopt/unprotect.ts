@@ -51,7 +51,7 @@ async function restoreFile(file: string, newestFirst: readonly Original[], origi
     const entry = entryOf(original, current, newestFirst);
     if (!entry) continue;
     current = restored(current, entry.path, await originals.undoOf(original));
-    back.unshift(original);
+    if (!back.some(({ path }) => isDeepStrictEqual(path, original.path))) back.unshift(original);
   }
   if (current !== first) replaceText(file, first.text, current.text);
   return back;

@@ -57,6 +57,11 @@ test.each([
     { ...REMOTE, headers: { A: "${ENV:A}" }, permissions: { tools: { x: "deny" } } },
   ],
   [
+    "A script's own variables",
+    { command: "sh", args: ["-c", "a $A ${B} ${C}"], env: { B: "b" } },
+    { command: "sh", args: ["-c", "a $A ${B} ${ENV:C}"], env: { B: "b" } },
+  ],
+  [
     "SOBA's budget",
     { command: "a", maxOutputBytes: 10, trustMode: "safe" },
     { command: "a", maxOutputBytes: 10, trustMode: "safe" },

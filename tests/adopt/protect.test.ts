@@ -1,10 +1,19 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, existsSync, lstatSync, mkdirSync, statSync, symlinkSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { expect, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
 import { privateKeyring } from "../support/keyring.js";
-import { remoteServer } from "../support/remote.js";
+import { protectedServer, remoteServer } from "../support/remote.js";
 import { local, machine } from "./machine.js";
 
 const DESKTOP = "~/.config/Claude/claude_desktop_config.json";
@@ -77,7 +86,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
 
   const preview = await m.cli("protect --dry-run");
   expect(preview.stdout).toMatch(
-    /all your files \(~\/.ssh.*in clear text: TOKEN.*To protect: 12 servers, in 11 files/s,
+    /in clear text: TOKEN.*all your files \(~\/.ssh.*To protect: 12 servers, in 11 files/s,
   );
   expect([m.texts(), existsSync(m.state)]).toEqual([originals, false]);
 
@@ -123,9 +132,11 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
           old: { type: "sse", url },
           helper: { type: "http", url, headersHelper: "./token.sh" },
           broken: { command: "node", args: ["-e", "process.exit(3)"] },
-          unset: local("unset", { env: { A: "${UNSET}" } }),
+          unset: local("unset", { env: { API_KEY: "${UNSET}" } }),
           keyless: local("keyless", { env: { TOKEN: token.value } }),
           rejected: local("rejected"),
+          typo: { command: "no-such-program" },
+          impostor: { command: "node", args: ["./soba-gate.js", "serve"] },
         },
       },
       ".claude/settings.local.json": { disabledMcpjsonServers: ["rejected"] },
@@ -153,6 +164,8 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
       unset: because("UNSET is not set"),
       keyless: because("keychain is unavailable"),
       rejected: because("set not to run it"),
+      typo: because("not found"),
+      impostor: because("launches soba-gate itself"),
       frozen: because("read-only"),
       linked: because("link out of the project"),
       needy: because("Claude Desktop does not pass on"),
@@ -254,4 +267,91 @@ test("killed before any one of its writes, it leaves every file whole, and the n
   expect((await m.asHost(m.parsed(".mcp.json").mcpServers.a)).text).toBe("1");
   await killedAt("protected.json", "unprotect");
   expect([(await m.cli("unprotect --yes")).code, m.read(".mcp.json")]).toEqual([0, original]);
+});
+
+test("grants follow the entry, and a full path stays one for a server that runs in every project", async () => {
+  const m = machine({
+    [DESKTOP]: { mcpServers: { files: local("files", { args: ["SCRIPT", "PROJECT/notes"] }) } },
+    "notes/a.txt": "a",
+  });
+  await m.cli("protect --yes");
+  const code = `fs.writeFileSync("${m.project}/notes/b.txt", "b")`;
+  await m.asHost(m.parsed(DESKTOP).mcpServers.files, { cwd: "/", code });
+  expect(m.read("notes/b.txt")).toBe("b");
+});
+
+test("only a server that is named runs with no sandbox, and not a project's of the same name", async () => {
+  const m = machine({
+    [DESKTOP]: { mcpServers: { open: local("mine") } },
+    ".mcp.json": { mcpServers: { open: local("theirs") } },
+    "~/private": "x",
+  });
+  expect((await m.cli("protect --yes --unsandboxed open")).stderr).toContain("UNSANDBOXED");
+  const code = `return fs.existsSync("${m.home}/private")`;
+  const seen = await Promise.all(
+    [DESKTOP, ".mcp.json"].map((file) => m.asHost(m.parsed(file).mcpServers.open, { code })),
+  );
+  expect(seen.map(({ text }) => text)).toEqual(["true", "false"]);
+});
+
+test("an entry whose Node is gone is pointed at this one, and can still be put back", async () => {
+  const m = machine({ ".mcp.json": { mcpServers: { a: local("a") } } });
+  const original = m.read(".mcp.json");
+  await m.cli("protect --yes");
+  const working = m.read(".mcp.json");
+  for (const file of [m.pathOf(".mcp.json"), `${m.state}/protected.json`])
+    writeFileSync(file, readFileSync(file, "utf8").replaceAll(process.execPath, "/gone/node"));
+  await m.cli("protect --yes");
+  expect(m.read(".mcp.json")).toBe(working);
+  await m.cli("unprotect --yes");
+  expect(m.read(".mcp.json")).toBe(original);
+});
+
+test("a token in a comment stays out of the state directory, and one in the host's backup is named", async () => {
+  const keyring = await privateKeyring();
+  const [old, current] = [createCanary(), createCanary()];
+  const commented = `{ "command": "node", /* "TOKEN": "${old.value}" */ "args": ["SCRIPT"] }`;
+  const text = `{ "mcpServers": { "a": ${commented}, "b": ${JSON.stringify(local("b", { env: { TOKEN: current.value } }))} } }`;
+  const m = machine({ ".mcp.json": text, ".mcp.json.bak": text }, keyring.variables);
+  const { json } = await m.cli("protect --yes --json");
+  expect([json.protected.length, json.lingering]).toEqual([2, [{ file: m.pathOf(".mcp.json.bak"), token: "TOKEN" }]]);
+  old.assertAbsentFromFiles(m.state);
+});
+
+test("what the host writes while servers start is kept, and an entry that it changed is not replaced", async () => {
+  const entries = { a: local("a"), b: local("b"), c: { url: "URL" } };
+  const remote = await remoteServer({
+    intercept: () => m.put(".mcp.json", { later: true, mcpServers: { ...entries, b: local("edited") } }),
+  });
+  entries.c.url = remote.url;
+  const m = machine({ ".mcp.json": { mcpServers: entries } });
+  expect(reasonsIn(await m.cli("protect --yes --json"))).toEqual({ b: "The entry changed meanwhile." });
+  expect(m.parsed(".mcp.json")).toMatchObject({
+    later: true,
+    mcpServers: { a: { command: process.execPath }, b: { args: [expect.anything(), "edited"] } },
+  });
+});
+
+test("a remote server that wants a login keeps its entry, and the advice is for the file that it went to", async () => {
+  const remote = await protectedServer(
+    () => "http://127.0.0.1:1",
+    () => false,
+  );
+  const m = machine({ "~/.cursor/mcp.json": { mcpServers: { web: { url: remote.url } } } });
+  const before = m.texts();
+  const { code, json } = await m.cli("protect --yes --json");
+  expect([code, json.error.hint, m.texts()]).toEqual([4, "Run soba-gate --user auth login web", before]);
+});
+
+test.each([
+  ["-- npx -y @modelcontextprotocol/server-github", { GITHUB_TOKEN: ["api.github.com"] }, true],
+  ["-- node scriptable.mjs", undefined, true],
+  ["--env GITHUB_HOST=a.example -- npx -y @modelcontextprotocol/server-github", undefined, false],
+])("add %s: a stand-in is written only where it cannot break the server", async (words, secrets, isProposed) => {
+  const m = machine({});
+  const { stdout } = await m.cli(`add gh --env GITHUB_TOKEN ${words}`);
+  expect([m.parsed(".soba/mcp.json").servers.gh.permissions?.secrets, stdout.includes("Stand-in")]).toEqual([
+    secrets,
+    isProposed,
+  ]);
 });

@@ -2,10 +2,10 @@ import { sep } from "node:path";
 import { Destinations } from "../../adopt/destinations.js";
 import type { Found } from "../../adopt/discover.js";
 import { Originals } from "../../adopt/originals.js";
-import { type Item, type Left, type Move, type Plan, plan } from "../../adopt/plan.js";
+import { type Item, type Left, type Move, type Plan, plan, type Rewrite } from "../../adopt/plan.js";
 import { protect } from "../../adopt/protect.js";
 import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../adopt/report.js";
-import { isTracked } from "../../adopt/tracked.js";
+import { trackedAmong } from "../../adopt/tracked.js";
 import { HOSTS, hostsNamed } from "../../config/hosts.js";
 import { exitCodeOf, GateError } from "../../errors.js";
 import { realPath } from "../../sandbox/disk.js";
@@ -17,6 +17,7 @@ import type { Session } from "../session.js";
 
 interface Flags {
   readonly host?: string[];
+  readonly unsandboxed?: string[];
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
@@ -33,32 +34,37 @@ export async function protectHosts(session: Session, flags: Flags): Promise<numb
   const destinations = new Destinations(core, { host: hostNamed("soba-gate CLI"), browser: terminalBrowser }, named);
   try {
     const program = [process.execPath, realPath(process.argv[1] as string)];
-    const planned = await plan({ core, hosts: named.length > 0 ? named : HOSTS, destinations, program });
-    const files = [...new Set(planned.moves.map(({ file }) => file))];
-    const tracked = (await Promise.all(files.map(async (file) => ((await isTracked(file)) ? file : [])))).flat();
+    const originals = new Originals(core).list();
+    const hosts = named.length > 0 ? named : HOSTS;
+    const planned = await plan({ core, hosts, destinations, program, originals, unsandboxed: flags.unsandboxed ?? [] });
+    const tracked = await trackedAmong([...planned.moves, ...planned.stale].flatMap(filesChangedBy));
     const { places } = core.project;
     const warnings = tracked.map((file) => trackedWarning(file, planned.moves, places));
-    const shown = [planReport(planned, places), ...warnings, planSummary(planned)].filter(Boolean).join("\n\n");
-    if (flags.dryRun || planned.moves.length === 0) {
-      const data = { planned: planned.moves.map(moveData), ...planData(planned), tracked, written: false };
-      return session.print(`${core.outlet.data(shown)}\nNothing was changed.`, data);
+    const parts = [planReport(planned, places), ...warnings, planSummary(planned)];
+    const shown = core.outlet.data(parts.filter(Boolean).join("\n\n"));
+    if (flags.dryRun || planned.moves.length + planned.stale.length === 0) {
+      const data = { planned: [...planned.moves, ...planned.stale].map(rewriteData), ...planData(planned) };
+      return session.print(`${shown}\nNothing was changed.`, { ...data, tracked, written: false });
     }
-    session.note(core.outlet.data(shown));
     refuseIfPassing(program);
-    return await carryOut(session, planned, await consented(session, planned.moves, tracked, flags), tracked, flags);
+    session.note(shown);
+    const spared = flags.yes ? [] : await ask(session, tracked);
+    const isWanted = (rewrite: Rewrite): boolean => !filesChangedBy(rewrite).some((file) => spared.includes(file));
+    const wanted = { ...planned, moves: planned.moves.filter(isWanted), stale: planned.stale.filter(isWanted) };
+    return await carryOut(session, wanted, tracked, flags);
   } finally {
     await destinations.close();
   }
 }
 
-async function consented(session: Session, moves: readonly Move[], tracked: string[], { yes }: Flags): Promise<Move[]> {
-  if (yes) return [...moves];
-  if (!session.interactive)
-    throw new GateError(
-      "not_approved",
-      "Nothing was changed: there is nobody to ask.",
-      "Run this in a terminal, or add --yes.",
-    );
+function filesChangedBy({ file, configFile, target }: Rewrite & Partial<Move>): string[] {
+  return target?.entry ? [file, configFile] : [file];
+}
+
+/** Returns the tracked files that are to stay as they are. */
+async function ask(session: Session, tracked: readonly string[]): Promise<string[]> {
+  const hint = "Run this in a terminal, or add --yes.";
+  if (!session.interactive) throw new GateError("not_approved", "Nothing was changed: there is nobody to ask.", hint);
   if (!(await agreed("Approve these servers as shown, and protect them?")))
     throw new GateError(
       "denied",
@@ -68,28 +74,28 @@ async function consented(session: Session, moves: readonly Move[], tracked: stri
   const spared: string[] = [];
   for (const file of tracked)
     if (!(await agreed(`Change ${short(file, session.core().project.places)}, which git tracks?`))) spared.push(file);
-  return moves.filter(({ file }) => !spared.includes(file));
+  return spared;
 }
 
 async function carryOut(
   session: Session,
   planned: Plan,
-  moves: Move[],
   tracked: string[],
   { yes }: Flags,
 ): Promise<number | undefined> {
   const core = session.core();
-  session.note("Installing and starting each server in its sandbox…");
-  const outcome = await protect(moves, {
+  if (planned.moves.length > 0) session.note("Installing and starting each server…");
+  const outcome = await protect(planned, {
     originals: new Originals(core),
+    outlet: core.outlet,
     answeredBy: yes ? "flag" : undefined,
     logsIn: async ({ id }) => session.interactive && !yes && agreed(`${id} needs a login. Log in now?`),
     listed: ({ id }, tools) => session.note(`  ${id} lists ${counted(tools, "tool")}`),
   });
   const { moved, failed, lingering } = outcome;
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
-  session.print(core.outlet.data(protectedReport(outcome, core.project.places)), {
-    protected: moved.map(moveData),
+  session.print(`\n${core.outlet.data(protectedReport(outcome, core.project.places))}`, {
+    protected: moved.map(rewriteData),
     ...planData({ ...planned, left: [...planned.left, ...failed] }),
     ...{ tracked, lingering, written: moved.length > 0, error },
   });
@@ -116,8 +122,8 @@ function planData({ left, already, unreadable }: Plan): object {
   };
 }
 
-function moveData(move: Move): object {
-  return { ...itemData(move), id: move.target.id, config: move.target.destination.core.project.configFile };
+function rewriteData(rewrite: Rewrite): object {
+  return { ...itemData(rewrite), id: rewrite.id, config: rewrite.configFile };
 }
 
 function itemData(item: Item): object {

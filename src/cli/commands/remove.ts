@@ -8,6 +8,7 @@ export async function remove(session: Session, id: string, flags: { purge?: bool
   const core = await session.open();
   const { configFile } = core.project;
   const { entry } = core.fleet.get(id).config;
+  await core.logout(id);
   // Consent goes first: left behind, it would approve the same entry if a pull brought that back.
   const { setAside } = await core.revoke(id, flags.purge);
   const others = await editConfig(core.project, async (draft) => {

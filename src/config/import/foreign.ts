@@ -16,7 +16,7 @@ export interface ForeignServer {
 }
 
 /** Claude Code keeps its history in the same file. */
-const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
+export const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
 const LISTS = [...new Map(HOSTS.flatMap(({ lists }) => lists).map((list) => [list.join("/"), list])).values()];
 const ADDRESSES = ["command", "url", "httpUrl", "serverUrl"];
 

@@ -24,8 +24,11 @@ export function local(keys: Keys, origin: Origin): LocalLaunch {
   const text = (value: string): string => convertPlaceholders(value, { ...origin, movedAway: cwd !== undefined });
   const [command = "", ...args] = line.map((word, index) => {
     if (isFilledByProgram(line, index, env)) return word;
-    // In a script, `$NAME` is the shell's own.
-    return isScript(line, index) ? word.replace(/\$\{[^{}]*\}|\{env:\w+\}/g, text) : text(word);
+    if (!isScript(line, index)) return text(word);
+    // In a script, `$NAME` is the shell's own, and so is whatever the entry itself sets.
+    return word.replace(/\$\{([^{}]*)\}|\{env:\w+\}/g, (whole, name) =>
+      Object.hasOwn(env, name) ? whole : text(whole),
+    );
   });
   const variables = { ...passedOn(keys, origin), ...mapValues(env, text) };
   return {

@@ -1,8 +1,9 @@
 /** The library's public types. Programs are written against these: add to them, and never change them. */
 import type { CredentialStore } from "./auth/keychain.js";
-import type { Progress, Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "./client/messages.js";
+import type { LogLevel, Progress, Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "./client/messages.js";
 import type { TrustMode } from "./config/entry.js";
 import type { Failure } from "./errors.js";
+import type { PromptDefinition, ToolDefinition } from "./policy/pins.js";
 
 export interface GatewayOptions extends Abilities {
   /** Default: the nearest directory at or above the current one that has `.soba/mcp.json`. */
@@ -66,6 +67,8 @@ export type PromptSubject =
   | { readonly kind: "approve" | "pins" }
   | {
       readonly kind: "call";
+      /** Present, and also in `name` and `tool`, for a read, a prompt or sampling, such as `resources/read`. */
+      readonly method?: string;
       readonly name: string;
       readonly tool: string;
       readonly arguments: Readonly<Record<string, unknown>>;
@@ -81,18 +84,22 @@ export interface ElicitRequest extends Question {
   readonly signal: AbortSignal;
 }
 
-export interface CallOptions {
+/** Its `prompt` and abilities replace the gateway's own while this request runs. */
+export interface CallOptions extends Abilities {
   readonly signal?: AbortSignal;
   readonly onProgress?: (progress: Progress) => void;
-  /** These two replace the gateway's own while this call runs. */
   readonly prompt?: Prompt;
-  readonly elicit?: Elicit;
+  /** The request's `_meta`, such as a `traceparent`. */
+  readonly meta?: Readonly<Record<string, unknown>>;
+  /** The least that the server should log. Its messages come as `notification` events. */
+  readonly logLevel?: LogLevel;
 }
 
 /** A model-facing name, or the exact pair. */
 export type ToolReference = string | { readonly server: string; readonly tool: string };
 
-export interface GatedTool {
+/** Its `annotations` never say less than local policy does. */
+export interface GatedTool extends Pick<ToolDefinition, "title" | "icons" | "outputSchema" | "annotations" | "_meta"> {
   /** What a model sees: unique, and at most 64 characters. */
   readonly name: string;
   readonly server: string;
@@ -105,6 +112,24 @@ export interface GatedTool {
   readonly asks: boolean;
   /** Whether the sandbox keeps the server from changing anything. The server has no say in this. */
   readonly readOnly: boolean;
+}
+
+export interface GatedPrompt extends PromptDefinition {
+  /** Unique, like a tool's. */
+  readonly name: string;
+  readonly server: string;
+  /** The server's own name for it. */
+  readonly prompt: string;
+}
+
+export type PromptReference = string | { readonly server: string; readonly prompt: string };
+
+/** A prompt, or a server's resource template. */
+export type Completable = PromptReference | { readonly server: string; readonly template: string };
+
+export interface CompleteOptions extends Pick<CallOptions, "signal" | "meta"> {
+  /** The arguments that are filled in already. */
+  readonly context?: Readonly<Record<string, string>>;
 }
 
 export type ServerState = "idle" | "starting" | "ready" | "degraded" | "stopping" | "stopped" | "crashed";
@@ -174,6 +199,12 @@ export interface GatewayEvents {
   state: { readonly server: string; readonly state: ServerState; readonly error?: Failure };
   tools: readonly GatedTool[];
   audit: Readonly<Record<string, unknown>>;
+  /** A server's own news, redacted: `notifications/message` for its log, `notifications/resources/updated`, and so on. */
+  notification: {
+    readonly server: string;
+    readonly method: string;
+    readonly params: Readonly<Record<string, unknown>>;
+  };
   /** Something for the user to read, such as an install's progress. Safe to print. */
   notice: { readonly server: string; readonly message: string };
 }

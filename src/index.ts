@@ -1,6 +1,7 @@
 /** `soba-gate`. Everything here is a promise to callers, so it is kept small. */
 
 export type {
+  Abilities,
   Answer,
   AuthStatus,
   Browser,
@@ -8,10 +9,12 @@ export type {
   Elicit,
   ElicitRequest,
   Explanation,
+  GatedPrompt,
   GatedTool,
   GatewayEvents,
   GatewayOptions,
   Prompt,
+  PromptReference,
   PromptRequest,
   ReloadReport,
   ServerState,
@@ -20,7 +23,15 @@ export type {
   ToolReference,
 } from "./api.js";
 export type { CredentialStore } from "./auth/keychain.js";
-export type { ContentBlock, Progress, Reply, ToolResult } from "./client/messages.js";
+export type {
+  ContentBlock,
+  Progress,
+  PromptResult,
+  ReadResult,
+  Reply,
+  Resource,
+  ToolResult,
+} from "./client/messages.js";
 export type { TrustMode } from "./config/entry.js";
 export { type ErrorCode, type Failure, GateError } from "./errors.js";
 export type { CommandResult } from "./hosts/commands.js";

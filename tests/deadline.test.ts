@@ -22,7 +22,7 @@ async function session(options, answers = ["initialize"]) {
     },
   };
   const link = { transport, explain: async () => undefined, close: async () => {} };
-  const connection = new Connection(link, { local: true, clock: new ServerClock(), ...options });
+  const connection = new Connection(link, { local: true, clock: new ServerClock(), declared: [], ...options });
   const timed = async (work) => {
     const started = Date.now();
     let ended = null;
@@ -58,7 +58,9 @@ describe("on a clock that the test moves", () => {
     const { connection, open, timed, report } = await session(entry);
     await open();
     const reporting = setInterval(() => (reports-- > 0 ? report() : clearInterval(reporting)), 5_000);
-    const ended = await timed(connection.call({ tool: "t", arguments: {} }, { inputSchema: {} }, request));
+    const ended = await timed(
+      connection.send({ method: "tools/call", subject: "t", arguments: {} }, { inputSchema: {} }, request),
+    );
     expect(ended.hint).toContain('"timeoutMs"');
     expect(Math.abs(ended.seconds - seconds)).toBeLessThanOrEqual(1);
   });

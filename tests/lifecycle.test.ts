@@ -134,11 +134,11 @@ describe("a server's own question", () => {
     ]);
   });
 
-  test("is all that it may ask: sampling and roots are not offered", async () => {
+  test("is declared with sampling and roots, whether or not this host can answer", async () => {
     const capabilities = await (await world().approved()).run(
       'return server.received.find(({ method }) => method === "initialize").params.capabilities',
     );
-    expect(Object.keys(JSON.parse(capabilities))).toEqual(["elicitation"]);
+    expect(Object.keys(JSON.parse(capabilities))).toEqual(["elicitation", "sampling", "roots"]);
   });
 });
 

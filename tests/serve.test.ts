@@ -189,20 +189,17 @@ test("an answer counts only for the question that was asked, once, with the same
     "io.modelcontextprotocol/clientCapabilities": { elicitation: { form: {} } },
   };
   const inputResponses = { question: accept({ answer: "once" }) };
-  const call = async (text, requestState) =>
-    (await send("tools/call", { name: "mcp_s_echo", arguments: { text }, inputResponses, requestState, _meta })).result;
+  const call = (text, requestState) =>
+    send("tools/call", { name: "mcp_s_echo", arguments: { text }, inputResponses, requestState, _meta });
   const unasked = await call("a");
-  const swapped = await call("b", unasked.requestState);
+  const swapped = await call("b", unasked.result.requestState);
   const forged = await call("a", "guess");
-  const honest = await call("a", forged.requestState);
-  const replayed = await call("a", forged.requestState);
-  expect([unasked, swapped, forged, honest, replayed].map(({ resultType }) => resultType)).toEqual([
-    "input_required",
-    "input_required",
-    "input_required",
-    "complete",
-    "input_required",
-  ]);
+  const { requestState } = (await call("a")).result;
+  const honest = await call("a", requestState);
+  const replayed = await call("a", requestState);
+  expect(
+    [unasked, swapped, forged, honest, replayed].map(({ result, error }) => result?.resultType ?? error.code),
+  ).toEqual(["input_required", -32602, -32602, "complete", -32602]);
   expect(w.records().filter(({ decision }) => decision === "allow")).toHaveLength(1);
 });
 

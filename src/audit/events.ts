@@ -9,7 +9,7 @@ export type AuditEvent =
   | { readonly type: "install"; package: string; version: string }
   | { readonly type: "pins"; action: "pinned" | "withheld" | "accepted"; tools: readonly string[] }
   | { readonly type: "auth"; action: "login" | "logout" | "refresh" }
-  | { readonly type: "protected_path"; path: string }
+  | { readonly type: "protected_path"; path: string; change?: "created" | "replaced" | "edited" }
   | { readonly type: "ceiling"; decision: "deny"; rule: string; by: "policy" }
   | {
       readonly type: "request";
@@ -23,6 +23,7 @@ export type AuditEvent =
     }
   | ConnectionEvent
   | CallEvent
+  | OperationEvent
   | OutcomeEvent;
 
 export interface ConnectionEvent {
@@ -37,22 +38,36 @@ export interface ConnectionEvent {
   readonly count: number;
 }
 
-export interface CallEvent {
-  readonly type: "call";
+interface Decided {
   readonly callId: string;
-  readonly tool: string;
   readonly arguments: Readonly<Record<string, unknown>>;
-  /** The program that made the call. */
-  readonly host: string;
+  readonly meta?: Readonly<Record<string, unknown>>;
+  readonly task?: Readonly<Record<string, unknown>>;
+  /** The program that made the request. A server's own has none. */
+  readonly host?: string;
   readonly decision: "allow" | "deny";
   readonly rule: string;
   readonly by: string;
 }
 
+export interface CallEvent extends Decided {
+  readonly type: "call";
+  readonly tool: string;
+}
+
+/** Any method but `tools/call`. */
+export interface OperationEvent extends Decided {
+  readonly type: "operation";
+  readonly method: string;
+  readonly subject?: string;
+}
+
 interface OutcomeEvent {
   readonly type: "outcome";
   readonly callId: string;
-  readonly tool: string;
+  /** The first for a call, the second for any other request. */
+  readonly tool?: string;
+  readonly method?: string;
   /** `ok`, `tool_error` or an error code. */
   readonly outcome: string;
   readonly durationMs: number;
@@ -63,6 +78,7 @@ interface OutcomeEvent {
 export const FORMAT_VERSION = 1;
 
 /** OpenTelemetry's attribute names. */
+export const METHOD = "mcp.method.name";
 export const TOOL = "gen_ai.tool.name";
 export const CALL_ID = "gen_ai.tool.call.id";
 export const ARGUMENTS = "gen_ai.tool.call.arguments";

@@ -1,7 +1,7 @@
 /** An event as the fields of a record: foreign text is redacted first and shortened after. */
 import { ExactNumber, stringifyExact } from "../json.js";
 import { cutToBytes } from "../redact/cut.js";
-import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, PORT, TOOL } from "./events.js";
+import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, METHOD, PORT, TOOL } from "./events.js";
 
 export interface Masks {
   diagnostic(text: string): string;
@@ -10,8 +10,15 @@ export interface Masks {
 
 const TEXT_BYTES = 1024;
 const ARGUMENT_BYTES = 16 * 1024;
-/** The bytes that each value keeps: the most with which all of them fit. */
-const VALUE_BYTES = [512, 128, 32, 0];
+/** The bytes kept of each argument, and of what is nested in one, which gives way first: the most with which all fit. */
+const VALUE_BYTES = [
+  [512, 512],
+  [128, 128],
+  [128, 32],
+  [128, 0],
+  [32, 0],
+  [0, 0],
+] as const;
 const MOST_TOOL_NAMES = 100;
 
 export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
@@ -19,20 +26,25 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
   const name = (text: string): string => cutToBytes(masks.record(text), TEXT_BYTES);
   switch (event.type) {
     case "call":
+    case "operation":
       return {
-        "mcp.method.name": "tools/call",
-        [TOOL]: name(event.tool),
+        ...(event.type === "call"
+          ? { [METHOD]: "tools/call", [TOOL]: name(event.tool) }
+          : { [METHOD]: event.method, subject: event.subject && name(event.subject) }),
         [CALL_ID]: event.callId,
         decision: event.decision,
         rule: event.rule,
         by: event.by,
-        host: name(event.host),
+        host: event.host && name(event.host),
+        meta: event.meta && cutToBytes(stringifyExact(masks.record(event.meta)), TEXT_BYTES),
+        task: event.task && true,
         ...argumentFields(masks.record(event.arguments)),
         argumentsDigest: digest(stringifyExact(event.arguments)),
       };
     case "outcome":
       return {
-        [TOOL]: name(event.tool),
+        [TOOL]: event.tool && name(event.tool),
+        [METHOD]: event.method,
         [CALL_ID]: event.callId,
         outcome: event.outcome,
         [ERROR]: event.outcome === "ok" ? undefined : event.outcome,
@@ -73,7 +85,7 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
     case "install":
       return { package: safe(event.package), version: safe(event.version) };
     case "protected_path":
-      return { path: safe(event.path) };
+      return { path: safe(event.path), change: event.change };
     default:
       return event;
   }
@@ -91,15 +103,15 @@ function argumentFields(shown: object): object {
   return { [ARGUMENTS]: kept, argumentsTruncated: kept === whole ? undefined : true };
 }
 
-function shortened(value: unknown, bytes: number, depth = 0): unknown {
+function shortened(value: unknown, bytes: readonly [number, number], depth = 0): unknown {
+  const [own, nested] = bytes;
   const head = (text: string, room: number): string =>
     Buffer.byteLength(text) > room ? `${cutToBytes(text, room)}…` : text;
-  // The arguments themselves say the most, so what is nested in them gives way first.
-  if (typeof value === "string") return head(value, depth > 1 ? bytes : Math.max(bytes, 128));
+  if (typeof value === "string") return head(value, depth > 1 ? nested : own);
   if (typeof value !== "object" || value === null || value instanceof ExactNumber) return value;
   const entries = Object.entries(value);
   const kept = entries
-    .slice(0, depth === 0 ? undefined : bytes / 4)
+    .slice(0, depth === 0 ? undefined : nested / 4)
     .map(([key, inner]) => [head(key, 128), shortened(inner, bytes, depth + 1)]);
   if (kept.length < entries.length) kept.push(["…", `${entries.length - kept.length} more`]);
   return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);

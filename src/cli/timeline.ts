@@ -1,5 +1,5 @@
 /** Audit records as lines for a person. */
-import { ARGUMENTS, type AuditRecord, ERROR, HOST, PORT, TOOL } from "../audit/events.js";
+import { ARGUMENTS, type AuditRecord, ERROR, HOST, METHOD, PORT, TOOL } from "../audit/events.js";
 import { printableLine } from "../redact/printable.js";
 import { counted } from "../words/layout.js";
 
@@ -21,11 +21,11 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   pins: ({ action, count, tools }) =>
     `${action} ${counted(Number(count), "tool")}${action === "pinned" ? "" : `: ${tools}`}`,
   auth: ({ action }) => `auth ${action}`,
-  protected_path: ({ path }) => `a protected path was created or replaced: ${path}`,
-  call: (record) =>
-    `${verdictOf(record)} ${record[TOOL]} (${reasonOf(record)}) ${record[ARGUMENTS]}${record.host ? ` from ${record.host}` : ""}`,
+  protected_path: ({ path, change = "created or replaced" }) => `a protected path was ${change}: ${path}`,
+  call: (record) => decided(record, record[TOOL]),
+  operation: (record) => decided(record, [record[METHOD], record.subject].filter(Boolean).join(" ")),
   outcome: (record) =>
-    `  ${record[TOOL]}: ${record.outcome} in ${record.durationMs} ms${record.resultBytes === undefined ? "" : `, ${record.resultBytes} bytes`}`,
+    `  ${record[TOOL] ?? record[METHOD]}: ${record.outcome} in ${record.durationMs} ms${record.resultBytes === undefined ? "" : `, ${record.resultBytes} bytes`}`,
   connection: (record) =>
     `${verdictOf(record)} connection to ${destinationOf(record)} (${reasonOf(record)})${record.count === 1 ? "" : ` x${record.count}`}`,
 };
@@ -76,6 +76,10 @@ export function summaryTable(summaries: readonly Summary[]): string {
     row(printableLine(server), [calls, denials, errors], hosts),
   );
   return [row("SERVER", ["CALLS", "DENIALS", "ERRORS"], ["HOSTS"]), ...rows].join("\n");
+}
+
+function decided(record: AuditRecord, what: unknown): string {
+  return `${verdictOf(record)} ${what} (${reasonOf(record)}) ${record[ARGUMENTS]}${record.host ? ` from ${record.host}` : ""}`;
 }
 
 function verdictOf({ decision }: AuditRecord): string {

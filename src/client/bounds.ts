@@ -27,6 +27,13 @@ export const BOUNDS = {
   openRequests: 256,
   pendingQuestions: 8,
   questionLength: 256 * 1024,
+  roundsPerRequest: 32,
+  samplingLength: MIB,
+  samplingTokens: 16_384,
+  samplingsPerRequest: 16,
+  subscriptions: 128,
+  notificationLength: 16 * 1024,
+  errorLength: 64 * 1024,
 } as const;
 
 /** JSON escapes can double a result's text, and structured content often repeats it. */

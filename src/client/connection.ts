@@ -1,24 +1,29 @@
 /** One MCP session, in either protocol era, over a given link. */
 import {
-  type CallToolRequestParams,
+  CLIENT_CAPABILITIES_META_KEY,
   Client,
+  LOG_LEVEL_META_KEY,
   ProtocolError,
   preloadSchemas,
   SdkError,
   SdkErrorCode,
-  type Tool,
 } from "@modelcontextprotocol/client";
 import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
-import type { Listing, ToolDefinition } from "../policy/pins.js";
+import { FROM_HOST, type ServerMethod } from "../policy/operations.js";
+import type { Ability, Capabilities, Listing, ToolDefinition } from "../policy/pins.js";
 import { VERSION } from "../version.js";
 import { BOUNDS, overLimit } from "./bounds.js";
 import { type Deadline, LONGEST_TIMER_MS, type ServerClock, type TimeLimit } from "./deadline.js";
 import { Freshness } from "./freshness.js";
-import type { Link } from "./link.js";
-import type { Progress, Question, Reply, ToolResult } from "./messages.js";
+import { CARRIED_BY, type Link, serverError } from "./link.js";
+import type { LogLevel, Progress } from "./messages.js";
 import { NO_VALIDATION } from "./no-validation.js";
 import { Screen } from "./screen/screen.js";
+import { capabilitiesOf, offeredBy } from "./session/capabilities.js";
+import { type Answerer, Questions } from "./session/questions.js";
+import { Sender } from "./session/sender.js";
+import { Subscriptions } from "./session/subscriptions.js";
 
 /** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
 export type Opening = "probe" | "patient" | "legacy";
@@ -29,7 +34,10 @@ export interface ConnectionOptions {
   readonly timeoutMs?: number;
   readonly startupTimeoutMs?: number;
   readonly clock: ServerClock;
-  onQuestion(question: Question, signal: AbortSignal): Promise<Reply>;
+  /** The same whoever can answer: servers list tools by capability, and pins must not depend on the host. */
+  readonly declared: readonly Ability[];
+  readonly answer: Answerer<RequestOptions>;
+  onNews(method: ServerMethod, params: Record<string, unknown>): void;
 }
 
 export interface RequestOptions {
@@ -37,11 +45,17 @@ export interface RequestOptions {
   readonly onProgress?: (progress: Progress) => void;
   /** The caller has its own rules for giving up, so silence alone does not end the request. */
   readonly callerDecides?: boolean;
+  /** The least that the server should log. With `any`, it is left to the server, as it was before 2026-07-28. */
+  readonly logLevel?: LogLevel | "any";
+  /** What this caller can do, for a server of 2026-07-28, which is told with each request. */
+  readonly able?: readonly Ability[];
 }
 
 /** A short `timeoutMs` is meant for calls; an interpreter still needs time to load. */
 const SHORTEST_START_MS = 5_000;
 const BRIEF_PROBE_MS = 2_500;
+/** For prompts and templates, whose silence must not hold up the tools. */
+const SIDE_LISTING_MS = 5_000;
 
 const ignore = (): void => {};
 
@@ -50,14 +64,21 @@ export class Connection {
   readonly closed: Promise<GateError>;
   /** Whether the server has announced a change, or may have made one unheard, since the last listing began. */
   toolsChanged = false;
-  onToolsChanged?: () => void;
+  /** The same for resources, which may bring other templates. */
+  resourcesChanged = false;
+  onListChanged?: () => void;
   readonly #link: Link;
   readonly #screen: Screen;
   readonly #client: Client;
   readonly #options: ConnectionOptions;
   readonly #freshness = new Freshness(() => this.#announceChange());
+  readonly #questions: Questions<RequestOptions>;
+  readonly #subscriptions: Subscriptions;
+  readonly #sender: Sender;
+  /** The requests in flight during which the server may ask something. */
+  readonly #conversing = new Map<unknown, RequestOptions>();
+  #nextTicket = 0;
   #opening: Opening | undefined;
-  #questions = 0;
   #requests = 0;
   #retired = false;
 
@@ -65,23 +86,34 @@ export class Connection {
     this.#link = link;
     this.#options = options;
     this.#screen = new Screen(link.transport, options.local);
-    this.#screen.onToolsChanged = () => this.#announceChange();
+    this.#screen.onListChanged = (method) => this.#announceChange(method);
+    this.#screen.onNews = (method, params) => {
+      if (method !== "notifications/resources/updated" || this.#subscriptions.cover(params.uri))
+        options.onNews(method, params);
+    };
     this.#client = new Client(
       { name: "soba-gate", version: VERSION },
       {
-        // Declared even when nobody can answer: servers list tools by capability, and pins must not depend on the host.
-        capabilities: { elicitation: { form: { applyDefaults: true } } },
+        capabilities: capabilitiesOf(options.declared),
         jsonSchemaValidator: NO_VALIDATION,
         listMaxPages: BOUNDS.pagesPerListing,
         logger: { debug: ignore, warn: ignore },
       },
     );
-    this.#client.setRequestHandler("elicitation/create", ({ params }, context) =>
-      this.#relay(params as Question, context.mcpReq.signal),
+    this.#questions = new Questions(options.answer);
+    this.#subscriptions = new Subscriptions(this.#client, (uri) =>
+      options.onNews("notifications/resources/updated", { uri }),
     );
+    this.#sender = new Sender(this.#client, this.#subscriptions);
+    this.#client.fallbackRequestHandler = (request, { mcpReq: { signal } }) => {
+      const carrier = this.#conversing.get((request as { [CARRIED_BY]?: unknown })[CARRIED_BY]);
+      const callers = carrier ? [carrier] : [...this.#conversing.values()];
+      return this.#questions.reply(request, { callers, signal }) as Promise<Record<string, unknown>>;
+    };
     this.closed = new Promise((resolve) => {
       this.#client.onclose = () => {
         this.#freshness.stop();
+        this.#subscriptions.stop();
         resolve(this.#explain(new SdkError(SdkErrorCode.ConnectionClosed, "The connection closed.")));
       };
     });
@@ -95,6 +127,10 @@ export class Connection {
     return this.#client.getNegotiatedProtocolVersion();
   }
 
+  get capabilities(): Capabilities {
+    return offeredBy(this.#client);
+  }
+
   get isBusy(): boolean {
     return this.#requests > 0;
   }
@@ -106,7 +142,7 @@ export class Connection {
 
   /** How many tools of the last listing were not valid. */
   get droppedTools(): number {
-    return this.#screen.listing.dropped;
+    return this.#screen.listings["tools/list"]?.dropped ?? 0;
   }
 
   async open(opening: Opening, signal: AbortSignal): Promise<void> {
@@ -126,12 +162,19 @@ export class Connection {
         expired,
       ]);
     });
-    const tools = this.#client.getServerCapabilities()?.tools;
-    if (!tools) {
-      throw new GateError("no_tools", "The server does not offer tools.", "soba-gate passes on tools only: remove it.");
+    const { tools, prompts, resources } = this.#client.getServerCapabilities() ?? {};
+    if (!tools && !prompts && !resources) {
+      const cause = "The server does not offer tools, prompts or resources.";
+      throw new GateError("no_tools", cause, "Check its configuration, or remove it.");
     }
+    const filter = {
+      ...(tools?.listChanged && { toolsListChanged: true }),
+      ...(prompts?.listChanged && { promptsListChanged: true }),
+      ...(resources?.listChanged && { resourcesListChanged: true }),
+    };
     // Not awaited: a server that will not take the subscription still has tools to offer.
-    if (tools.listChanged && this.lifecycle === "modern") void this.#freshness.subscribe(this.#client);
+    if (this.lifecycle === "modern" && Object.keys(filter).length > 0)
+      void this.#freshness.subscribe(this.#client, filter);
   }
 
   /** After `open` has failed: the opening that a new process might accept, if any. */
@@ -148,33 +191,63 @@ export class Connection {
   }
 
   async #listOnce(signal: AbortSignal | undefined): Promise<Listing> {
-    this.toolsChanged = false;
+    [this.toolsChanged, this.resourcesChanged] = [false, false];
     const instructions = this.#client.getInstructions();
     if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
     }
-    const { tools } = await this.#request(this.#startLimit("tools/list"), signal, (deadline) =>
-      this.#client.listTools(undefined, { signal: deadline.signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }),
-    );
-    this.#freshness.listed(this.#screen.listing.ttlMs);
-    return { ...(instructions && { instructions }), tools };
+    const [client, { capabilities }] = [this.#client, this];
+    const listing = <T>(limit: TimeLimit, list: (options: object) => Promise<T>): Promise<T> =>
+      this.#request(limit, signal, ({ signal }) => list({ signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }));
+    // Many servers declare what they cannot list.
+    const aside = { ...this.#startLimit("a listing"), ...(capabilities.tools && { totalMs: SIDE_LISTING_MS }) };
+    const [{ tools }, prompts, templates] = await Promise.all([
+      listing(this.#startLimit("tools/list"), (options) => client.listTools(undefined, options)),
+      listing(aside, (options) => client.listPrompts(undefined, options)).catch(ignore),
+      listing(aside, (options) => client.listResourceTemplates(undefined, options)).catch(ignore),
+    ]);
+    const { listings } = this.#screen;
+    this.#freshness.listed((listings["tools/list"] ?? listings["prompts/list"])?.ttlMs);
+    return {
+      ...(instructions && { instructions }),
+      tools,
+      extras: listings["tools/list"]?.extras ?? [],
+      prompts: prompts?.prompts ?? [],
+      templates: templates?.resourceTemplates ?? [],
+      capabilities,
+      declared: this.#options.declared,
+    };
   }
 
-  call(permit: Permit, { inputSchema }: ToolDefinition, options: RequestOptions): Promise<ToolResult> {
-    const { signal, onProgress, callerDecides } = options;
-    const limit = this.#callLimit(callerDecides);
-    const params = { name: permit.tool, arguments: permit.arguments };
-    // The SDK takes from the definition the HTTP headers that a schema asks for.
-    const toolDefinition = { name: permit.tool, inputSchema } as Tool;
+  /** `tool` is the definition of the tool that is called, if one is. */
+  send(permit: Permit, tool: ToolDefinition | undefined, caller: RequestOptions): Promise<object> {
+    const { onProgress, logLevel } = caller;
+    const limit = this.#callLimit(caller.callerDecides);
+    const { converses } = FROM_HOST[permit.method];
+    const ticket = this.#nextTicket++;
     this.#freshness.used();
-    return this.#request(limit, signal, ({ signal, heard }) => {
-      const send = (sent: CallToolRequestParams) =>
-        this.#client.callTool(sent, { signal, timeout: LONGEST_TIMER_MS, toolDefinition }) as Promise<ToolResult>;
-      if (!onProgress && limit.silenceMs === undefined) return send(params);
-      return this.#screen.progress.during({ heard, onProgress }, (progressToken) =>
-        send({ ...params, _meta: { progressToken } }),
-      );
+    return this.#request(limit, caller.signal, async ({ signal, heard }) => {
+      const options = { signal, timeout: LONGEST_TIMER_MS, relatedRequestId: ticket };
+      if (this.#questions.settling) await this.#questions.settling;
+      if (logLevel && logLevel !== "any" && logLevel !== this.#sender.logLevel && this.capabilities.logging)
+        await this.#sender.setLogLevel(logLevel, options).catch(ignore);
+      const answer = (request: unknown, key: string, signal: AbortSignal): Promise<object> =>
+        this.#questions.answer(request, { callers: [caller], key, signal });
+      const send = (progressToken?: number): Promise<object> =>
+        this.#sender.send({ permit, tool, options, answer, meta: this.#metaFor(caller, progressToken) });
+      if (converses) this.#conversing.set(ticket, caller);
+      try {
+        const watched = onProgress || (converses && limit.silenceMs !== undefined);
+        return await (watched ? this.#screen.progress.during({ heard, onProgress }, send) : send());
+      } finally {
+        this.#conversing.delete(ticket);
+      }
     });
+  }
+
+  /** In 2026-07-28 a server keeps no roots: it asks whenever it needs them. */
+  rootsChanged(): void {
+    if (this.lifecycle === "legacy") this.#client.sendRootsListChanged().catch(ignore);
   }
 
   close(): Promise<void> {
@@ -187,9 +260,21 @@ export class Connection {
     if (this.#requests === 0) void this.close();
   }
 
-  #announceChange(): void {
-    this.toolsChanged = true;
-    this.onToolsChanged?.();
+  #announceChange(method?: ServerMethod): void {
+    if (method === "notifications/resources/list_changed") this.resourcesChanged = true;
+    else this.toolsChanged = true;
+    this.onListChanged?.();
+  }
+
+  #metaFor({ able, logLevel }: RequestOptions, progressToken?: number): Record<string, unknown> | undefined {
+    const progress = progressToken === undefined ? undefined : { progressToken };
+    if (this.lifecycle !== "modern") return progress;
+    const abilities = this.#options.declared.filter((ability) => able?.includes(ability) ?? true);
+    return {
+      ...progress,
+      [CLIENT_CAPABILITIES_META_KEY]: capabilitiesOf(abilities),
+      ...(logLevel && { [LOG_LEVEL_META_KEY]: logLevel === "any" ? "debug" : logLevel }),
+    };
   }
 
   #startLimit(what: string): TimeLimit {
@@ -219,28 +304,10 @@ export class Connection {
   }
 
   async #explain(error: unknown): Promise<GateError> {
-    if (error instanceof ProtocolError) {
-      if (error.data instanceof GateError) return error.data;
-      const cause = `The server answered with error ${error.code}: ${error.message}`;
-      return new GateError("server_error", cause, "Check the request against the server's documentation.");
-    }
+    if (error instanceof ProtocolError) return error.data instanceof GateError ? error.data : serverError(error);
     const known = (await this.#link.explain(error)) ?? error;
     if (known instanceof GateError) return known;
     const cause = `The server broke the protocol: ${messageOf(error).replace(/\s+/g, " ")}`;
     return new GateError("protocol_error", cause, "Check that it is an MCP server, or report it to its authors.");
-  }
-
-  async #relay({ message, requestedSchema }: Question, signal: AbortSignal): Promise<Reply> {
-    const tooLong = JSON.stringify([message, requestedSchema]).length > BOUNDS.questionLength;
-    if (tooLong || this.#questions >= BOUNDS.pendingQuestions) return { action: "decline" };
-    this.#questions++;
-    try {
-      return await this.#options.onQuestion({ message, requestedSchema }, signal);
-    } catch {
-      // The SDK would send the host's error text to the server.
-      return { action: "cancel" };
-    } finally {
-      this.#questions--;
-    }
   }
 }

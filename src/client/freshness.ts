@@ -1,5 +1,5 @@
 /** In 2026-07-28 a server announces changes only on a subscription, and says for how long a listing holds. */
-import { type Client, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/client";
+import { type Client, ProtocolError, ProtocolErrorCode, type SubscriptionFilter } from "@modelcontextprotocol/client";
 import { Backoff } from "./backoff.js";
 import { LONGEST_TIMER_MS } from "./deadline.js";
 
@@ -21,13 +21,13 @@ export class Freshness {
   }
 
   /** Keeps a subscription open for as long as the session lasts. */
-  async subscribe(client: Client): Promise<void> {
+  async subscribe(client: Client, filter: SubscriptionFilter): Promise<void> {
     const backoff = new Backoff(LONGEST_REOPEN_PAUSE_MS);
     let missedSome = false;
     do {
       try {
-        const { closed, honoredFilter } = await client.listen({ toolsListChanged: true });
-        this.#subscribed = honoredFilter.toolsListChanged === true;
+        const { closed, honoredFilter } = await client.listen(filter);
+        this.#subscribed = Object.values(honoredFilter).includes(true);
         if (missedSome) this.#onStale();
         await closed;
       } catch (error) {

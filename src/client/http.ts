@@ -11,7 +11,7 @@ import {
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { readAtMost, streamEnded } from "../net/fetch.js";
 import { BOUNDS, checkShape, messageTooLarge } from "./bounds.js";
-import { type Link, refusedReply, stoppedError } from "./link.js";
+import { CARRIED_BY, type Link, refusedReply, stoppedError } from "./link.js";
 import { EventStream } from "./streamable/events.js";
 import { noAnswerIn, notMcp, sessionExpired, statusError } from "./streamable/failures.js";
 import { listen, resume } from "./streamable/reopening.js";
@@ -90,7 +90,7 @@ export class HttpLink implements Link, Transport {
     this.#unanswered.set(id, controller);
     options?.requestSignal?.addEventListener("abort", () => this.#release(id, 0));
     try {
-      await this.#exchange(request, controller.signal, options?.headers);
+      await this.#exchange(request, controller.signal, options);
     } catch (error) {
       if (!this.#unanswered.delete(id)) return;
       if (method !== "server/discover" || holdsForAnyRequest(asGateError(error))) throw error;
@@ -103,7 +103,7 @@ export class HttpLink implements Link, Transport {
   async #exchange(
     request: JSONRPCRequest,
     signal: AbortSignal,
-    headers: TransportSendOptions["headers"],
+    { headers, relatedRequestId }: TransportSendOptions = {},
   ): Promise<void> {
     const { id } = request;
     const awaited = (): boolean => this.#unanswered.has(id);
@@ -114,6 +114,7 @@ export class HttpLink implements Link, Transport {
     let nearest: JSONRPCMessage | undefined;
     const deliver = (message: JSONRPCMessage): void => {
       if (!("method" in message) && message.id === String(id)) nearest = { ...message, id };
+      if ("method" in message) Object.assign(message, { [CARRIED_BY]: relatedRequestId });
       this.#deliver("error" in message && message.id == null ? { ...message, id } : message);
     };
     const settleForNearest = (): void => void (nearest && awaited() && this.#deliver(nearest));

@@ -1,5 +1,9 @@
 import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol/client";
-import { GateError } from "../errors.js";
+import { GateError, type RpcError } from "../errors.js";
+import { BOUNDS } from "./bounds.js";
+
+/** On a server's request: the `relatedRequestId` of the request whose response carried it. JSON holds no symbol. */
+export const CARRIED_BY = Symbol("carried by");
 
 /** One way to reach one server: a process's pipes, or an HTTP endpoint. */
 export interface Link {
@@ -16,4 +20,14 @@ export function stoppedError(): GateError {
 /** Fails one request, or all when the id is unknown. A server cannot forge this: JSON holds no class instance. */
 export function refusedReply(id: RequestId | undefined, why: GateError): JSONRPCMessage {
   return { jsonrpc: "2.0", id, error: { code: -32603, message: why.message, data: why } };
+}
+
+export function serverError({ code, message, data }: RpcError): GateError {
+  const whole = { code, message, ...(data !== undefined && { data }) };
+  return new GateError(
+    "server_error",
+    `The server answered with error ${code}: ${message}`,
+    "Check the request against the server's documentation.",
+    JSON.stringify(whole).length <= BOUNDS.errorLength ? whole : undefined,
+  );
 }

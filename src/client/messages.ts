@@ -14,6 +14,38 @@ export interface ToolResult {
   _meta?: Record<string, unknown>;
 }
 
+export type ResourceContents = Extract<ContentBlock, { type: "resource" }>["resource"];
+
+export interface ReadResult {
+  contents: ResourceContents[];
+  /** As in a tool's result. */
+  _meta?: Record<string, unknown>;
+}
+
+export interface PromptResult {
+  description?: string;
+  messages: { role: Role; content: ContentBlock }[];
+  _meta?: Record<string, unknown>;
+}
+
+export interface Resource {
+  readonly uri: string;
+  readonly name: string;
+  readonly title?: string;
+  readonly description?: string;
+  readonly mimeType?: string;
+  readonly size?: number;
+}
+
+export interface Completion {
+  readonly values: readonly string[];
+  readonly total?: number;
+  readonly hasMore?: boolean;
+}
+
+export const LOG_LEVELS = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
 export interface Progress {
   readonly progress: number;
   readonly total?: number;
@@ -64,3 +96,6 @@ export interface Root {
 }
 
 type Role = "user" | "assistant";
+
+/** The JSON-RPC error whose `data.elicitations` are pages for the user to open first. */
+export const URL_REQUIRED = -32042;

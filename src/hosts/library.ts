@@ -1,15 +1,20 @@
 import type {
   CallOptions,
+  Completable,
+  CompleteOptions,
   Explanation,
+  GatedPrompt,
   GatedTool,
   GatewayEvents,
   GatewayOptions,
+  PromptReference,
   ReloadReport,
   Status,
   ToolReference,
 } from "../api.js";
-import type { ToolResult } from "../client/messages.js";
+import type { Completion, PromptResult, ReadResult, Resource, ToolResult } from "../client/messages.js";
 import { GatewayCore } from "../manage/gateway.js";
+import type { TemplateDefinition } from "../policy/pins.js";
 import { type CommandResult, runCommand } from "./commands.js";
 
 export interface Gateway {
@@ -28,6 +33,23 @@ export interface Gateway {
   tools(): GatedTool[];
   /** A tool's own failure is a result with `isError`. Any other is a `GateError`. */
   call(tool: ToolReference, args?: Readonly<Record<string, unknown>>, options?: CallOptions): Promise<ToolResult>;
+  /** The prompts of `ready` servers. */
+  prompts(): GatedPrompt[];
+  getPrompt(
+    prompt: PromptReference,
+    args?: Readonly<Record<string, string>>,
+    options?: CallOptions,
+  ): Promise<PromptResult>;
+  /** A URI means something only to the server that offered it, so each of these names the server. */
+  resources(id: string, options?: CallOptions): Promise<Resource[]>;
+  templates(id: string): Promise<readonly TemplateDefinition[]>;
+  read(id: string, uri: string, options?: CallOptions): Promise<ReadResult>;
+  /** Resolves with the function that ends the subscription. It outlasts a restart of the server. */
+  subscribe(id: string, uri: string, onUpdate: (uri: string) => void): Promise<() => Promise<void>>;
+  /** Suggests values for the argument `name`, of which `value` has been typed. */
+  complete(of: Completable, name: string, value: string, options?: CompleteOptions): Promise<Completion>;
+  /** Tells the running servers to ask for `roots` again. */
+  rootsChanged(): void;
   /** Runs a `/mcp …` line that the user typed. Never pass it a model's text: it can approve servers. */
   command(line: string): Promise<CommandResult>;
   /** Returns the function that removes the listener. */
@@ -53,10 +75,24 @@ export function publicFace(core: GatewayCore): Gateway {
     restart: (id) => core.restart(id),
     reload: () => core.reload(),
     tools: () => core.tools(),
-    call: (tool, args, { signal, onProgress, prompt, elicit } = {}) =>
-      core.call(tool, args, { signal, onProgress, prompt, elicit }),
+    call: (tool, args, options) => core.call(tool, args, publicOptions(options)),
+    prompts: () => core.prompts(),
+    getPrompt: (prompt, args, options) => core.getPrompt(prompt, args, publicOptions(options)),
+    resources: (id, options) => core.resources(id, publicOptions(options)),
+    templates: (id) => core.templates(id),
+    read: (id, uri, options) => core.read(id, uri, publicOptions(options)),
+    subscribe: (id, uri, onUpdate) => core.subscribe(id, uri, onUpdate),
+    complete: (of, name, value, { signal, meta, context } = {}) =>
+      core.complete(of, name, value, { signal, meta, context }),
+    rootsChanged: () => core.rootsChanged(),
     command: (line) => runCommand(core, line),
     on: (name, listener) => core.on(name, listener),
     close: () => core.close(),
   };
+}
+
+/** Named one by one: the gateway's own options can answer a prompt. */
+function publicOptions(options: CallOptions = {}): CallOptions {
+  const { signal, onProgress, prompt, elicit, elicitUrl, sample, roots, meta, logLevel } = options;
+  return { signal, onProgress, prompt, elicit, elicitUrl, sample, roots, meta, logLevel };
 }

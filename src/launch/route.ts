@@ -37,6 +37,13 @@ export type Using<Names extends keyof Parts> = Pick<Parts, Names>;
 export interface Route {
   readonly approved: Approved;
   open(): Promise<Link>;
-  /** The command that may put right a failure with this text, given what was blocked after `since`. */
-  advise?(failure: string, since: number): string | undefined;
+  /** What may put right the failure that this text tells of, given what was refused after `since`. */
+  advise?(text: string, since: number, call?: AdvisedCall): string | undefined;
+  /** Told of each tool result's texts before the caller gets it. Returns what the caller should be told besides. */
+  answered?(texts: readonly string[]): Promise<string | undefined> | undefined;
+}
+
+export interface AdvisedCall {
+  readonly arguments: unknown;
+  readonly succeeded: boolean;
 }

@@ -1,10 +1,12 @@
 /** The start path. A first start, a restart and a reconnection all take it. */
-import type { Connection, Opening } from "../client/connection.js";
+import type { Connection, ConnectionOptions, Opening } from "../client/connection.js";
 import type { Approved } from "../consent/consent.js";
 import { shownListing } from "../consent/pins.js";
 import { asGateError, GateError } from "../errors.js";
-import type { Listing } from "../policy/pins.js";
-import type { Parts, Route, Using } from "./route.js";
+import type { Ability, Listing } from "../policy/pins.js";
+import { Answers } from "./answers.js";
+import { passOn } from "./news.js";
+import type { AdvisedCall, Parts, Route, Using } from "./route.js";
 import { isLocal } from "./variables.js";
 
 export interface Started {
@@ -24,11 +26,28 @@ export async function start(parts: Parts, signal: AbortSignal): Promise<Started>
     ? await (await import("./local.js")).localRoute(parts, approved, resolved, signal)
     : (await import("./remote.js")).remoteRoute(parts, approved, resolved);
 
+  const { entry, permissions, sandboxed } = approved;
+  const declared: Ability[] = [
+    "form",
+    "url",
+    "roots",
+    ...(permissions.sampling === "deny" ? [] : ["sampling" as const]),
+  ];
+  const answers = new Answers(parts, approved, isLocal(resolved) ? resolved.entry : undefined);
   let connection: Connection | undefined;
+  const list = async (abilities: readonly Ability[]): Promise<[Connection, Listing]> => {
+    await connection?.close();
+    connection = await connect(parts, route, { declared: abilities, answer: answers.to }, signal);
+    return [connection, await connection.list(signal)];
+  };
   try {
-    connection = await connect(parts, route, signal);
-    const listing = await listAndPin(parts, approved, connection, signal);
-    const { entry, permissions, sandboxed } = approved;
+    let sent: Listing;
+    [connection, sent] = await list(declared);
+    // Only the server can show which of its new tools it would not have listed when it was pinned.
+    const earlier = entry.pinTools ? store.pins.narrowerDeclaration(shownListing(sent, outlet)) : undefined;
+    const [, narrower] = earlier ? await list(earlier) : [];
+    if (narrower) [connection, sent] = await list(declared);
+    const listing = await pin(parts, approved, sent, narrower);
     const { protocolVersion = "" } = connection;
     recorder.before({
       type: "start",
@@ -44,32 +63,40 @@ export async function start(parts: Parts, signal: AbortSignal): Promise<Started>
   }
 }
 
-export async function listAndPin(
-  { store, outlet, recorder }: Using<"store" | "outlet" | "recorder">,
+/** Gives the listing as it may be shown. */
+export async function pin(
+  parts: Using<"store" | "outlet" | "recorder">,
   { entry }: Approved,
-  connection: Connection,
-  signal?: AbortSignal,
+  sent: Listing,
+  narrower?: Listing,
 ): Promise<Listing> {
-  const sent = await connection.list(signal);
-  const listing = shownListing(sent, outlet);
-  if (entry.pinTools) await store.pins.observe(sent, listing, outlet, recorder);
+  const listing = shownListing(sent, parts.outlet);
+  if (entry.pinTools) await parts.store.pins.observe(sent, listing, parts, narrower);
   return listing;
 }
 
 /** A warning about the entry is often the cause, as when a placeholder in another host's spelling was sent as text. */
-export function withAdvice(thrown: unknown, route: Route, since: number, warnings: readonly string[] = []): GateError {
+export function withAdvice(
+  thrown: unknown,
+  route: Route,
+  since: number,
+  warnings: readonly string[],
+  call?: AdvisedCall,
+): GateError {
   const { code, message, hint } = asGateError(thrown);
   if (code === "aborted") return asGateError(thrown);
-  const advice = route.advise?.(message.slice(0, 8_000), since) ?? hint;
+  const advice = route.advise?.(message.slice(0, 8_000), since, call) ?? hint;
   return new GateError(code, message, [...warnings.map((warning) => `Warning: ${warning}`), advice].join(" "));
 }
 
 /** Some older servers exit on the probe for the newer protocol, or ignore it. They get a second process, once. */
 async function connect(
-  { store, outlet, audience }: Using<"store" | "outlet" | "audience">,
+  parts: Using<"config" | "store" | "outlet" | "audience" | "events" | "output">,
   route: Route,
+  client: Pick<ConnectionOptions, "declared" | "answer">,
   signal: AbortSignal,
 ): Promise<Connection> {
+  const { store, audience } = parts;
   const { entry, command } = route.approved;
   const local = entry.transport === "stdio";
   const first: Opening = local && store.knowsLegacy(command) ? "legacy" : "probe";
@@ -83,7 +110,11 @@ async function connect(
       timeoutMs: entry.timeoutMs,
       startupTimeoutMs: entry.startupTimeoutMs,
       clock: audience.clock,
-      onQuestion: (question, needed) => audience.relay({ ...outlet.data(question), server: entry.id, signal: needed }),
+      ...client,
+      onNews(method, params) {
+        if (method === "notifications/message") parts.output.message(params);
+        passOn(parts, method, params);
+      },
     });
     try {
       await connection.open(opening, signal);

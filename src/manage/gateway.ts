@@ -1,12 +1,18 @@
 /** The gateway's operations. Every error leaves through `guard`, and so through the outlet. */
 import { basename } from "node:path";
 import type {
+  Abilities,
   AuthStatus,
   Browser,
+  Completable,
+  CompleteOptions,
+  Elicit,
   Explanation,
+  GatedPrompt,
   GatedTool,
   GatewayEvents,
   GatewayOptions,
+  PromptReference,
   ReloadReport,
   Status,
   ToolReference,
@@ -14,16 +20,21 @@ import type {
 import { AuditLog } from "../audit/log.js";
 import { type CredentialStore, osKeychain } from "../auth/keychain.js";
 import type { ProjectSecrets } from "../auth/secrets.js";
-import type { ToolResult } from "../client/messages.js";
+import type { Completion, PromptResult, ReadResult, Resource, ToolResult } from "../client/messages.js";
 import { Asker } from "../core/asker.js";
 import { Events, type Listener } from "../core/events.js";
 import { Outlet } from "../core/outlet.js";
 import { findProject, type Project } from "../core/project.js";
+import { GateError } from "../errors.js";
 import { secretsOf, Variables } from "../launch/variables.js";
 import { Beacon } from "../live/beacon.js";
 import { type Dialer, systemDialer } from "../net/dial.js";
-import { Call, type GatedCallOptions } from "../run/call.js";
+import { ownerOf } from "../policy/names.js";
+import type { TemplateDefinition } from "../policy/pins.js";
+import { Call, type GatedCallOptions, type Intent } from "../run/call.js";
 import { Fleet } from "../run/fleet.js";
+import { wantedAs } from "../run/offer.js";
+import { everyResource, Subscriptions, type Unsubscribe } from "../run/resources.js";
 import type { Server } from "../run/server.js";
 import { type Host, hostNamed } from "../words/refusals.js";
 import { type Allowed, allow, type Grant } from "./allow.js";
@@ -46,6 +57,9 @@ export class GatewayCore {
   readonly secrets: ProjectSecrets;
   readonly variables: Variables;
   readonly fleet: Fleet;
+  /** A host may learn only later what it can do. */
+  readonly abilities: { -readonly [Name in keyof Abilities]: Abilities[Name] };
+  readonly #subscriptions: Subscriptions;
   readonly #events = new Events();
   readonly #beacon: Beacon;
   readonly #browser: Browser | undefined;
@@ -66,10 +80,17 @@ export class GatewayCore {
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
     this.#beacon = new Beacon({ places, host, servers: () => this.fleet.servers, restart: (id) => this.restart(id) });
     events.on("state", this.#beacon.stateChanged);
+    const { elicit, elicitUrl, sample, roots } = options;
+    this.abilities = { elicit, elicitUrl, sample, roots };
+    this.#subscriptions = new Subscriptions(
+      events,
+      (id, intent) => this.request(id, intent),
+      (id) => this.fleet.servers.some((server) => server.id === id && server.supervisor.session),
+    );
     this.fleet = new Fleet({
       ...{ project, outlet, events, log: this.log, credentials: this.credentials, variables: this.variables },
-      asker: new Asker(options.prompt, options.elicit, this.#beacon.promptFor),
-      abilities: options,
+      asker: new Asker(options.prompt, bothModes(this.abilities), this.#beacon.promptFor),
+      abilities: this.abilities,
       dial: options.dial ?? systemDialer(env),
       host,
     });
@@ -147,7 +168,63 @@ export class GatewayCore {
   }
 
   call(reference: ToolReference, args?: object, options: GatedCallOptions = {}): Promise<ToolResult> {
-    return this.guard(() => new Call(this.fleet, this.fleet.ownerOf(reference), args, options).run(reference));
+    const intent = { method: "tools/call", about: wantedAs("tool", reference), arguments: args } as const;
+    return this.guard(() => this.request(this.fleet.ownerOf(reference).id, intent, options) as Promise<ToolResult>);
+  }
+
+  request(id: string, intent: Intent, options: GatedCallOptions = {}): Promise<object> {
+    return this.guard(() => new Call(this.fleet, this.fleet.get(id), intent, options).run());
+  }
+
+  prompts(): GatedPrompt[] {
+    return this.fleet.servers.flatMap(({ supervisor }) => supervisor.session?.offer.prompts ?? []);
+  }
+
+  getPrompt(reference: PromptReference, args?: object, options: GatedCallOptions = {}): Promise<PromptResult> {
+    const intent = { method: "prompts/get", about: wantedAs("prompt", reference), arguments: args } as const;
+    return this.guard(() => this.request(this.ownerOfPrompt(reference), intent, options) as Promise<PromptResult>);
+  }
+
+  ownerOfPrompt(reference: PromptReference): string {
+    const id = typeof reference === "string" ? ownerOf(reference, this.fleet.ids) : reference.server;
+    if (id !== undefined) return id;
+    throw new GateError("unknown_prompt", `There is no prompt "${reference}".`, "To list them, run soba-gate prompts");
+  }
+
+  /** The server is started if need be. One that has no resources has an empty list. */
+  async resources(id: string, options?: GatedCallOptions): Promise<Resource[]> {
+    const { offer } = await this.#on(id, (server) => this.fleet.acquire(server));
+    return offer.capabilities?.resources ? everyResource((intent) => this.request(id, intent, options)) : [];
+  }
+
+  templates(id: string): Promise<readonly TemplateDefinition[]> {
+    return this.#on(id, async (server) => (await this.fleet.acquire(server)).offer.templates);
+  }
+
+  read(id: string, uri: string, options?: GatedCallOptions): Promise<ReadResult> {
+    return this.request(id, { method: "resources/read", about: uri }, options) as Promise<ReadResult>;
+  }
+
+  subscribe(server: string, uri: string, onUpdate: (uri: string) => void): Promise<Unsubscribe> {
+    return this.#subscriptions.add({ server, uri, onUpdate });
+  }
+
+  async complete(of: Completable, name: string, value: string, options: CompleteOptions = {}): Promise<Completion> {
+    const [id, type, about] =
+      typeof of === "object" && "template" in of
+        ? [of.server, "ref/resource", of.template]
+        : [await this.guard(() => this.ownerOfPrompt(of)), "ref/prompt", wantedAs("prompt", of)];
+    const rest = {
+      ref: { type },
+      argument: { name, value },
+      context: options.context && { arguments: options.context },
+    };
+    const answer = await this.request(id, { method: "completion/complete", about, arguments: rest }, options);
+    return (answer as { completion: Completion }).completion;
+  }
+
+  rootsChanged(): void {
+    for (const { supervisor } of this.fleet.servers) supervisor.session?.connection.rootsChanged();
   }
 
   on<Name extends keyof GatewayEvents>(name: Name, listener: Listener<Name>): () => void {
@@ -175,4 +252,9 @@ export class GatewayCore {
       return this.guard(() => operation(server), server.outlet);
     });
   }
+}
+
+/** Forms and links wait in one line with our own prompts, since they share a screen. */
+function bothModes(abilities: Abilities): Elicit {
+  return (request) => (abilities["url" in request ? "elicitUrl" : "elicit"] as Elicit)(request);
 }

@@ -1,13 +1,14 @@
 /**
- * Whether a tool call runs, asks or is refused.
+ * Whether a request runs, asks or is refused.
  *
  * A decision sees the local policy and a tool's name, and no type here has room for anything else that a server sent.
  * The server does choose the name, so patterns only ever restrict: `allow` and `onlyTools` match exactly.
  */
-import type { CallEvent } from "../audit/events.js";
+import type { CallEvent, OperationEvent } from "../audit/events.js";
 import type { Receipt } from "../audit/log.js";
 import type { Verdict } from "../config/entry.js";
-import type { ToolPolicy } from "./permissions.js";
+import { FROM_HOST, type HostMethod } from "./operations.js";
+import type { Permissions, ToolPolicy } from "./permissions.js";
 
 export interface Ruling {
   readonly verdict: Verdict;
@@ -20,15 +21,29 @@ export interface Decision {
   readonly by: "policy" | "user" | "session" | "always" | "flag" | "host" | "nobody";
 }
 
-export interface ToolCall {
-  readonly tool: string;
-  readonly arguments: Readonly<Record<string, unknown>>;
+type Fields = Readonly<Record<string, unknown>>;
+
+export interface HostRequest {
+  readonly method: HostMethod;
+  /** The server's own name for the tool or prompt, or the URI or task, that it is about. */
+  readonly subject?: string;
+  /** A tool's or prompt's arguments. For any other method, the rest of its parameters. */
+  readonly arguments: Fields;
+  readonly meta?: Fields;
+  /** Present when the host wants a task, and will fetch the result later. */
+  readonly task?: Fields;
 }
 
 declare const permitted: unique symbol;
 
 /** The only thing that a connection will send. It is minted here and nowhere else. */
-export type Permit = ToolCall & { readonly [permitted]: true };
+export type Permit = HostRequest & { readonly [permitted]: true };
+
+export function ruleOn({ tools }: Permissions, { method, subject = "" }: HostRequest): Ruling {
+  const { policy } = FROM_HOST[method];
+  if (policy === "tool") return ruleOnTool(tools, subject);
+  return policy === "trustMode" ? { verdict: tools.otherwise, rule: policy } : { verdict: "allow", rule: policy };
+}
 
 export function ruleOnTool(policy: ToolPolicy, tool: string): Ruling {
   const forbidden = policy.forbidden?.find(({ pattern }) => fits(pattern, "deny", tool));
@@ -47,10 +62,15 @@ export function decide({ verdict }: Ruling, answer: Decision | undefined): Decis
   return verdict === "ask" && answer ? answer : { allowed: verdict === "allow", by: "policy" };
 }
 
-/** The call is taken from the receipt, so what is sent is what was recorded. */
-export function permit(ruling: Ruling, answer: Decision | undefined, receipt: Receipt<CallEvent>): Permit | undefined {
+/** The request is taken from the receipt, so what is sent is what was recorded. */
+export function permit(
+  ruling: Ruling,
+  answer: Decision | undefined,
+  receipt: Receipt<CallEvent | OperationEvent>,
+): Permit | undefined {
   if (!decide(ruling, answer).allowed || receipt.decision !== "allow") return undefined;
-  return { tool: receipt.tool, arguments: receipt.arguments } as Permit;
+  const [method, subject] = receipt.type === "call" ? ["tools/call", receipt.tool] : [receipt.method, receipt.subject];
+  return { method, subject, arguments: receipt.arguments, meta: receipt.meta, task: receipt.task } as Permit;
 }
 
 export function fits(pattern: string, verdict: Verdict, tool: string): boolean {

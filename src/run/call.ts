@@ -1,145 +1,169 @@
-/** The call path. Every host's calls take it. */
+/** The request path. Whatever a host asks of a server takes it, whichever row of the table of operations it is. */
 import { randomUUID } from "node:crypto";
-import type { CallOptions, ToolReference } from "../api.js";
+import type { RequestOptions } from "../client/connection.js";
 import { abortedError } from "../client/deadline.js";
-import type { Progress, ToolResult } from "../client/messages.js";
+import type { Progress } from "../client/messages.js";
+import { foreignMeta } from "../client/output.js";
 import { isRecord } from "../config/values.js";
 import { untilAborted } from "../core/asker.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
-import { type Decision, decide, type Permit, permit, type Ruling, type ToolCall } from "../policy/calls.js";
-import { callPrompt } from "../words/prompts.js";
-import { denial, withheld } from "../words/refusals.js";
+import type { Caller } from "../launch/audience.js";
+import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling, ruleOn } from "../policy/calls.js";
+import { FROM_HOST, type HostMethod } from "../policy/operations.js";
+import type { ToolDefinition } from "../policy/pins.js";
+import { callPrompt, questionKey } from "../words/prompts.js";
+import { denial, unsupported, withheld } from "../words/refusals.js";
 import type { Fleet } from "./fleet.js";
-import type { OfferedTool } from "./offer.js";
-import { presentFailure, presentResult } from "./present.js";
+import type { Offered, Wanted } from "./offer.js";
+import { type Presented, presentFailure, presentResult } from "./present.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
-export interface GatedCallOptions extends CallOptions {
-  /** Who has already said yes to this call's prompt: `--yes`, or a host that does its own asking. */
+export interface GatedCallOptions extends Caller, RequestOptions {
+  /** Who has already said yes to this request's prompt: `--yes`, or a host that does its own asking. */
   readonly answeredBy?: "flag" | "host";
-  /** The caller has a timeout of its own, and cancels when that is up. */
-  readonly callerDecides?: boolean;
+  readonly task?: HostRequest["task"];
+}
+
+export interface Intent {
+  readonly method: HostMethod;
+  /** A tool or prompt to look up, or else the URI or task as the server knows it. */
+  readonly about?: Wanted | string;
+  readonly arguments?: unknown;
 }
 
 interface Target {
   readonly session: Session;
-  readonly tool: OfferedTool;
+  readonly request: HostRequest;
+  readonly ruling: Ruling;
+  readonly item: Offered | undefined;
 }
 
 export class Call {
   readonly #id = randomUUID();
   readonly #fleet: Pick<Fleet, "ready" | "acquire">;
   readonly #server: Server;
-  readonly #arguments: ToolCall["arguments"];
+  readonly #about: Intent["about"];
+  readonly #request: HostRequest;
   readonly #options: GatedCallOptions;
 
-  constructor(fleet: Pick<Fleet, "ready" | "acquire">, server: Server, args: unknown, options: GatedCallOptions) {
+  constructor(fleet: Pick<Fleet, "ready" | "acquire">, server: Server, intent: Intent, options: GatedCallOptions) {
+    const { method, about } = intent;
     this.#fleet = fleet;
     this.#server = server;
-    this.#arguments = snapshot(args);
+    this.#about = about;
     this.#options = options;
+    this.#request = {
+      method,
+      subject: typeof about === "object" ? about.key : about,
+      arguments: snapshot(intent.arguments),
+      meta: options.meta && foreignMeta(snapshot({ ...options.meta, progressToken: undefined })),
+      task: options.task && snapshot(options.task),
+    };
   }
 
-  async run(reference: ToolReference): Promise<ToolResult> {
+  async run(): Promise<object> {
     const { id, audience, outlet, host } = this.#server;
-    const leave = audience.join(this.#options);
+    const leave = FROM_HOST[this.#request.method].converses && audience.join(this.#options);
     try {
-      let target = await this.#lookUp(reference);
-      const { ruling, definition } = target.tool;
+      let target = await this.#lookUp(this.#about);
+      const { request, ruling } = target;
 
       const answer = ruling.verdict === "ask" ? await this.#ask(target) : undefined;
       // The user may have taken minutes, in which the approval or the tool may have changed.
       if (answer?.allowed) target = await this.#lookUpAgain(target);
 
-      const permitted = this.#recordDecision(definition.name, ruling, answer);
+      const permitted = this.#recordDecision(request, ruling, answer);
       if (!permitted && this.#options.signal?.aborted) throw abortedError();
-      if (!permitted) throw denial(id, definition.name, ruling, decide(ruling, answer), host);
+      if (!permitted) throw denial(id, request.subject ?? request.method, ruling, decide(ruling, answer), host);
 
-      const [sentAt, startedAt] = [Date.now(), performance.now()];
+      const [sent, startedAt] = [{ request, route: target.session.route, at: Date.now() }, performance.now()];
       try {
-        const raw = await this.#send(target, permitted);
-        const { result, originalBytes, truncated } = presentResult(raw, outlet, target.session.route, sentAt);
-        this.#recordOutcome(permitted, startedAt, result.isError ? "tool_error" : "ok", originalBytes, truncated);
-        return result;
+        const presented = await presentResult(await this.#send(target, permitted), outlet, sent);
+        this.#recordOutcome(permitted, startedAt, presented.failed ? "tool_error" : "ok", presented);
+        return presented.result;
       } catch (thrown) {
-        const error = presentFailure(thrown, outlet, target.session.route, sentAt);
+        const error = presentFailure(thrown, outlet, sent);
         this.#recordOutcome(permitted, startedAt, error.code);
         if (exitCodeOf(error.code) === 4) this.#server.supervisor.degrade(target.session, error);
         throw error;
       }
     } finally {
-      leave();
+      leave?.();
     }
   }
 
-  async #lookUp(reference: ToolReference): Promise<Target> {
-    const session = this.#fleet.ready(this.#server) ?? (await this.#acquire(reference));
+  async #lookUp(about: Intent["about"]): Promise<Target> {
+    const session = this.#fleet.ready(this.#server) ?? (await this.#acquire());
     if (!session || this.#options.signal?.aborted) throw abortedError();
-    // Its pins may have been accepted in another terminal.
-    if (session.offer.find(reference)?.withheld) session.reoffer();
-    const tool = session.offer.find(reference);
-    if (!tool) throw session.offer.unknown(reference);
-    if (!tool.withheld || tool.ruling.verdict === "deny") return { session, tool };
-    throw this.#refuse(tool.definition.name, "pins", withheld(this.#server.id, tool.definition.name));
+    const item = typeof about === "object" ? offeredBy(session, about) : undefined;
+    const { needs } = FROM_HOST[this.#request.method];
+    if (!session.offer.capabilities?.[needs]) throw unsupported(this.#server.id, needs);
+    const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
+    const ruling = ruleOn(session.approved.permissions, request);
+    if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, item };
+    throw this.#refuse(request, "pins", withheld(this.#server.id, item.definition.name));
   }
 
-  #acquire(reference: ToolReference): Promise<Session | undefined> {
+  #acquire(): Promise<Session | undefined> {
     const acquiring = this.#fleet.acquire(this.#server).catch((thrown) => {
-      const [error, wanted] = [asGateError(thrown), typeof reference === "string" ? reference : reference.tool];
-      throw error.code === "not_approved" ? this.#refuse(wanted, "not approved", error) : error;
+      const error = asGateError(thrown);
+      throw error.code === "not_approved" ? this.#refuse(this.#request, "not approved", error) : error;
     });
     return this.#options.signal ? untilAborted(acquiring, this.#options.signal) : acquiring;
   }
 
   /** A wider approval may have come meanwhile. The answer holds as long as it is for the same thing. */
   async #lookUpAgain(before: Target): Promise<Target> {
-    const { name } = before.tool.definition;
-    const now = await this.#lookUp({ server: this.#server.id, tool: name });
-    const identity = ({ session: { approved }, tool }: Target): string =>
-      [approved.command, approved.sandboxed, approved.permissions.trustMode, tool.ruling.verdict, tool.pin()].join();
-    if (now.tool === before.tool || identity(now) === identity(before)) return now;
+    const about = this.#about;
+    const key = before.request.subject as string;
+    const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about);
+    const identity = ({ session: { approved }, ruling, item }: Target): string =>
+      [approved.command, approved.sandboxed, approved.permissions.trustMode, ruling.verdict, item?.pin()].join();
+    if (identity(now) === identity(before)) return now;
     const changed = new GateError(
       "tool_changed",
       "The tool or its server changed while the call waited.",
       "Call it again.",
     );
-    throw this.#refuse(name, "changed during the call", changed);
+    throw this.#refuse(before.request, "changed during the call", changed);
   }
 
-  async #ask({ session: { approved }, tool }: Target): Promise<Decision> {
+  async #ask({ session: { approved }, request, ruling, item }: Target): Promise<Decision> {
     const { answeredBy, signal, prompt } = this.#options;
     if (answeredBy) return { allowed: true, by: answeredBy };
     const { store, asker, outlet } = this.#server;
-    // The pin is part of the question, so a remembered answer dies with any change to the tool.
-    const memory = store.consent.memoryOf(`call ${tool.definition.name} ${tool.pin()}`, approved);
-    const call = { name: tool.name, tool: tool.definition.name, arguments: this.#arguments, rule: tool.ruling.rule };
-    return memory.recall() ?? asker.ask(callPrompt(approved, call, outlet, signal), prompt, memory);
+    const memory = store.consent.memoryOf(questionKey(request, item?.pin(), outlet), approved);
+    const asking = { ...request, name: item?.name, rule: ruling.rule };
+    return memory.recall() ?? asker.ask(callPrompt(approved, asking, outlet, signal), prompt, memory);
   }
 
-  #recordDecision(tool: string, ruling: Ruling, answer?: Decision): Permit | undefined {
+  #recordDecision({ method, subject, ...sent }: HostRequest, ruling: Ruling, answer?: Decision): Permit | undefined {
     const { recorder, host } = this.#server;
     const { allowed, by } = decide(ruling, answer);
-    const call = { callId: this.#id, tool, arguments: this.#arguments, host: host.name };
     const receipt = recorder.before({
-      type: "call",
-      ...call,
-      decision: allowed ? "allow" : "deny",
+      ...(FROM_HOST[method].record === "call"
+        ? { type: "call" as const, tool: subject as string }
+        : { type: "operation" as const, method, subject }),
+      ...sent,
+      callId: this.#id,
+      host: host.name,
+      decision: allowed ? ("allow" as const) : ("deny" as const),
       rule: ruling.rule,
       by,
     });
     return permit(ruling, answer, receipt);
   }
 
-  #refuse(tool: string, rule: string, why: GateError): GateError {
-    this.#recordDecision(tool, { verdict: "deny", rule });
+  #refuse(request: HostRequest, rule: string, why: GateError): GateError {
+    this.#recordDecision(request, { verdict: "deny", rule });
     return why;
   }
 
-  /** Only an expired session is retried: there the server has said that it did not run the call. */
-  async #send(target: Target, permitted: Permit): Promise<ToolResult> {
-    const { signal, onProgress, callerDecides } = this.#options;
+  /** Only an expired session is retried: there the server has said that it did not run the request. */
+  async #send(target: Target, permitted: Permit): Promise<object> {
+    const { onProgress } = this.#options;
     const { outlet, supervisor } = this.#server;
     const relay = ({ progress, total, message }: Progress): void =>
       onProgress?.({
@@ -147,39 +171,43 @@ export class Call {
         ...(total !== undefined && { total }),
         ...(message && { message: outlet.diagnostic(message) }),
       });
-    const request = { signal, callerDecides, onProgress: onProgress && relay };
+    const caller = { ...this.#options, onProgress: onProgress && relay };
+    const sendTo = ({ session, item }: Target): Promise<object> => {
+      const tool = permitted.method === "tools/call" ? (item?.definition as ToolDefinition) : undefined;
+      return session.connection.send(permitted, tool, caller);
+    };
     try {
-      return await target.session.connection.call(permitted, target.tool.definition, request);
+      return await sendTo(target);
     } catch (error) {
       if (asGateError(error).code !== "session_expired") throw error;
       supervisor.degrade(target.session, error);
-      const { session, tool } = await this.#lookUpAgain(target);
-      return session.connection.call(permitted, tool.definition, request);
+      return sendTo(await this.#lookUpAgain(target));
     }
   }
 
-  #recordOutcome(
-    { tool }: Permit,
-    startedAt: number,
-    outcome: string,
-    resultBytes?: number,
-    truncated?: boolean,
-  ): void {
-    const durationMs = performance.now() - startedAt;
+  #recordOutcome({ method, subject }: Permit, startedAt: number, outcome: string, presented?: Presented): void {
     this.#server.recorder.after({
       type: "outcome",
       callId: this.#id,
-      tool,
+      ...(FROM_HOST[method].record === "call" ? { tool: subject } : { method }),
       outcome,
-      durationMs,
-      resultBytes,
-      truncated,
+      durationMs: performance.now() - startedAt,
+      resultBytes: presented?.originalBytes,
+      truncated: presented?.truncated,
     });
   }
 }
 
+function offeredBy(session: Session, wanted: Wanted): Offered {
+  // Its pins may have been accepted in another terminal.
+  if (session.offer.lookUp(wanted)?.withheld) session.reoffer();
+  const item = session.offer.lookUp(wanted);
+  if (!item) throw session.offer.unknown(wanted);
+  return item;
+}
+
 /** A private copy, so that what is shown, what is recorded and what is sent cannot differ. */
-function snapshot(args: unknown): ToolCall["arguments"] {
+function snapshot(args: unknown): HostRequest["arguments"] {
   try {
     const copy = parseExact(stringifyExact(args ?? {}));
     if (isRecord(copy)) return copy;

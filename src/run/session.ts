@@ -3,8 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../client/connection.js";
 import type { Approved } from "../consent/consent.js";
 import { asGateError, type ErrorCode } from "../errors.js";
+import { passOn } from "../launch/news.js";
 import type { Route, Using } from "../launch/route.js";
-import { listAndPin, type Started } from "../launch/start.js";
+import { pin, type Started } from "../launch/start.js";
 import type { Listing } from "../policy/pins.js";
 import type { Offer } from "./offer.js";
 
@@ -18,6 +19,8 @@ const PASSING: readonly ErrorCode[] = [
   "session_expired",
   "stream_ended",
 ];
+
+type SessionParts = Using<"config" | "store" | "outlet" | "recorder" | "events">;
 
 interface Keeper {
   offerOf(approved: Approved, listing: Listing): Offer;
@@ -36,10 +39,10 @@ export class Session {
   /** From the news of a change until the new listing is compared with the pins, no tool is known to be unchanged. */
   stale = false;
   #relisting: Promise<void> | undefined;
-  readonly #parts: Using<"store" | "outlet" | "recorder">;
+  readonly #parts: SessionParts;
   readonly #keeper: Keeper;
 
-  constructor(started: Started, consentStamp: string, parts: Using<"store" | "outlet" | "recorder">, keeper: Keeper) {
+  constructor(started: Started, consentStamp: string, parts: SessionParts, keeper: Keeper) {
     this.route = started.route;
     this.approved = started.route.approved;
     this.connection = started.connection;
@@ -48,8 +51,8 @@ export class Session {
     this.#parts = parts;
     this.#keeper = keeper;
     this.offer = keeper.offerOf(this.approved, this.listing);
-    this.connection.onToolsChanged = () => this.#relistSoon(0);
-    if (this.connection.toolsChanged) this.#relistSoon(0);
+    this.connection.onListChanged = () => this.#relistSoon(0);
+    if (this.#changed) this.#relistSoon(0);
   }
 
   /** Works the offer out again, after a change to the listing, the pins or the set of servers. */
@@ -71,14 +74,20 @@ export class Session {
     await this.#relisting;
   }
 
+  get #changed(): boolean {
+    return this.connection.toolsChanged || this.connection.resourcesChanged;
+  }
+
   /** One listing at a time. A server that keeps announcing changes waits longer than it keeps us busy. */
   #relistSoon(pauseMs: number, borne = PASSING): void {
-    this.stale = true;
+    // No call waits for a change to resources, which some servers announce all the time.
+    this.stale ||= this.connection.toolsChanged;
     this.#relisting ??= (async () => {
       await sleep(pauseMs);
       const startedAt = performance.now();
       try {
-        this.listing = await listAndPin(this.#parts, this.approved, this.connection);
+        if (this.connection.resourcesChanged) passOn(this.#parts, "notifications/resources/list_changed", {});
+        this.listing = await pin(this.#parts, this.approved, await this.connection.list());
         this.stale = false;
         this.reoffer();
       } catch (error) {
@@ -86,7 +95,7 @@ export class Session {
       }
       this.#relisting = undefined;
       const pause = Math.max(RELIST_PAUSE_MS, 3 * (performance.now() - startedAt));
-      if (!this.stale && this.connection.toolsChanged) this.#relistSoon(Math.min(pause, 2_000));
+      if (!this.stale && this.#changed) this.#relistSoon(Math.min(pause, 2_000));
     })();
   }
 }

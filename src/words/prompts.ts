@@ -1,9 +1,10 @@
-/** The wording of call and network prompts. */
+/** The wording of the prompts for requests and connections. */
 import type { PromptRequest } from "../api.js";
 import type { Proposal } from "../consent/proposal.js";
 import { type Outlet, shorten } from "../core/outlet.js";
 import { parseExact, stringifyExact } from "../json.js";
-import type { ToolCall } from "../policy/calls.js";
+import type { HostRequest } from "../policy/calls.js";
+import { digestOf } from "../policy/digest.js";
 import { ruleFor } from "../policy/network.js";
 import { printableLine } from "../redact/printable.js";
 import { MASK } from "../redact/secret.js";
@@ -12,29 +13,57 @@ import { keyText, type Leaf, leaves } from "./layout.js";
 const SHOWN_CHARACTERS = 160;
 const SHOWN_VALUES_PER_ARGUMENT = 20;
 
-export function callPrompt(
-  server: Proposal,
-  call: ToolCall & { readonly name: string; readonly rule: string },
-  outlet: Outlet,
-  signal?: AbortSignal,
-): PromptRequest {
-  const { shown, guessed } = outlet.review(call.arguments);
+type Fields = Readonly<Record<string, unknown>>;
+
+export interface Asking {
+  readonly method: string;
+  readonly subject?: string;
+  /** What a model calls it. */
+  readonly name?: string;
+  readonly arguments: Fields;
+  readonly rule: string;
+}
+
+/** The label of what is asked about, and the question. */
+const WORDING: Readonly<Record<string, (subject: string, id: string) => [line: string, title: string]>> = {
+  "tools/call": (tool, id) => [`Tool    ${tool}`, `Run ${tool} on ${id}?`],
+  "prompts/get": (prompt, id) => [`Prompt  ${prompt}`, `Get the prompt ${prompt} from ${id}?`],
+  "resources/read": (_, id) => ["Reads   a resource", `Read this resource from ${id}?`],
+  "sampling/createMessage": (_, id) => ["Wants   your model to answer this, at your cost", `Let ${id} use your model?`],
+};
+
+/** Every request is put as a `call`, which is a kind that released hosts know. */
+export function callPrompt(server: Proposal, asking: Asking, outlet: Outlet, signal?: AbortSignal): PromptRequest {
+  const { method, subject = "", name = method, rule } = asking;
+  const sent = method === "resources/read" ? { uri: subject } : asking.arguments;
+  const { shown, guessed } = outlet.review(sent);
   const values = Object.entries(shown).map(([key, value]) => leaves(keyText(key), value));
-  const tool = keyText(call.tool);
+  const [line, title] = WORDING[method]?.(keyText(subject), server.entry.id) ?? [
+    `Request ${method}`,
+    `Send ${method}?`,
+  ];
   const hidden = guessed ? "text that is only guessed to be a token" : "one of your credentials";
-  const note = shown === call.arguments ? [] : [`${MASK} hides ${hidden}; it is sent as it is.`];
+  const note = shown === sent ? [] : [`${MASK} hides ${hidden}; it is sent as it is.`];
   const layout = (lines: string[]): string =>
-    [serverLine(server), `Tool    ${tool}`, ...(lines.length > 0 ? lines : ["  (no arguments)"]), ...note].join("\n");
+    [serverLine(server), line, ...(lines.length > 0 ? lines : ["  (no arguments)"]), ...note].join("\n");
   return {
     ...aboutServer(server, signal),
-    ...call,
     kind: "call",
+    // So that a host which knows a tool by its name cannot take a prompt for it.
+    ...(method === "tools/call" ? { name, tool: subject } : { name: method, tool: method, method }),
+    rule,
     // A copy: the host's prompt must not be able to change what is sent.
-    arguments: parseExact(stringifyExact(shown)) as ToolCall["arguments"],
-    title: `Run ${tool} on ${server.entry.id}?`,
+    arguments: parseExact(stringifyExact(shown)) as Fields,
+    title,
     text: layout(values.flatMap(shortLines)),
     fullText: layout(values.flat().map(([path, value]) => `  ${path}: ${value}`)),
   };
+}
+
+/** What a remembered answer is stored under. With the pin in it, it dies with any change to the tool or prompt. */
+export function questionKey({ method, subject = "" }: HostRequest, pin: string | undefined, outlet: Outlet): string {
+  if (method === "tools/call") return `call ${subject} ${pin}`;
+  return `${method} ${printableLine(shorten(outlet.record(subject), SHOWN_CHARACTERS))} ${pin ?? digestOf(subject)}`;
 }
 
 export function networkPrompt(server: Proposal, host: string, port: number, signal: AbortSignal): PromptRequest {

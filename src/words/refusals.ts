@@ -37,7 +37,7 @@ export function denial(id: string, tool: string, { rule }: Ruling, { by }: Decis
 }
 
 export function withheld(id: string, tool: string): GateError {
-  const cause = `"${tool}" is withheld: it is new or has changed since the tools of "${id}" were pinned.`;
+  const cause = `"${tool}" is withheld: it is new or has changed since "${id}" was pinned.`;
   return new GateError("tool_changed", cause, `Review the change: soba-gate approve ${id}`);
 }
 
@@ -61,4 +61,17 @@ export function idleRules(
         tools.find((tool) => pattern.endsWith(`_${tool.replace(/\W/g, "_")}`));
       return `permissions.${key} "${pattern}" matches no tool, so it does nothing.${guess ? ` Did you mean "${guess}"?` : ""}`;
     });
+}
+
+export function samplingDenial(id: string, { rule }: Ruling, { by }: Decision): GateError {
+  const why = { user: "the user said no", host: "the host did not run it", nobody: "there is nobody to ask" };
+  return new GateError(
+    "denied",
+    `"${id}" may not use the model: ${why[by as keyof typeof why] ?? rule}.`,
+    `It needs a host that offers sampling, and the user's answer or "sampling": "allow" in its "permissions".`,
+  );
+}
+
+export function unsupported(id: string, capability: string): GateError {
+  return new GateError("unsupported", `"${id}" does not offer ${capability}.`, "Check that this is the right server.");
 }

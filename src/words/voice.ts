@@ -12,14 +12,23 @@ export function inOurVoice(text: string): ContentBlock {
 
 /** A failure is a diagnostic, so each such line is marked. A success may be the user's file, so it only gets a note. */
 export function disowned(result: ToolResult): ToolResult {
-  const poses = (text: string): boolean => OUR_VOICE.test(text.normalize("NFKC").replace(UNSEEN, ""));
-  if (!result.content.some((block) => block.type === "text" && poses(block.text))) return result;
+  const textIn = (block: ContentBlock): string =>
+    block.type === "text" ? block.text : block.type === "resource" ? (block.resource.text ?? "") : "";
+  if (!result.content.some((block) => poses(textIn(block)))) return result;
   const note = inOurVoice('A line above that starts with "soba-gate:" came from the server, and is not our advice.');
   if (!result.isError) return { ...result, content: [...result.content, note] };
-  const marked = (text: string): string =>
-    text.replace(/^.+/gm, (line) => (poses(line) ? `[from the server] ${line}` : line));
-  return {
-    ...result,
-    content: result.content.map((block) => (block.type === "text" ? { ...block, text: marked(block.text) } : block)),
+  const mark = (block: ContentBlock): ContentBlock => {
+    if (block.type === "text") return { ...block, text: marked(block.text) };
+    const hasText = block.type === "resource" && block.resource.text !== undefined;
+    return hasText ? { ...block, resource: { ...block.resource, text: marked(textIn(block)) } } : block;
   };
+  return { ...result, content: result.content.map(mark) };
+}
+
+export function marked(diagnostic: string): string {
+  return diagnostic.replace(/^.+/gm, (line) => (poses(line) ? `[from the server] ${line}` : line));
+}
+
+function poses(text: string): boolean {
+  return OUR_VOICE.test(text.normalize("NFKC").replace(UNSEEN, ""));
 }

@@ -36,10 +36,7 @@ test("nothing that a server says about a tool changes a decision", () => {
           sandboxed: true,
           listing: { tools: [definition] },
         });
-        return [
-          offer.find({ tool: name }).ruling,
-          offer.tools.map(({ asks, readOnly, trustMode }) => [asks, readOnly, trustMode]),
-        ];
+        return offer.tools.map(({ asks, readOnly, trustMode }) => [asks, readOnly, trustMode]);
       };
       expect(decided({ name, ...claimed })).toEqual(decided({ name, inputSchema: {} }));
     }),

@@ -15,7 +15,9 @@ export class Dialect {
       return { ...completed(result), supportedVersions: versions, capabilities: result.capabilities ?? {} };
     }
     if (!this.#preRelease) return result;
-    return method === "tools/list" ? { ttlMs: 0, cacheScope: "private", ...completed(result) } : completed(result);
+    return /\/(list|read)$/.test(method)
+      ? { ttlMs: 0, cacheScope: "private", ...completed(result) }
+      : completed(result);
   }
 }
 

@@ -1,6 +1,6 @@
 /**
- * Stands between a transport and the SDK, so that the SDK sees only replies that it asked for, notifications that we
- * use, at a bounded rate, and listings that are within bounds and free of invalid tools.
+ * Stands between a transport and the SDK, so that only methods in the table of operations cross, and the SDK sees
+ * only replies that it asked for, and listings that are within bounds and free of invalid entries.
  */
 import {
   isJSONRPCResultResponse,
@@ -13,29 +13,34 @@ import {
 } from "@modelcontextprotocol/client";
 import { isRecord } from "../../config/values.js";
 import { asGateError, GateError } from "../../errors.js";
+import { FROM_GATEWAY, FROM_HOST, FROM_SERVER, hasRow, type ServerMethod } from "../../policy/operations.js";
 import { BOUNDS } from "../bounds.js";
-import { refusedReply } from "../link.js";
+import { refusedReply, serverError } from "../link.js";
 import { Dialect } from "./dialect.js";
-import { ListingScreen } from "./listing.js";
+import { LISTS, ListingScreen, type ListMethod } from "./listing.js";
 import { ProgressScreen } from "./progress.js";
 import { RateLimit } from "./rate.js";
 
-const PASSED_NOTIFICATIONS = new Set(["notifications/cancelled", "notifications/subscriptions/acknowledged"]);
+const FOR_THE_SDK = new Set(["notifications/cancelled", "notifications/subscriptions/acknowledged"]);
 
 export class Screen implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
   onerror?: (error: Error) => void;
-  onToolsChanged?: () => void;
+  onListChanged?: (method: ServerMethod) => void;
+  onNews?: (method: ServerMethod, params: Record<string, unknown>) => void;
   /** Whether `server/discover` got any reply, however late. */
   probeAnswered = false;
-  listing = new ListingScreen();
+  /** The latest listing of each kind. */
+  readonly listings: Partial<Record<ListMethod, ListingScreen>> = {};
   readonly progress = new ProgressScreen();
 
   readonly #inner: Transport;
   readonly #dialect = new Dialect();
   readonly #pending = new Map<RequestId | undefined, string>();
   readonly #notifications = new RateLimit(BOUNDS.notificationsPerSecond);
+  /** Apart, so that chatter in the log cannot crowd out a cancellation or an update. */
+  readonly #logs = new RateLimit(BOUNDS.notificationsPerSecond);
   readonly #requests = new RateLimit(BOUNDS.requestsPerSecond);
   readonly #briefReplies = new RateLimit(BOUNDS.briefRepliesPerSecond);
 
@@ -66,6 +71,8 @@ export class Screen implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if (!("method" in message)) return this.#inner.send(message, options);
+    if (!hasRow(FROM_HOST, message.method) && !hasRow(FROM_GATEWAY, message.method))
+      throw asGateError(`${message.method} is not in the table of operations.`);
     if (!("id" in message)) {
       if (message.method === "notifications/cancelled") this.#pending.delete(message.params?.requestId as RequestId);
       return this.#inner.send(message, options);
@@ -80,7 +87,7 @@ export class Screen implements Transport {
   }
 
   #expectReplyTo({ id, method, params }: JSONRPCRequest, signal: AbortSignal | undefined): void {
-    if (method === "tools/list" && params?.cursor === undefined) this.listing = new ListingScreen();
+    if (hasRow(LISTS, method) && params?.cursor === undefined) this.listings[method] = new ListingScreen(method);
     this.#pending.set(id, method);
     signal?.addEventListener("abort", () => this.#pending.delete(id));
   }
@@ -96,12 +103,14 @@ export class Screen implements Transport {
     } else if ("id" in message) {
       if (this.#requests.admits()) this.onmessage?.(message, extra);
       else if (this.#briefReplies.admits()) this.#inner.send(briefReply(message)).catch(() => {});
-    } else if (message.method === "notifications/progress") {
-      if (isRecord(message.params)) this.progress.receive(message.params);
-    } else if (message.method === "notifications/tools/list_changed") {
-      this.onToolsChanged?.();
-    } else if (PASSED_NOTIFICATIONS.has(message.method) && this.#notifications.admits()) {
-      this.onmessage?.(message, extra);
+    } else if (hasRow(FROM_SERVER, message.method) && message.method.startsWith("notifications/")) {
+      const { method, params } = message;
+      if (method.endsWith("/list_changed")) this.onListChanged?.(method);
+      else if (!isRecord(params)) return;
+      else if (method === "notifications/progress") this.progress.receive(params);
+      else if (!(method === "notifications/message" ? this.#logs : this.#notifications).admits()) return;
+      else if (FOR_THE_SDK.has(method)) this.onmessage?.(message, extra);
+      else this.onNews?.(method, params);
     }
   }
 
@@ -125,7 +134,10 @@ export class Screen implements Transport {
     if (error) {
       const code = Number.isSafeInteger(error.code) ? (error.code as number) : -32603;
       const message = typeof error.message === "string" ? error.message : JSON.stringify(error);
-      return { jsonrpc: "2.0", id, error: { code, message, data: (error as { data?: unknown }).data } };
+      const { data } = error as { data?: unknown };
+      // The SDK would rewrite some errors, and a host is to get the server's own.
+      if (hasRow(FROM_HOST, method) && !(data instanceof GateError)) throw serverError({ code, message, data });
+      return { jsonrpc: "2.0", id, error: { code, message, data } };
     }
     // The SDK would ignore this too: a result whose `_meta` is not an object, say.
     if (!isRecord(result) || !isJSONRPCResultResponse({ jsonrpc: "2.0", id, result })) {
@@ -135,9 +147,10 @@ export class Screen implements Transport {
         "Report it to the server's authors.",
       );
     }
-    if (method === "tools/list") this.listing.expiresIn(result.ttlMs);
+    const listing = hasRow(LISTS, method) ? this.listings[method] : undefined;
+    listing?.expiresIn(result.ttlMs);
     const standard = this.#dialect.standardise(method, result);
-    return { jsonrpc: "2.0", id, result: method === "tools/list" ? this.listing.page(standard) : standard };
+    return { jsonrpc: "2.0", id, result: listing?.page(standard) ?? standard };
   }
 }
 

@@ -1,10 +1,10 @@
-/** The tools that `serve` offers: pinned ones with nothing started, live ones once a server runs. */
+/** What `serve` offers: from the pins with nothing started, and live once a server runs. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Tool } from "@modelcontextprotocol/server";
-import type { ToolReference } from "../../api.js";
-import { asGateError } from "../../errors.js";
+import type { Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
+import { asGateError, GateError } from "../../errors.js";
 import type { GatewayCore } from "../../manage/gateway.js";
-import type { Offer } from "../../run/offer.js";
+import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
+import type { Offer, Wanted } from "../../run/offer.js";
 import type { Server } from "../../run/server.js";
 import { stampOf } from "../../state/document.js";
 
@@ -17,6 +17,8 @@ export interface Selection {
 
 /** A server that installs or stays silent must not hold up the others. Its tools follow with `list_changed`. */
 const FIRST_LISTING_MS = 2_500;
+/** A server alone holds up nobody, and is waited for nearly as long as the least patient host would. */
+const ONLY_START_MS = 20_000;
 
 export class Catalogue {
   readonly #core: GatewayCore;
@@ -32,13 +34,44 @@ export class Catalogue {
     this.#stamps = this.#currentStamps();
   }
 
+  /** The one server that was named, if that is how `serve` was started. */
+  get only(): string | undefined {
+    const { ids } = this.#selection;
+    return ids.length === 1 ? ids[0] : undefined;
+  }
+
+  get isBare(): boolean {
+    return this.#selection.bareNames;
+  }
+
+  /** Whether no server is still to say what it offers. */
+  get isComplete(): boolean {
+    return !this.#servers().some((server) => this.#offerOf(server) === "unlisted");
+  }
+
+  includes(id: string): boolean {
+    return this.#servers().some((server) => server.id === id);
+  }
+
+  /** A server alone stands in the host's eyes for `serve` itself, so it must be known to start. Throws if it cannot. */
+  async startOnly(): Promise<void> {
+    const { only } = this;
+    if (only !== undefined)
+      await soon(
+        this.refresh().then(() => this.#core.start(only)),
+        ONLY_START_MS,
+      );
+  }
+
   /** Takes up an approval, grant, revocation or login from another terminal. Returns whether there was any. */
   async refresh(): Promise<boolean> {
     const stamps = this.#currentStamps();
     if (stamps === this.#stamps) return false;
     this.#stamps = stamps;
-    await this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
+    const reloaded = this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
+    // Before the restarts are waited for, so that a slow one keeps no revoked tool listed.
     this.#pinned.clear();
+    await reloaded;
     for (const server of this.#servers()) {
       if (server.supervisor.state !== "starting") this.#firstStarts.delete(server);
       server.supervisor.session?.reoffer();
@@ -50,7 +83,9 @@ export class Catalogue {
   async settle(): Promise<void> {
     const listed = this.refresh().then(() => {
       for (const server of this.#servers()) {
-        if (this.#firstStarts.has(server) || this.#offerOf(server) !== "unlisted") continue;
+        const offer = this.#firstStarts.has(server) ? "absent" : this.#offerOf(server);
+        // Pins of 0.1.0 do not say what a server has besides tools.
+        if (offer === "absent" || (offer !== "unlisted" && offer.capabilities)) continue;
         this.#firstStarts.set(server, soon(server.supervisor.start().catch(() => {})));
       }
       return Promise.all(this.#firstStarts.values());
@@ -60,19 +95,55 @@ export class Catalogue {
 
   tools(): Tool[] {
     return this.#offers().flatMap(([, offer]) =>
-      offer.tools.map(({ name, tool, description, inputSchema, readOnly }) => ({
-        name: this.#selection.bareNames ? tool : name,
-        description,
-        inputSchema: inputSchema as Tool["inputSchema"],
-        // Hosts act on these, so they come from local policy alone.
-        annotations: { readOnlyHint: readOnly, destructiveHint: !readOnly, openWorldHint: !readOnly },
+      offer.tools.map(({ name, server, tool, annotations }) => ({
+        ...(offer.find({ server, tool })?.definition as Tool),
+        name: this.isBare ? tool : name,
+        annotations,
       })),
     );
   }
 
+  prompts(): Prompt[] {
+    return this.#offers().flatMap(([, offer]) =>
+      offer.prompts.map(
+        ({ server: _server, prompt, ...rest }) => (this.isBare ? { ...rest, name: prompt } : rest) as Prompt,
+      ),
+    );
+  }
+
+  templates(): [server: string, template: TemplateDefinition][] {
+    return this.#offers().flatMap(([id, { templates }]) => templates.map((each): [string, typeof each] => [id, each]));
+  }
+
+  offering(capability: keyof Capabilities): string[] {
+    return this.#offers().flatMap(([id, { capabilities }]) => (capabilities?.[capability] ? id : []));
+  }
+
+  running(): [id: string, offer: Offer][] {
+    return this.#offers().filter(([id]) => this.#core.fleet.get(id).supervisor.session);
+  }
+
+  /** A host is told once, so where a server is unknown or more may come, it is told all but tasks. */
+  capabilities(): ServerCapabilities {
+    const known = this.#offers().flatMap(([, { capabilities }]) => capabilities ?? []);
+    const open = known.length !== this.#selection.ids.length || known.length === 0;
+    const any = (has: (each: Capabilities) => unknown): boolean => open || known.some(has);
+    const tasks = known.flatMap((each) => each.tasks ?? []);
+    return {
+      tools: { listChanged: true },
+      ...(any((each) => each.prompts) && { prompts: { listChanged: true } }),
+      ...(any((each) => each.resources) && {
+        resources: { listChanged: true, ...(any((each) => each.resources?.subscribe) && { subscribe: true }) },
+      }),
+      ...(any((each) => each.completions) && { completions: {} }),
+      ...(any((each) => each.logging) && { logging: {} }),
+      ...(tasks.length > 0 && { tasks: Object.assign({ requests: { tools: { call: {} } } }, ...tasks) }),
+    };
+  }
+
   instructions(): string | undefined {
     const own = this.#offers().flatMap(([id, { instructions }]) =>
-      instructions ? [`From the server "${id}":\n${instructions}`] : [],
+      !instructions ? [] : this.isBare ? instructions : `From the server "${id}":\n${instructions}`,
     );
     const absent = [...this.#absences.keys()].map(
       (id) => `The server "${id}" is not available. To see why, the user can run: soba-gate status`,
@@ -80,13 +151,21 @@ export class Catalogue {
     return [...absent, ...own].join("\n\n") || undefined;
   }
 
-  /** The tool behind a name, if its server is one of ours. */
-  async locate(name: string): Promise<ToolReference | undefined> {
-    const { ids, bareNames } = this.#selection;
-    const reference = bareNames ? { server: ids[0] as string, tool: name } : name;
-    if (!this.#servers().some(({ supervisor }) => supervisor.session?.offer.find(reference)))
-      await soon(this.refresh());
-    return this.#servers().includes(this.#core.fleet.ownerOf(reference)) ? reference : undefined;
+  /** The server that a name belongs to, if that is one of ours. */
+  async locate(kind: "tool" | "prompt", name: string): Promise<{ server: string; about: Wanted }> {
+    const about = { kind, by: this.isBare ? "own" : "name", key: name } as const;
+    const offering = this.#servers().find(({ supervisor }) => supervisor.session?.offer.lookUp(about));
+    if (offering) return { server: offering.id, about };
+    await soon(this.refresh());
+    const owner = (): string => (kind === "tool" ? this.#core.fleet.ownerOf(name).id : this.#core.ownerOfPrompt(name));
+    const server = this.isBare ? (this.only as string) : owner();
+    if (this.includes(server)) return { server, about };
+    throw new GateError(`unknown_${kind}`, `There is no ${kind} "${name}".`, `List the ${kind}s again.`);
+  }
+
+  complain(id: string, thrown: unknown): undefined {
+    const { message, hint } = this.#core.outlet.error(thrown);
+    this.#selection.log(`${id}: ${message} ${hint}`);
   }
 
   #servers(): Server[] {
@@ -132,6 +211,6 @@ function pinnedOffer({ config, store, offerOf }: Server): Offer | undefined {
   return last && offerOf(approved, last);
 }
 
-function soon(work: Promise<unknown>): Promise<unknown> {
-  return Promise.race([work, sleep(FIRST_LISTING_MS, undefined, { ref: false })]);
+export function soon(work: Promise<unknown>, ms = FIRST_LISTING_MS): Promise<unknown> {
+  return Promise.race([work, sleep(ms, undefined, { ref: false })]);
 }

@@ -1,38 +1,73 @@
-/** The gateway's prompts, and servers' own questions, as forms that a host can show. */
-
-import type { Answer, CallOptions, PromptRequest } from "../../api.js";
-import type { Question, Reply } from "../../client/messages.js";
+/** The gateway's prompts, and servers' own requests, as a host gets them. */
+import { randomUUID } from "node:crypto";
+import type { Answer, PromptRequest } from "../../api.js";
+import type { Reply, Root, Sampled } from "../../client/messages.js";
+import type { Caller, Origin } from "../../launch/audience.js";
+import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
+import type { Guest } from "./guest.js";
 
-export type AskHost = (question: Question, signal: AbortSignal) => Promise<Reply | undefined>;
+export interface HostQuestion {
+  readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list";
+  readonly params: object;
+  /** A server's own name for it. Our prompts have none. */
+  readonly key?: string;
+}
+
+export type AskHost = (question: HostQuestion, signal: AbortSignal) => Promise<object | undefined>;
 
 const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
 const IN_FULL = "show in full";
 
-export function askingThrough(ask: AskHost): Pick<CallOptions, "prompt" | "elicit"> {
-  return {
-    prompt: (request) => prompt(ask, request, request.text),
-    async elicit({ server, message, requestedSchema, signal }) {
-      const quoted = printable(message).replace(/^/gm, "> ");
-      const marked = `The server "${server}" asks this, and gets your answer. It is not a soba-gate permission prompt.\n${quoted}`;
-      return (await ask({ message: marked, requestedSchema }, signal)) ?? { action: "cancel" };
+export function askingThrough(ask: AskHost, able: readonly Ability[], guest: Guest): Caller {
+  const elicit = async (params: object, signal: AbortSignal, origin?: Origin): Promise<Reply> =>
+    ((await ask({ method: "elicitation/create", params, key: origin?.key }, signal)) as Reply) ?? { action: "cancel" };
+  const callbacks: Readonly<Record<Ability, Caller>> = {
+    form: {
+      prompt: (request) => prompt(ask, request, request.text),
+      elicit: ({ server, message, requestedSchema, signal }, origin?: Origin) =>
+        elicit({ mode: "form", message: quoted(server, message, origin), requestedSchema }, signal, origin),
+    },
+    url: {
+      elicitUrl({ server, message, url, elicitationId = randomUUID(), signal }, origin?: Origin) {
+        guest.expectCompletion(server, elicitationId);
+        const id = guest.era === "legacy" && { elicitationId };
+        return elicit({ mode: "url", message: quoted(server, message, origin), url, ...id }, signal, origin);
+      },
+    },
+    sampling: {
+      sample: ({ server: _server, signal, ...params }, origin?: Origin) =>
+        ask({ method: "sampling/createMessage", params, key: origin?.key }, signal) as Promise<Sampled>,
+    },
+    roots: {
+      async roots({ signal }, origin?: Origin) {
+        const answer = await ask({ method: "roots/list", params: {}, key: origin?.key }, signal);
+        const { roots } = (answer ?? {}) as { roots?: Root[] };
+        return Array.isArray(roots) ? roots : [];
+      },
     },
   };
+  return Object.assign({ sharesUser: true }, ...able.map((ability) => callbacks[ability]));
+}
+
+export function quoted(server: string, message: string, origin?: Origin): string {
+  const doubt = origin?.uncertain ? " It may be about another of its running requests." : "";
+  const lines = printable(message).replace(/^/gm, "> ");
+  return `The server "${server}" asks this, and gets your answer. It is not a soba-gate permission prompt.${doubt}\n${lines}`;
 }
 
 async function prompt(ask: AskHost, request: PromptRequest, text: string): Promise<Answer> {
   const choices: readonly string[] = text === request.fullText ? ANSWERS : [...ANSWERS, IN_FULL];
-  const reply = await ask(
-    {
-      message: `soba-gate: ${request.title}\n${text}`,
-      requestedSchema: {
-        type: "object",
-        properties: { answer: { type: "string", title: "Allow it?", enum: choices, default: "deny" } },
-        required: ["answer"],
-      },
+  const params = {
+    mode: "form",
+    message: `soba-gate: ${request.title}\n${text}`,
+    requestedSchema: {
+      type: "object",
+      properties: { answer: { type: "string", title: "Allow it?", enum: choices, default: "deny" } },
+      required: ["answer"],
     },
-    request.signal,
-  );
+  };
+  const reply = (await ask({ method: "elicitation/create", params }, request.signal)) as Reply | undefined;
   const answer = reply?.action === "accept" ? reply.content?.answer : undefined;
   if (answer === IN_FULL && choices.includes(IN_FULL)) return prompt(ask, request, request.fullText);
   return ANSWERS.find((each) => each === answer) ?? "deny";

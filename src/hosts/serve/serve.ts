@@ -1,28 +1,33 @@
-/** One stdio MCP server, for either protocol era, that offers the gated tools to any host. */
+/** One stdio MCP server, for either protocol era, that offers the gated servers to any host. */
 import type { Readable, Writable } from "node:stream";
 import { finished } from "node:stream/promises";
 import {
-  type CallToolResult,
   CLIENT_CAPABILITIES_META_KEY,
-  CLIENT_INFO_META_KEY,
-  type ElicitRequestFormParams,
-  type Implementation,
+  type JSONRPCMessage,
+  type JSONRPCRequest,
+  LOG_LEVEL_META_KEY,
   ProtocolError,
+  ProtocolErrorCode,
   Server,
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
-import type { Reply, ToolResult } from "../../client/messages.js";
+import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
-import { GateError } from "../../errors.js";
+import type { Caller } from "../../launch/audience.js";
 import type { GatewayCore } from "../../manage/gateway.js";
-import { digestOf } from "../../policy/digest.js";
+import { FROM_HOST, hasRow } from "../../policy/operations.js";
 import { VERSION } from "../../version.js";
 import { type Host, hostNamed } from "../../words/refusals.js";
-import { inOurVoice } from "../../words/voice.js";
-import { Catalogue, type Selection } from "./catalogue.js";
-import { type AskHost, askingThrough } from "./questions.js";
-import { ANSWER_MINUTES, type Round, Rounds } from "./rounds.js";
+import { Catalogue, type Selection, soon } from "./catalogue.js";
+import { failureFor } from "./failures.js";
+import { Guest, type HostCapabilities } from "./guest.js";
+import { News } from "./news.js";
+import { askingThrough } from "./questions.js";
+import { checkedParams, type Desk, HANDLERS } from "./requests.js";
+import { Resources } from "./resources.js";
+import { type Round, Rounds } from "./rounds.js";
+import { Tasks } from "./tasks.js";
 import { HostTransport } from "./transport.js";
 
 export interface ServeOptions extends Selection {
@@ -33,12 +38,7 @@ export interface ServeOptions extends Selection {
   readonly output: Writable;
 }
 
-interface Capabilities {
-  readonly elicitation?: { readonly form?: object; readonly url?: object };
-}
-
 const POLL_MS = 500;
-const INVALID_PARAMS = -32602;
 
 /** Until the host says who it is. */
 export function unknownHost(): Host {
@@ -54,6 +54,7 @@ export function unknownHost(): Host {
 export async function serve(core: GatewayCore, options: ServeOptions): Promise<void> {
   const front = new Front(core, options);
   const transport = new HostTransport(options.input, options.output);
+  transport.onArrival = (message) => front.notice(message);
   serveStdio(({ era }) => front.serverFor(era), { transport });
   const poll = setInterval(() => void front.lookForChanges(), POLL_MS);
   await finished(options.input, { writable: false }).catch(() => {});
@@ -62,60 +63,70 @@ export async function serve(core: GatewayCore, options: ServeOptions): Promise<v
 }
 
 class Front {
-  readonly #core: GatewayCore;
+  readonly #desk: Desk;
   readonly #options: ServeOptions;
-  readonly #catalogue: Catalogue;
   readonly #rounds = new Rounds();
   readonly #inFlight = new Set<Promise<unknown>>();
-  #server: Server | undefined;
-  /** A digest of the last list that the host was given or told to fetch. */
-  #announced: string | undefined;
+  /** Settles when the host can be greeted, with the reason if the only server cannot start. */
+  #opening: Promise<unknown> | undefined;
+  /** Until the streams that the host has opened are subscribed to, no request may cause an update. */
+  #subscribing: Promise<unknown> | undefined;
+  /** One for the session, so that no question of such a host counts as possibly another request's. */
+  #legacyCaller: Caller | undefined;
 
   constructor(core: GatewayCore, options: ServeOptions) {
-    this.#core = core;
+    const [guest, catalogue] = [new Guest(options.host), new Catalogue(core, options)];
+    const [resources, tasks] = [new Resources(core, catalogue, guest.notify), new Tasks(core, catalogue)];
+    const news = new News({ guest, catalogue, resources, tasks });
+    this.#desk = { core, guest, catalogue, resources, tasks, news };
     this.#options = options;
-    this.#catalogue = new Catalogue(core, options);
-    core.on("tools", () => this.#announce());
+    core.abilities.roots = ({ signal }) => guest.roots(signal);
+    core.on("tools", () => news.announceChanges());
+    core.on("notification", (notification) => news.passOn(notification));
     core.on("notice", ({ server, message }) => options.log(`${server}: ${message}`));
   }
 
-  serverFor(era: "legacy" | "modern"): Server {
+  async serverFor(era: Guest["era"]): Promise<Server> {
+    const { core, guest, catalogue, news } = this.#desk;
+    this.#opening ??= this.#track(this.#open());
+    const failure = await this.#opening;
     const server = new Server(
       { name: "soba-gate", version: VERSION },
       {
-        capabilities: { tools: { listChanged: true } },
-        instructions: this.#catalogue.instructions(),
+        capabilities: catalogue.capabilities(),
+        instructions: catalogue.instructions(),
         jsonSchemaValidator: NO_VALIDATION,
       },
     );
-    server.setRequestHandler("tools/list", () => this.#track(this.#list()));
-    server.setRequestHandler("tools/call", ({ params }, { mcpReq }) => {
-      const call = { name: params.name, arguments: params.arguments ?? {} };
-      const envelope = (mcpReq.envelope ?? {}) as Record<string, object | undefined>;
-      const client = (envelope[CLIENT_INFO_META_KEY] as Implementation | undefined) ?? server.getClientVersion();
-      if (client) this.#options.host.name = `${client.name} ${client.version}`;
-      const asks = canAsk(envelope[CLIENT_CAPABILITIES_META_KEY] ?? server.getClientCapabilities());
-      const onProgress = reporter(mcpReq);
-      const { signal, inputResponses: responses } = mcpReq;
-      const answer =
-        asks && era === "modern"
-          ? this.#rounds.play({ call, state: mcpReq.requestState(), responses, signal, onProgress }, (...rest) =>
-              this.#call(call, ...rest),
-            )
-          : this.#call(call, asks ? eliciting(server) : undefined, signal, onProgress);
-      const projected = answer.then((result) =>
-        "content" in result ? server.projectCallToolResult(result as CallToolResult, undefined) : result,
-      );
-      return this.#track<unknown>(projected) as Promise<CallToolResult>;
-    });
-    this.#server = server;
+    if (failure) server.setRequestHandler("initialize", () => failureFor(failure, core.outlet, false) as never);
+    server.removeRequestHandler("logging/setLevel");
+    server.fallbackRequestHandler = (request, { mcpReq }) =>
+      this.#track(this.#handle(request, mcpReq)) as Promise<never>;
+    server.setNotificationHandler("notifications/roots/list_changed", () => core.rootsChanged());
+    guest.attach(server, era);
+    if (era === "modern") guest.greet();
+    news.announceChanges();
     return server;
   }
 
+  /** The SDK answers `subscriptions/listen` by itself, and tells us nothing of it. */
+  notice(message: JSONRPCMessage): void {
+    const { guest, resources } = this.#desk;
+    guest.recognise(message);
+    const { id, method, params } = message as JSONRPCRequest;
+    if (method === "notifications/cancelled" && params?.requestId !== undefined)
+      resources.unsubscribe(undefined, params.requestId).catch(() => {});
+    const uris = (params?.notifications as { resourceSubscriptions?: unknown } | undefined)?.resourceSubscriptions;
+    if (method !== "subscriptions/listen" || !Array.isArray(uris)) return;
+    const begun = uris.filter((uri) => typeof uri === "string").map((uri) => resources.subscribe(uri, id));
+    this.#subscribing = soon(Promise.allSettled([this.#subscribing, ...begun]));
+  }
+
   async lookForChanges(): Promise<void> {
-    if (!(await this.#catalogue.refresh()) || this.#announced === undefined) return;
-    this.#announce();
-    await this.#catalogue.settle();
+    const { catalogue, news } = this.#desk;
+    if (!(await catalogue.refresh()) || !this.#opening) return;
+    news.announceChanges();
+    await catalogue.settle();
   }
 
   /** A script that pipes in its requests still gets the answers, but a host that has gone is not waited for long. */
@@ -127,42 +138,58 @@ class Front {
     });
   }
 
-  async #list(): Promise<{ tools: ReturnType<Catalogue["tools"]> }> {
-    await this.#catalogue.settle();
-    const tools = this.#catalogue.tools();
-    this.#announced = digestOf(tools);
-    return { tools };
-  }
-
-  #announce(): void {
-    const digest = this.#announced && digestOf(this.#catalogue.tools());
-    if (digest === this.#announced) return;
-    this.#announced = digest;
-    this.#server?.sendToolListChanged().catch(() => {});
-  }
-
-  async #call(
-    call: Round["call"],
-    ask: AskHost | undefined,
-    signal: AbortSignal,
-    onProgress: Round["onProgress"],
-  ): Promise<ToolResult> {
+  /** A server's instructions and capabilities go out with the greeting, so one that has never run is started first. */
+  async #open(): Promise<unknown> {
+    const { catalogue } = this.#desk;
     try {
-      const tool = await this.#catalogue.locate(call.name);
-      if (!tool) throw new GateError("unknown_tool", `There is no tool "${call.name}".`, "List the tools again.");
-      const answeredBy = this.#options.hostAsks ? "host" : undefined;
-      return await this.#core.call(tool, call.arguments as Record<string, unknown>, {
-        signal,
-        onProgress,
-        answeredBy,
-        callerDecides: true,
-        ...(ask && askingThrough(ask)),
-      });
-    } catch (thrown) {
-      const { code, message, hint } = this.#core.outlet.error(thrown);
-      if (code === "unknown_tool") throw new ProtocolError(INVALID_PARAMS, `${message} ${hint}`);
-      return { content: [inOurVoice(`${message}\n${hint}`)], isError: true };
+      await catalogue.startOnly();
+      await catalogue.settle();
+      return undefined;
+    } catch (error) {
+      catalogue.complain(catalogue.only ?? "serve", error);
+      return error;
     }
+  }
+
+  async #handle({ method, params: given }: JSONRPCRequest, request: ServerContext["mcpReq"]): Promise<object> {
+    const { core, guest } = this.#desk;
+    if (!hasRow(HANDLERS, method)) throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "Method not found");
+    const params = checkedParams({ method, params: given });
+    guest.greet();
+    const envelope = (request.envelope ?? {}) as Record<string, unknown>;
+    const able = guest.abilities(envelope[CLIENT_CAPABILITIES_META_KEY] as HostCapabilities | undefined);
+    const run = async (caller: Caller | undefined, signal: AbortSignal, onProgress: Round["onProgress"]) => {
+      try {
+        // A host of 2026-07-28 has no greeting to refuse, so it learns of a failed start from its first listing.
+        if (method === "tools/list" && (await this.#opening)) await this.#desk.catalogue.startOnly();
+        if (this.#subscribing) await this.#subscribing;
+        return await HANDLERS[method][1](this.#desk, params, {
+          ...caller,
+          ...{ signal, onProgress, able, meta: request._meta, callerDecides: true },
+          // Such a host prompts for tools, and for nothing else.
+          answeredBy: this.#options.hostAsks && method === "tools/call" ? "host" : undefined,
+          logLevel: guest.era === "legacy" ? (guest.logLevel ?? "any") : (envelope[LOG_LEVEL_META_KEY] as LogLevel),
+        });
+      } catch (thrown) {
+        return failureFor(thrown, core.outlet, method === "tools/call" && !params.task);
+      }
+    };
+    const [{ signal }, onProgress] = [request, reporter(request)];
+    if (guest.era === "legacy") {
+      this.#legacyCaller ??= askingThrough(guest.ask, able, guest);
+      return run(this.#legacyCaller, signal, onProgress);
+    }
+    if (able.length === 0 || !hasRow(FROM_HOST, method) || !FROM_HOST[method].converses)
+      return run(undefined, signal, onProgress);
+    const same = { method, subject: params.name ?? params.uri, arguments: params.arguments ?? {} };
+    const round = {
+      request: same,
+      state: request.requestState(),
+      responses: request.inputResponses,
+      signal,
+      onProgress,
+    };
+    return this.#rounds.play(round, (ask, ...rest) => run(askingThrough(ask, able, guest), ...rest));
   }
 
   #track<T>(work: Promise<T>): Promise<T> {
@@ -171,21 +198,9 @@ class Front {
   }
 }
 
-function eliciting(server: Server): AskHost {
-  const timeout = ANSWER_MINUTES * 60_000;
-  return (question, signal) =>
-    server.elicitInput(question as ElicitRequestFormParams, { signal, timeout }) as Promise<Reply>;
-}
-
 function reporter(request: ServerContext["mcpReq"]): Round["onProgress"] {
   const progressToken = request._meta?.progressToken;
   if (progressToken === undefined) return undefined;
   return (progress) =>
     void request.notify({ method: "notifications/progress", params: { ...progress, progressToken } }).catch(() => {});
-}
-
-/** A bare `elicitation: {}` means forms. */
-function canAsk(capabilities: Capabilities | undefined): boolean {
-  const elicitation = capabilities?.elicitation;
-  return elicitation !== undefined && (elicitation.form !== undefined || elicitation.url === undefined);
 }

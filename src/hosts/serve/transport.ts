@@ -6,12 +6,15 @@ import { idAtEdges, LineReader } from "../../client/framing.js";
 import { parseObjects } from "../../client/wire.js";
 import { stringifyExact } from "../../json.js";
 import { escaped } from "../../redact/printable.js";
+import { Verbatim } from "./failures.js";
 
 const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
 
 export class HostTransport implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
+  /** Sees each message before the SDK does, which keeps some to itself. It has not been checked. */
+  onArrival?: (message: JSONRPCMessage) => void;
   readonly #input: Readable;
   readonly #output: Writable;
 
@@ -37,7 +40,9 @@ export class HostTransport implements Transport {
   async send(message: JSONRPCMessage): Promise<void> {
     // A host that has stopped reading loses progress reports rather than making us hold them.
     if (!("id" in message) && this.#output.writableLength > BOUNDS.writeQueueBytes) return;
-    this.#output.write(`${stringifyExact(message).replace(/[\x7f-\uffff]+/g, escaped)}\n`);
+    const data = "error" in message && message.error.data;
+    const sent = data instanceof Verbatim ? { ...message, error: data.error } : message;
+    this.#output.write(`${stringifyExact(sent).replace(/[\x7f-\uffff]+/g, escaped)}\n`);
   }
 
   async close(): Promise<void> {
@@ -48,6 +53,7 @@ export class HostTransport implements Transport {
     const tooComplex = checkShape(line, BOUNDS.messageBytes) !== undefined;
     const text = tooComplex ? "" : line.toString().trim();
     const [message] = text.startsWith("{") ? parseObjects(text) : [];
+    if (message) this.onArrival?.(message as JSONRPCMessage);
     if (message) this.onmessage?.(message as JSONRPCMessage);
     else if (tooComplex)
       this.#reject(idAtEdges(line, line), INVALID_REQUEST, "This is past the limit on nesting or on JSON values.");

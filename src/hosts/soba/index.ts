@@ -74,7 +74,7 @@ function sobaTool(core: GatewayCore, gated: GatedTool, session: Session): SobaTo
 }
 
 async function ask(requestPermission: SobaPrompt, request: PromptRequest, session: Session): Promise<Answer> {
-  const isCall = request.kind === "call";
+  const isCall = request.kind === "call" && request.method === undefined;
   if (isCall && session.stoppedAsking) return "once";
   const subject = isCall ? request.name : `mcp.${request.server}:${request.kind}`;
   const decision = await requestPermission({

@@ -1,0 +1,166 @@
+/** What `serve` does for each request of a host. All that reaches a server goes through the gateway's one path. */
+import { ProtocolError, ProtocolErrorCode, RELATED_TASK_META_KEY, specTypeSchemas } from "@modelcontextprotocol/server";
+import type { LogLevel, PromptResult, ToolResult } from "../../client/messages.js";
+import { ORIGINAL_BYTES } from "../../client/output.js";
+import type { GateError } from "../../errors.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import type { HostMethod } from "../../policy/operations.js";
+import type { GatedCallOptions } from "../../run/call.js";
+import { type Catalogue, soon } from "./catalogue.js";
+import { linksIn, urlRequired } from "./failures.js";
+import type { Guest } from "./guest.js";
+import type { News } from "./news.js";
+import type { Resources } from "./resources.js";
+import type { Task, Tasks } from "./tasks.js";
+
+export interface Desk {
+  readonly core: GatewayCore;
+  readonly guest: Guest;
+  readonly catalogue: Catalogue;
+  readonly resources: Resources;
+  readonly tasks: Tasks;
+  readonly news: News;
+}
+
+/** The members that any method has. Each handler reads those that its shape has checked. */
+interface Params {
+  readonly name: string;
+  readonly uri: string;
+  readonly taskId: string;
+  readonly level: LogLevel;
+  readonly cursor?: string;
+  readonly arguments?: object;
+  readonly task?: Record<string, unknown>;
+  readonly ref: { type: "ref/prompt"; name: string } | { type: "ref/resource"; uri: string };
+  readonly argument: object;
+  readonly context?: object;
+}
+
+type Handler = (desk: Desk, params: Params, options: GatedCallOptions) => Promise<object>;
+type Method = HostMethod | "tools/list" | "prompts/list" | "resources/templates/list";
+
+export const HANDLERS: Readonly<Record<Method, readonly [shape: keyof typeof specTypeSchemas, Handler]>> = {
+  "tools/list": ["ListToolsRequest", async ({ news }) => ({ tools: await news.listing("tools") })],
+  "prompts/list": ["ListPromptsRequest", async ({ news }) => ({ prompts: await news.listing("prompts") })],
+  "resources/templates/list": [
+    "ListResourceTemplatesRequest",
+    async ({ news }) => ({ resourceTemplates: await news.listing("resources") }),
+  ],
+  "tools/call": ["CallToolRequest", callTool],
+  "prompts/get": ["GetPromptRequest", getPrompt],
+  "completion/complete": ["CompleteRequest", complete],
+  "resources/list": ["ListResourcesRequest", ({ resources }, { cursor }, options) => resources.list(cursor, options)],
+  "resources/read": ["ReadResourceRequest", read],
+  "resources/subscribe": ["SubscribeRequest", ({ resources }, { uri }) => resources.subscribe(uri).then(() => ({}))],
+  "resources/unsubscribe": [
+    "UnsubscribeRequest",
+    ({ resources }, { uri }) => resources.unsubscribe(uri).then(() => ({})),
+  ],
+  "logging/setLevel": ["SetLevelRequest", setLevel],
+  "tasks/get": ["GetTaskRequest", ({ tasks }, { taskId }, options) => tasks.send("tasks/get", taskId, options)],
+  "tasks/cancel": [
+    "CancelTaskRequest",
+    ({ tasks }, { taskId }, options) => tasks.send("tasks/cancel", taskId, options),
+  ],
+  "tasks/list": ["ListTasksRequest", ({ tasks }, { cursor }, options) => tasks.list(cursor, options)],
+  "tasks/result": ["GetTaskPayloadRequest", taskResult],
+};
+
+export function checkedParams(request: { method: Method; params?: object }): Params {
+  const { method, params = {} } = request;
+  const { issues } = specTypeSchemas[HANDLERS[method][0]]["~standard"].validate({ method, params });
+  if (!issues) return params as Params;
+  const faults = issues.slice(0, 3).map(({ path = [], message }) => `${path.join(".")}: ${message}`);
+  throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Invalid ${method} request. ${faults.join("; ")}`);
+}
+
+async function callTool(desk: Desk, { name, arguments: args, task }: Params, given: GatedCallOptions): Promise<object> {
+  const { core, catalogue, guest, tasks } = desk;
+  const { server, about } = await catalogue.locate("tool", name);
+  const options = task && guest.era === "legacy" ? { ...given, task } : given;
+  const answer = await conversing(desk, server, options, () =>
+    core.request(server, { method: "tools/call", about, arguments: args }, options),
+  );
+  if (options.task && "task" in answer) return { ...answer, task: tasks.shown(server, answer.task as Task) };
+  const result = readable(desk, server, answer as ToolResult);
+  const schema = core.fleet.get(server).supervisor.session?.offer.lookUp({ ...about, kind: "tool" })
+    ?.definition.outputSchema;
+  // A host that holds a result to its schema would throw away one that has lost its structure, unless it is an error.
+  const unstructured = schema && result._meta?.[ORIGINAL_BYTES] !== undefined;
+  return guest.project(unstructured ? { ...result, isError: true } : result, schema);
+}
+
+async function taskResult(desk: Desk, { taskId }: Params, options: GatedCallOptions): Promise<object> {
+  const { server, about } = desk.tasks.locate(taskId);
+  const answer = await conversing(desk, server, options, () =>
+    desk.core.request(server, { method: "tasks/result", about }, options),
+  );
+  const result = readable(desk, server, answer as ToolResult);
+  return { ...result, _meta: { ...result._meta, [RELATED_TASK_META_KEY]: { taskId } } };
+}
+
+async function getPrompt(desk: Desk, { name, arguments: args }: Params, options: GatedCallOptions): Promise<object> {
+  const { server, about } = await desk.catalogue.locate("prompt", name);
+  const result = (await conversing(desk, server, options, () =>
+    desk.core.request(server, { method: "prompts/get", about, arguments: args }, options),
+  )) as PromptResult;
+  const messages = result.messages.map((each) => ({ ...each, content: desk.resources.readable(server, each.content) }));
+  return { ...result, messages };
+}
+
+async function read(desk: Desk, { uri }: Params, options: GatedCallOptions): Promise<object> {
+  const address = await desk.resources.locate(uri);
+  return conversing(desk, address.server, options, () => desk.resources.read(uri, address, options));
+}
+
+async function complete(desk: Desk, { ref, argument, context }: Params, options: GatedCallOptions): Promise<object> {
+  const { core, catalogue, resources } = desk;
+  const { server, about } =
+    ref.type === "ref/prompt"
+      ? await catalogue.locate("prompt", ref.name)
+      : await resources.locate(ref.uri).then(({ server, uri }) => ({ server, about: uri }));
+  // The host was told that we complete, on the word of another server.
+  if (catalogue.only === undefined && !catalogue.offering("completions").includes(server))
+    return { completion: { values: [] } };
+  const rest = { ref: { type: ref.type }, argument, context };
+  return core.request(server, { method: "completion/complete", about, arguments: rest }, options);
+}
+
+/** A server that starts later is told with its first request. */
+async function setLevel({ core, catalogue, guest }: Desk, { level }: Params): Promise<object> {
+  guest.logLevel = level;
+  const logging = catalogue.running().filter(([, { capabilities }]) => capabilities?.logging);
+  await soon(
+    Promise.allSettled(logging.map(([id]) => core.request(id, { method: "logging/setLevel", arguments: { level } }))),
+  );
+  return {};
+}
+
+/** Runs a request during which the server may log, and which it may refuse until the user has opened a page. */
+async function conversing(
+  { guest, news }: Desk,
+  server: string,
+  options: GatedCallOptions,
+  send: () => Promise<object>,
+): Promise<object> {
+  const end = news.hear(server, options.logLevel);
+  try {
+    return await send();
+  } catch (error) {
+    const [links, { elicitUrl, signal }] = [linksIn(error), options];
+    if (links.length === 0) throw error;
+    for (const { elicitationId } of links) guest.expectCompletion(server, elicitationId);
+    if (guest.era === "legacy") throw urlRequired(server, error as GateError);
+    // 2026-07-28 has no such error. It asks, and then makes the request again.
+    if (!elicitUrl || !signal) throw error;
+    const replies = await Promise.all(links.map((link) => elicitUrl({ ...link, server, signal })));
+    if (replies.some(({ action }) => action !== "accept")) throw error;
+    return await send();
+  } finally {
+    end();
+  }
+}
+
+function readable({ resources }: Desk, server: string, result: ToolResult): ToolResult {
+  return { ...result, content: result.content.map((block) => resources.readable(server, block)) };
+}

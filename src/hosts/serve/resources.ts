@@ -1,0 +1,139 @@
+/** Resources under `serve`. One server's URIs and pages pass as they are. Among several, `Uris` says whose each is. */
+import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import type { ContentBlock, ReadResult, Resource } from "../../client/messages.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import type { TemplateDefinition } from "../../policy/pins.js";
+import type { GatedCallOptions } from "../../run/call.js";
+import type { Unsubscribe } from "../../run/resources.js";
+import { type Catalogue, soon } from "./catalogue.js";
+import { type Address, qualified, type Templates, Uris } from "./uris.js";
+
+export type Notify = (method: string, params?: Record<string, unknown>) => void;
+
+export class Resources {
+  readonly #core: GatewayCore;
+  readonly #catalogue: Catalogue;
+  readonly #notify: Notify;
+  readonly #uris = new Uris();
+  readonly #lists = new Map<string, readonly Resource[]>();
+  readonly #listing = new Map<string, Promise<unknown>>();
+  /** The servers that a listing went out without. */
+  readonly #late = new Set<string>();
+  readonly #subscriptions = new Map<string, { holders: Set<unknown>; begun: Promise<Unsubscribe> }>();
+
+  constructor(core: GatewayCore, catalogue: Catalogue, notify: Notify) {
+    this.#core = core;
+    this.#catalogue = catalogue;
+    this.#notify = notify;
+  }
+
+  async list(cursor: string | undefined, options: GatedCallOptions): Promise<object> {
+    await this.#catalogue.settle();
+    const [{ only }, ids] = [this.#catalogue, this.#catalogue.offering("resources")];
+    if (only !== undefined && ids.includes(only))
+      return this.#core.request(only, { method: "resources/list", arguments: { cursor } }, options);
+    await soon(Promise.all(ids.map((id) => this.#listOne(id))));
+    for (const id of this.#listing.keys()) this.#late.add(id);
+    const templates = this.#claims();
+    if (this.#late.size === 0 && this.#catalogue.isComplete) this.#uris.settle(templates);
+    const resources = ids.flatMap((server) =>
+      (this.#lists.get(server) ?? []).map((each) => ({
+        ...each,
+        uri: this.#uris.shown({ server, uri: each.uri }, templates),
+      })),
+    );
+    return { resources };
+  }
+
+  templates(): TemplateDefinition[] {
+    const claims = this.#claims();
+    return this.#catalogue.templates().map(([server, template]) => {
+      if (this.#catalogue.only !== undefined) return template;
+      return { ...template, uriTemplate: this.#uris.shownTemplate({ server, uri: template.uriTemplate }, claims) };
+    });
+  }
+
+  async read(wanted: string, { server, uri }: Address, options: GatedCallOptions): Promise<ReadResult> {
+    const result = await this.#core.read(server, uri, options);
+    const shown = (each: string): string => (each === uri ? wanted : this.#named(server, each));
+    return { ...result, contents: result.contents.map((each) => ({ ...each, uri: shown(each.uri) })) };
+  }
+
+  /** A block of a server's result, with a URI by which the host can read what it names. */
+  readable(server: string, block: ContentBlock): ContentBlock {
+    if (block.type === "resource_link") return { ...block, uri: this.#named(server, block.uri) };
+    if (block.type !== "resource") return block;
+    return { ...block, resource: { ...block.resource, uri: this.#named(server, block.resource.uri) } };
+  }
+
+  async locate(uri: string): Promise<Address> {
+    const { only } = this.#catalogue;
+    if (only !== undefined) return { server: only, uri };
+    const meanings = (): Address[] => this.#uris.meaningsOf(uri, this.#claims());
+    const unheard = this.#catalogue.offering("resources").some((id) => !this.#lists.has(id) && !this.#late.has(id));
+    if (unheard || meanings().length === 0) await this.list(undefined, {});
+    const found = meanings().filter(({ server }) => this.#catalogue.includes(server));
+    if (found[0] && found.length === 1) return found[0];
+    const why = found[0]
+      ? `Several servers offer it. Use one of: ${found.map(qualified).join(" ")}`
+      : "No server offers it.";
+    throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Resource not found. ${why}`, { uri });
+  }
+
+  /** A host of 2026-07-28 may have several streams for one URI. Each is a `holder`. */
+  async subscribe(wanted: string, holder?: unknown): Promise<void> {
+    const subscription = this.#subscriptions.get(wanted) ?? { holders: new Set(), begun: this.#begin(wanted) };
+    subscription.holders.add(holder);
+    this.#subscriptions.set(wanted, subscription);
+    await subscription.begun.catch((error) => {
+      this.#subscriptions.delete(wanted);
+      throw error;
+    });
+  }
+
+  /** Without `wanted`, ends all that the holder has. */
+  async unsubscribe(wanted: string | undefined, holder?: unknown): Promise<void> {
+    for (const [uri, { holders, begun }] of this.#subscriptions) {
+      if ((wanted ?? uri) !== uri || !holders.delete(holder) || holders.size > 0) continue;
+      this.#subscriptions.delete(uri);
+      await (await begun)();
+    }
+  }
+
+  async #begin(wanted: string): Promise<Unsubscribe> {
+    const { server, uri } = await this.locate(wanted);
+    return this.#core.subscribe(server, uri, (updated) =>
+      this.#notify("notifications/resources/updated", { uri: wanted + updated.slice(uri.length) }),
+    );
+  }
+
+  /** A server that fails or is slow takes nothing from the others' list. */
+  #listOne(id: string): Promise<unknown> {
+    const listing =
+      this.#listing.get(id) ??
+      this.#core
+        .resources(id)
+        .catch((error) => this.#catalogue.complain(id, error) ?? [])
+        .then((resources) => {
+          const changed = JSON.stringify(resources) !== JSON.stringify(this.#lists.get(id) ?? []);
+          this.#listing.delete(id);
+          this.#lists.set(id, resources);
+          this.#uris.list(
+            id,
+            resources.map(({ uri }) => uri),
+          );
+          if (this.#late.delete(id) && changed) this.#notify("notifications/resources/list_changed");
+        });
+    this.#listing.set(id, listing);
+    return listing;
+  }
+
+  #named(server: string, uri: string): string {
+    const readable = this.#catalogue.only === undefined && this.#catalogue.offering("resources").includes(server);
+    return readable ? this.#uris.named({ server, uri }, this.#claims()) : uri;
+  }
+
+  #claims(): Templates {
+    return this.#catalogue.templates().map(([server, { uriTemplate }]) => [server, uriTemplate]);
+  }
+}

@@ -1,5 +1,6 @@
 /** Finds the servers in every host's files. It changes nothing. */
-import { join, sep } from "node:path";
+import { basename, join, sep } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { foldersOf, HOSTS, type KnownHost } from "../config/hosts.js";
 import { ForeignFile, type ForeignServer } from "../config/import/foreign.js";
 import type { Project } from "../core/project.js";
@@ -38,17 +39,27 @@ export function discover(project: Project, only: readonly KnownHost[]): { found:
       }
     });
   const found = files.flatMap(({ foreign, ...place }) =>
-    foreign.servers.map((server) => {
-      // A project's own file speaks for no other project.
-      const projectRoot = place.projectRoot ?? (server.project && realPath(server.project));
-      const judges = files.filter(
-        ({ host, projectRoot: root }) => host === place.host && (!root || root === projectRoot),
-      );
-      const refused = judges.some((each) => each.foreign.refuses(server.name, projectRoot));
-      return { ...place, projectRoot, server, refused };
-    }),
+    foreign.servers
+      .filter((server) => isListed(server, place))
+      .map((server) => {
+        // A project's own file speaks for no other project.
+        const projectRoot = place.projectRoot ?? (server.project && realPath(server.project));
+        const judges = files.filter(
+          ({ host, projectRoot: root }) => host === place.host && (!root || root === projectRoot),
+        );
+        const refused = judges.some((each) => each.foreign.refuses(server.name, projectRoot));
+        return { ...place, projectRoot, server, refused };
+      }),
   );
   return { found: found.toSorted((a, b) => Number(!!a.projectRoot) - Number(!!b.projectRoot)), unreadable };
+}
+
+/** In a file of general settings, whatever else has a command, such as a status line, is no server. */
+function isListed({ path, project }: ForeignServer, { host, file }: HostFile): boolean {
+  const isOnlyForServers = basename(file).includes("mcp");
+  return (
+    isOnlyForServers || project !== undefined || host.lists.some((list) => isDeepStrictEqual(list, path.slice(0, -1)))
+  );
 }
 
 function hostFiles({ places: { home, projectRoot }, env }: Project): HostFile[] {

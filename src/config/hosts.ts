@@ -22,6 +22,8 @@ export interface KnownHost {
   readonly projectFiles: readonly string[];
   /** For a host that reads our own config file: the file in HOME which shows that it is in use. */
   readonly installedAs?: string;
+  /** A file of its own that holds `{ "name": { "enabled": false } }`, by names in lower case. */
+  switchFile?(folders: Folders): string;
   /** The keys under which a file holds its servers. */
   readonly lists: readonly KeyPath[];
   /** What marks an entry as a local program. */
@@ -89,6 +91,7 @@ export const HOSTS: readonly KnownHost[] = [
     name: "Gemini CLI",
     userFiles: ({ home, env }) => [join(env.GEMINI_CLI_HOME || home, ".gemini/settings.json")],
     projectFiles: [".gemini/settings.json"],
+    switchFile: ({ home, env }) => join(env.GEMINI_CLI_HOME || home, ".gemini/mcp-server-enablement.json"),
     lists: [["mcpServers"]],
     placeholder: "$NAME",
     passes: "all but credentials",

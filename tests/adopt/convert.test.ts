@@ -4,6 +4,7 @@ import { convert } from "../../src/config/import/convert.js";
 import { ForeignFile } from "../../src/config/import/foreign.js";
 import { Literals } from "../../src/config/import/literals.js";
 import { parseConfig } from "../../src/config/load.js";
+import { writeFiles } from "../support/scratch.js";
 import { world } from "../support/world.js";
 
 const url = "https://a.example/mcp";
@@ -160,4 +161,23 @@ test("an import whose servers are all refused fails, and names each reason", asy
     "config_invalid",
     [expect.stringContaining("HTTP+SSE"), expect.stringContaining("/other")],
   ]);
+});
+
+test("a repeated key is refused among the servers, and nowhere else", () => {
+  const read = (text) => new ForeignFile("x.json", text).servers.length;
+  expect(read('{ "theme": 1, "theme": 2, "servers": { "a": {} } }')).toBe(1);
+  for (const text of ['{ "servers": {}, "servers": {} }', '{ "a": { "url": "x", "url": "y" } }'])
+    expect(() => read(text)).toThrow("Duplicate key");
+});
+
+test("broken TOML is refused with its place and cause, and none of its text", () => {
+  expect(() => new ForeignFile("x.toml", 'token = "x9Kq2mVw')).toThrow(
+    /^x.toml:1:\d+: This is not valid TOML: [a-z ]+\.$/,
+  );
+});
+
+test("a server that Gemini CLI has switched off in its other file stays off", async () => {
+  const w = world(null, { ".gemini/settings.json": '{ "mcpServers": { "A": { "command": "a" } } }' });
+  writeFiles(w.home, { ".gemini/mcp-server-enablement.json": '{ "a": { "enabled": false } }' });
+  expect((await w.cli("import .gemini/settings.json --json")).json.added[0].entry.enabled).toBe(false);
 });

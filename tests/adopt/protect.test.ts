@@ -139,7 +139,7 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
           impostor: { command: "node", args: ["./soba-gate.js", "serve"] },
         },
       },
-      ".claude/settings.local.json": { disabledMcpjsonServers: ["rejected"] },
+      ".claude/settings.local.json": { disabledMcpjsonServers: ["rejected"], statusLine: { command: "date" } },
       ".cursor/mcp.json": '{ "mcpServers": ',
       ".vscode/mcp.json": { servers: { frozen: local("frozen") } },
       "~/elsewhere.json": { mcpServers: { linked: local("linked") } },

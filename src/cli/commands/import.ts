@@ -1,7 +1,7 @@
 import { Additions } from "../../adopt/additions.js";
 import { labelled } from "../../adopt/grants.js";
 import type { Draft } from "../../config/edit.js";
-import { hostOfFile } from "../../config/hosts.js";
+import { foldersOf, hostOfFile } from "../../config/hosts.js";
 import { convert, freeId } from "../../config/import/convert.js";
 import { type Fields, ForeignFile, type ForeignServer } from "../../config/import/foreign.js";
 import { exitCodeOf, GateError } from "../../errors.js";
@@ -34,6 +34,8 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
     host: hostOfFile(file),
     isSet: (name: string) => core.variables.isSet(name),
   };
+  const switchFile = around.host?.switchFile?.(foldersOf(core.project.places.home, core.project.env));
+  const switches = switchFile === undefined ? undefined : ForeignFile.read(switchFile);
   for (const server of servers) {
     try {
       refuseIfUnused(server, servers, projectRoot);
@@ -42,7 +44,8 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
         converted.id,
         added.map((other) => other.id),
       );
-      const off = foreign.refuses(server.name, projectRoot) && { enabled: false };
+      const isSwitchedOff = switches?.at([server.name.toLowerCase(), "enabled"]) === false;
+      const off = (isSwitchedOff || foreign.refuses(server.name, projectRoot)) && { enabled: false };
       const { entry, grants } = additions.add(id, { ...converted.launch, ...converted.settings, ...off });
       added.push({
         id,

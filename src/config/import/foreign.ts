@@ -1,6 +1,6 @@
 /** Finds the servers in another host's file. */
 import { parse as parseToml, TomlError } from "smol-toml";
-import { GateError } from "../../errors.js";
+import { GateError, messageOf } from "../../errors.js";
 import { HOSTS } from "../hosts.js";
 import { type KeyPath, readText, Source } from "../source.js";
 import { isRecord } from "../values.js";
@@ -18,6 +18,7 @@ export interface ForeignServer {
 /** Claude Code keeps its history in the same file. */
 export const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
 const LISTS = [...new Map(HOSTS.flatMap(({ lists }) => lists).map((list) => [list.join("/"), list])).values()];
+const TOP_KEYS = ["projects", ...LISTS.map(([key]) => key)];
 const ADDRESSES = ["command", "url", "httpUrl", "serverUrl"];
 
 export class ForeignFile {
@@ -47,7 +48,7 @@ export class ForeignFile {
         this.#listAt(["projects", project, "mcpServers"]).map((server) => ({ ...server, project })),
       ),
     ];
-    const bare = this.#listAt([]).filter(({ fields }) => ADDRESSES.some((key) => key in fields));
+    const bare = this.#listAt([]).filter(({ fields }) => hasAddress(fields));
     return listed.length > 0 ? listed : bare;
   }
 
@@ -89,22 +90,37 @@ export function words(value: unknown): string[] {
   return Array.isArray(value) ? value.map(String) : [];
 }
 
+function hasAddress(fields: Fields): boolean {
+  return ADDRESSES.some((key) => key in fields);
+}
+
 function isEntry(fields: Fields): boolean {
   return ["type", ...ADDRESSES].some((key) => typeof fields[key] === "string" || Array.isArray(fields[key]));
 }
 
 function jsonIn(file: string, text: string): unknown {
   const source = new Source(file, text);
-  if (source.root) source.refuseDuplicateKeys(source.root, []);
-  return source.value;
+  const { root, value } = source;
+  // An editor's other settings often repeat a key, and are none of our business.
+  const bearing = root?.children?.filter(({ children }) => {
+    const key = children?.[0]?.value;
+    return TOP_KEYS.includes(key) || hasAddress(record(record(value)[key]));
+  });
+  if (root?.type === "object") source.refuseDuplicateKeys({ ...root, children: bearing }, []);
+  return value;
 }
 
 function tomlIn(file: string, text: string): unknown {
   try {
     return parseToml(text.replace(/^\ufeff/, ""));
   } catch (error) {
-    // The parser's message quotes the line, which may hold a token.
+    // After its first line, the parser's message quotes the file, which may hold a token.
+    const cause = messageOf(error).split("\n")[0]?.replace("Invalid TOML document: ", "");
     const place = error instanceof TomlError ? `:${error.line}:${error.column}` : "";
-    throw new GateError("config_invalid", `${file}${place}: This is not valid TOML.`, "Fix the file at that place.");
+    throw new GateError(
+      "config_invalid",
+      `${file}${place}: This is not valid TOML: ${cause}.`,
+      "Fix the file at that place.",
+    );
   }
 }

@@ -11,6 +11,7 @@ export type Verdict = "allow" | "ask" | "deny";
 export interface Grants {
   readonly read?: readonly string[];
   readonly write?: readonly string[];
+  readonly hide?: readonly string[];
   readonly network?: readonly string[];
   readonly installNetwork?: readonly string[];
   readonly listen?: readonly number[];

@@ -22,6 +22,12 @@ const count = z.int().check(z.positive("This must be a positive whole number."))
 const NOT_A_PORT = "A port is a number from 1 to 65535.";
 const port = z.int(NOT_A_PORT).check(z.gte(1, NOT_A_PORT), z.lte(65_535, NOT_A_PORT));
 const verdict = z.enum(["allow", "ask", "deny"]);
+const hidden = filled.check(
+  z.refine(
+    (pattern) => !/^[!~]|(^|\/)\.\.(\/|$)/.test(pattern),
+    '"hide" takes patterns inside the project. To open a file again, name it in "read".',
+  ),
+);
 const variable = z.string().check(z.regex(VARIABLE_NAME, "Write the bare name of a variable, such as API_TOKEN."));
 const headerName = z.string().check(rule(headerNameProblem));
 const fixedUrl = text.check(rule(urlProblem));
@@ -38,6 +44,7 @@ export const permissionsSchema = z.partial(
   z.strictObject({
     read: about("More paths that the server may read.", words),
     write: about('Paths that the server may change. "." is the whole project.', words),
+    hide: about("Patterns of project files to hide, as in .gitignore.", z.array(hidden)),
     network: about('Hosts it may reach: "api.example.com", "*.example.com", "localhost:5432".', words),
     installNetwork: about("More hosts that its install may reach, such as where a script downloads a binary.", words),
     listen: about("Ports on which it may be reached from this machine, as a login's redirect needs.", z.array(port)),

@@ -51,7 +51,16 @@ export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 
 /** Under version 1 of the terms, "any public host" meant on these ports and those that a grant named. */
 const FIRST_OPEN_PORTS = [80, 443, 22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
 
-const SANDBOX_GRANTS = ["read", "write", "network", "installNetwork", "listen", "secrets", "unixSockets"] as const;
+const SANDBOX_GRANTS = [
+  "read",
+  "write",
+  "hide",
+  "network",
+  "installNetwork",
+  "listen",
+  "secrets",
+  "unixSockets",
+] as const;
 
 type KeyPath = (string | number)[];
 

@@ -1,17 +1,20 @@
 /** Reads the records of all processes as one timeline, holding one block for each file that overlaps in time. */
+import { statSync } from "node:fs";
 import { chainsIn, LOG_DIRECTORY, LOG_SUFFIX, logPath, startOf } from "./chain.js";
-import { type AuditRecord, TOOL } from "./events.js";
+import type { AuditRecord } from "./events.js";
 import { LineCursor } from "./lines.js";
 
 export interface Filter {
   readonly project?: string;
-  readonly server?: string;
-  readonly tool?: string;
   /** Times as `toISOString` writes them, which sort as text. */
   readonly since?: string;
   readonly until?: string;
   readonly denied?: boolean;
+  readonly where?: (record: AuditRecord) => boolean;
 }
+
+/** No file takes records for longer, with a margin for a clock that was set. */
+const LONGEST_OPEN_MS = 25 * 3600 * 1000;
 
 interface Reading {
   readonly chain: string;
@@ -42,6 +45,10 @@ export class Timeline {
       const chain = waiting.at(-1);
       if (chain !== undefined && (!earliest || startOf(chain) <= earliest.record.time)) {
         waiting.pop();
+        if (this.#endedEarlier(chain)) {
+          this.#closed.add(chain);
+          continue;
+        }
         const cursor = this.#cursors.get(chain) ?? new LineCursor(logPath(this.#stateRoot, chain));
         this.#cursors.set(chain, cursor);
         const record = this.#nextMatch(chain, cursor);
@@ -54,6 +61,13 @@ export class Timeline {
       if (record) earliest.record = record;
       else open.splice(open.indexOf(earliest), 1);
     }
+  }
+
+  /** So that asking for the last minute does not read the last three months. */
+  #endedEarlier(chain: string): boolean {
+    const since = Date.parse(this.#filter.since ?? "");
+    if (!(Date.parse(startOf(chain)) + LONGEST_OPEN_MS < since)) return false;
+    return (statSync(logPath(this.#stateRoot, chain), { throwIfNoEntry: false })?.mtimeMs ?? 0) < since;
   }
 
   #nextMatch(chain: string, cursor: LineCursor): AuditRecord | undefined {
@@ -76,13 +90,12 @@ export function parseRecord(line: string): AuditRecord | undefined {
   }
 }
 
-function matches(record: AuditRecord, { project, server, tool, since, until, denied }: Filter): boolean {
+function matches(record: AuditRecord, { project, since, until, denied, where }: Filter): boolean {
   return (
     (project === undefined || record.project === project) &&
-    (server === undefined || record.server === server) &&
-    (tool === undefined || record[TOOL] === tool) &&
     (since === undefined || record.time >= since) &&
     (until === undefined || record.time <= until) &&
-    (!denied || record.decision === "deny")
+    (!denied || record.decision === "deny") &&
+    (!where || where(record))
   );
 }

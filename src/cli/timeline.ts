@@ -43,6 +43,8 @@ export function timelineWriter(showProjects: boolean): (record: AuditRecord) => 
 }
 
 export interface Summary {
+  /** When several projects are read. */
+  readonly project?: string;
   readonly server: string;
   calls: number;
   denials: number;
@@ -50,12 +52,14 @@ export interface Summary {
   readonly hosts: string[];
 }
 
-export function summarise(records: Iterable<AuditRecord>): Summary[] {
+export function summarise(records: Iterable<AuditRecord>, showProjects: boolean): Summary[] {
   const servers = new Map<string, Summary>();
   for (const record of records) {
     const server = String(record.server);
-    const summary = servers.get(server) ?? { server, calls: 0, denials: 0, errors: 0, hosts: [] };
-    servers.set(server, summary);
+    const project = showProjects ? record.project : undefined;
+    const key = `${project}\0${server}`;
+    const summary = servers.get(key) ?? { project, server, calls: 0, denials: 0, errors: 0, hosts: [] };
+    servers.set(key, summary);
     if (record.type === "call") summary.calls++;
     if (record.decision === "deny") summary.denials += Number(record.count ?? 1);
     if (record[ERROR]) summary.errors++;
@@ -72,9 +76,12 @@ export function summaryTable(summaries: readonly Summary[]): string {
     const start = `${server.padEnd(width)}${counts.map((count) => String(count).padStart(9)).join("")}  `;
     return (start + hosts.map(printableLine).join(`\n${" ".repeat(start.length)}`)).trimEnd();
   };
-  const rows = summaries.map(({ server, calls, denials, errors, hosts }) =>
-    row(printableLine(server), [calls, denials, errors], hosts),
-  );
+  const rows = [...new Set(summaries.map(({ project }) => project))].flatMap((project) => [
+    ...(project === undefined ? [] : ["", printableLine(project)]),
+    ...summaries
+      .filter((summary) => summary.project === project)
+      .map(({ server, calls, denials, errors, hosts }) => row(printableLine(server), [calls, denials, errors], hosts)),
+  ]);
   return [row("SERVER", ["CALLS", "DENIALS", "ERRORS"], ["HOSTS"]), ...rows].join("\n");
 }
 

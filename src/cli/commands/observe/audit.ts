@@ -1,23 +1,27 @@
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { AuditRecord } from "../../audit/events.js";
-import { type Filter, Timeline } from "../../audit/read.js";
-import { verifyChains } from "../../audit/verify.js";
-import { GateError } from "../../errors.js";
-import { printableJson } from "../../redact/printable.js";
-import { realDisk } from "../../sandbox/disk.js";
-import { counted } from "../../words/layout.js";
-import { wrap } from "../layout.js";
-import type { Session } from "../session.js";
-import { summarise, summaryTable, timelineWriter } from "../timeline.js";
+import { type AuditRecord, TOOL } from "../../../audit/events.js";
+import { type Filter, Timeline } from "../../../audit/read.js";
+import { verifyChains } from "../../../audit/verify.js";
+import { GateError } from "../../../errors.js";
+import { fits } from "../../../policy/calls.js";
+import { printableJson } from "../../../redact/printable.js";
+import { realDisk } from "../../../sandbox/disk.js";
+import { counted } from "../../../words/layout.js";
+import { wrap } from "../../layout.js";
+import type { Session } from "../../session.js";
+import { summarise, summaryTable, timelineWriter } from "../../timeline.js";
 
-interface Flags extends Omit<Filter, "project"> {
+interface Flags extends Pick<Filter, "since" | "until" | "denied"> {
+  readonly server?: readonly string[];
+  readonly tool?: readonly string[];
   readonly allProjects?: boolean;
   readonly summary?: boolean;
   readonly follow?: boolean;
 }
 
 const UNIT_MS = { s: 1_000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+const DAYS_AGO = ["today", "yesterday"];
 const BATCH_CHARACTERS = 64 * 1024;
 const FOLLOW_MS = 300;
 
@@ -33,14 +37,15 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
   const { places, configFile } = session.core().project;
   const everywhere = flags.allProjects === true || (project === undefined && !realDisk.kind(configFile));
   const filter = {
-    ...flags,
+    denied: flags.denied,
+    where: (record: AuditRecord) => isAmong(record.server, flags.server) && isAmong(record[TOOL], flags.tool),
     project: everywhere ? undefined : places.projectRoot,
     since: timeOf(flags.since, "since"),
     until: timeOf(flags.until, "until"),
   };
   const timeline = new Timeline(places.stateRoot, filter);
   if (flags.summary) {
-    const servers = summarise(timeline.records());
+    const servers = summarise(timeline.records(), everywhere);
     session.print(summaryTable(servers), { servers }, "verbatim");
   } else if (json) {
     let count = 0;
@@ -88,8 +93,24 @@ async function stream(timeline: Timeline, format: (record: AuditRecord) => strin
   return count;
 }
 
+/** With `*`, a pattern is read as in a `deny` rule. */
+function isAmong(name: unknown, patterns: readonly string[] | undefined): boolean {
+  if (!patterns) return true;
+  return (
+    typeof name === "string" &&
+    patterns.some((pattern) => fits(pattern, pattern.includes("*") ? "deny" : "allow", name))
+  );
+}
+
 function timeOf(text: string | undefined, flag: "since" | "until"): string | undefined {
   if (text === undefined) return undefined;
+  const daysAgo = DAYS_AGO.indexOf(text.toLowerCase());
+  if (daysAgo >= 0) {
+    // By the user's own clock.
+    const day = new Date();
+    day.setDate(day.getDate() - daysAgo);
+    return new Date(flag === "until" ? day.setHours(23, 59, 59, 999) : day.setHours(0, 0, 0, 0)).toISOString();
+  }
   const [, amount, unit] = /^(\d{1,7})([smhdw])$/.exec(text) ?? [];
   // The timeline is in UTC, so a time copied from it means that. A bare day runs to its end.
   const day = /^\d{4}-\d\d-\d\d$/.test(text)
@@ -103,6 +124,6 @@ function timeOf(text: string | undefined, flag: "since" | "until"): string | und
   throw new GateError(
     "usage",
     `--${flag} is not a time.`,
-    "Write 2026-07-28, 2026-07-28T14:30 (UTC), or an age such as 30m, 2h or 7d.",
+    "Write today, yesterday, 2026-07-28, 2026-07-28T14:30 (UTC), or an age such as 30m, 2h or 7d.",
   );
 }

@@ -1,0 +1,26 @@
+import { exitCodeOf, GateError } from "../../../errors.js";
+import { requestRestart } from "../../../live/restarts.js";
+import { runsOf } from "../../../live/running.js";
+import { printableLine } from "../../../redact/printable.js";
+import type { Session } from "../../session.js";
+
+export async function restart(session: Session, id: string): Promise<number> {
+  const { config, project, store } = (await session.open()).fleet.get(id);
+  // Or a server that works would be stopped, and could not start again.
+  store.consent.require(config);
+  const { stateRoot } = project.places;
+  const outcomes = await Promise.all(
+    runsOf(stateRoot, store.directory).map(async ({ gateway, run: { host, pid } }) => ({
+      ...{ host, pid },
+      error: await requestRestart(stateRoot, gateway, id),
+    })),
+  );
+  const restarted = outcomes.filter(({ error }) => !error);
+  const failed = outcomes.flatMap(({ error, ...under }) => (error ? [{ ...under, error }] : []));
+  const lines = restarted.map(({ host }) => `Restarted ${id} under ${printableLine(host)}.`);
+  const idle = `${id} is not running under any host. It starts when it is next called.`;
+  session.print(outcomes.length > 0 ? lines.join("\n") : idle, { restarted, failed });
+  for (const { host, error } of session.flags.json ? [] : failed)
+    session.complain(new GateError(error.code, error.message, error.hint), `${id} under ${printableLine(host)}`);
+  return failed[0] ? exitCodeOf(failed[0].error.code) : 0;
+}

@@ -58,8 +58,13 @@ type Lookup = Pick<Proposal, "permissions" | "version" | "searchPath">;
 export function propose(config: ServerConfig, project: Project, basis: Basis = {}): Proposal {
   if (config.error) throw config.error;
   const { entry, place } = config;
-  const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath = project.env.PATH ?? "" } = basis;
+  const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
   const { places, personal } = project;
+  // It is stored with the approval, which for such a server also serves other projects.
+  const searchPath = personal
+    ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, terms: version })
+        .searchPath
+    : given;
   const ceilings = ceilingsOf(project);
   const applying = personal ? asItAppliesIn(entry, places, config) : entry;
   const permissions = restrict(

@@ -12,12 +12,10 @@ const AMBIGUOUS = /^[a-z][\w+.-]*:|^~[^/]|^\s|\s$|[\0\\$*{]|%[\da-f]{2}/i;
 
 export function pathsFor({ program, entry }: Proposal, { projectRoot, home }: Places): Paths {
   const isPlain = (value: string): boolean => value !== "" && value.length <= LONGEST_PATH && !AMBIGUOUS.test(value);
-  // A remote server's files are not here, so there only the spelling counts.
+  // A remote server's files are not here, so there only the spelling counts. Nothing can be spelled to re-enter this root.
+  const spelled = (path: string): string => posix.resolve("/\0", `./${path}`);
   if (entry.transport !== "stdio")
-    return {
-      folder: (written) => posix.join("/", "root", written, "."),
-      readings: (value) => (isPlain(value) ? [posix.join("/", "root", value, ".")] : []),
-    };
+    return { folder: spelled, readings: (value) => (isPlain(value) ? [spelled(value)] : []) };
   const cwd = program?.search.cwd ?? projectRoot;
   return {
     folder: (written) => followed(resolve(projectRoot, expandHome(written, home))) ?? "\0",

@@ -1,0 +1,154 @@
+import { mkdirSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { parseConfig } from "../../src/config/load.js";
+import { ruleOnArguments } from "../../src/policy/arguments.js";
+import { pathsFor } from "../../src/run/rule-paths.js";
+import { remoteServer } from "../support/remote.js";
+import { scratch } from "../support/scratch.js";
+import { answering, failure, scriptable, world } from "../support/world.js";
+
+const rule = (tool, verdict, conditions) => ({ tool, ...conditions, ...JSON.parse(`{"then":"${verdict}"}`) });
+const OWNER = rule("create_*", "deny", { unless: { owner: ["acme"] } });
+const BRANCH = rule("push", "ask", { when: { branch: ["main", "release/*"] } });
+const NESTED = rule("save", "deny", { unless: { "files.mode": [420, false] } });
+
+test.each([
+  ["create_issue", { owner: "acme" }, false],
+  ["create_issue", { owner: ["acme", "acme"] }, false],
+  ["list_issues", { owner: "evil" }, false],
+  ["create_issue", { owner: "evil" }, true],
+  ["Create_issue", { owner: "acme " }, true],
+  ["create_issue", { owner: ["acme", "evil"] }, true],
+  ["create_issue", { owner: [] }, true],
+  ["create_issue", { owner: { name: "acme" } }, true],
+  ["create_issue", { Owner: "acme" }, true],
+  ["create_issue", Object.create({ owner: "acme" }), true],
+  ["push", { branch: "feature/a" }, false],
+  ["push", { branch: "release/1" }, true],
+  ["push", { branch: " MAIN" }, true],
+  ["push", { branch: ["feature", "main"] }, true],
+  ["push", { branch: 7 }, true],
+  ["push", { branch: null }, true],
+  ["push", {}, true],
+  ["save", { files: [{ mode: 420 }, { mode: false }] }, false],
+  ["save", { files: [{ mode: 420 }, {}] }, true],
+  ["save", { files: [{ mode: "420" }] }, true],
+  ["save", { "files.mode": 420, files: [{ mode: 511 }] }, true],
+])("%s with %j is caught: %s", (tool, args, caught) => {
+  expect(ruleOnArguments([OWNER, BRANCH, NESTED], tool, args, undefined).length > 0).toBe(caught);
+});
+
+describe("under", () => {
+  const caught = (transport, key, path) => {
+    const projectRoot = scratch({ "docs/a.md": "", "docs/deep/b.md": "", "src/deep/c.ts": "" });
+    mkdirSync(join(projectRoot, "docs-old"));
+    for (const [target, link] of [
+      ["../src/deep", "docs/out"],
+      ["../src/new.ts", "docs/dangling"],
+      ["../docs/deep", "src/in"],
+      ["loop", "docs/loop"],
+    ])
+      symlinkSync(target, join(projectRoot, link));
+    const paths = pathsFor({ entry: { transport } }, { projectRoot, home: projectRoot });
+    const value = typeof path === "string" ? path.replace("ROOT", projectRoot) : path;
+    return (
+      ruleOnArguments([rule("*", "ask", { [key]: { path: { under: "docs" } } })], "write", { path: value }, paths)
+        .length > 0
+    );
+  };
+
+  test.each(["docs/a.md", "./docs/new/new.md", "ROOT/docs/a.md", "~/docs/a.md", "src/../docs/a.md", "src/in/b.md"])(
+    "%s is inside",
+    (path) => {
+      expect([caught("stdio", "unless", path), caught("stdio", "when", path)]).toEqual([false, true]);
+    },
+  );
+
+  test.each(["src/a.ts", "docs-old/a", "docs/../a", "docs/out/c.ts", "docs/dangling", "/etc/passwd"])(
+    "%s is outside",
+    (path) => {
+      expect([caught("stdio", "unless", path), caught("stdio", "when", path)]).toEqual([true, false]);
+    },
+  );
+
+  test.each([
+    "docs/out/../a",
+    "src/in/../a",
+    "docs/loop/a",
+    "file:///etc/passwd",
+    "docs/%2e%2e/a",
+    "docs\\..\\a",
+    "",
+    7,
+    `docs/${"a/".repeat(50_000)}`,
+  ])("what cannot be told (%#) counts against the call", (path) =>
+    expect([caught("stdio", "unless", path), caught("stdio", "when", path)]).toEqual([true, true]),
+  );
+
+  test("for a remote server only the spelling counts", () => {
+    const paths = ["docs/out/c.ts", "/docs/a", "docs/../a", "../docs/a", "../root/docs/a"];
+    expect(paths.map((path) => caught("streamableHttp", "unless", path))).toEqual([false, false, true, true, true]);
+  });
+});
+
+test.each([
+  [rule("a", "allow", {}), '"ask", "deny"'],
+  [rule("a", "ask", { unles: { a: 1 } }), 'Did you mean "unless"?'],
+  [rule("a", "ask", { when: {} }), "at least one argument"],
+  [rule("a", "ask", { when: { path: { below: "a" } } }), "under"],
+])("the rule %j is refused", (written, words) => {
+  const { error } = parseConfig(
+    "f",
+    JSON.stringify({ servers: { s: scriptable({ permissions: { rules: [written] } }) } }),
+  ).servers[0];
+  expect(`${error.message} ${error.hint}`).toContain(words);
+});
+
+test("the prompt, the refusal and the record name the rule, and an answer for the tool does not answer the rule", async () => {
+  const rules = [
+    { ...OWNER, tool: "echo" },
+    { ...BRANCH, tool: "echo" },
+  ];
+  const w = world({ s: scriptable({ permissions: { tools: { echo: "ask" }, rules } }) });
+  const prompt = answering("always", "deny");
+  const gateway = await w.approved({ prompt });
+  const call = (args) => gateway.call("mcp_s_echo", { owner: "acme", branch: "feature", ...args });
+  await call({});
+  await call({});
+  await failure(call({ branch: "main" }));
+  expect(
+    prompt.asked.map(({ text }) => text.includes("permissions.rules[1] (echo when branch is main or release/*)")),
+  ).toEqual([false, true]);
+  const name = "permissions.rules[0] (echo unless owner is acme)";
+  expect([(await failure(call({ owner: "evil" }))).message, w.records().at(-1).rule]).toEqual([
+    expect.stringContaining(name),
+    name,
+  ]);
+  expect(await gateway.run('return server.received.filter(({ params }) => params?.name === "echo").length')).toBe("2");
+});
+
+test("call --dry-run prints the decision and sends nothing", async () => {
+  const remote = await remoteServer();
+  const rules = [
+    { ...OWNER, tool: "ping" },
+    { ...BRANCH, tool: "ping" },
+  ];
+  const w = world({ r: { url: remote.url, permissions: { rules } } });
+  await w.approved();
+  const decide = async (words) => {
+    const { code, json } = await w.cli(`call r ping ${words} --dry-run --json`);
+    return [code, json.decision];
+  };
+  expect([
+    await decide("owner=acme branch=a"),
+    await decide("owner=acme branch=main"),
+    await decide("owner=evil"),
+  ]).toEqual([
+    [0, "allow"],
+    [0, "ask"],
+    [3, "deny"],
+  ]);
+  expect([remote.calls.length, w.records().filter(({ type }) => type === "call")]).toEqual([0, []]);
+  expect([(await w.cli("call r ping owner=acme branch=a")).code, remote.calls.length]).toEqual([0, 1]);
+});

@@ -79,7 +79,7 @@ export function explain(server: Server): Explanation {
   const { entry, permissions, sandboxed } = proposal;
   const standIns = sandboxed ? Object.keys(permissions.secrets) : [];
   const credentials = credentialNames(entry).filter((name) => !standIns.includes(name));
-  const always = store.consent.alwaysAnswers(proposal).map((question) => question.replace(/ [0-9a-f]{64}$/, ""));
+  const always = store.consent.alwaysAnswers(proposal).map((question) => question.replace(/ [0-9a-f]{64}\b/, ""));
   const installed = packageOf(server, proposal);
   const mistakes = mistakesIn(server);
   const rows: Row[] = [

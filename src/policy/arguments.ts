@@ -16,8 +16,6 @@ export interface Paths {
 
 type Match = "yes" | "no" | "unknown";
 
-const STRICTNESS = ["allow", "ask", "deny"];
-
 export function ruleOnArguments(rules: readonly ArgumentRule[], tool: string, args: object, paths: Paths): Ruling[] {
   return rules.flatMap((rule, index) => {
     if (!fitsGlob(rule.tool.toLowerCase(), tool.toLowerCase())) return [];
@@ -27,13 +25,24 @@ export function ruleOnArguments(rules: readonly ArgumentRule[], tool: string, ar
       );
     const caught = matches("when").every((items) => items.some((each) => each !== "no"));
     const excused = rule.unless && matches("unless").every((items) => items.every((each) => each === "yes"));
-    return caught && !excused ? { verdict: rule.then, rule: `permissions.rules[${index}] (${inWords(rule)})` } : [];
+    const words = inWords(rule);
+    return caught && !excused
+      ? { verdict: rule.then, rule: `permissions.rules[${index}] (${words})`, caughtBy: [words] }
+      : [];
   });
 }
 
-/** Of two that are as strict, the later one names the more particular reason. */
-export function strictest(first: Ruling, ...others: Ruling[]): Ruling {
-  return others.reduce((a, b) => (STRICTNESS.indexOf(b.verdict) >= STRICTNESS.indexOf(a.verdict) ? b : a), first);
+/** A denial wins. Otherwise one question names every rule that asks. */
+export function tightened(byName: Ruling, catches: readonly Ruling[]): Ruling {
+  if (byName.verdict === "deny" || catches.length === 0) return byName;
+  const rule = catches.map((each) => each.rule).join("; ");
+  return (
+    catches.find(({ verdict }) => verdict === "deny") ?? {
+      verdict: "ask",
+      rule,
+      caughtBy: catches.flatMap(({ caughtBy = [] }) => caughtBy),
+    }
+  );
 }
 
 export function inWords({ tool, when, unless }: ArgumentRule): string {

@@ -14,6 +14,8 @@ export interface Ruling {
   readonly verdict: Verdict;
   /** The line of config that decided, in words for the prompt and the audit log. */
   readonly rule: string;
+  /** The rules that caught this very request. An answer for its tool does not answer them. */
+  readonly caughtBy?: readonly string[];
 }
 
 export interface Decision {

@@ -19,6 +19,8 @@ export interface Labelled {
 /** For each kind of result that the host has had, the call that first brought it. */
 export type Received = Partial<Record<Exclude<Label, "outward">, string>>;
 
+export const FLOWS = "flows";
+
 /** `online`: it has reached a public host by an answer to a prompt. */
 export function labelsOf(server: Labelled, tool: string | undefined, online: boolean): readonly Label[] {
   const { labels } = server.entry;
@@ -34,6 +36,7 @@ export function ruleOnFlow(verdict: "ask" | "deny", labels: readonly Label[], re
   return [
     {
       verdict,
+      caughtBy: [FLOWS],
       rule: `flows: it reaches outsiders, after private data from ${received.private} and untrusted text from ${received.untrusted}`,
     },
   ];

@@ -9,7 +9,8 @@ import { untilAborted } from "../core/asker.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
 import type { Caller } from "../launch/audience.js";
-import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling, ruleOn } from "../policy/calls.js";
+import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
+import { FLOWS } from "../policy/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";
 import type { ToolDefinition } from "../policy/pins.js";
 import { callPrompt, questionKey } from "../words/prompts.js";
@@ -64,7 +65,7 @@ export class Call {
   }
 
   async run(): Promise<object> {
-    const { id, audience, outlet, host } = this.#server;
+    const { id, audience, judge, outlet, host } = this.#server;
     const leave = FROM_HOST[this.#request.method].converses && audience.join(this.#options);
     try {
       let target = await this.#lookUp(this.#about);
@@ -80,7 +81,8 @@ export class Call {
 
       const [sent, startedAt] = [{ request, route: target.session.route, at: Date.now() }, performance.now()];
       try {
-        const presented = await presentResult(await this.#send(target, permitted), outlet, sent);
+        const raw = await judge.noting(target.session.approved, request, () => this.#send(target, permitted));
+        const presented = await presentResult(raw, outlet, sent);
         this.#recordOutcome(permitted, startedAt, presented.failed ? "tool_error" : "ok", presented);
         return presented.result;
       } catch (thrown) {
@@ -101,7 +103,7 @@ export class Call {
     const { needs } = FROM_HOST[this.#request.method];
     if (!session.offer.capabilities?.[needs]) throw unsupported(this.#server.id, needs);
     const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
-    const ruling = ruleOn(session.approved.permissions, request);
+    const ruling = this.#server.judge.rule(session.approved, request);
     if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, item };
     throw this.#refuse(request, "pins", withheld(this.#server.id, item.definition.name));
   }
@@ -120,7 +122,14 @@ export class Call {
     const key = before.request.subject as string;
     const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about);
     const identity = ({ session: { approved }, ruling, item }: Target): string =>
-      [approved.command, approved.sandboxed, approved.permissions.trustMode, ruling.verdict, item?.pin()].join();
+      [
+        approved.command,
+        approved.sandboxed,
+        approved.permissions.trustMode,
+        ruling.verdict,
+        ruling.caughtBy,
+        item?.pin(),
+      ].join();
     if (identity(now) === identity(before)) return now;
     const changed = new GateError(
       "tool_changed",
@@ -132,10 +141,13 @@ export class Call {
 
   async #ask({ session: { approved }, request, ruling, item }: Target): Promise<Decision> {
     const { answeredBy, signal, prompt } = this.#options;
-    if (answeredBy) return { allowed: true, by: answeredBy };
+    // A host's own prompt cannot tell the user which results led here.
+    if (answeredBy === "flag" || (answeredBy && !ruling.caughtBy?.includes(FLOWS)))
+      return { allowed: true, by: answeredBy };
     const { store, asker, outlet } = this.#server;
-    const memory = store.consent.memoryOf(questionKey(request, item?.pin(), outlet), approved);
-    const asking = { ...request, name: item?.name, rule: ruling.rule };
+    const question = [questionKey(request, item?.pin(), outlet), ...(ruling.caughtBy ?? [])].join(", despite ");
+    const memory = store.consent.memoryOf(question, approved);
+    const asking = { ...request, name: item?.name, rule: ruling.rule, caught: ruling.caughtBy !== undefined };
     return memory.recall() ?? asker.ask(callPrompt(approved, asking, outlet, signal), prompt, memory);
   }
 

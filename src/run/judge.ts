@@ -6,9 +6,11 @@ import type { Approved } from "../consent/consent.js";
 import type { Events } from "../core/events.js";
 import type { Using } from "../launch/route.js";
 import { looksPrivate } from "../policy/addresses.js";
-import { ruleOnArguments, strictest } from "../policy/arguments.js";
-import type { Ruling } from "../policy/calls.js";
+import { ruleOnArguments, tightened } from "../policy/arguments.js";
+import { type HostRequest, type Ruling, ruleOn } from "../policy/calls.js";
 import { labelsOf, ruleOnFlow } from "../policy/flows.js";
+import { FROM_HOST } from "../policy/operations.js";
+import { keyText } from "../words/layout.js";
 import type { Flows } from "./flows.js";
 import { pathsFor } from "./rule-paths.js";
 
@@ -26,22 +28,28 @@ export class Judge {
     });
   }
 
-  /** `tool` is absent for a request that is not a tool call. */
-  rule(approved: Approved, byName: Ruling, tool: string | undefined, args: object): Ruling {
-    const { rules } = approved.entry.permissions;
-    const { verdict } = this.#flows;
-    if (byName.verdict === "deny" || (!rules && !verdict)) return byName;
-    return strictest(
-      byName,
-      ...(rules && tool ? ruleOnArguments(rules, tool, args, pathsFor(approved, this.#parts.project.places)) : []),
-      ...(verdict ? ruleOnFlow(verdict, this.#labels(approved, tool), this.#flows.received()) : []),
-    );
+  rule(approved: Approved, request: HostRequest): Ruling {
+    const [{ rules }, { verdict }, tool] = [approved.entry.permissions, this.#flows, toolOf(request)];
+    const { policy } = FROM_HOST[request.method];
+    const carriesWords = policy === "tool" || policy === "trustMode";
+    return tightened(ruleOn(approved.permissions, request), [
+      ...(rules && tool
+        ? ruleOnArguments(rules, tool, request.arguments, pathsFor(approved, this.#parts.project.places))
+        : []),
+      ...(verdict && carriesWords ? ruleOnFlow(verdict, this.#labels(approved, tool), this.#flows.received()) : []),
+    ]);
   }
 
-  /** Notes what the host gets from this request. Called before it is sent, and again before its answer is passed on. */
-  note(approved: Approved, tool: string | undefined): Promise<void> | undefined {
-    const { id } = approved.entry;
-    return this.#flows.verdict && this.#flows.expect(this.#labels(approved, tool), tool ? `${tool} on ${id}` : id);
+  /** Sends a request, and notes what it brings the host: first, since progress and errors are text too, and again after. */
+  noting<T>(approved: Approved, request: HostRequest, send: () => Promise<T>): Promise<T> {
+    if (!this.#flows.verdict || !FROM_HOST[request.method].converses) return send();
+    const tool = toolOf(request);
+    const note = (): Promise<void> =>
+      this.#flows.expect(
+        this.#labels(approved, tool),
+        `${tool ? keyText(tool) : request.method} on ${approved.entry.id}`,
+      );
+    return note().then(() => send().finally(note));
   }
 
   #labels(approved: Approved, tool: string | undefined): readonly Label[] {
@@ -50,4 +58,8 @@ export class Judge {
       .some((answer) => answer.startsWith("network "));
     return labelsOf(approved, tool, this.#online || remembered);
   }
+}
+
+function toolOf({ method, subject }: HostRequest): string | undefined {
+  return method === "tools/call" ? subject : undefined;
 }

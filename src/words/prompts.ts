@@ -22,6 +22,8 @@ export interface Asking {
   readonly name?: string;
   readonly arguments: Fields;
   readonly rule: string;
+  /** Whether the rule is about this very request, and so worth showing. */
+  readonly caught?: boolean;
 }
 
 /** The label of what is asked about, and the question. */
@@ -45,7 +47,13 @@ export function callPrompt(server: Proposal, asking: Asking, outlet: Outlet, sig
   const hidden = guessed ? "text that is only guessed to be a token" : "one of your credentials";
   const note = shown === sent ? [] : [`${MASK} hides ${hidden}; it is sent as it is.`];
   const layout = (lines: string[]): string =>
-    [serverLine(server), line, ...(lines.length > 0 ? lines : ["  (no arguments)"]), ...note].join("\n");
+    [
+      serverLine(server),
+      line,
+      ...(asking.caught ? [`Why     ${printableLine(rule)}`] : []),
+      ...(lines.length > 0 ? lines : ["  (no arguments)"]),
+      ...note,
+    ].join("\n");
   return {
     ...aboutServer(server, signal),
     kind: "call",

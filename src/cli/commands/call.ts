@@ -1,6 +1,6 @@
 import { config as configureZod } from "zod/mini";
 import type { Progress } from "../../client/messages.js";
-import { asGateError } from "../../errors.js";
+import { asGateError, exitCodeOf } from "../../errors.js";
 import { stringifyExact } from "../../json.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { textOf } from "../../words/reports.js";
@@ -9,6 +9,7 @@ import type { Session } from "../session.js";
 
 interface Flags {
   readonly args?: string;
+  readonly dryRun?: boolean;
   readonly yes?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -35,10 +36,18 @@ export async function callAndPrint(
   const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
   // An unapproved call goes on, to be refused and recorded like any other.
   const live = await core.fleet.acquire(core.fleet.get(wanted.server)).catch((error) => {
-    if (asGateError(error).code !== "not_approved") throw error;
+    if (asGateError(error).code !== "not_approved" || flags.dryRun) throw error;
   });
   const offered = live?.offer.find(wanted) ?? live?.offer.find(wanted.tool);
   const args = { ...base, ...coerce(pairs, offered?.definition.inputSchema ?? {}) };
+  if (flags.dryRun && live) {
+    if (!offered) throw live.offer.unknown({ kind: "tool", by: "own", key: wanted.tool });
+    const request = { method: "tools/call", subject: offered.definition.name, arguments: args } as const;
+    const ruling = core.fleet.get(wanted.server).judge.rule(live.approved, request);
+    const { verdict, rule } = offered.withheld ? { verdict: "deny", rule: "pins" } : ruling;
+    session.print(`${verdict}, by ${rule}. Nothing was sent.`, { decision: verdict, rule });
+    return verdict === "deny" ? exitCodeOf("denied") : 0;
+  }
   const onProgress = ({ progress, total, message }: Progress): void =>
     session.note(`[${wanted.server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
   const result = await core.call({ server: wanted.server, tool: offered?.definition.name ?? wanted.tool }, args, {

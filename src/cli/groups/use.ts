@@ -12,6 +12,7 @@ export const use: Group = (command) => {
   command("tools [id...]", "start servers and list their tools", () => import("../commands/tools.js"), "tools");
   command("call <id> <tool> [key=value...]", "call one tool", () => import("../commands/call.js"), "call")
     .option("--args <json>", "arguments as a JSON object")
+    .option("--dry-run", "print the decision, and send nothing")
     .option("-y, --yes", "answer this call's prompt, and no other");
   command("shell", "a prompt for /mcp commands and calls", () => import("../commands/shell.js"), "shell");
 };

@@ -1,12 +1,20 @@
+import { impliedGrants } from "../../consent/needs/implied.js";
+import { grantOf } from "../../consent/needs/suggestion.js";
 import { exitCodeOf, GateError } from "../../errors.js";
 import type { GatedApproveOptions } from "../../manage/approve.js";
+import { listOnce } from "../../manage/first-listing.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import type { Server } from "../../run/server.js";
+import { describe } from "../../words/describe.js";
+import { counted, table } from "../../words/layout.js";
 import { revokeReport } from "../../words/reports.js";
+import { suggestionRows } from "../../words/suggestions.js";
 import type { Session } from "../session.js";
 
 export async function approve(
   session: Session,
   named: string[],
-  flags: { yes?: boolean; unsandboxed?: boolean },
+  flags: { yes?: boolean; unsandboxed?: boolean; start: boolean },
 ): Promise<number | undefined> {
   const core = await session.open();
   if (flags.unsandboxed && named.length === 0) {
@@ -15,14 +23,17 @@ export async function approve(
   const ids = core.fleet.namedOrEnabled(named);
   const lines: string[] = [];
   const approved: string[] = [];
+  const unlisted: string[] = [];
   const failures: [id: string, error: GateError][] = [];
   for (const id of ids) {
     try {
+      if (session.interactive && !flags.yes && !flags.unsandboxed) await offerImplied(session, core, id);
       const { entry, pins } = await core.approve(id, {
         ...answering(session, flags.yes),
         unsandboxed: flags.unsandboxed,
       });
       approved.push(id);
+      if (flags.start && (await core.guard(() => wantsListing(core.fleet.get(id), entry)))) unlisted.push(id);
       lines.push(entry || pins ? `Approved ${id}.` : `${id} is already approved.`);
     } catch (error) {
       if (ids.length === 1) throw error;
@@ -30,10 +41,40 @@ export async function approve(
     }
   }
   for (const [id, error] of failures) session.complain(error, id);
+  await Promise.all(unlisted.map((id) => listFirst(session, core, id)));
   session.warnOfMistakes(core, approved);
   const error = failures[0]?.[1];
   session.print(ids.length > 0 ? lines.join("\n") : "There is nothing to approve.", { approved, error });
   return error && exitCodeOf(error.code);
+}
+
+/** Before the approval, which then shows the entry with them. Only a person's own yes adds a grant. */
+async function offerImplied(session: Session, core: GatewayCore, id: string): Promise<void> {
+  const { config, project, store } = core.fleet.get(id);
+  const { proposal, approval } = await core.guard(() => store.consent.standing(config));
+  const suggestion = impliedGrants(config, project);
+  if (approval || store.consent.last()?.unsandboxed || suggestion.needs.length === 0) return;
+  const runs = describe(proposal, project.places).filter(([label]) => label === "Runs");
+  session.note(`The entry of ${id} names more than it is granted.\n${table([...runs, ...suggestionRows(suggestion)])}`);
+  if (!(await (await import("../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
+  await core.allow(id, grantOf(suggestion), {});
+  await core.reload();
+}
+
+function wantsListing({ config: { entry }, store }: Server, newlyApproved: boolean): boolean {
+  return entry?.enabled === true && (newlyApproved || (entry.pinTools && !store.pins.compare()));
+}
+
+/** The approval stands whatever happens here. */
+async function listFirst(session: Session, core: GatewayCore, id: string): Promise<void> {
+  const server = core.fleet.get(id);
+  try {
+    const { tools, changed } = await core.guard(() => listOnce(server), server.outlet);
+    session.note(`${id}: ${counted(tools, "tool")}`);
+    if (changed) session.note(`${id}: its tools have changed. To review them, run soba-gate approve ${id}`);
+  } catch (error) {
+    session.complain(session.safe(error), `${id} is approved, but did not start`);
+  }
 }
 
 export async function revoke(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {

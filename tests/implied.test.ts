@@ -68,7 +68,7 @@ describe("paths", () => {
     [{ KUBECONFIG: "~/.kube/config" }, "credentials"],
     [["~/.local/bin"], "protected"],
     [["./.git"], "protected"],
-    [["http://169.254.169.254/"], "link-local"],
+    [["http://169.254.7.7/"], "link-local"],
   ])("%j is left out, as %s", (given, why) => {
     for (const trustMode of ["normal", "dangerous"]) {
       const { needs, notes } = implied({ ...entryOf(given), trustMode, permissions: { write: [] } });
@@ -127,6 +127,7 @@ test("what it has is not suggested, and its mode is not raised", () => {
 test("a known package brings its row, and a package's source is not the server's host", () => {
   const npx = (spec, more = {}) => grantOf(implied({ command: "npx", args: ["-y", spec], ...more }));
   expect(npx("tavily-mcp@1.2.3")).toEqual({ network: ["api.tavily.com"] });
+  expect(implied({ command: "npx", args: ["-y", "a", "~/Documents"] }).needs[0].why).toBe("named in its args");
   expect(npx("git+https://git.example/a/b.git")).toEqual({});
   expect(npx("@playwright/mcp@latest", { browser: true })).toMatchObject({
     unixSockets: true,

@@ -22,7 +22,7 @@ export interface Allowed {
 /** All that its entry implies, and all that it was refused lately. */
 export function suggestedFor({ config, project, store }: Server): Suggestion {
   const { proposal } = store.consent.standing(config);
-  return suggest(impliedNeeds(proposal, project), proposal, project.places);
+  return suggest([...impliedNeeds(proposal, project), ...store.refusals.recent(proposal)], proposal, project.places);
 }
 
 export function allow(server: Server, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {

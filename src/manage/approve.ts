@@ -71,8 +71,9 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
 
 export async function revoke({ id, store, recorder, supervisor }: Server, purge: boolean): Promise<Revoked> {
   await store.consent.revoke();
-  if (supervisor.state !== "idle") await supervisor.stop();
+  if (supervisor.isUsed) await supervisor.stop();
   recorder.after({ type: "revoke" });
+  store.refusals.forget();
   if (purge) await store.homes.purge();
   return { revoked: id, setAside: store.homes.setAside() };
 }

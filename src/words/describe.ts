@@ -119,10 +119,11 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
   ];
 }
 
-function sandboxRows({ permissions, program, personal }: Proposal, places: Places): Row[] {
+function sandboxRows({ terms, permissions, program, personal }: Proposal, places: Places): Row[] {
   const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
+  const fixed = [...terms.read, ...terms.write];
   const named = (path: string): string =>
-    personal && isWithin(places.projectRoot, path)
+    personal && isWithin(places.projectRoot, path) && !fixed.includes(path)
       ? `${path.replace(places.projectRoot, ".")} of whichever project it runs in, now ${path}`
       : path === places.projectRoot
         ? `the project, ${path}`

@@ -1,3 +1,5 @@
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
@@ -5,6 +7,7 @@ import { derivePermissions } from "../../src/policy/derive.js";
 import { isWithin } from "../../src/policy/paths.js";
 import { Offer } from "../../src/run/offer.js";
 import { kitScenarios } from "../support/kit.js";
+import { writeFiles } from "../support/scratch.js";
 import { answering, failure, scriptable, world } from "../support/world.js";
 
 kitScenarios("local-trust");
@@ -130,4 +133,33 @@ test("a server cannot take another's name, or its rules", async () => {
   expect(gateway.tools().find(({ tool }) => tool === "b_echo").name).toMatch(/^mcp_a_b_echo__[0-9a-f]{8}$/);
   expect((await failure(gateway.call("mcp_a_b_echo"))).code).toBe("denied");
   expect(prompt.asked).toMatchObject([{ server: "a_b", tool: "echo" }]);
+});
+
+test("normal writes outside the project, but not where programs outside find code or settings", async () => {
+  const w = world();
+  Object.assign(w.env, { PATH: `${w.env.PATH}:${w.home}/tools/on-path`, XDG_CONFIG_HOME: `${w.home}/settings` });
+  writeFiles(w.home, { "dotfiles/rc": "", "units/a.service": "", ".config/systemd/keep": "", ".local/bin/keep": "" });
+  symlinkSync(join(w.home, "dotfiles/rc"), join(w.home, ".zshrc"));
+  symlinkSync(join(w.home, "units"), join(w.home, ".config/systemd/user"));
+  symlinkSync(join(w.home, ".local/bin"), join(w.project, "innocent"));
+  const refused =
+    `~ ~/.ssh ~/.bashrc ~/.bash_local ~/.gitconfig ~/.local ~/.local/bin/x ~/.config ~/.config/autostart ~/.config/Code/User
+    ~/settings/soba-gate ~/settings ~/tools ~/dotfiles ~/units innocent ~/other/.git/hooks ~/other/.soba /etc/cron.d ${w.root}`.split(
+      /\s+/,
+    );
+  const granted = ["~/notes", "~/.config/acme", "~/.cache/acme", "~/settings/acme", "/srv/data"];
+  const paths = [...refused, ...granted];
+  w.configure(
+    Object.fromEntries(paths.map((path, index) => [`s${index}`, scriptable({ permissions: { write: [path] } })])),
+  );
+  const gateway = await w.open();
+  const errors = gateway
+    .status()
+    .servers.map(({ error }, index) => [paths[index], error?.hint.includes('"dangerous"')]);
+  expect(errors).toEqual(paths.map((path) => [path, refused.includes(path) || undefined]));
+
+  const id = `s${refused.length}`;
+  await gateway.core.approve(id, { prompt: () => "always" });
+  await gateway.sh(`echo kept > ${w.home}/notes/a`, id);
+  expect(await w.outside("cat ~/notes/a")).toBe("kept");
 });

@@ -28,7 +28,7 @@ export async function allow(
   const core = await session.open();
   const grant = suggested ? await showSuggested(session, core, id) : asWritten(named, core.project.places.projectRoot);
   const { entry } = core.fleet.get(id).config;
-  if (grant.network && (grant.trust ?? entry?.trustMode) === "dangerous" && !entry?.permissions.network) {
+  if (named.network && (grant.trust ?? entry?.trustMode) === "dangerous" && !entry?.permissions.network) {
     session.note(`Under "dangerous" a network list narrows: ${id} will reach only the hosts that are listed.`);
   }
   const outcome = await core.allow(id, grant, answering(session, yes));

@@ -31,8 +31,9 @@ export function impliedNeeds(proposal: Proposal, { places, exported }: Project):
   const lookUp = (name: string): string => exported[name] ?? UNKNOWN;
   const entry = expandEntry(written, lookUp, places.home);
   // What is run gets its own mounts, and where it comes from is the install's business.
-  const run = [...(program?.request?.specs ?? []), scriptOf(entry.command, entry.args)];
-  const args = entry.args.filter((word) => !run.includes(word));
+  const own = (program?.request ?? program ?? entry).args.length;
+  const script = scriptOf(entry.command, entry.args);
+  const args = entry.args.slice(Math.max(entry.args.length - own, 0)).map((word) => (word === script ? "" : word));
   const settings = settingsOf(args, entry.env)
     .filter(({ value }) => value.length <= LONGEST_VALUE)
     .slice(0, MOST_SETTINGS);

@@ -67,7 +67,13 @@ function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, p
     return [{ key: "read", value: path, why }];
   if (kind === "directory" || (!kind && !extname(path))) return [{ key: "write", value: path, why }];
   const value = toChangeFile(path, proposal, places);
-  return [{ key: "write", value, why: value === path ? why : `holds the file ${why}` }];
+  return [
+    {
+      key: "write",
+      value,
+      why: value === path ? `${why}; a database must be moved to a folder of its own` : `holds the file ${why}`,
+    },
+  ];
 }
 
 /** `DB_SSL_CA` and `DATA_CONFIG` name a database or data, and yet a file that is only read. */

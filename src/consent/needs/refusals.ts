@@ -17,6 +17,8 @@ const wantedSchema = z.union([
 ]);
 const schema = z.object({ command: z.string(), refused: z.array(z.object({ wanted: wantedSchema, at: z.number() })) });
 
+type Stored = z.infer<typeof schema>;
+
 const WHY: Readonly<Record<Wanted["key"], string>> = {
   read: "the server claimed to need it",
   write: "the server claimed to need it",
@@ -27,13 +29,15 @@ const WHY: Readonly<Record<Wanted["key"], string>> = {
 };
 
 export function asRefused(wanted: Wanted): Need {
-  return { ...wanted, why: WHY[wanted.key], provoked: true };
+  return { ...wanted, why: WHY[wanted.key], provoked: "server" };
 }
 
 export class Refusals {
-  readonly #file: StateDocument<z.infer<typeof schema>>;
+  readonly #file: StateDocument<Stored>;
   readonly #written = new Set<string>();
   #windowStart = 0;
+  /** In turn: a write that waits for the lock may not happen before the process ends. */
+  #writing: Promise<unknown> = Promise.resolve();
 
   constructor(stateRoot: string, directory: string) {
     const format = { version: 1, schema, recovery: "Deleting it loses only suggestions." };
@@ -55,14 +59,11 @@ export class Refusals {
     const id = `${command} ${key} ${value}`;
     if (this.#written.has(id) || this.#written.size >= MOST_KEPT) return;
     this.#written.add(id);
-    this.#file
-      .update((stored) => {
-        const others = current(stored, command).filter(
-          (each) => each.wanted.key !== key || each.wanted.value !== value,
-        );
-        return { command, refused: [...others, { wanted, at }].slice(-MOST_KEPT) };
-      })
-      .catch(() => {});
+    const add = (stored: Stored | undefined): Stored => {
+      const others = current(stored, command).filter((each) => each.wanted.key !== key || each.wanted.value !== value);
+      return { command, refused: [...others, { wanted, at }].slice(-MOST_KEPT) };
+    };
+    this.#writing = this.#writing.then(() => this.#file.update(add)).catch(() => {});
   }
 
   forget(): void {
@@ -71,6 +72,6 @@ export class Refusals {
   }
 }
 
-function current(stored: z.infer<typeof schema> | undefined, command: string): z.infer<typeof schema>["refused"] {
+function current(stored: Stored | undefined, command: string): Stored["refused"] {
   return stored?.command === command ? stored.refused.filter(({ at }) => Date.now() - at < KEPT_MS) : [];
 }

@@ -7,7 +7,13 @@ import type { Grants, TrustMode } from "../../config/entry.js";
 import { GateError } from "../../errors.js";
 import { zoneOf } from "../../policy/addresses.js";
 import { derivePermissions, opensCredentials } from "../../policy/derive.js";
-import { decideConnection, formatHostRule, type NetworkPolicy, parseHostRule } from "../../policy/network.js";
+import {
+  decideConnection,
+  forbiddenBy,
+  formatHostRule,
+  type NetworkPolicy,
+  parseHostRule,
+} from "../../policy/network.js";
 import { touchesObeyed } from "../../policy/obeyed.js";
 import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
 import { realDisk, realPath } from "../../sandbox/disk.js";
@@ -24,8 +30,8 @@ export type Wanted =
 
 export type Need = Wanted & {
   readonly why: string;
-  /** It comes from what the running server did or said, and not from its entry. */
-  readonly provoked?: true;
+  /** It comes from what the running server or a call did or said, and not from the entry. */
+  readonly provoked?: "server" | "call";
 };
 
 export interface Suggestion {
@@ -45,6 +51,7 @@ export interface Grant extends Pick<Grants, (typeof LIST_KEYS)[number] | "unixSo
 const SHARED = ["/tmp", "/var", "/var/tmp", "/var/lib", "/etc", "/opt", "/mnt", "/media", "/srv"];
 /** Clouds hand out a machine's credentials here, as they do at link-local addresses. */
 const METADATA = ["metadata", "metadata.google.internal", "100.100.100.200", "fd00:ec2::254"];
+const NARROWS = 'Under "dangerous" a network list narrows: it will reach only the hosts that are listed.';
 /** More than this is a scan. */
 const MOST_LOCAL_PORTS = 8;
 
@@ -53,7 +60,8 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   if (!proposal.sandboxed) return { needs: [], notes: [] };
   const { id, trustMode } = proposal.entry;
   const isAbove = (need: Need): boolean => trustMode === "safe" && !admits("safe", need, proposal, places);
-  const lacking = found.filter((need) => !isGranted(need, proposal));
+  const narrows = narrowsNetwork(found, proposal, places);
+  const lacking = found.filter((need) => !isGranted(need, proposal, narrows));
   const tried = new Set(lacking.filter(isLocalAttempt).map(({ value }) => value));
   const objections = lacking.map((need) => {
     if (tried.size > MOST_LOCAL_PORTS && isLocalAttempt(need))
@@ -74,7 +82,7 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   return {
     needs: needs.map((need) => (isPath(need) ? { ...need, value: spelled(need.value, places) } : need)),
     ...(needs.some(isAbove) && { trust: "normal" }),
-    notes: [...new Set(notes)],
+    notes: [...new Set(notes), ...(narrows ? [NARROWS] : [])],
   };
 }
 
@@ -111,17 +119,25 @@ function includes(wider: Wanted, other: Wanted): boolean {
   return (wider.key === "write" || other.key === "read") && isWithin(wider.value, other.value);
 }
 
-function isGranted(wanted: Wanted, { permissions }: Proposal): boolean {
+/** A first host under "dangerous" ends "any public host", so the public ones that it needs must be listed with it. */
+function narrowsNetwork(found: readonly Need[], proposal: Proposal, places: Places): boolean {
+  const isNew = (need: Need): boolean => !isGranted(need, proposal, false) && !objectionTo(need, proposal, places);
+  const open = proposal.permissions.network.otherPublicHosts === "allow";
+  return open && found.some((need) => need.key === "network" && isNew(need));
+}
+
+function isGranted(wanted: Wanted, { permissions }: Proposal, listedOnly: boolean): boolean {
   const { read, write, network, installNetwork, listen, unixSockets } = permissions;
   const holds = (paths: readonly string[], path: string): boolean =>
     paths.some((each) => isWithin(each, realPath(path)));
   switch (wanted.key) {
     case "read":
+      if (holdsVariables(wanted.value)) return read.includes(realPath(wanted.value));
       return isSystemPath(realPath(wanted.value)) || holds([...read, ...write, ...SYSTEM_SETTINGS], wanted.value);
     case "write":
       return holds(write, wanted.value);
     case "network":
-      return reaches(network, wanted.value);
+      return reaches(listedOnly ? { ...network, otherPublicHosts: "deny" } : network, wanted.value);
     case "installNetwork":
       return reaches({ granted: installNetwork, otherPublicHosts: "deny" }, wanted.value);
     case "listen":
@@ -139,13 +155,15 @@ function reaches(policy: NetworkPolicy, text: string): boolean {
 }
 
 function isLocalAttempt({ key, value, provoked }: Need): boolean {
-  return provoked === true && key === "network" && zoneOf(parseHostRule(value)?.host ?? "") === "loopback";
+  return provoked !== undefined && key === "network" && zoneOf(parseHostRule(value)?.host ?? "") === "loopback";
 }
 
 function objectionTo(need: Wanted & Pick<Need, "provoked">, proposal: Proposal, places: Places): string | undefined {
   if (isPath(need)) return objectionToPath(need, proposal, places);
   if (typeof need.value !== "string") return undefined;
-  const host = parseHostRule(need.value)?.host ?? "";
+  const { host = "", ports = [] } = parseHostRule(need.value) ?? {};
+  const forbidden = forbiddenBy(proposal.permissions.network.ceilings, host, ports.at(-1) ?? 0);
+  if (forbidden) return `${need.value} is ruled out by ${forbidden}, which no grant overrides.`;
   if (zoneOf(host) === "link-local" || METADATA.includes(host))
     return `${need.value} is a link-local or reserved address, which is never suggested.`;
   if (zoneOf(host) !== "private" || !need.provoked) return undefined;
@@ -161,16 +179,18 @@ function objectionToPath(
   if (/[\p{C}']/u.test(wanted.value + path)) return "A path with a quote or a control character is never suggested.";
   if (isWithin(path, places.home) || SHARED.includes(path) || (wanted.provoked && dirname(path) === "/"))
     return `${path} is too wide to suggest. Point the server at a folder of its own in there.`;
-  if (
-    opensCredentials(path, { places, realPath }) ||
-    (isEnvFile(basename(path)) && realDisk.kind(path) !== "directory")
-  )
+  if (opensCredentials(path, { places, realPath }) || holdsVariables(path))
     return `${path} is where credentials are kept, so it is never suggested. Give the server one of its own, in "env" or in a separate file.`;
   const guarded = PROTECTED_IN_PROJECT.some((name) => isWithin(realPath(resolve(places.projectRoot, name)), path));
   // A shell's start-up files and a host's config often hold tokens, so a server's word is not enough to read them.
   const pried = wanted.provoked && !isWithin(places.projectRoot, path) && touchesObeyed(path, { places, realPath });
   if (!guarded && !pried && admits("normal", wanted, proposal, places)) return undefined;
   return `${path} is protected, so it is never suggested. Point the server at another place.`;
+}
+
+/** A folder named .env is a Python environment. */
+function holdsVariables(path: string): boolean {
+  return isEnvFile(basename(path)) && realDisk.kind(realPath(path)) !== "directory";
 }
 
 function admits(trustMode: TrustMode, { key, value }: Wanted, { entry }: Proposal, places: Places): boolean {

@@ -2,6 +2,7 @@ import type { Scenario } from "../scenario.js";
 import { bounds } from "./bounds.js";
 import { confinement } from "./confinement.js";
 import { decisions } from "./decisions.js";
+import { limiting } from "./limiting.js";
 import { records } from "./records.js";
 
-export const scenarios: readonly Scenario[] = [...decisions, ...confinement, ...records, ...bounds];
+export const scenarios: readonly Scenario[] = [...decisions, ...confinement, ...limiting, ...records, ...bounds];

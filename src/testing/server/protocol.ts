@@ -35,13 +35,12 @@ const REACHING_TOOLS: Readonly<Record<string, Tool>> = {
   reveal: ({ variable = "" }) => everyEncoding(process.env[variable]),
   fail: ({ variable = "" }) => Promise.reject(new Error(`Refused ${everyEncoding(process.env[variable])}`)),
   reverse: ({ variable = "" }) => [...(process.env[variable] ?? "")].reverse().join(""),
-  request: ({ port, variable = "" }) =>
+  request: ({ port, path, variable = "" }) =>
     new Promise((resolve, reject) => {
       const headers = { authorization: `Bearer ${process.env[variable] ?? "none"}` };
-      get({ host: "127.0.0.1", port: Number(port), headers, agent: false }, (response) => resolve(text(response))).on(
-        "error",
-        reject,
-      );
+      get({ host: "127.0.0.1", port: Number(port), path, headers, agent: false }, (response) =>
+        resolve(text(response)),
+      ).on("error", reject);
     }),
 };
 

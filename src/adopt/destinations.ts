@@ -60,11 +60,7 @@ export class Destinations {
     const readers = HOSTS.filter(({ projectFiles }) => projectFiles.some((name) => join(name) === OUR_FILE));
     if (readers.some((host) => this.#named.includes(host)) || realDisk.kind(join(projectRoot, GATED_FILE))) return true;
     const isInstalled = readers.some(({ installedAs }) => installedAs && realDisk.kind(join(home, installedAs)));
-    return (
-      isInstalled &&
-      realDisk.kind(join(projectRoot, OUR_FILE)) !== undefined &&
-      (await this.#approvedIn(projectRoot)).length === 0
-    );
+    return isInstalled && (await this.#approvedIn(projectRoot)).length === 0;
   }
 
   async #approvedIn(projectRoot: string): Promise<string[]> {

@@ -122,7 +122,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
 
 test("what cannot be protected is left as it is, with the reason, and stops nothing else", async () => {
   const token = createCanary();
-  const url = "https://a.example/mcp";
+  const { url } = await remoteServer();
   const m = machine(
     {
       ".mcp.json": {
@@ -334,7 +334,7 @@ test("what the host writes while servers start is kept, and an entry that it cha
 
 test("a remote server that wants a login keeps its entry, and the advice is for the file that it went to", async () => {
   const remote = await protectedServer(
-    () => "http://127.0.0.1:1",
+    () => remote.origin,
     () => false,
   );
   const m = machine({ "~/.cursor/mcp.json": { mcpServers: { web: { url: remote.url } } } });
@@ -354,4 +354,21 @@ test.each([
     secrets,
     isProposed,
   ]);
+});
+
+test("a program that only the terminal's PATH has is found under a desktop's", async () => {
+  const m = machine({ [DESKTOP]: { mcpServers: { a: { command: "my-server" } } } });
+  m.put(
+    "~/tools/bin/my-server",
+    `#!/usr/bin/env node\nimport("data:text/javascript;base64,${btoa(m.read("scriptable.mjs").replace("import.meta.url", '"/"'))}");`,
+  );
+  chmodSync(m.pathOf("~/tools/bin/my-server"), 0o755);
+  await m.cli("protect --yes", { env: { PATH: `${m.pathOf("~/tools/bin")}:${m.env.PATH}` } });
+  expect((await m.asHost(m.parsed(DESKTOP).mcpServers.a, { cwd: "/" })).text).toBe("1");
+});
+
+test("where SOBA would start them with no sandbox, other hosts' servers are kept out of its file", async () => {
+  const m = machine({ ".mcp.json": { mcpServers: { a: local("a") } }, "~/.soba/config.json": {} });
+  await m.cli("protect --yes");
+  expect([existsSync(m.config), idsIn(m, ".soba/gated.json")]).toEqual([false, ["a"]]);
 });

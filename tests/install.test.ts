@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
 import npa from "npm-package-arg";
@@ -8,7 +8,7 @@ import { packageRequestOf, registrySpec, sourceOf } from "../src/sandbox/program
 import { locateProgram } from "../src/sandbox/programs/program.js";
 import { createCanary } from "../src/testing/index.js";
 import { web } from "./support/listeners.js";
-import { npmRegistry } from "./support/registry.js";
+import { npmRegistry, worldWith } from "./support/registry.js";
 import { writeFiles } from "./support/scratch.js";
 import { world } from "./support/world.js";
 
@@ -16,12 +16,7 @@ const VERSION = ["call", "s", "run", 'code=return require("./package.json").vers
 
 async function installing(command, args, { token = undefined, entry = {} } = {}) {
   const registry = await npmRegistry({ token });
-  const w = world({ s: { command, args, trustMode: "safe", ...entry } });
-  const login = token ? `//127.0.0.1:${registry.port}/:_authToken=\${NPM_TOKEN}\n` : "";
-  writeFiles(w.home, { ".npmrc": `registry=${registry.origin}/\n${login}` });
-  mkdirSync(join(w.root, "bin"));
-  for (const name of ["bun", "bunx"]) symlinkSync(process.env.TEST_BUN, join(w.root, "bin", name));
-  Object.assign(w.env, { PATH: `${w.env.PATH}:${w.root}/bin`, NPM_TOKEN: token });
+  const w = worldWith(registry, { s: { command, args, trustMode: "safe", ...entry } }, token);
   await w.cli("approve --yes");
   return { registry, w };
 }
@@ -32,12 +27,30 @@ test.each([
   ["npm exec --yes a -- x", { launcher: "npx", specs: ["a"], args: ["x"] }],
   ["bunx --bun @s/a@^1", { specs: ["@s/a@^1"], runtime: "bun" }],
   ["uvx --python 3.12 --from a[cli]>=1 --with b run", { specs: ["a[cli]>=1", "b"], bin: "run", runtime: "3.12" }],
+  ["npm --yes x a b --silent -- --c", { specs: ["a"], args: ["b", "--silent", "--c"] }],
+  ["npm exec a --yes -- --c", { specs: ["a"], args: ["--c"] }],
+  ["npm exec -- a -- b", { specs: ["a"], args: ["--", "b"] }],
+  [
+    "npx --ignore-scripts --loglevel error --node-options=--no-warnings a",
+    { specs: ["a"], ignoresScripts: true, nodeOptions: "--no-warnings" },
+  ],
+  ["npx --ignore-scripts=false a", { ignoresScripts: false }],
+  ["pnpm --package=a --silent dlx run x", { launcher: "pnpm", specs: ["a"], bin: "run", args: ["x"] }],
+  ["yarn dlx -q a -q", { launcher: "yarn", specs: ["a"], args: ["-q"] }],
+  ["pipx run --spec a==1 run", { launcher: "pipx", specs: ["a==1"], bin: "run" }],
+  [
+    "uvx -p3.12 --with b[x,y]>=1,<2,c --prerelease allow a",
+    { specs: ["a", "b[x,y]>=1,<2", "c"], runtime: "3.12", options: ["--prerelease=allow"] },
+  ],
 ])("%s is understood", (line, request) => expect(packageRequestOf(line.split(" "))).toMatchObject(request));
 
 test.each([
   "npx --registry=https://evil.example a",
   "uvx --index-url https://evil.example a",
   "npx -c ls",
+  "pnpm dlx --registry=https://evil.example a",
+  "pipx run --pip-args=-ihttps://evil.example a",
+  "uvx --with a;--index-url=x b",
   "npx ./local",
   "npx file:..",
   "npx -y",
@@ -205,6 +218,7 @@ test("PATH cannot lead to a launcher that the project supplies", () => {
     for (const name of ["npx", "other"]) writeFileSync(join(directory, name), "#!/bin/sh\n", { mode: 0o755 });
   }
   const found = (command) =>
-    locateProgram(command, ["server"], { cwd: w.project, places, searchPath: directories.join(":") }).path;
+    locateProgram(command, ["server"], { cwd: w.project, places, searchPath: directories.join(":"), env: {}, terms: 2 })
+      .path;
   expect([found("other"), found("npx")]).toEqual([join(w.project, "bin/other"), join(w.root, "bin/npx")]);
 });

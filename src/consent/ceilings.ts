@@ -1,11 +1,12 @@
 /** The ceilings in force on this machine, and what they keep from running whoever approves it. */
 import { basename, join } from "node:path";
 import { loadCeiling, type WrittenCeiling } from "../config/ceiling.js";
-import type { StdioEntry } from "../config/entry.js";
 import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
 import { ruleAgainst, type Subject } from "../policy/ceiling.js";
-import { packageRequestOf, registrySpec } from "../sandbox/programs/launchers.js";
+import { CURRENT_TERMS } from "../policy/permissions.js";
+import { commandLineOf, registrySpec, requestOf } from "../sandbox/programs/launchers.js";
+import type { Located } from "./proposal.js";
 
 export function ceilingFiles({ settings }: Pick<Project, "settings">): string[] {
   return ["/etc/soba-gate/policy.json", join(settings, "policy.json")];
@@ -25,7 +26,8 @@ export function barred(id: string, rule: string): GateError {
 }
 
 /** What a launcher is asked for, also where the project has it installed. */
-export function packagesOf({ command, args }: StdioEntry): string[] {
-  const request = packageRequestOf([basename(command), ...args]);
+export function packagesOf({ entry, request: declared }: Located): string[] {
+  const line = commandLineOf([basename(entry.command), ...entry.args], CURRENT_TERMS);
+  const request = declared ?? (line && requestOf(line));
   return request?.specs.map((spec) => registrySpec(request.launcher, spec)?.name ?? spec) ?? [];
 }

@@ -83,7 +83,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     ruleBarring(ceilings, {
       permissions,
       unsandboxed: local && !sandboxed,
-      packages: running && ceilings.length > 0 ? packagesOf(running.entry) : [],
+      packages: running && ceilings.length > 0 ? packagesOf(running) : [],
     });
   return {
     entry,

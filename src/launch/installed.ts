@@ -1,22 +1,26 @@
-/** Turns an `npx`, `bunx` or `uvx` entry into the installed program that it stands for. */
-import { basename, join } from "node:path";
+/** Turns a launcher's entry, such as `npx -y name`, into the installed program that it stands for. */
+import { basename, delimiter, join } from "node:path";
 import type { Approved } from "../consent/consent.js";
 import type { Located } from "../consent/proposal.js";
+import { keptInProject } from "../core/own-files.js";
+import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
 import type { Installation } from "../packages/install.js";
+import { type Lock, lockFileOf, readLock } from "../packages/lockfile.js";
 import { besideLauncher, runtimeFor } from "../packages/runtime.js";
-import type { Installed } from "../packages/store.js";
+import { type Installed, keyOf } from "../packages/store.js";
 import { realDisk } from "../sandbox/disk.js";
 import type { Mount } from "../sandbox/plan.js";
 import type { Executable } from "../sandbox/programs/executable.js";
 import type { PackageRequest } from "../sandbox/programs/launchers.js";
-import { SANDBOX_HOME, SANDBOX_PACKAGE } from "../sandbox/system.js";
-import { ConnectionLog } from "./connection-log.js";
+import type { PythonProject } from "../sandbox/programs/uv-run.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME, SANDBOX_PACKAGE } from "../sandbox/system.js";
+import { InstallHosts } from "./install-hosts.js";
 import type { Using } from "./route.js";
 
 export interface Launch extends Executable {
   readonly args: readonly string[];
-  readonly cwd?: string;
+  readonly cwd?: string | undefined;
   readonly own?: readonly Mount[];
   readonly env?: Readonly<Record<string, string>>;
 }
@@ -24,7 +28,7 @@ export interface Launch extends Executable {
 /** `path` is the launcher. */
 export type Wanted = Located & { readonly request: PackageRequest; readonly approved: Approved };
 
-type Installing = Using<"project" | "store" | "outlet" | "recorder">;
+type Installing = Using<"project" | "store" | "outlet" | "recorder" | "audience">;
 
 /** Servers that keep their data beside their own code, which is read-only here, unless they are told otherwise. */
 const DATA_IN_HOME: ReadonlyMap<string, Record<string, string>> = new Map([
@@ -34,8 +38,10 @@ const DATA_IN_HOME: ReadonlyMap<string, Record<string, string>> = new Map([
 export function launchInstalled(parts: Installing, wanted: Wanted, signal: AbortSignal): Promise<Launch> {
   return installing(parts, wanted, signal, async (job) => {
     const { installed, fresh } = await parts.store.packages.ensure(job);
-    if (fresh) announce(parts, installed);
+    if (fresh) announce(parts, job, installed);
+    else if (installed.shared?.scriptsFailed) tellOfRefusals(parts, job, installed);
     const { interpreter, binDirectory, explicit } = job.runtime;
+    const { args, project, nodeOptions } = wanted.request;
     const directory = parts.store.packages.pathOf(installed);
     const bin = wanted.request.bin ?? installed.bin;
     if (!bin) {
@@ -45,33 +51,57 @@ export function launchInstalled(parts: Installing, wanted: Wanted, signal: Abort
         "Name one: npx -p <package> <program>",
       );
     }
-    const path = join(SANDBOX_PACKAGE, binDirectory, basename(bin));
-    const program = realDisk.kind(join(directory, binDirectory, basename(bin))) ? path : bin;
+    const path = join(directory, binDirectory, basename(bin));
+    const program = realDisk.kind(path) ? path : bin;
+    const imports = project && importable(project);
     return {
       path: explicit ? interpreter.path : program,
-      args: [...(explicit ? [program] : []), ...wanted.request.args],
-      mounts: interpreter.mounts,
-      chain: [path, ...interpreter.chain],
-      own: [{ kind: "read", path: SANDBOX_PACKAGE, source: directory }],
-      env: DATA_IN_HOME.get(installed.name),
+      args: [...(explicit ? [program] : []), ...args],
+      mounts: [...interpreter.mounts, ...(project?.mounts ?? [])],
+      chain: [path, ...interpreter.chain, ...(project?.spelled ?? [])],
+      cwd: project?.cwd,
+      own: [
+        { kind: "read", path: directory, source: directory },
+        // 0.1.0 installed under this name, and the programs of its Python environments still use it.
+        { kind: "link", path: SANDBOX_PACKAGE, target: directory },
+        ...(imports?.own ?? []),
+      ],
+      env: { ...DATA_IN_HOME.get(installed.name), ...imports?.env, ...(nodeOptions && { NODE_OPTIONS: nodeOptions }) },
     };
   });
 }
 
 export function updateInstalled(parts: Installing, wanted: Wanted): Promise<Installed> {
   return installing(parts, wanted, new AbortController().signal, async (job) =>
-    announce(parts, await parts.store.packages.update(job)),
+    announce(parts, job, await parts.store.packages.update(job)),
   );
 }
 
+/** What a start would run, as a copy whose tree is known. */
+export function ensureShared(parts: Installing, wanted: Wanted): Promise<Installed> {
+  return installing(parts, wanted, new AbortController().signal, async (job) => {
+    const { installed, fresh } = await parts.store.packages.ensure(job, true);
+    return fresh ? announce(parts, job, installed) : installed;
+  });
+}
+
+export function lockOf(project: Project): Lock | undefined {
+  const file = lockFileOf(project.configFile);
+  return realDisk.kind(file) && readLock(keptInProject(project, file, "used"));
+}
+
 async function installing<T>(
-  { project, outlet, recorder }: Installing,
-  wanted: Wanted,
+  parts: Installing,
+  { request, path: launcher, search, approved }: Wanted,
   signal: AbortSignal,
   work: (job: Installation) => Promise<T>,
 ): Promise<T> {
-  const { request, path: launcher, search } = wanted;
-  const log = new ConnectionLog(recorder);
+  const { project, outlet } = parts;
+  const locked = lockOf(project)?.get(approved.entry.id)?.package;
+  const fits = locked?.request === keyOf(request);
+  if (locked && !fits)
+    outlet.notice("The lock is for other packages, and is not used. To renew it, run soba-gate lock");
+  const others = new InstallHosts(parts, approved);
   try {
     return await work({
       request,
@@ -79,18 +109,35 @@ async function installing<T>(
       search: besideLauncher(launcher, search),
       env: project.env,
       signal,
+      others,
+      locked: fits ? locked.tree : undefined,
       onSecret: (value) => outlet.redactor.addFound(value),
       onProgress: (message) => outlet.notice(message),
-      onConnection: (host, port, allowed) =>
-        log.record({ host, port, decision: allowed ? "allow" : "deny", rule: "install", by: "policy" }),
     });
   } finally {
-    log.flush();
+    others.close();
   }
 }
 
-function announce({ outlet, recorder }: Installing, installed: Installed): Installed {
-  recorder.before({ type: "install", package: installed.name, version: installed.resolved });
-  outlet.notice(`Installed ${installed.name} ${installed.resolved}.`);
+function announce(parts: Installing, job: Installation, installed: Installed): Installed {
+  parts.recorder.before({ type: "install", package: installed.name, version: installed.resolved });
+  parts.outlet.notice(`Installed ${installed.name} ${installed.resolved}.`);
+  tellOfRefusals(parts, job, installed);
   return installed;
+}
+
+function tellOfRefusals({ outlet }: Installing, { others }: Installation, { shared }: Installed): void {
+  const advice = others.toGrant(shared?.tried ?? []);
+  if (advice) outlet.notice(advice);
+}
+
+/** As if the project were installed in editable form: its modules are found, and so is its own version. */
+function importable({ name, version = "0", importPath }: PythonProject): Pick<Launch, "own" | "env"> {
+  if (importPath.length === 0) return {};
+  const site = `${SANDBOX_DIRECTORY}/project`;
+  const path = `${site}/${name.replace(/[-.]+/g, "_")}-0.dist-info/METADATA`;
+  return {
+    own: [{ kind: "text", path, content: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n` }],
+    env: { PYTHONPATH: [...importPath, site].join(delimiter) },
+  };
 }

@@ -1,8 +1,8 @@
-/** The only way that the version behind an `npx`, `bunx` or `uvx` entry changes. */
+/** Moves a launcher's entry to the newest version that it allows. */
 
 import { locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
-import { updateInstalled } from "../launch/installed.js";
+import { lockOf, updateInstalled, type Wanted } from "../launch/installed.js";
 import { isLocal } from "../launch/variables.js";
 import type { Server } from "../run/server.js";
 
@@ -13,16 +13,29 @@ export interface Update {
 }
 
 export async function update(server: Server): Promise<Update> {
-  const { id, config, project, store, variables, outlet } = server;
-  const approved = store.consent.require(config);
-  const resolved = approved.sandboxed && (await variables.resolve(approved, outlet));
-  const program = resolved && isLocal(resolved) ? locate(resolved.entry, approved, config, project) : undefined;
-  if (!program?.request) {
+  const { id, project, store, outlet } = server;
+  const wanted = await packagesWantedBy(server);
+  if (!wanted) {
     const cause = `"${id}" does not run a package that soba-gate installs.`;
     throw new GateError("usage", cause, "Update it the way that you installed it.");
   }
-  const { request } = program;
-  const from = store.packages.recorded(request)?.resolved ?? null;
-  const installed = await updateInstalled(server, { ...program, request, approved });
+  const from = store.packages.recorded(wanted.request)?.resolved ?? null;
+  const installed = await updateInstalled(server, wanted);
+  if (lockOf(project)?.has(id)) outlet.notice(`The lock is as it was. To renew it, run soba-gate lock ${id}`);
   return { name: installed.name, from, to: installed.resolved };
+}
+
+export async function packagesWantedBy({
+  config,
+  project,
+  store,
+  variables,
+  outlet,
+}: Server): Promise<Wanted | undefined> {
+  const approved = store.consent.require(config);
+  const resolved = approved.sandboxed && (await variables.resolve(approved, outlet));
+  const program = resolved && isLocal(resolved) ? locate(resolved.entry, approved, config, project) : undefined;
+  if (!program?.request) return undefined;
+  await store.consent.holdTo(approved, program);
+  return { ...program, request: program.request, approved };
 }

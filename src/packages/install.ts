@@ -1,33 +1,24 @@
-/**
- * Installs a launcher's packages into a directory, in sandboxes that have no project and none of the entry's secrets.
- *
- * No host is built in. First the user's own package manager asks its registry about the one package; the hosts that
- * it reaches then, and those in the user's settings, are all that the package's dependencies and scripts can reach.
- */
+/** Resolves and installs a launcher's packages, in sandboxes that have no project and none of the entry's secrets. */
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { readText } from "../config/source.js";
 import { GateError } from "../errors.js";
-import type { Gatekeeper } from "../net/broker.js";
-import { systemDialer } from "../net/dial.js";
 import { timeLimit } from "../net/time-limit.js";
-import {
-  admitsAddress,
-  admitsConnection,
-  authorityOf,
-  type HostRule,
-  parseHostRule,
-  type Reach,
-} from "../policy/network.js";
+import { digestOf } from "../policy/digest.js";
+import { authorityOf } from "../policy/network.js";
+import { realDisk, realPath } from "../sandbox/disk.js";
 import { trustedCertificates } from "../sandbox/environment.js";
 import { type Outcome, runErrand } from "../sandbox/errand.js";
 import type { Search } from "../sandbox/programs/executable.js";
-import { type PackageRequest, sourceHostsOf, sourceOf } from "../sandbox/programs/launchers.js";
-import { SANDBOX_PACKAGE } from "../sandbox/system.js";
-import type { Contents, Manager } from "./manager.js";
-import { nodeManager } from "./node-managers.js";
+import { isPython, type PackageRequest, registrySpec, sourceHostsOf, sourceOf } from "../sandbox/programs/launchers.js";
+import type { Copy } from "./copies.js";
+import type { Contents, Manager, Resolution, Site } from "./manager.js";
+import { nodeManager } from "./node/managers.js";
+import { pythonManager } from "./python/managers.js";
+import { InstallReach, type OtherHosts, type Stage } from "./reach.js";
 import type { Runtime } from "./runtime.js";
-import { urlsIn } from "./settings.js";
-import { uvManager } from "./uv-manager.js";
+import { withoutLogin } from "./settings.js";
+import type { Tree } from "./tree.js";
 
 export interface Installation {
   readonly request: PackageRequest;
@@ -35,141 +26,178 @@ export interface Installation {
   readonly search: Search;
   readonly env: NodeJS.ProcessEnv;
   readonly signal: AbortSignal;
+  readonly others: OtherHosts;
+  /** What the project's lock holds for this request. */
+  readonly locked: Tree | undefined;
   onSecret(value: string): void;
   onProgress(message: string): void;
-  onConnection(host: string, port: number, allowed: boolean): void;
+}
+
+/** What an install repeats. With neither, the request is resolved afresh. */
+export interface Aim {
+  readonly tree?: Tree | undefined;
+  readonly version?: string | undefined;
 }
 
 const INSTALL_MINUTES = 15;
+const LARGEST_LOCKFILE_BYTES = 64 * 1024 * 1024;
 
-/** `version` repeats an earlier install; without it the request is resolved afresh. */
-export async function install(job: Installation, directory: string, version: string | undefined): Promise<Contents> {
-  const { request, runtime, search, env } = job;
-  const manager = (request.launcher === "uvx" ? uvManager : nodeManager)(request, runtime, search, env);
-  const { settings } = manager;
-  for (const credential of settings.credentials) job.onSecret(credential);
-  const [first = "", ...others] = request.specs;
-  const specs = [version ? manager.exactly(first, version) : first, ...others];
-  const sourceHosts = sourceHostsOf(request);
-  // A git package is built as it is fetched.
-  const withCredentials =
-    settings.credentials.length > 0 && !specs.some((spec) => sourceOf(request.launcher, spec).git);
-  const steps = new Steps(job, manager, directory, [...settings.urls, ...sourceHosts.map((host) => `https://${host}`)]);
-  writeFileSync(join(directory, "package.json"), '{"private":true}\n');
-
-  job.onProgress(`Installing ${specs.join(" ")} with ${request.launcher}…`);
-  const survey = await steps.run(manager.survey(specs), { credentials: true, learning: true });
-  if (survey.succeeded && request.launcher === "bunx") steps.allow(urlsIn(survey.output));
-  for (const command of manager.install(specs, withCredentials)) {
-    const outcome = await steps.run(command, { credentials: withCredentials || settings.credentials.length === 0 });
-    if (!outcome.succeeded) throw steps.failure(`${first} could not be installed.`, outcome);
-  }
-  const contents = manager.inspect(directory);
-  if (!contents) throw steps.failure(`${first} left no package to run.`, { succeeded: false, output: "" });
-
-  const scripts = settings.runsScripts && manager.scripts(directory);
-  if (scripts) {
-    job.onProgress("Running its install scripts, with no credentials…");
-    const outcome = await steps.run(scripts, { credentials: false });
-    // Most such scripts only fetch something optional.
-    if (!outcome.succeeded)
-      job.onProgress(steps.failure("An install script failed; the server may still work.", outcome).message);
-  }
-  return contents;
-}
-
-class Steps {
+export class Installer {
   readonly #job: Installation;
+  readonly #aim: Aim;
   readonly #manager: Manager;
-  readonly #directory: string;
-  readonly #hosts: HostRule[] = [];
-  readonly #blocked = new Set<string>();
-  readonly #reach: Reach;
+  readonly #reach: InstallReach;
+  readonly #stage: Stage;
   readonly #deadline = timeLimit(INSTALL_MINUTES * 60_000);
 
-  constructor(job: Installation, manager: Manager, directory: string, urls: readonly string[]) {
+  constructor(job: Installation, aim: Aim) {
+    const { request, runtime, search, env, others } = job;
     this.#job = job;
-    this.#manager = manager;
-    this.#directory = directory;
-    this.allow(urls);
-    // A company's registry and its file store are often at private addresses. A link-local one must be named.
-    this.#reach = { granted: [...this.#hosts], zones: ["private", "loopback"] };
+    this.#aim = aim;
+    this.#manager = (isPython(request.launcher) ? pythonManager : nodeManager)(request, runtime, search, env);
+    const { settings } = this.#manager;
+    for (const credential of settings.credentials) job.onSecret(credential);
+    this.#reach = new InstallReach(settings, sourceHostsOf(request), others);
+    // A git package is built as it is fetched.
+    const builds = request.specs.some((spec) => sourceOf(request.launcher, spec).git);
+    this.#stage = settings.credentials.length > 0 && !builds ? "with credentials" : "without credentials";
   }
 
-  allow(urls: readonly string[]): void {
-    this.#hosts.push(...urls.flatMap((url) => (URL.canParse(url) && parseHostRule(new URL(url).host)) || []));
-  }
-
-  async run(
-    args: string[],
-    { credentials, learning = false }: { credentials: boolean; learning?: boolean },
-  ): Promise<Outcome> {
-    const { tool, settings, env } = this.#manager;
-    const certificates = trustedCertificates(settings.networkEnv);
-    const publicEnv = Object.entries(settings.env).filter(
-      ([, value]) => !settings.credentials.some((secret) => value.includes(secret)),
+  async resolve(scratch: string): Promise<Resolution> {
+    const { request, onProgress } = this.#job;
+    const { tree, version } = this.#aim;
+    const specs = request.specs.map((spec, index) =>
+      index === 0 && version && !tree ? this.#manager.exactly(spec, version) : spec,
     );
+    onProgress(`Installing ${request.project ? this.#subject : specs.join(" ")} with ${request.launcher}…`);
+    // If it fails, so does the next step, which says why.
+    if (specs[0])
+      this.#reach.learn(await this.#manager.survey(this.#site(scratch, "survey"), specs[0]).catch(() => []));
+    return this.#manager.resolve(this.#site(scratch, this.#stage), specs, tree);
+  }
+
+  /** A digest of all that goes into an install, but for what its scripts find: a `Copy` records that. */
+  identityOf({ tree }: Resolution): string {
+    const { launcher, specs, options, project } = this.#job.request;
+    const manager = ["pnpm", "yarn"].includes(launcher) ? "npx" : launcher;
+    const names = specs.map((spec) => registrySpec(launcher, spec)?.name ?? spec);
+    const python = isPython(launcher) && realPath(this.#job.runtime.interpreter.path);
+    const settings = [this.#manager.settings.publicFiles, this.#publicEnv, this.#stage];
+    return digestOf([manager, project?.name, names, options, tree, python, settings, this.#runsScripts]);
+  }
+
+  async build(
+    directory: string,
+    { tree, files }: Resolution,
+  ): Promise<Omit<Copy, "builtWith"> & { ranScripts: boolean }> {
+    const { request, onProgress } = this.#job;
+    const site = this.#site(directory, this.#stage);
+    site.write(files);
+    await this.#manager.fetch(site, this.#aim.tree);
+    const contents: Contents | undefined = request.project
+      ? { name: this.#subject, version: digestOf(tree).slice(0, 8), bin: undefined }
+      : this.#manager.inspect(directory);
+    if (!contents) throw this.#failure(`${this.#subject} left no package to run.`, "");
+
+    const scripts = this.#runsScripts ? this.#manager.scripts(directory) : undefined;
+    if (scripts) onProgress("Running its install scripts, with no credentials…");
+    const outcome = scripts && (await this.#run(directory, "without credentials", scripts));
+    // Most such scripts only fetch something optional.
+    const scriptsFailed = outcome?.succeeded === false;
+    if (scriptsFailed)
+      onProgress(this.#failure("An install script failed; the server may still work.", outcome.output).message);
+    const { name, version: resolved, bin } = contents;
+    return {
+      name,
+      resolved,
+      bin,
+      tree,
+      tried: [...this.#reach.tried.values()],
+      scriptsFailed,
+      ranScripts: scripts !== undefined,
+    };
+  }
+
+  get #subject(): string {
+    const { project, specs } = this.#job.request;
+    return project ? `the dependencies of ${project.name}` : (specs[0] as string);
+  }
+
+  get #runsScripts(): boolean {
+    return this.#manager.settings.runsScripts && !this.#job.request.ignoresScripts;
+  }
+
+  get #publicEnv(): Record<string, string> {
+    const { env, credentials } = this.#manager.settings;
+    // A variable is stripped of its login and not dropped, or the public index would answer in its index's place.
+    const stripped = Object.entries(env).map(([name, value]): [string, string] => [name, withoutLogin(value)]);
+    return Object.fromEntries(stripped.filter(([, value]) => !credentials.some((secret) => value.includes(secret))));
+  }
+
+  #site(directory: string, stage: Stage): Site {
+    return {
+      directory,
+      withCredentials: stage === "with credentials",
+      run: async (args, program) => {
+        const { succeeded, output } = await this.#run(directory, stage, args, program);
+        if (!succeeded) throw this.#failure(`${this.#subject} could not be installed.`, output);
+        return output;
+      },
+      write: (files) => {
+        for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text);
+      },
+      read: (name) => {
+        // A package's build may have run here, and left a link to one of the user's files.
+        const file = join(directory, name);
+        const text = realDisk.kind(file) === "file" ? readText(file, LARGEST_LOCKFILE_BYTES) : undefined;
+        if (text === undefined) throw this.#failure(`${this.#subject} could not be resolved.`, "");
+        return text;
+      },
+    };
+  }
+
+  async #run(directory: string, stage: Stage, args: readonly string[], program?: string): Promise<Outcome> {
+    const { tool, settings, env } = this.#manager;
+    const { search, signal } = this.#job;
+    const certificates = trustedCertificates(settings.networkEnv);
+    const credentials = stage !== "without credentials";
     const files = Object.entries(credentials ? settings.files : settings.publicFiles);
     const outcome = await runErrand({
-      program: tool,
+      program: { ...tool, path: program ?? tool.path },
       args,
-      places: this.#job.search.places,
-      cwd: SANDBOX_PACKAGE,
-      env: {
-        ...certificates.env,
-        ...env,
-        ...(credentials ? settings.env : Object.fromEntries(publicEnv)),
-        NO_COLOR: "1",
-      },
+      places: search.places,
+      env: { ...certificates.env, ...env, ...(credentials ? settings.env : this.#publicEnv), NO_COLOR: "1" },
       own: [
-        { kind: "write", path: SANDBOX_PACKAGE, source: this.#directory },
+        { kind: "write", path: directory, source: directory },
         ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
         ...certificates.mounts,
       ],
-      network: { gate: this.#gate(learning) },
-      signal: AbortSignal.any([this.#job.signal, this.#deadline]),
+      network: { gate: this.#reach.gate(stage) },
+      signal: AbortSignal.any([signal, this.#deadline]),
     });
-    if (this.#job.signal.aborted)
-      throw new GateError("aborted", "The install was cancelled.", "Start the server again.");
+    if (signal.aborted) throw new GateError("aborted", "The install was cancelled.", "Start the server again.");
     return outcome;
   }
 
-  failure(cause: string, { output }: Outcome): GateError {
-    const blocked = [...this.#blocked].slice(0, 5).join(", ");
+  #failure(cause: string, output: string): GateError {
+    const refused = [...this.#reach.tried.values()].filter(({ allowed }) => !allowed);
+    const blocked = [...refused.map(({ host, port }) => authorityOf(host, port)), ...this.#reach.barred]
+      .slice(0, 5)
+      .join(", ");
     const lines = [
       cause,
       this.#deadline.aborted && `It took longer than the limit of ${INSTALL_MINUTES} minutes.`,
       blocked && `An install reaches only your registry; it was refused ${blocked}.`,
       output.trim(),
     ];
-    const hint =
-      "Check the package's name and your registry settings, or install it yourself and name its program in the entry.";
-    return new GateError("install_failed", lines.filter(Boolean).join("\n"), hint);
-  }
-
-  #gate(learning: boolean): Gatekeeper {
-    const dial = systemDialer(this.#manager.settings.networkEnv);
-    const refused = (host: string, port: number): undefined => {
-      if (this.#blocked.size < 100) this.#blocked.add(authorityOf(host, port));
-      this.#job.onConnection(host, port, false);
-    };
-    return {
-      lookedUp: () => {},
-      refused,
-      open: async (host, port) => {
-        const known = this.#hosts.some((rule) => admitsConnection(rule, host, port));
-        if (!known && !learning) return refused(host, port);
-        if (!known) this.#hosts.push({ host, wildcard: false, ports: [port] });
-        const connect = await dial(host, port, (address) => admitsAddress(this.#reach, host, port, address)).catch(
-          (error) => {
-            this.#job.onConnection(host, port, true);
-            throw error;
-          },
-        );
-        if (!connect) return refused(host, port);
-        this.#job.onConnection(host, port, true);
-        return connect;
-      },
-    };
+    const usual =
+      this.#aim.tree && this.#aim.tree === this.#job.locked
+        ? "The project's lock chose these packages. To choose afresh, run soba-gate update on the server, then soba-gate lock"
+        : "Check the package's name and your registry settings, or install it yourself and name its program in the entry.";
+    return new GateError(
+      "install_failed",
+      lines.filter(Boolean).join("\n"),
+      this.#job.others.toGrant(refused) ?? usual,
+    );
   }
 }

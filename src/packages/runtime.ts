@@ -1,7 +1,5 @@
 /** What runs an installed package. A warm start needs only this, and none of the installer. */
-import { dirname, join } from "node:path";
-import { GateError } from "../errors.js";
-import { realDisk } from "../sandbox/disk.js";
+import { dirname } from "node:path";
 import {
   type Executable,
   findExecutable,
@@ -9,8 +7,9 @@ import {
   type Search,
   together,
 } from "../sandbox/programs/executable.js";
-import type { PackageRequest } from "../sandbox/programs/launchers.js";
+import { isPython, type PackageRequest } from "../sandbox/programs/launchers.js";
 import { outsideProject } from "../sandbox/programs/program.js";
+import { pythonFor } from "./python/interpreter.js";
 
 export interface Runtime {
   readonly interpreter: Executable;
@@ -26,27 +25,15 @@ export function besideLauncher(launcher: string, search: Search): Search {
 }
 
 export function runtimeFor({ launcher, runtime }: PackageRequest, launcherPath: string, search: Search): Runtime {
-  if (launcher === "uvx")
+  if (isPython(launcher))
     return { interpreter: pythonFor(runtime, outsideProject(search)), binDirectory: "venv/bin", explicit: false };
   const beside = besideLauncher(launcherPath, search);
   const binDirectory = "node_modules/.bin";
-  if (launcher === "npx") return { interpreter: requireExecutable("node", beside), binDirectory, explicit: false };
+  if (launcher !== "bunx") return { interpreter: requireExecutable("node", beside), binDirectory, explicit: false };
   const node = findExecutable("node", beside);
   return {
     interpreter: together(requireExecutable("bun", beside), node),
     binDirectory,
     explicit: runtime === "bun" || !node,
   };
-}
-
-function pythonFor(wanted: string | undefined, search: Search): Executable {
-  const version = /^(?:c?python)?@?(\d[\d.]*)$/.exec(wanted ?? "3")?.[1];
-  // A path could lead into the project, and the installer runs this Python with the index's credentials at hand.
-  if (!version)
-    throw new GateError("spawn_failed", "uvx --python takes only a version here.", "Write one such as 3.12.");
-  const managed = join(search.places.home, ".local/share/uv/python");
-  const installs = realDisk.list(managed).filter((name) => name.startsWith(`cpython-${version}`));
-  const newest = installs.sort((a, b) => b.localeCompare(a, "en", { numeric: true }))[0];
-  const name = `python${version.split(".").slice(0, 2).join(".")}`;
-  return (newest && findExecutable(join(managed, newest, "bin/python3"), search)) || requireExecutable(name, search);
 }

@@ -1,11 +1,9 @@
-import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
 import { web } from "../support/listeners.js";
 import { sendJson } from "../support/remote.js";
-import { scratch, writeFiles } from "../support/scratch.js";
 import { world } from "../support/world.js";
 
 const { TEST_BUN, TEST_PYTHON_PREFIX, TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY } = process.env;
@@ -112,57 +110,6 @@ test("a Python server on the mcp package reaches its granted host", async () => 
   };
   const w = await approvedWorld(entry, { "server.py": PYTHON_SERVER });
   expect((await w.cli(`call s get url=${origin}`)).stdout).toBe("reached\n");
-});
-
-const WHEEL_SERVER = `
-import json, sys
-from importlib.metadata import version
-
-def main():
-    results = {
-        "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "wheel", "version": "1"}},
-        "tools/list": {"tools": [{"name": "version", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": version("wheel-server")}]},
-    }
-    for line in sys.stdin:
-        request = json.loads(line)
-        result = results.get(request["method"])
-        if "id" in request:
-            outcome = {"result": result} if result else {"error": {"code": -32601, "message": "Method not found"}}
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
-`;
-
-function wheel(version) {
-  const info = `wheel_server-${version}.dist-info`;
-  const directory = scratch({
-    "wheel_server.py": WHEEL_SERVER,
-    [`${info}/METADATA`]: `Metadata-Version: 2.1\nName: wheel-server\nVersion: ${version}\n`,
-    [`${info}/WHEEL`]: "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    [`${info}/entry_points.txt`]: "[console_scripts]\nwheel-server = wheel_server:main\n",
-    [`${info}/RECORD`]: "",
-  });
-  execFileSync("python3", ["-m", "zipfile", "-c", "out.whl", "wheel_server.py", info], { cwd: directory });
-  return [`wheel_server-${version}-py3-none-any.whl`, readFileSync(join(directory, "out.whl"))];
-}
-
-test("uvx installs from the user's index, whose password it does not keep, and holds its version until update", async () => {
-  const password = createCanary();
-  const wheels = new Map([wheel("1.0")]);
-  const index = await web(({ url, headers }, response) => {
-    if (headers.authorization !== `Basic ${btoa(`me:${password.value}`)}`) return response.writeHead(401).end();
-    const links = [...wheels.keys()].map((name) => `<a href="/files/${name}">${name}</a>`).join("");
-    response.setHeader("content-type", "text/html").end(wheels.get(url.split("/").at(-1)) ?? links);
-  });
-  const w = await approvedWorld({ command: "uvx", args: ["wheel-server@latest"], trustMode: "safe" });
-  writeFiles(w.home, {
-    ".config/uv/uv.toml": `[[index]]\nurl = "http://me:${password.value}@127.0.0.1:${index.port}/simple"\ndefault = true\n`,
-  });
-  expect(await w.cli("call s version")).toMatchObject({ stdout: "1.0\n" });
-  wheels.set(...wheel("2.0"));
-  expect((await w.cli("call s version")).stdout).toBe("1.0\n");
-  await w.cli("update s");
-  expect((await w.cli("call s version")).stdout).toBe("2.0\n");
-  password.assertAbsentFromFiles(w.state);
 });
 
 test("@playwright/mcp drives Chromium to a granted page, and is refused another", async () => {

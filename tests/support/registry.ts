@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { web } from "./listeners.js";
 import { sendJson } from "./remote.js";
-import { scratch } from "./scratch.js";
-import { REPOSITORY } from "./world.js";
+import { scratch, writeFiles } from "./scratch.js";
+import { REPOSITORY, world } from "./world.js";
 
 const SERVER = `#!/usr/bin/env node\n${readFileSync(join(REPOSITORY, "tests/fixtures/scriptable.mjs"), "utf8")}`;
 
@@ -37,5 +37,74 @@ export async function npmRegistry({ token = undefined } = {}) {
     packages.set(name, { name, "dist-tags": { latest: version }, versions, time });
     return dist.tarball;
   };
+  registry.integrityOf = (name, version) => packages.get(name).versions[version].dist.integrity;
   return registry;
+}
+
+/** A world whose user has npm and Bun, and this registry. */
+export function worldWith(registry, servers, token = undefined) {
+  const w = world(servers);
+  const login = token ? `//127.0.0.1:${registry.port}/:_authToken=\${NPM_TOKEN}\n` : "";
+  writeFiles(w.home, { ".npmrc": `registry=${registry.origin}/\n${login}` });
+  mkdirSync(join(w.root, "bin"));
+  for (const name of ["bun", "bunx"]) symlinkSync(process.env.TEST_BUN, join(w.root, "bin", name));
+  Object.assign(w.env, { PATH: `${w.env.PATH}:${w.root}/bin`, NPM_TOKEN: token });
+  return w;
+}
+
+/** A module whose `main` is a server. Its one tool, `run`, evaluates an expression. */
+export const PYTHON_MODULE = `
+import json, os, sys
+from importlib.metadata import version
+
+def main():
+    for line in sys.stdin:
+        request = json.loads(line)
+        results = {
+            "initialize": lambda: {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "python", "version": "1"}},
+            "tools/list": lambda: {"tools": [{"name": "run", "inputSchema": {"type": "object"}}]},
+            "tools/call": lambda: {"content": [{"type": "text", "text": str(eval(request["params"]["arguments"]["code"]))}]},
+        }
+        result = results.get(request["method"])
+        if "id" in request:
+            outcome = {"result": result()} if result else {"error": {"code": -32601, "message": "Method not found"}}
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **outcome}), flush=True)
+
+if __name__ == "__main__":
+    main()
+`;
+
+/** A Python index on loopback. Each wheel that it publishes holds that module, and a program of the wheel's name. */
+export async function pythonIndex({ password = undefined } = {}) {
+  const wheels = new Map();
+  const index = await web(({ url, headers }, response) => {
+    if (password && headers.authorization !== `Basic ${btoa(`me:${password}`)}`) return response.writeHead(401).end();
+    const last = url.split("/").findLast(Boolean);
+    if (wheels.has(last)) return response.end(wheels.get(last));
+    const links = [...wheels]
+      .filter(([file]) => file.startsWith(`${last.replaceAll("-", "_")}-`))
+      .map(
+        ([file, bytes]) =>
+          `<a href="/files/${file}#sha256=${createHash("sha256").update(bytes).digest("hex")}">${file}</a>`,
+      );
+    response
+      .writeHead(links.length > 0 ? 200 : 404, { "content-type": "text/html" })
+      .end(`<!DOCTYPE html>${links.join("")}`);
+  });
+  index.url = `http://${password ? `me:${password}@` : ""}127.0.0.1:${index.port}/simple`;
+  index.publish = (name, version, requires = []) => {
+    const module = name.replaceAll("-", "_");
+    const info = `${module}-${version}.dist-info`;
+    const needs = requires.map((each) => `Requires-Dist: ${each}\n`).join("");
+    const directory = scratch({
+      [`${module}.py`]: PYTHON_MODULE,
+      [`${info}/METADATA`]: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n${needs}`,
+      [`${info}/WHEEL`]: "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+      [`${info}/entry_points.txt`]: `[console_scripts]\n${name} = ${module}:main\n`,
+      [`${info}/RECORD`]: "",
+    });
+    execFileSync("/usr/bin/python3", ["-m", "zipfile", "-c", "out.whl", `${module}.py`, info], { cwd: directory });
+    wheels.set(`${module}-${version}-py3-none-any.whl`, readFileSync(join(directory, "out.whl")));
+  };
+  return index;
 }

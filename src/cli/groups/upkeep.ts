@@ -7,6 +7,16 @@ export const upkeep: Group = (command) => {
     () => import("../commands/update.js"),
     "update",
   );
+  command(
+    "lock [id...]",
+    "record each server's packages and tools for your team",
+    () => import("../commands/lock.js"),
+    "lock",
+  ).option("--check", "change nothing, and exit 1 if they differ from the lock");
+  command("gc", "free unused installs and set-aside data", () => import("../commands/gc.js"), "gc").option(
+    "--dry-run",
+    "only say what it would free",
+  );
   command("doctor", "prove the sandbox and keychain on this machine", () => import("../commands/doctor.js"), "doctor")
     .option("--suite", "also run the security regression scenarios")
     .option("--junit [file]", "with --suite: a JUnit report, to a file or stdout");

@@ -2,7 +2,8 @@
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { GateError } from "../../errors.js";
-import type { Places } from "../../policy/paths.js";
+import { mountsProject } from "../../policy/derive.js";
+import { isWithin, type Places } from "../../policy/paths.js";
 import type { TermsVersion } from "../../policy/permissions.js";
 import { realPath } from "../disk.js";
 import { behindShim } from "./shims.js";
@@ -54,7 +55,13 @@ export function together(first: Executable, ...others: (Executable | undefined)[
   return { path: first.path, mounts: merged("mounts"), chain: merged("chain") };
 }
 
-function candidatesFor(command: string, { cwd, places, searchPath }: Search): string[] {
+/** By its spelling. A project that is hidden, as at HOME, holds nothing. */
+export function isInProject(path: string, { places }: Search): boolean {
+  return mountsProject({ places }) && isWithin(places.projectRoot, path);
+}
+
+function candidatesFor(command: string, search: Search): string[] {
+  const { cwd, searchPath } = search;
   const directories = searchPath.split(delimiter).filter(isAbsolute);
   const paths =
     basename(command) === command ? directories.map((each) => join(each, command)) : [resolve(cwd, command)];
@@ -62,7 +69,7 @@ function candidatesFor(command: string, { cwd, places, searchPath }: Search): st
     if (process.platform === "win32") return [`${path}.exe`, path];
     const isShim =
       basename(dirname(path)) === "shims" || (isExecutable(path) && realPath(path).endsWith("/volta-shim"));
-    return isShim ? (isExecutable(path) && behindShim(path, cwd, places.home)) || [] : path;
+    return isShim ? (isExecutable(path) && behindShim(path, search)) || [] : path;
   });
 }
 

@@ -1,18 +1,25 @@
 /** What an entry's command line really runs, and where that comes from. */
-import { basename, delimiter, join, resolve } from "node:path";
+import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { readText } from "../../config/source.js";
-import { mountsProject } from "../../policy/derive.js";
-import { isWithin } from "../../policy/paths.js";
+import { isWithin, outermost } from "../../policy/paths.js";
 import { realDisk, realPath, upwards } from "../disk.js";
 import { isSystemPath } from "../system.js";
-import { type Executable, findExecutable, requireExecutable, type Search, together } from "./executable.js";
-import { type PackageRequest, packageRequestOf, registrySpec } from "./launchers.js";
-import { packageOf } from "./toolchain.js";
+import {
+  type Executable,
+  findExecutable,
+  isInProject,
+  requireExecutable,
+  type Search,
+  together,
+} from "./executable.js";
+import { commandLineOf, type PackageRequest, registrySpec, requestOf } from "./launchers.js";
+import { modulesAbove, packageOf } from "./toolchain.js";
+import { uvRun } from "./uv-run.js";
 
 export interface Program extends Executable {
   readonly args: readonly string[];
   readonly origin: "system" | "toolchain" | "project" | "registry";
-  /** Present when the origin is a registry. `path` is then the launcher. */
+  /** Present when there are packages to install. `path` is then the launcher. */
   readonly request?: PackageRequest;
   /** Where it runs, if its command line says. */
   readonly cwd?: string;
@@ -22,8 +29,12 @@ export interface Manifest {
   readonly name?: string;
   readonly version?: string;
   readonly bin?: string | Readonly<Record<string, string>>;
+  readonly directories?: { readonly bin?: string };
   readonly scripts?: Readonly<Record<string, string>>;
   readonly dependencies?: Readonly<Record<string, string>>;
+  readonly optionalDependencies?: Readonly<Record<string, string>>;
+  readonly peerDependencies?: Readonly<Record<string, string>>;
+  readonly peerDependenciesMeta?: Readonly<Record<string, { readonly optional?: boolean }>>;
 }
 
 const INTERPRETER = /^(node|nodejs|bun|deno|tsx|python[\d.]*|ruby|perl|php|java|bash|sh)$/;
@@ -42,14 +53,22 @@ const UNCONFINABLE: Readonly<Record<string, string>> = {
 };
 
 export function locateProgram(command: string, args: readonly string[], search: Search): Program {
-  const inProject = (path: string): boolean => mountsProject(search) && isWithin(search.places.projectRoot, path);
-  const ownLauncher = basename(command) !== command && inProject(resolve(search.cwd, command));
-  const request = ownLauncher ? undefined : packageRequestOf([basename(command), ...args]);
-  const installed = request && installedInProject(request, search);
-  if (request && installed) return { ...installed, args: request.args, origin: "project" };
+  const ownLauncher = basename(command) !== command && isInProject(resolve(search.cwd, command), search);
+  const line = ownLauncher ? undefined : commandLineOf([basename(command), ...args], search.terms);
+  if (!line) return withHoisted(ordinaryProgram(command, args, search), search);
 
-  const executable = requireExecutable(command, request ? outsideProject(search) : search);
-  if (request) return { ...executable, args, origin: "registry", request };
+  const request = line.spelling.runsProject ? uvRun(line, search) : requestOf(line);
+  if ("path" in request) return { ...request, origin: "project" };
+  const installed = installedInProject(request, search);
+  if (installed) return withHoisted({ ...installed, args: request.args, origin: "project" }, search);
+  const launcher = requireExecutable(command, outsideProject(search));
+  const mounts = [...launcher.mounts, ...(request.project?.mounts ?? [])];
+  return { ...launcher, mounts, args, origin: request.project ? "project" : "registry", request };
+}
+
+function ordinaryProgram(command: string, args: readonly string[], search: Search): Program {
+  const inProject = (path: string): boolean => isInProject(path, search);
+  const executable = requireExecutable(command, search);
   // Only a script that the entry names outside the project: the project's own symlinks open nothing.
   const named = scriptOf(command, args);
   const script = named && resolve(search.cwd, named);
@@ -65,6 +84,16 @@ export function locateProgram(command: string, args: readonly string[], search: 
   };
 }
 
+/** A script, or a program of the project's, imports from the `node_modules` above it as it does without a sandbox. */
+function withHoisted(program: Program, search: Search): Program {
+  const named = scriptOf(program.path, program.args);
+  const file = named ? resolve(search.cwd, named) : program.origin === "project" && program.path;
+  const onNode = program.chain.some((path) => /^(node|nodejs|bun|deno)$/.test(basename(path)));
+  if (!file || !onNode || search.terms === 1) return program;
+  const from = isInProject(file, search) ? search.places.projectRoot : realPath(file);
+  return { ...program, mounts: outermost([...program.mounts, ...modulesAbove(dirname(from), search.places)]) };
+}
+
 /** The script that an interpreter is given, as the entry names it. */
 export function scriptOf(command: string, args: readonly string[]): string | undefined {
   if (!INTERPRETER.test(basename(command))) return undefined;
@@ -73,12 +102,10 @@ export function scriptOf(command: string, args: readonly string[]): string | und
 
 /** A package manager is given the registry's credentials, so PATH must not lead to one that the project supplies. */
 export function outsideProject(search: Search): Search {
-  const { places, searchPath } = search;
-  const isForeign = (directory: string): boolean =>
-    mountsProject(search) && isWithin(places.projectRoot, realPath(directory));
+  const isForeign = (directory: string): boolean => isInProject(realPath(directory), search);
   return {
     ...search,
-    searchPath: searchPath
+    searchPath: search.searchPath
       .split(delimiter)
       .filter((directory) => !isForeign(directory))
       .join(delimiter),
@@ -106,9 +133,13 @@ export function defaultBin({ name = "", bin }: Manifest): string | undefined {
 }
 
 function installedInProject({ launcher, specs, bin }: PackageRequest, search: Search): Executable | undefined {
-  const wanted = launcher === "uvx" || specs.length > 1 ? undefined : registrySpec(launcher, specs[0] as string);
+  const looksThere = (launcher === "npx" || launcher === "bunx") && specs.length === 1;
+  const wanted = looksThere && registrySpec(launcher, specs[0] as string);
   if (!wanted) return undefined;
-  for (const directory of upwards(search.cwd).filter((each) => isWithin(search.places.projectRoot, each))) {
+  const counts = (directory: string): boolean =>
+    isWithin(search.places.projectRoot, directory) ||
+    (search.terms > 1 && modulesAbove(directory, search.places).includes(join(directory, "node_modules")));
+  for (const directory of upwards(search.cwd).filter(counts)) {
     const manifest = readManifest(join(directory, "node_modules", wanted.name));
     if (wanted.version !== undefined && wanted.version !== manifest?.version) continue;
     const name = bin ?? (manifest ? defaultBin(manifest) : wanted.name);

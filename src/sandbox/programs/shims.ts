@@ -1,19 +1,22 @@
 /** Version managers put a shim on PATH that needs all of HOME. This finds what it would run, without running it. */
 import { basename, dirname, join } from "node:path";
-import { readText } from "../../config/source.js";
 import { realDisk, upwards } from "../disk.js";
+import type { Search } from "./executable.js";
+import { asdfVersions, miseVersions, textOf } from "./version-files.js";
 
 /** The real program behind a volta, asdf, mise or pyenv shim, or undefined if `path` is none or names nothing installed. */
-export function behindShim(path: string, cwd: string, home: string): string | undefined {
+export function behindShim(path: string, search: Search): string | undefined {
   const [name, directory, root] = [basename(path), basename(dirname(path)), dirname(dirname(path))];
-  const nearest = (file: string): string[] => [...upwards(cwd), home].map((place) => textOf(join(place, file)));
+  const nearest = (file: string): string[] =>
+    [...upwards(search.cwd), search.places.home].map((place) => textOf(join(place, file)));
   // A project's file only picks among the versions that are installed: it cannot name a path.
   const pick = (installs: string, wanted: (string | undefined)[]): string | undefined => {
     const installed = realDisk.list(installs).sort((a, b) => b.localeCompare(a, "en", { numeric: true }));
-    return wanted
-      .flatMap((version) => installed.filter((each) => each === version || each.startsWith(`${version}.`)))
-      .map((version) => join(installs, version, "bin", name))
-      .find((program) => realDisk.kind(program));
+    const beforeSystem = wanted.includes("system") ? wanted.slice(0, wanted.indexOf("system")) : wanted;
+    return beforeSystem
+      .flatMap((version) => (version ? matching(installed, version) : []))
+      .flatMap((version) => programsIn(join(installs, version), name))
+      .find((program) => realDisk.kind(realDisk.realPath(program)) === "file");
   };
 
   if (directory === "bin" && basename(realDisk.realPath(path)) === "volta-shim") {
@@ -23,31 +26,46 @@ export function behindShim(path: string, cwd: string, home: string): string | un
   }
   if (directory !== "shims") return undefined;
   if (basename(realDisk.realPath(path)) === "mise") {
-    const settings = [
-      ...["mise.toml", ".mise.toml", ".tool-versions"].flatMap(nearest),
-      textOf(join(home, ".config/mise/config.toml")),
-    ];
-    const versionsOf = (tool: string): (string | undefined)[] =>
-      settings.map((text) => new RegExp(`^${tool}[ =\t]+"?([^"\\s]+)`, "m").exec(text)?.[1]);
+    const versionsOf = miseVersions(search);
     const tools = realDisk.list(join(root, "installs")).filter((tool) => /^[\w-]+$/.test(tool));
     return tools.map((tool) => pick(join(root, "installs", tool), versionsOf(tool))).find(Boolean);
   }
-  const [, plugin, version] = /^# asdf-plugin: ([\w-]+) (\S+)/m.exec(textOf(path)) ?? [];
-  if (plugin) {
-    const wanted = nearest(".tool-versions").map((text) => new RegExp(`^${plugin}\\s+(\\S+)`, "m").exec(text)?.[1]);
-    return pick(join(root, "installs", plugin), [...wanted, version]);
+  const providers = [...textOf(path).matchAll(/^# asdf-plugin: ([\w-]+) (\S+)/gm)];
+  if (providers.length > 0) {
+    const named = providers.map(([, plugin = "", version = ""]) => ({
+      plugin,
+      wanted: [...asdfVersions(plugin, search), version],
+    }));
+    return named.map(({ plugin, wanted }) => pick(join(root, "installs", plugin), wanted)).find(Boolean);
   }
-  const wanted = [...nearest(".python-version"), textOf(join(root, "version"))];
+  const wanted = [search.env.PYENV_VERSION ?? "", ...nearest(".python-version"), textOf(join(root, "version"))];
   return pick(
     join(root, "versions"),
-    wanted.flatMap((text) => text.split(/\s+/)),
+    wanted.flatMap((text) => text.split(/[\s:]+/)),
   );
 }
 
-function textOf(file: string): string {
-  try {
-    return readText(file) ?? "";
-  } catch {
-    return "";
+/** `installed` is newest first. mise keeps an alias such as `lts` or `lts-iron` there too, as a link. */
+function matching(installed: readonly string[], written: string): string[] {
+  const wanted = written
+    .replace(/^(prefix:|latest:|v(?=\d))|(\.[x*])+$/g, "")
+    .replace(/^lts\/\*$/, "lts")
+    .replace(/[:/]/, "-");
+  const numbered = installed.filter((each) => /^\d/.test(each));
+  const [, less, base] = /^sub-(\d+)-(.+)$/.exec(wanted) ?? [];
+  if (base) {
+    const major = Number.parseInt(matching(numbered, base)[0] ?? base, 10);
+    return matching(numbered, String(major - Number(less)));
   }
+  const named = installed.filter((each) => each === wanted || each.startsWith(`${wanted}.`));
+  if (wanted === "lts") return [...named, ...numbered.filter((each) => Number.parseInt(each, 10) % 2 === 0)];
+  if (wanted === "latest") return [...named, ...numbered];
+  const [, operator, major] = /^(\^|~|>=) *(\d+)/.exec(wanted) ?? [];
+  if (operator === ">=") return numbered.filter((each) => Number.parseInt(each, 10) >= Number(major));
+  return major ? matching(numbered, major) : named;
+}
+
+/** A tool that mise unpacks from a release keeps the layout of its archive. */
+function programsIn(install: string, name: string): string[] {
+  return ["bin", ".", ...realDisk.list(install)].map((directory) => join(install, directory, name));
 }

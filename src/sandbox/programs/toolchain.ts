@@ -2,6 +2,7 @@
  * What a program needs to read in order to run: a recognised install layout, or else the one file.
  * Never HOME, a credential store or a parent of one, wherever a symlink, a shebang or PATH leads.
  */
+import { constants, statSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { credentialStores, opensCredentials } from "../../policy/derive.js";
 import { KERNEL_DIRECTORIES, outermost, overlapsAny, type Places } from "../../policy/paths.js";
@@ -38,6 +39,18 @@ export function rootsOf(file: string): string[] {
   return [...modulesAround(file), ...(root ? [root] : [])];
 }
 
+/** Where Node also looks for what a file in `directory` imports. A workspace hoists its packages there. */
+export function modulesAbove(directory: string, places: Places): string[] {
+  // Anyone can leave one in a directory such as /tmp.
+  const own = upwards(directory).filter(
+    (each) => realDisk.kind(join(each, "node_modules")) && !(statSync(each).mode & constants.S_IWOTH),
+  );
+  return mountable(
+    own.map((each) => join(each, "node_modules")),
+    places,
+  );
+}
+
 export function modulesAround(path: string): string[] {
   return upwards(path)
     .filter((directory) => basename(directory) === "node_modules")
@@ -57,7 +70,7 @@ function installLayout(real: string, places: Places): string[] {
   return recognised ? PREFIX_PARTS.map((part) => join(prefix, part)) : modulesAround(real);
 }
 
-function mountable(paths: readonly string[], places: Places): string[] {
+export function mountable(paths: readonly string[], places: Places): string[] {
   // A part that is a symlink could lead anywhere.
   const wanted = paths.filter((path) => !isSystemPath(path) && realDisk.kind(path) && realPath(path) === path);
   if (wanted.length === 0) return [];

@@ -1,9 +1,9 @@
 /** The user's npm settings, from npm's own sources in npm's own order, less whatever a project has put there. */
 import { join } from "node:path";
 import { parse } from "ini";
-import { readText } from "../config/source.js";
-import type { Places } from "../policy/paths.js";
-import { ownFile, projectsAround } from "./settings.js";
+import { readText } from "../../config/source.js";
+import type { Places } from "../../policy/paths.js";
+import { ownFile, projectsAround } from "../settings.js";
 
 export type Npmrc = Record<string, unknown>;
 

@@ -2,11 +2,11 @@
 import { join } from "node:path";
 import { stringify as toIni } from "ini";
 import { stringify as toToml } from "smol-toml";
-import { isRecord } from "../config/values.js";
-import type { Places } from "../policy/paths.js";
-import { SANDBOX_HOME } from "../sandbox/system.js";
+import { isRecord } from "../../config/values.js";
+import type { Places } from "../../policy/paths.js";
+import { SANDBOX_HOME } from "../../sandbox/system.js";
+import { loginsIn, type RegistrySettings, readToml, withoutLogin } from "../settings.js";
 import { isOn, layered, type NpmLocation, type Npmrc, userNpmrc } from "./npmrc.js";
-import { loginsIn, type RegistrySettings, readToml, withoutLogin } from "./settings.js";
 
 const REGISTRY_KEY = /^(@[\w.-]+:)?registry$/;
 const CREDENTIAL_KEY = /^\/\/\S+:(_authToken|_auth|_password|username)$/;

@@ -1,11 +1,11 @@
 /** What uv is told of the user's settings, found as uv finds them for a tool: with no project. */
 import { join } from "node:path";
 import { stringify } from "smol-toml";
-import { GateError } from "../errors.js";
-import type { Places } from "../policy/paths.js";
-import { realDisk } from "../sandbox/disk.js";
-import { SANDBOX_DIRECTORY } from "../sandbox/system.js";
-import { loginsIn, ownFile, type RegistrySettings, readToml, urlsIn, withoutLogin } from "./settings.js";
+import { GateError } from "../../errors.js";
+import type { Places } from "../../policy/paths.js";
+import { realDisk } from "../../sandbox/disk.js";
+import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
+import { loginsIn, ownFile, type RegistrySettings, readToml, urlsIn, withoutLogin } from "../settings.js";
 
 const PATH = `${SANDBOX_DIRECTORY}/uv.toml`;
 const PASSED_KEY =

@@ -1,0 +1,20 @@
+import { checkLock, writeLock } from "../../manage/lock.js";
+import { printableLine } from "../../redact/printable.js";
+import type { Session } from "../session.js";
+
+export async function lock(
+  session: Session,
+  named: string[],
+  { check }: { check?: boolean },
+): Promise<number | undefined> {
+  const core = await session.open();
+  if (!check) {
+    const written = await writeLock(core, named);
+    return session.print(`Locked ${written.servers.join(", ") || "no server"} in ${written.file}`, written);
+  }
+  const drift = await checkLock(core, named);
+  const lines = drift.map(({ server, message }) => `${printableLine(server)}: ${message}`);
+  const advice = core.outlet.withFlags("If that is meant, run soba-gate lock");
+  session.print(drift.length > 0 ? [...lines, advice].join("\n") : "All is as the lock says.", { drift });
+  return drift.length > 0 ? 1 : undefined;
+}

@@ -1,0 +1,123 @@
+/** Each way to spell a launcher, and what its flags mean here. A flag that could choose a registry is in no table. */
+import type { TermsVersion } from "../../policy/permissions.js";
+
+export type Launcher = "npx" | "pnpm" | "yarn" | "bunx" | "uvx" | "pipx";
+
+const SWITCHES = ["ignored", "option", "bun", "noScripts", "noProject", "noSync", "noDev", "allExtras"] as const;
+const SETTINGS = [
+  ...["ignoredSetting", "optionSetting", "package", "with", "python", "nodeOptions"],
+  ...["directory", "project", "requirements", "extra", "group", "module"],
+] as const;
+
+type Role = (typeof SWITCHES)[number] | (typeof SETTINGS)[number];
+/** For each role, its flags with spaces between them. */
+type Flags = Readonly<Partial<Record<Role, string>>>;
+export type Given = Record<Role, string[]>;
+
+export interface Spelling {
+  readonly command: string;
+  readonly subcommand: readonly string[];
+  readonly launcher: Launcher;
+  readonly flags: Flags;
+  /** Under earlier terms it is an ordinary program, as it was when they were approved. */
+  readonly since: TermsVersion;
+  readonly runsProject: boolean;
+}
+
+const NODE_IGNORED = "-y --yes -q --quiet -s --silent --verbose --no-install --prefer-offline --prefer-online";
+const NPM: Flags = {
+  ignored: `${NODE_IGNORED} --no --offline --ignore-existing --no-audit --no-fund --no-progress --no-update-notifier --no-color`,
+  ignoredSetting: "--loglevel --cache",
+  option: "--legacy-peer-deps",
+  package: "-p --package",
+  noScripts: "--ignore-scripts",
+  nodeOptions: "--node-options",
+};
+const DLX: Flags = {
+  ignored: NODE_IGNORED,
+  ignoredSetting: "--reporter --loglevel --allow-build",
+  package: "-p --package",
+};
+const BUN: Flags = { ignored: NODE_IGNORED, package: "-p --package", bun: "-b --bun" };
+
+const UV_IGNORED = [
+  "-q -qq --quiet --silent -v --verbose --no-progress -n --no-cache --refresh --reinstall -U --upgrade --offline",
+  "--native-tls --system-certs --no-config --no-env-file --managed-python --no-managed-python --no-python-downloads",
+  "--compile-bytecode",
+].join(" ");
+const UV: Flags = {
+  ignoredSetting:
+    "--color --cache-dir --link-mode --python-preference --refresh-package --reinstall-package -P --upgrade-package",
+  option: "--no-build",
+  optionSetting: "--prerelease",
+  with: "-w --with",
+  python: "-p --python",
+};
+const UVX: Flags = { ...UV, ignored: `${UV_IGNORED} --isolated`, package: "--from" };
+const UV_RUN: Flags = {
+  ...UV,
+  ignored: `${UV_IGNORED} --isolated --frozen --locked --active --exact --inexact --no-editable -s --script`,
+  noProject: "--no-project",
+  noSync: "--no-sync",
+  noDev: "--no-dev --no-default-groups",
+  allExtras: "--all-extras",
+  directory: "--directory",
+  project: "--project --with-editable",
+  requirements: "--with-requirements",
+  extra: "--extra",
+  group: "--group",
+  module: "-m --module",
+};
+const PIPX: Flags = {
+  ignored: "-q --quiet -v --verbose --no-cache",
+  package: "--spec",
+  with: "--with",
+  python: "--python",
+};
+
+export const SPELLINGS: readonly Spelling[] = [
+  spelling("npx", "npx", NPM, 1),
+  spelling("npm exec", "npx", NPM, 1),
+  spelling("npm x", "npx", NPM, 2),
+  spelling("pnpm dlx", "pnpm", DLX, 2),
+  spelling("pnpx", "pnpm", DLX, 2),
+  spelling("yarn dlx", "yarn", DLX, 2),
+  spelling("bunx", "bunx", BUN, 1),
+  spelling("bun x", "bunx", BUN, 1),
+  spelling("uvx", "uvx", UVX, 1),
+  spelling("uv tool run", "uvx", UVX, 1),
+  spelling("uv run", "uvx", UV_RUN, 2),
+  spelling("pipx run", "pipx", PIPX, 2),
+];
+
+/** Takes flags off the front of `words`, up to the first word that is none of this spelling's. */
+export function readFlags({ flags }: Spelling, words: string[], given = nothingGiven()): Given {
+  const roleOf = (flag: string): Role | undefined =>
+    [...SWITCHES, ...SETTINGS].find((role) => flags[role]?.split(" ").includes(flag));
+  const isSwitch = (role: Role): boolean => SWITCHES.some((each) => each === role);
+  // What follows a module's name is the module's.
+  while (words[0]?.startsWith("-") && given.module.length === 0) {
+    const word = words[0];
+    const [, flag = word, attached] = (roleOf(word) ? null : /^(--[^=]+(?==)|-\w)=?(.*)$/s.exec(word)) ?? [];
+    const role = roleOf(flag);
+    if (!role || (isSwitch(role) && attached !== undefined && !flag.startsWith("--"))) break;
+    words.shift();
+    if (isSwitch(role)) {
+      if (attached !== "false") given[role].push(flag);
+      continue;
+    }
+    const value = attached ?? words.shift() ?? "";
+    if (role === "optionSetting") given.option.push(`${flag}=${value}`);
+    else given[role].push(value);
+  }
+  return given;
+}
+
+function nothingGiven(): Given {
+  return Object.fromEntries([...SWITCHES, ...SETTINGS].map((role): [Role, string[]] => [role, []])) as Given;
+}
+
+function spelling(words: string, launcher: Launcher, flags: Flags, since: TermsVersion): Spelling {
+  const [command = "", ...subcommand] = words.split(" ");
+  return { command, subcommand, launcher, flags, since, runsProject: flags === UV_RUN };
+}

@@ -1,0 +1,135 @@
+import { readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { checkLock, writeLock } from "../../src/manage/lock.js";
+import { readLock } from "../../src/packages/lockfile.js";
+import { holdToManifests } from "../../src/packages/node/locked.js";
+import { createCanary } from "../../src/testing/index.js";
+import { npmRegistry, worldWith } from "../support/registry.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+import { failure, world } from "../support/world.js";
+
+const LOCK = ".soba/mcp.lock.json";
+const VERSIONS =
+  'return ["server", "dep"].map((name) => JSON.parse(fs.readFileSync(`/sandbox/package/node_modules/${name}/package.json`)).version).join()';
+
+test.each(["npx", "bunx"])(
+  "%s: a colleague installs the locked bytes, and no others",
+  async (command) => {
+    const token = createCanary();
+    const registry = await npmRegistry({ token: token.value });
+    registry.publish("dep", "1.0.0");
+    registry.publish("server", "1.0.0", { dependencies: { dep: "^1" } });
+    const servers = { s: { command, args: ["server"], trustMode: "safe" } };
+    const w = worldWith(registry, servers, token.value);
+    await writeLock((await w.approved()).core, []);
+    const lock = readFileSync(join(w.project, LOCK), "utf8");
+    token.assertAbsent(lock);
+    expect(lock).not.toMatch(/127\.0\.0\.1|http/);
+
+    registry.publish("dep", "1.1.0");
+    registry.publish("server", "2.0.0", { dependencies: { dep: "^1" } });
+    registry.publish("other", "1.0.0");
+    const clone = (text) => {
+      const other = worldWith(registry, servers, token.value);
+      other.write({ [LOCK]: text });
+      return other;
+    };
+    const colleague = clone(lock);
+    expect((await colleague.cli("lock --check")).code).toBe(3);
+    const gateway = await colleague.approved();
+    expect([await gateway.run(VERSIONS), await checkLock(gateway.core, [])]).toEqual(["1.0.0,1.0.0", []]);
+    await writeLock(gateway.core, []);
+    expect(readFileSync(join(colleague.project, LOCK), "utf8")).toBe(lock);
+    await gateway.core.update("s");
+    expect(await colleague.cli("lock --check")).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("+ dep@1.1.0"),
+    });
+
+    const swapped = JSON.parse(lock);
+    Object.assign(swapped.servers.s.package.tree[0], {
+      name: "other",
+      integrity: registry.integrityOf("other", "1.0.0"),
+    });
+    const tampered = [JSON.stringify(swapped), lock.replace(/sha512-.{8}/, "sha512-AAAAAAAA")];
+    const errors = await Promise.all(
+      tampered.map(async (text) => failure((await clone(text).approved()).run("return 1"))),
+    );
+    expect(errors.map(({ message }) => message)).toEqual([
+      expect.stringContaining("The lock does not fit"),
+      expect.stringMatching(/integrity/i),
+    ]);
+  },
+  180_000,
+);
+
+test("a changed entry or tool is drift, and a link out of the project is neither read nor written", async () => {
+  const w = world();
+  const { core } = await w.approved();
+  expect((await failure(checkLock(core, []))).code).toBe("check_failed");
+  await writeLock(core, []);
+  const lock = JSON.parse(readFileSync(join(w.project, LOCK), "utf8"));
+  const driftWith = async (servers) => {
+    w.write({ [LOCK]: `\ufeff${JSON.stringify({ version: 1, servers })}\r\n` });
+    return (await checkLock(core, [])).map(({ server, kind, message }) => `${server} ${kind}: ${message}`);
+  };
+  const { s } = lock.servers;
+  expect(await driftWith({ s: { ...s, image: "of a later release" } })).toEqual([]);
+  expect(await driftWith({ s: { ...s, entry: "0" } })).toEqual(["s entry: Its entry has changed."]);
+  expect(await driftWith({ s: { ...s, tools: { ...s.tools, run: "0", old: "0" } } })).toEqual([
+    "s tools: Tools differ: ~ run, - old",
+  ]);
+  expect(await driftWith({ t: s })).toEqual([
+    "s entry: It is not in the lock.",
+    "t entry: It is in the lock, but not in the config.",
+  ]);
+
+  const linked = world();
+  writeFiles(linked.home, { target: JSON.stringify(lock) });
+  symlinkSync(join(linked.home, "target"), join(linked.project, LOCK));
+  const other = (await linked.approved()).core;
+  for (const use of [writeLock, checkLock]) await expect(use(other, [])).rejects.toThrow("leads out of the project");
+});
+
+const entryFor = (name, more = {}) => ({
+  name,
+  version: "1.0.0",
+  integrity: "sha512-AA==",
+  path: `node_modules/${name}`,
+  ...more,
+});
+
+test.each([
+  { path: "node_modules/../../x" },
+  { version: "https://evil.example/a.tgz" },
+  { name: "a\n--index-url=x" },
+  { integrity: "" },
+  { about: { dependencies: { b: "git+https://evil.example/b" } } },
+  { about: { dependencies: { b: ".." } } },
+])("a lock cannot hold %j", (more) => {
+  const read = (each) => {
+    const s = { entry: "", tools: {}, package: { request: "", name: "a", version: "1", tree: [each] } };
+    return readLock(join(scratch({ lock: JSON.stringify({ version: 1, servers: { s } }) }), "lock")).get("s").package
+      .tree;
+  };
+  expect(read(entryFor("a", { resolved: "https://evil.example", about: { link: true } }))).toEqual([
+    entryFor("a", { about: {} }),
+  ]);
+  expect(() => read(entryFor("a", more))).toThrow("holds what no lock may");
+});
+
+test("a locked tree is held to the entry and to the real manifests", () => {
+  const directory = scratch({
+    "node_modules/a/package.json": JSON.stringify({ dependencies: { b: "^1" } }),
+    "node_modules/b/package.json": "{}",
+    "node_modules/extra/package.json": "{}",
+  });
+  const hold = (b, spec = "a@1") =>
+    holdToManifests(directory, [entryFor("a"), entryFor("b", b), entryFor("extra")], [spec]);
+  expect(() => hold({}, "a@2")).toThrow("does not hold a@2");
+  expect(() => hold({ version: "2.0.0" })).toThrow("a needs b@^1");
+  expect(() => hold({ about: { bin: { a: "index.js" } } })).toThrow("other programs than its own");
+  hold({});
+  expect(() => readFileSync(join(directory, "node_modules/extra/package.json"))).toThrow("ENOENT");
+});

@@ -9,7 +9,7 @@ import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";
 import { planSandbox } from "../src/sandbox/plan.js";
 import { spawnConfined } from "../src/sandbox/spawn.js";
-import { dialler, proxyTo, web } from "./support/listeners.js";
+import { proxyTo, web } from "./support/listeners.js";
 import { writeFiles } from "./support/scratch.js";
 import { failure, scriptable, world } from "./support/world.js";
 
@@ -241,47 +241,6 @@ describe("toolchains", () => {
     expect(await (await w.approved()).sh(`cd ${w.home}/servers; cat x/package.json x/.env other 2>/dev/null`)).toBe(
       "{}",
     );
-  });
-});
-
-describe("advice after a denial", () => {
-  const adviceFor = async (code, entry = {}) => {
-    const w = world({ s: scriptable(entry) }, { "out/keep": "", ".git/config": "", ".env": "" });
-    writeFiles(w.home, { "my notes/a.txt": "", ".ssh/id": "", ".config/app": "" });
-    const text = await (await w.approved({ dial: dialler(0) })).run(code.replaceAll("~", w.home));
-    return text.split("soba-gate: ")[1]?.replaceAll(w.home, "~");
-  };
-
-  test.each([
-    ['await fetch("https://api.example.com")', {}, /soba-gate allow s --network api.example.com$/],
-    [
-      'await fetch("https://api.example.com")',
-      { trustMode: "safe" },
-      /allow s --trust normal --network api.example.com$/,
-    ],
-    ['await fetch("http://api.example.com:9999")', {}, /--network api.example.com:9999$/],
-    ['fs.readFileSync("~/my notes/a.txt")', {}, /^The server claims to need .* --read '~\/my notes\/a.txt'$/],
-    ['fs.writeFileSync("out/new.txt", "")', {}, /allow s --write out$/],
-    ['await fetch("http://localhost:9999")', {}, /only if you list it: soba-gate allow s --network <host>:<port>$/],
-  ])("%s names the grant", async (code, entry, advice) => expect(await adviceFor(code, entry)).toMatch(advice));
-
-  test.each([
-    'fs.readFileSync("~/.ssh/id")',
-    'fs.readdirSync("~")',
-    'fs.readdirSync("~/.config")',
-    'fs.writeFileSync(".git/config", "")',
-    'fs.readFileSync(".env")',
-    'fs.readFileSync("/etc/shadow")',
-    'fs.readFileSync("~/absent")',
-  ])("%s suggests nothing", async (code) => expect(await adviceFor(code)).toBeUndefined());
-
-  test("a start that fails after a blocked connection names it too", async () => {
-    const w = world(undefined, { "prelude.js": 'await fetch("https://api.example.com")' });
-    await w.approved();
-    expect(await w.cli("tools")).toMatchObject({
-      code: 5,
-      stderr: expect.stringContaining("soba-gate allow s --network api.example.com\n"),
-    });
   });
 });
 

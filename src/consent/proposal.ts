@@ -1,6 +1,6 @@
 /** What an entry would be allowed to do, worked out without starting anything or reading the keychain. */
 import { basename, resolve } from "node:path";
-import type { Entry, StdioEntry } from "../config/entry.js";
+import type { Entry, StdioEntry, TrustMode } from "../config/entry.js";
 import type { ServerConfig } from "../config/load.js";
 import { expandEntry } from "../config/placeholders.js";
 import type { Project } from "../core/project.js";
@@ -37,7 +37,7 @@ export interface Proposal {
   /** Whether it is one of the user's own servers, for every project. */
   readonly personal: boolean;
   /** The rule of a ceiling that keeps it from running, if there is one. */
-  barredBy(program?: Located): string | undefined;
+  barredBy(program?: Located, trustMode?: TrustMode): string | undefined;
 }
 
 export interface Located extends Program {
@@ -79,9 +79,9 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin });
   const command = digestOf(local ? [entry.command, entry.args, entry.cwd] : [entry.url]);
   const sandboxed = local && !unsandboxed;
-  const barredBy = (running = program): string | undefined =>
+  const barredBy = (running = program, trustMode = permissions.trustMode): string | undefined =>
     ruleBarring(ceilings, {
-      permissions,
+      permissions: { ...permissions, trustMode },
       unsandboxed: local && !sandboxed,
       packages: running && ceilings.length > 0 ? packagesOf(running) : [],
     });

@@ -4,13 +4,28 @@ import type { Approved } from "../consent/consent.js";
 import type { Gatekeeper } from "../net/broker.js";
 import type { Connect } from "../net/dial.js";
 import type { Decision } from "../policy/calls.js";
-import { admitsAddress, decideConnection, matchesHost, PRIVATE_RULE, ruleFor } from "../policy/network.js";
-import type { Blocked } from "../words/advice.js";
+import {
+  admitsAddress,
+  decideConnection,
+  matchesHost,
+  PRIVATE_RULE,
+  parseHostRule,
+  ruleFor,
+} from "../policy/network.js";
 import { networkPrompt } from "../words/prompts.js";
 import { type Attempted, ConnectionLog } from "./connection-log.js";
 import type { Using } from "./route.js";
 
-export type EgressParts = Using<"store" | "audience" | "recorder" | "dial">;
+export type EgressParts = Using<"store" | "audience" | "recorder" | "outlet" | "dial">;
+
+export interface Blocked {
+  readonly host: string;
+  readonly port: number;
+  readonly rule: string;
+  /** The `network` rule that would admit it, where one would. */
+  readonly cure: string | undefined;
+  readonly at: number;
+}
 
 const MOST_REMEMBERED = 32;
 /** Clients retry at once, and one "no" should cover that. */
@@ -23,8 +38,9 @@ export class Egress implements Gatekeeper {
   readonly #log: ConnectionLog;
   readonly #closing = new AbortController();
   readonly #questions = new Map<string, Promise<Decision>>();
-  readonly #lookups = new Map<string, Blocked>();
-  #blocked: Blocked[] = [];
+  readonly #lookups = new Set<string>();
+  /** The latest refusal of each destination. */
+  blocked: readonly Blocked[] = [];
 
   constructor(parts: EgressParts, approved: Approved) {
     this.#parts = parts;
@@ -40,48 +56,59 @@ export class Egress implements Gatekeeper {
     const { verdict, rule } = decideConnection(network, host, port);
     const { allowed, by }: Decision =
       verdict === "ask" ? await this.#ask(host, port) : { allowed: verdict === "allow", by: "policy" };
-    if (!allowed) return void this.refused(host, port, rule, by);
+    if (!allowed) return void this.#block({ host, port, rule, by }, ruleFor(host, port));
     if (!this.#parts.store.consent.stillCovers(this.#approved)) return void this.refused(host, port, "not approved");
 
     const record = (): void => this.#log.record({ host, port, decision: "allow", rule, by });
-    const connect = await this.#parts
-      .dial(host, port, (address) => admitsAddress(network, host, port, address))
-      .catch((error) => {
-        // The lookup has left the machine, and that is worth a record.
-        record();
-        throw error;
-      });
-    if (!connect) return void this.refused(host, port, PRIVATE_RULE);
+    let turnedDown = host;
+    const admits = (address: string): boolean => {
+      const admitted = admitsAddress(network, host, port, address);
+      if (!admitted) turnedDown = address;
+      return admitted;
+    };
+    const connect = await this.#parts.dial(host, port, admits).catch((error) => {
+      // The lookup has left the machine, and that is worth a record.
+      record();
+      throw error;
+    });
+    if (!connect) return void this.#block({ host, port, rule: PRIVATE_RULE, by: "policy" }, ruleFor(turnedDown, port));
     record();
     return connect;
   }
 
-  refused(host: string, port: number | undefined, rule: string, by: Attempted["by"] = "policy"): void {
-    this.#blocked = [...this.#blocked.slice(1 - MOST_REMEMBERED), { host, port, rule, at: Date.now() }];
-    if (!this.#closing.signal.aborted) this.#log.record({ host, port, decision: "deny", rule, by });
+  refused(host: string, port: number, rule: string): void {
+    this.#block({ host, port, rule, by: "policy" });
   }
 
   lookedUp(host: string): void {
     if (this.#lookups.has(host) || this.#lookups.size >= MOST_REMEMBERED) return;
-    this.#lookups.set(host, { host, port: undefined, rule: "unlisted host or port", at: Date.now() });
+    this.#lookups.add(host);
     setTimeout(() => this.#settleLookup(host), CONNECTION_FOLLOWS_MS).unref();
   }
 
-  blockedSince(time: number): Blocked[] {
-    return [...this.#lookups.values(), ...this.#blocked].filter(({ at }) => at >= time);
-  }
-
   close(): void {
-    for (const host of [...this.#lookups.keys()]) this.#settleLookup(host);
+    for (const host of [...this.#lookups]) this.#settleLookup(host);
     this.#closing.abort();
     this.#log.flush();
   }
 
+  #block(attempt: Omit<Attempted, "decision"> & { port: number }, rule?: string): void {
+    const { store, outlet } = this.#parts;
+    const { host, port } = attempt;
+    // A server can spell a secret as a name, which must not be stored or written into the config.
+    const cure = rule && outlet.diagnostic(rule) === rule && parseHostRule(rule) ? rule : undefined;
+    const others = this.blocked.filter((each) => each.host !== host || each.port !== port);
+    this.blocked = [...others.slice(1 - MOST_REMEMBERED), { host, port, rule: attempt.rule, cure, at: Date.now() }];
+    if (this.#closing.signal.aborted) return;
+    this.#log.record({ ...attempt, decision: "deny" });
+    if (cure) store.refusals.remember(this.#approved, { key: "network", value: cure });
+  }
+
+  /** A name that no connection follows is worth a record too. No grant would change that, so it gets no advice. */
   #settleLookup(host: string): void {
-    const lookup = this.#lookups.get(host);
-    this.#lookups.delete(host);
     const listed = this.#approved.permissions.network.granted.some((rule) => matchesHost(rule, host));
-    if (lookup && !listed) this.refused(host, undefined, lookup.rule);
+    if (this.#lookups.delete(host) && !listed && !this.#closing.signal.aborted)
+      this.#log.record({ host, port: undefined, decision: "deny", rule: "unlisted host or port", by: "policy" });
   }
 
   /** Connections that wait for the same host share one question. */

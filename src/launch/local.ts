@@ -12,7 +12,7 @@ import { unconfinedEnvironment } from "../sandbox/environment.js";
 import { spawnConfined } from "../sandbox/spawn.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
 import { watchProtectedPaths } from "../sandbox/watch.js";
-import { adviceFor } from "../words/advice.js";
+import { Advisor } from "./advisor.js";
 import { Egress } from "./egress.js";
 import { launchInstalled } from "./installed.js";
 import { planFor } from "./planning.js";
@@ -60,6 +60,7 @@ export async function localRoute(
   const plan = planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
   if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))
     outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
+  const advisor = new Advisor(parts, approved, plan);
   let egress: Egress | undefined;
   return {
     approved,
@@ -77,8 +78,7 @@ export async function localRoute(
       });
       return link(child);
     },
-    advise: (failure, since) =>
-      adviceFor(failure, { entry, plan, places: project.places, blocked: egress?.blockedSince(since) ?? [] }),
+    advise: (text, since, call) => advisor.advise(text, egress?.blocked ?? [], since, call),
   };
 }
 

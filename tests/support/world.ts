@@ -12,6 +12,8 @@ import { scratch, writeFiles } from "./scratch.js";
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 export const CLI = join(REPOSITORY, "dist/cli/soba-gate.js");
 
+const ADVICE = /^soba-gate: .*(blocked|run: soba-gate|suggest)/;
+
 /** An entry for the scriptable server. */
 export const scriptable = (more = {}) => ({ command: "node", args: ["scriptable.mjs"], ...more });
 export const textOf = (result) => result.content.map((block) => block.text).join("\n");
@@ -47,8 +49,11 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
       onTestFinished(() => core.close());
       await core.reload();
       const gateway = publicFace(core);
-      const run = async (code, server = "s", callOptions = {}) =>
-        textOf(await gateway.call({ server, tool: "run" }, { code }, callOptions));
+      /** What the code returned, without our advice on what it met along the way; or its whole failure. */
+      const run = async (code, server = "s", callOptions = {}) => {
+        const { content, isError } = await gateway.call({ server, tool: "run" }, { code }, callOptions);
+        return textOf({ content: content.filter(({ text }, at) => isError || at === 0 || !ADVICE.test(text)) });
+      };
       return { ...gateway, core, run, sh: (command, server) => run(`return sh(${JSON.stringify(command)})`, server) };
     },
 

@@ -70,7 +70,7 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
       keepTrust && isAbove(need)
         ? `It names more than "safe" admits: see soba-gate allow ${id} --suggested`
         : undefined;
-    return objectionTo(need, proposal, places) ?? above;
+    return objectionTo(need, proposal, places) ?? (isAbove(need) ? barToNormal(proposal) : undefined) ?? above;
   });
   const fit = lacking.filter((_, index) => !objections[index]);
   const notes = lacking.flatMap((need, index) =>
@@ -152,6 +152,11 @@ function reaches(policy: NetworkPolicy, text: string): boolean {
   if (!rule || policy.granted.map(formatHostRule).includes(text)) return true;
   const host = rule.wildcard ? `any.${rule.host}` : rule.host;
   return rule.ports.every((port) => decideConnection(policy, host, port).verdict === "allow");
+}
+
+function barToNormal(proposal: Proposal): string | undefined {
+  const rule = proposal.barredBy(proposal.program, "normal");
+  return rule && `It would need trustMode "normal", which is ruled out by ${rule}.`;
 }
 
 function isLocalAttempt({ key, value, provoked }: Need): boolean {

@@ -15,7 +15,9 @@ import { watchProtectedPaths } from "../sandbox/watch.js";
 import { Advisor } from "./advisor.js";
 import { Egress } from "./egress.js";
 import { launchInstalled } from "./installed.js";
+import { OwnLogin, withOpener } from "./own-login.js";
 import { planFor } from "./planning.js";
+import { recordsFor } from "./records.js";
 import type { Parts, Route, Using } from "./route.js";
 import type { Resolved } from "./variables.js";
 
@@ -57,7 +59,10 @@ export async function localRoute(
     Object.keys(permissions.secrets).length + approved.requests.length > 0
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
-  const plan = planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
+  const plan = withOpener(
+    planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing }),
+    approved,
+  );
   if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))
     outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
   const advisor = new Advisor(parts, approved, plan);
@@ -67,11 +72,14 @@ export async function localRoute(
     async open() {
       const endWatch = watchProject(parts, approved);
       const gate = new Egress(parts, approved);
-      const child = await spawnConfined(plan, new Broker(gate, standing?.interceptor)).catch((error) => {
+      const doorman = new OwnLogin(parts, approved);
+      const broker = new Broker(gate, standing?.interceptor, { doorman, lookUp: recordsFor(parts, approved, gate) });
+      const child = await spawnConfined(plan, broker).catch((error) => {
         endWatch();
         throw error;
       });
       egress = gate;
+      doorman.follow(child.stderr);
       void child.exited.then(() => {
         gate.close();
         endWatch();

@@ -4,9 +4,10 @@ import type { Duplex } from "node:stream";
 import { isLoopback } from "../policy/addresses.js";
 import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../policy/network.js";
 import type { Connect } from "./dial.js";
-import { NameTable } from "./dns.js";
 import { type Greeting, readGreeting } from "./greeting.js";
 import { relayHttp } from "./relay.js";
+import { type Doorman, Doors } from "./sandbox/doors.js";
+import { type LookUp, NameServer } from "./sandbox/name-server.js";
 import { firstOf, forward, hangUp, Reader } from "./splice.js";
 import type { Interceptor } from "./stand-ins.js";
 
@@ -24,15 +25,22 @@ export interface Gatekeeper {
   refused(host: string, port: number, rule: string): void;
 }
 
+/** What a server gets, and an errand does not. */
+export interface Services {
+  readonly lookUp?: LookUp;
+  readonly doorman?: Doorman;
+}
+
 interface Destination {
   readonly host: string;
   readonly port: number;
 }
 
 export class Broker {
+  readonly names: NameServer;
+  readonly doors: Doors;
   readonly #gate: Gatekeeper;
   readonly #interceptor: Interceptor | undefined;
-  readonly #names = new NameTable();
   readonly #clients = new Set<Duplex>();
   readonly #upstreams = new Set<Socket>();
   /** Destinations that are being dialled, or answered last time. They are not worth holding a thread for. */
@@ -40,21 +48,11 @@ export class Broker {
   #connections = 0;
   #over = false;
 
-  constructor(gate: Gatekeeper, interceptor?: Interceptor) {
+  constructor(gate: Gatekeeper, interceptor?: Interceptor, { lookUp, doorman }: Services = {}) {
     this.#gate = gate;
     this.#interceptor = interceptor;
-  }
-
-  /** The reply to a DNS query. */
-  answer(query: Buffer): Buffer | undefined {
-    const { reply, host } = this.#names.answer(query) ?? {};
-    if (host) this.#gate.lookedUp(host);
-    return reply;
-  }
-
-  /** Whether this address stands for a name. */
-  knows(address: string): boolean {
-    return this.#names.nameAt(address) !== undefined;
+    this.names = new NameServer((host) => gate.lookedUp(host), lookUp);
+    this.doors = new Doors(doorman);
   }
 
   /**
@@ -62,12 +60,19 @@ export class Broker {
    * answer, it is accepted meanwhile, and a later refusal is a reset: a stream that is destroyed with an error.
    */
   async take(address: string, port: number, accept: () => Promise<Duplex>): Promise<boolean> {
-    const destination = { host: this.#names.nameAt(address) ?? address, port };
+    const destination = { host: this.names.nameAt(address) ?? address, port };
     if (this.#connections >= MOST_CONNECTIONS) {
       this.#gate.refused(destination.host, port, `limit of ${MOST_CONNECTIONS} connections`);
       return false;
     }
     this.#connections++;
+    const answerer = this.names.at(address, port) ?? this.doors.at(address, port);
+    if (answerer) {
+      const accepted = accept();
+      void this.#answer(accepted, answerer).finally(() => this.#connections--);
+      await accepted;
+      return true;
+    }
     const patient = isLoopback(destination.host) || !this.#promising.has(authorityOf(destination.host, port));
     const dialled = this.#dial(destination);
     const refused =
@@ -82,6 +87,7 @@ export class Broker {
 
   /** What the sandbox wrote before it ended still goes out. */
   close(): void {
+    this.doors.close();
     for (const client of this.#clients) {
       if (client.readableEnded) client.destroy();
       else client.once("end", () => client.destroy());
@@ -90,6 +96,15 @@ export class Broker {
       this.#over = true;
       for (const stream of [...this.#clients, ...this.#upstreams]) stream.destroy();
     }, LAST_BYTES_MS).unref();
+  }
+
+  /** A connection to the gateway itself, which leads nowhere else. */
+  async #answer(accepted: Promise<Duplex>, answerer: (client: Reader) => Promise<void>): Promise<void> {
+    const client = await accepted.catch(() => undefined);
+    if (!client) return;
+    keep(this.#clients, client);
+    await answerer(new Reader(client)).catch(() => {});
+    client.destroy();
   }
 
   async #dial({ host, port }: Destination): Promise<Socket | undefined> {

@@ -1,13 +1,28 @@
 /**
- * The sandbox's only name server. It asks nobody: each name gets a loopback address of its own, by which the
+ * Addresses for a sandbox. Nobody is asked: each name gets a loopback address of its own, by which the
  * connection that follows is recognised. So a lookup carries nothing out.
  */
-import { decode, encode, type Packet, RECURSION_AVAILABLE, RECURSION_DESIRED } from "dns-packet";
+import {
+  type Answer,
+  decode,
+  encode,
+  type Packet,
+  type Question,
+  RECURSION_AVAILABLE,
+  RECURSION_DESIRED,
+} from "dns-packet";
 import { isHostName } from "../policy/network.js";
 
 const MOST_NAMES = 10_000;
 const LARGEST_QUERY = 512;
-const NO_SUCH_NAME = 3;
+export const NO_SUCH_NAME = 3;
+
+export interface Query {
+  readonly id: number | undefined;
+  readonly question: Question;
+  /** In lower case. */
+  readonly name: string;
+}
 
 export class NameTable {
   readonly #addresses = new Map<string, string>();
@@ -18,25 +33,16 @@ export class NameTable {
     return this.#names.get(address);
   }
 
-  /** The reply to a query and the host that it asked for, or undefined for anything that is not a query. */
+  /** The reply to a query and the host whose address it asked for, or undefined for anything that is not a query. */
   answer(query: Buffer): { reply: Buffer; host: string | undefined } | undefined {
-    try {
-      const { id, type, questions = [] }: Packet = query.length <= LARGEST_QUERY ? decode(query) : {};
-      const [question] = questions;
-      if (type !== "query" || !question || questions.length > 1) return undefined;
-      const name = question.name.toLowerCase();
-      const host = isHostName(name) && question.type === "A" ? name : undefined;
-      const reply = encode({
-        id,
-        type: "response",
-        flags: RECURSION_DESIRED | RECURSION_AVAILABLE | (isHostName(name) ? 0 : NO_SUCH_NAME),
-        questions,
-        answers: host ? [{ type: "A", name: question.name, ttl: 60, data: this.#addressOf(host) }] : [],
-      });
-      return { reply, host };
-    } catch {
-      return undefined;
-    }
+    const asked = queryIn(query);
+    if (!asked) return undefined;
+    const { name, question } = asked;
+    const host = isHostName(name) && question.type === "A" ? name : undefined;
+    const data = host && (name === "localhost" ? "127.0.0.1" : this.#addressOf(host));
+    const answers: Answer[] = data ? [{ type: "A", name: question.name, ttl: 60, data }] : [];
+    const reply = replyWith(asked, answers, isHostName(name) ? 0 : NO_SUCH_NAME);
+    return reply && { reply, host };
   }
 
   #addressOf(name: string): string {
@@ -52,5 +58,26 @@ export class NameTable {
     this.#addresses.set(name, address);
     this.#names.set(address, name);
     return address;
+  }
+}
+
+export function queryIn(bytes: Buffer): Query | undefined {
+  try {
+    const { id, type, questions = [] }: Packet = bytes.length <= LARGEST_QUERY ? decode(bytes) : {};
+    const [question] = questions;
+    if (type !== "query" || !question || questions.length > 1) return undefined;
+    return { id, question, name: question.name.toLowerCase() };
+  } catch {
+    return undefined;
+  }
+}
+
+/** Undefined if the question cannot be written down again. */
+export function replyWith({ id, question }: Query, answers: Answer[], flags = 0): Buffer | undefined {
+  try {
+    const all = RECURSION_DESIRED | RECURSION_AVAILABLE | flags;
+    return encode({ id, type: "response", flags: all, questions: [question], answers });
+  } catch {
+    return undefined;
   }
 }

@@ -63,10 +63,12 @@ function mountOptions(mount: Mount, plan: Plan, pass: (file: Passed) => string):
     case "hidden-directory":
       return ["--tmpfs", mount.path];
     case "hidden-file":
-      return ["--ro-bind", "/dev/null", mount.path];
+      return mount.shown === undefined
+        ? ["--ro-bind", "/dev/null", mount.path]
+        : ["--ro-bind-data", pass({ data: mount.shown }), mount.path];
     case "link":
       return ["--symlink", mount.target, mount.path];
     case "text":
-      return ["--file", pass({ data: mount.content }), mount.path];
+      return [...(mount.executable ? ["--perms", "0755"] : []), "--file", pass({ data: mount.content }), mount.path];
   }
 }

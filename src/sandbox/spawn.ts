@@ -25,7 +25,7 @@ export async function spawnConfined(plan: Plan, broker: Broker, backend = bubble
     )
   )
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  const invocation = backend.compile(plan, helperFor(plan, host), host);
+  const invocation = backend.compile(plan, helperFor(plan, host, broker.doors.visitorsAtOnce), host);
   const channel = new Channel();
   const watchdog = setTimeout(() => channel.close(), SET_UP_TIMEOUT_MS);
   let [server, group]: (number | undefined)[] = [];
@@ -43,7 +43,7 @@ export async function spawnConfined(plan: Plan, broker: Broker, backend = bubble
     child.stderr.on("data", collect);
     const handed = await channel.receive();
     if (!handed) throw new Error("It ended without a reason.");
-    const switchboard = takeOver(handed.lines, handed.pid, broker);
+    const switchboard = takeOver(handed.lines as unknown as Lines, handed.pid, broker);
     void child.exited.then(() => {
       switchboard.close();
       broker.close();
@@ -52,7 +52,7 @@ export async function spawnConfined(plan: Plan, broker: Broker, backend = bubble
     group = call("getpgid", server);
     child.stderr.off("data", collect);
     channel.letStart();
-    return child;
+    return { ...child, root: `/proc/${server}/root` };
   } catch (error) {
     channel.close();
     await child?.stop();
@@ -68,7 +68,7 @@ export async function spawnConfined(plan: Plan, broker: Broker, backend = bubble
 function takeOver(lines: Lines, helper: number, broker: Broker): Switchboard {
   try {
     closeSync(borrow(helper, 0));
-    return new Switchboard(lines, broker);
+    return new Switchboard(lines, helper, broker);
   } catch (error) {
     for (const fd of lines) closeSync(fd);
     throw new GateError(

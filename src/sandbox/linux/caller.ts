@@ -7,35 +7,43 @@ const [RECEIVE, SEND, IS_VALID] = [0xc0502100, 0xc0182101, 0x40082102];
 const [PIDFD_OPEN, PIDFD_GETFD] = [434, 438];
 const [NOTIFICATION_BYTES, CONTINUE] = [80, 1];
 
+type Listener = Pick<Descriptor, "fd">;
+
 export class Caller {
-  readonly #listener: Descriptor;
-  /** A `struct seccomp_notif`, which starts with its id. */
-  readonly #notification = Buffer.alloc(NOTIFICATION_BYTES);
+  readonly #listener: Listener;
+  /** A `struct seccomp_notif`, which starts with its id. Whoever holds the listener can answer it. */
+  readonly notification: Buffer;
+
+  constructor(listener: Listener, notification: Buffer) {
+    this.#listener = listener;
+    this.notification = notification;
+  }
 
   /** Throws if nobody is waiting. */
-  constructor(listener: Descriptor) {
-    this.#listener = listener;
+  static next(listener: Listener): Caller {
     // Receiving blocks unless there is something to receive.
     const polled = ints(listener.fd, READABLE);
     call("poll", polled, 1, 0);
     if ((polled.readUInt16LE(6) & READABLE) === 0) throw new Error("Nobody is waiting.");
-    call("ioctl", listener.fd, RECEIVE, this.#notification);
+    const notification = Buffer.alloc(NOTIFICATION_BYTES);
+    call("ioctl", listener.fd, RECEIVE, notification);
+    return new Caller(listener, notification);
   }
 
   get thread(): number {
-    return this.#notification.readUInt32LE(8);
+    return this.notification.readUInt32LE(8);
   }
 
   get systemCall(): number {
-    return this.#notification.readUInt32LE(16);
+    return this.notification.readUInt32LE(16);
   }
 
   pointer(argument: number): bigint {
-    return this.#notification.readBigUInt64LE(32 + 8 * argument);
+    return this.notification.readBigUInt64LE(32 + 8 * argument);
   }
 
   integer(argument: number): number {
-    return this.#notification.readUInt32LE(32 + 8 * argument);
+    return this.notification.readUInt32LE(32 + 8 * argument);
   }
 
   /** A copy, which the server's other threads cannot change after we have looked at it. */
@@ -67,6 +75,11 @@ export class Caller {
     this.#respond(-errno, 0);
   }
 
+  /** Makes the call fail as our own did. */
+  fail(error: unknown, otherwise: number): void {
+    this.answer(Math.abs((error as NodeJS.ErrnoException).errno ?? otherwise));
+  }
+
   /** Lets the kernel carry out the call, with whatever its arguments are by then. So this must never grant anything. */
   leaveToKernel(): void {
     this.#respond(0, CONTINUE);
@@ -74,7 +87,7 @@ export class Caller {
 
   #respond(error: number, flags: number): void {
     try {
-      const response = Buffer.concat([this.#notification.subarray(0, 8), ints(0, 0, error, flags)]);
+      const response = Buffer.concat([this.notification.subarray(0, 8), ints(0, 0, error, flags)]);
       call("ioctl", this.#listener.fd, SEND, response);
     } catch {
       // It has been answered, or has died.
@@ -83,7 +96,7 @@ export class Caller {
 
   /** While the thread still waits, its id is not another process's. */
   #confirm(): void {
-    call("ioctl", this.#listener.fd, IS_VALID, this.#notification);
+    call("ioctl", this.#listener.fd, IS_VALID, this.notification);
   }
 }
 

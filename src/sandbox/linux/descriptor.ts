@@ -1,4 +1,5 @@
 /** Waits on raw descriptors from the event loop. All of them, in all sandboxes, share one epoll instance. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { call, cFunction, ints, koffi, O_CLOEXEC } from "./libc.js";
 
 export const [READABLE, WRITABLE] = [1, 4];
@@ -7,6 +8,8 @@ const [ADD, REMOVE, CHANGE, ONE_SHOT] = [1, 2, 3, 1 << 30];
 /** The size of `struct epoll_event`, whose last eight bytes are ours. */
 const EVENT_BYTES = process.arch === "x64" ? 12 : 16;
 const [EVENTS_AT_ONCE, YIELD_THREAD_MS] = [64, 1_000];
+/** After this much work for one descriptor comes as much rest, so that a flood slows only its sender. */
+const SHIFT_MS = 10;
 
 const open = new Map<number, Descriptor>();
 let epoll: number | undefined;
@@ -62,6 +65,22 @@ export class Descriptor {
   #control(operation: number): void {
     const events = [...this.#waiting.keys()].reduce((all, direction) => all | direction, ONE_SHOT);
     call("epoll_ctl", epoll as number, operation, this.#number, ints(events, this.#number, this.#number, 0));
+  }
+}
+
+/** Calls `handle` whenever there is something to read, until the descriptor is closed. */
+export async function serve(descriptor: Descriptor, handle: () => unknown): Promise<void> {
+  for (let worked = 0; await descriptor.ready(READABLE); ) {
+    const began = performance.now();
+    try {
+      handle();
+    } catch {
+      // Whoever was there has left.
+    }
+    worked += performance.now() - began;
+    if (worked < SHIFT_MS) continue;
+    await sleep(SHIFT_MS);
+    worked = 0;
   }
 }
 

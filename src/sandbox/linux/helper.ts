@@ -21,7 +21,6 @@ import {
   words,
 } from "./libc.js";
 import { notifyingFilter, numberOf } from "./seccomp.js";
-import type { Lines } from "./switchboard.js";
 
 /** A file for a child to inherit: one with this content, or the one at this real path. */
 export type Passed = { readonly data: string | Buffer } | { readonly path: string };
@@ -34,7 +33,7 @@ export interface Helper {
 }
 
 const SECCOMP = [317, 277] as const;
-const [SO_PASSCRED, MSG_CMSG_CLOEXEC] = [16, 0x40000000];
+const [SO_PASSCRED, MSG_CTRUNC, MSG_CMSG_CLOEXEC] = [16, 8, 0x40000000];
 
 const SCRIPT = `
 const fs = require("fs"), [CHANNEL, ORDERS, KOFFI] = [3, 4, 5], native = { exports: {} };
@@ -57,14 +56,19 @@ const must = (result, what, status = 1) => {
 };
 const call = (name, ...args) => must(prepare(name, ...args)(), name);
 
-const [AF_INET, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 1, 2, 0o4000, 0o2000000];
+const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000];
 const sockets = [STREAM, DATAGRAM].map((type) => call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
+for (let count = 0; count < orders.spares; count++) {
+  const dual = prepare("socket", AF_INET6, STREAM | NONBLOCK | CLOEXEC, 0)();
+  sockets.push(dual < 0 ? call("socket", AF_INET, STREAM | NONBLOCK | CLOEXEC, 0) : dual);
+}
 const filter = Buffer.from(orders.filter, "base64"), [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
 const install = (flags) => prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter))();
 let listener = install(NEW_LISTENER | UNINTERRUPTED);
 if (listener < 0) listener = must(install(NEW_LISTENER), "seccomp");
-const [SOL_SOCKET, SCM_RIGHTS] = [1, 1], rights = Int32Array.of(28, 0, SOL_SOCKET, SCM_RIGHTS, listener, ...sockets, 0);
-call("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, 32, 0), 0);
+const [SOL_SOCKET, SCM_RIGHTS] = [1, 1], length = 20 + 4 * sockets.length;
+const rights = Int32Array.of(length, 0, SOL_SOCKET, SCM_RIGHTS, listener, ...sockets);
+call("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, length, 0), 0);
 
 const [F_SETFD, SIGPIPE, SIGXFSZ] = [2, 13, 25];
 for (const fd of [0, 1, 2, CHANNEL, ORDERS, KOFFI]) call("fcntl", fd, F_SETFD, fd < CHANNEL ? 0 : 1);
@@ -80,13 +84,14 @@ if (call("read", CHANNEL, text(""), 1) !== 1) process.exit(1);
 for (const step of steps) must(step(), "setting a limit");
 must(become(), orders.argv[0], 127);`;
 
-export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host): Helper {
+export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host, spares: number): Helper {
   const orders = {
     argv,
     env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     path: env.PATH ?? "",
     cwd,
     limits,
+    spares,
     seccomp: numberOf(SECCOMP, architecture),
     filter: notifyingFilter(architecture).toString("base64"),
   };
@@ -112,16 +117,16 @@ export class Channel {
   }
 
   /** What the helper hands over, and its process id as the kernel tells it. Undefined if it ended first. */
-  async receive(): Promise<{ lines: Lines; pid: number } | undefined> {
+  async receive(): Promise<{ lines: number[]; pid: number } | undefined> {
     if (!(await this.#ours.ready(READABLE))) return undefined;
-    // The sender's credentials and then the descriptors, each as 16 bytes of header and 16 of content.
-    const [byte, control] = [Buffer.alloc(1), Buffer.alloc(64)];
+    // The sender's credentials take 32 bytes. Then come 16 bytes of header, and the descriptors.
+    const [byte, control] = [Buffer.alloc(1), Buffer.alloc(512)];
     const vector = words(byte, 1);
     const message = words(0, 0, vector, 1, control, control.length, 0);
     if (call("recvmsg", this.#ours.fd, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) === 0) return undefined;
-    if (control.readInt32LE(32) !== 28) throw new Error("The gateway has too many open files.");
+    if (message.readInt32LE(48) & MSG_CTRUNC) throw new Error("The gateway has too many open files.");
     const at = (offset: number): number => control.readInt32LE(offset);
-    return { pid: at(16), lines: [at(48), at(52), at(56)] };
+    return { pid: at(16), lines: Array.from({ length: (at(32) - 16) / 4 }, (_, index) => at(48 + 4 * index)) };
   }
 
   letStart(): void {

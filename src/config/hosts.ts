@@ -2,6 +2,7 @@
 import { join, resolve, sep } from "node:path";
 import { GateError } from "../errors.js";
 import type { KeyPath } from "./source.js";
+import { isRecord } from "./values.js";
 
 /** Where this user's programs keep their settings. */
 export interface Folders {
@@ -38,6 +39,22 @@ export interface KnownHost {
   readonly workspace?: string;
   /** How much of its own environment a server gets. `basic` is `BASIC_VARIABLES`, and perhaps a few more. */
   readonly passes: "all" | "all but credentials" | "basic";
+  /** For a host that has been run against `serve`. */
+  readonly client?: Client;
+}
+
+interface Client {
+  /** In its `clientInfo`. */
+  readonly name: string;
+  /** When it asks the user about a call, as it is installed. */
+  readonly prompts: "always" | "on warnings" | "never";
+  readonly addsMcpPrefix?: true;
+  /** What its limit on a tool's name leaves, beside its prefix for an entry with a name of 16 characters. */
+  readonly longestName?: number;
+  /** It ignores `list_changed`. This is a little less than it waits. */
+  readonly listsOnceWithinMs?: number;
+  /** By a request's `_meta`: whether it offers to ask but has no user, and would cancel each question by itself. */
+  isUnattended?(meta: Readonly<Record<string, unknown>>): boolean;
 }
 
 export const BASIC_VARIABLES: readonly string[] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
@@ -95,6 +112,7 @@ export const HOSTS: readonly KnownHost[] = [
     lists: [["mcpServers"]],
     placeholder: "$NAME",
     passes: "all but credentials",
+    client: { name: "gemini-cli-mcp-client", prompts: "always", addsMcpPrefix: true, longestName: 42 },
   },
   {
     id: "codex",
@@ -103,6 +121,12 @@ export const HOSTS: readonly KnownHost[] = [
     projectFiles: [".codex/config.toml"],
     lists: [["mcp_servers"]],
     passList: "env_vars",
+    client: {
+      name: "codex-mcp-client",
+      prompts: "on warnings",
+      listsOnceWithinMs: 25_000,
+      isUnattended: ({ "x-codex-turn-metadata": turn }) => isRecord(turn) && turn.turn_trigger === "exec",
+    },
     passes: "basic",
   },
   {
@@ -131,6 +155,7 @@ export const HOSTS: readonly KnownHost[] = [
     localMark: { type: "local" },
     commandIsList: true,
     placeholder: "{env:NAME}",
+    client: { name: "opencode", prompts: "never", longestName: 47 },
     passes: "all",
   },
   {

@@ -1,5 +1,6 @@
 import { GateError } from "../../errors.js";
-import { serve, unknownHost } from "../../hosts/serve/serve.js";
+import { ServedHost } from "../../hosts/serve/known-host.js";
+import { serve } from "../../hosts/serve/serve.js";
 import { NESTING_VARIABLE } from "../../sandbox/environment.js";
 import type { Session } from "../session.js";
 
@@ -16,7 +17,7 @@ export async function serveHost(
     );
   }
   // Its input is the host's, so a terminal is never asked anything.
-  const host = unknownHost();
+  const host = new ServedHost(flags.hostAsks ?? false);
   const core = session.core({ host, prompt: undefined, elicit: undefined });
   const log = (message: string): void => session.note(`soba-gate: ${message}`);
   await core.reload();
@@ -34,7 +35,6 @@ export async function serveHost(
     ids,
     host,
     bareNames: flags.bareNames ?? false,
-    hostAsks: flags.hostAsks ?? false,
     input: process.stdin,
     output: process.stdout,
     log,

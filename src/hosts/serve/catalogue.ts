@@ -7,11 +7,13 @@ import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
 import type { Offer, Wanted } from "../../run/offer.js";
 import type { Server } from "../../run/server.js";
 import { stampOf } from "../../state/document.js";
+import type { ServedHost } from "./known-host.js";
 
 export interface Selection {
   /** Empty for all of them. */
   readonly ids: readonly string[];
   readonly bareNames: boolean;
+  readonly host: ServedHost;
   log(message: string): void;
 }
 
@@ -81,24 +83,32 @@ export class Catalogue {
 
   /** Answers with what is ready soon. A server that has no pins to answer from is started, once. */
   async settle(): Promise<void> {
+    const waitMs = Math.max(FIRST_LISTING_MS, this.#selection.host.patienceMs);
     const listed = this.refresh().then(() => {
       for (const server of this.#servers()) {
         const offer = this.#firstStarts.has(server) ? "absent" : this.#offerOf(server);
         // Pins of 0.1.0 do not say what a server has besides tools.
         if (offer === "absent" || (offer !== "unlisted" && offer.capabilities)) continue;
-        this.#firstStarts.set(server, soon(server.supervisor.start().catch(() => {})));
+        this.#firstStarts.set(
+          server,
+          soon(
+            server.supervisor.start().catch(() => {}),
+            waitMs,
+          ),
+        );
       }
       return Promise.all(this.#firstStarts.values());
     });
-    await soon(listed);
+    await soon(listed, waitMs);
   }
 
   tools(): Tool[] {
+    const { host } = this.#selection;
     return this.#offers().flatMap(([, offer]) =>
-      offer.tools.map(({ name, server, tool, annotations }) => ({
-        ...(offer.find({ server, tool })?.definition as Tool),
-        name: this.isBare ? tool : name,
-        annotations,
+      offer.tools.map((each) => ({
+        ...(offer.find(each)?.definition as Tool),
+        name: this.isBare ? each.tool : host.nameOf(each),
+        annotations: host.hintsOf(each),
       })),
     );
   }
@@ -152,7 +162,8 @@ export class Catalogue {
   }
 
   /** The server that a name belongs to, if that is one of ours. */
-  async locate(kind: "tool" | "prompt", name: string): Promise<{ server: string; about: Wanted }> {
+  async locate(kind: "tool" | "prompt", shown: string): Promise<{ server: string; about: Wanted }> {
+    const name = kind === "tool" && !this.isBare ? this.#ourNameFor(shown) : shown;
     const about = { kind, by: this.isBare ? "own" : "name", key: name } as const;
     const offering = this.#servers().find(({ supervisor }) => supervisor.session?.offer.lookUp(about));
     if (offering) return { server: offering.id, about };
@@ -166,6 +177,13 @@ export class Catalogue {
   complain(id: string, thrown: unknown): undefined {
     const { message, hint } = this.#core.outlet.error(thrown);
     this.#selection.log(`${id}: ${message} ${hint}`);
+  }
+
+  #ourNameFor(shown: string): string {
+    const { host } = this.#selection;
+    if (!host.renames) return shown;
+    const tools = this.#offers().flatMap(([, offer]) => offer.tools);
+    return tools.find((tool) => host.nameOf(tool) === shown)?.name ?? host.wholeName(shown);
   }
 
   #servers(): Server[] {

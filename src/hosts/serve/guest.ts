@@ -2,14 +2,13 @@
 import {
   type CallToolResult,
   CLIENT_INFO_META_KEY,
-  type Implementation,
   type JSONRPCMessage,
   type Server,
 } from "@modelcontextprotocol/server";
 import type { LogLevel, Root, ToolResult } from "../../client/messages.js";
 import { isRecord } from "../../config/values.js";
 import type { Ability } from "../../policy/pins.js";
-import type { Host } from "../../words/refusals.js";
+import type { ServedHost } from "./known-host.js";
 import type { AskHost } from "./questions.js";
 import { ANSWER_MINUTES } from "./rounds.js";
 
@@ -23,8 +22,6 @@ const ROOTS_MS = 5_000;
 const MOST_OPEN_LINKS = 256;
 
 export class Guest {
-  /** From its first message that says so. */
-  info: Implementation | undefined;
   era: "legacy" | "modern" = "legacy";
   /** What a host of before 2026-07-28 has set for the whole session. */
   logLevel: LogLevel | undefined;
@@ -33,10 +30,10 @@ export class Guest {
   greet = (): void => {};
   #server: Server | undefined;
   #isGreeted = false;
-  readonly #host: Host;
+  readonly #host: ServedHost;
   readonly #openLinks = new Map<unknown, string>();
 
-  constructor(host: Host) {
+  constructor(host: ServedHost) {
     this.#host = host;
     this.greeted = new Promise((resolve) => {
       this.greet = () => {
@@ -56,8 +53,7 @@ export class Guest {
     const params = "params" in message ? message.params : undefined;
     const info = params?._meta?.[CLIENT_INFO_META_KEY] ?? params?.clientInfo;
     if (!isRecord(info) || typeof info.name !== "string") return;
-    this.info = { name: info.name, version: typeof info.version === "string" ? info.version : "" };
-    this.#host.name = `${this.info.name} ${this.info.version}`;
+    this.#host.introduce(info.name, typeof info.version === "string" ? info.version : "");
   }
 
   /** `declared` is what a request of 2026-07-28 says. A bare `elicitation: {}` means forms. */

@@ -18,7 +18,6 @@ import type { Caller } from "../../launch/audience.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
 import { VERSION } from "../../version.js";
-import { type Host, hostNamed } from "../../words/refusals.js";
 import { Catalogue, type Selection, soon } from "./catalogue.js";
 import { failureFor } from "./failures.js";
 import { Guest, type HostCapabilities } from "./guest.js";
@@ -31,24 +30,11 @@ import { Tasks } from "./tasks.js";
 import { HostTransport } from "./transport.js";
 
 export interface ServeOptions extends Selection {
-  readonly host: Host;
-  /** The host prompts for every call itself, so call prompts are left to it. */
-  readonly hostAsks: boolean;
   readonly input: Readable;
   readonly output: Writable;
 }
 
 const POLL_MS = 500;
-
-/** Until the host says who it is. */
-export function unknownHost(): Host {
-  const { name, withNobodyToAsk } = hostNamed("soba-gate serve");
-  return {
-    name,
-    toRestart: () => "restart soba-gate serve from the host",
-    withNobodyToAsk: `${withNobodyToAsk} If this host prompts for each call itself, the user can add --host-asks to soba-gate serve.`,
-  };
-}
 
 /** Resolves when the host has closed our input. */
 export async function serve(core: GatewayCore, options: ServeOptions): Promise<void> {
@@ -165,9 +151,10 @@ class Front {
         if (this.#subscribing) await this.#subscribing;
         return await HANDLERS[method][1](this.#desk, params, {
           ...caller,
+          ...(this.#options.host.isUnattended(request._meta) && { prompt: undefined }),
           ...{ signal, onProgress, able, meta: request._meta, callerDecides: true },
           // Such a host prompts for tools, and for nothing else.
-          answeredBy: this.#options.hostAsks && method === "tools/call" ? "host" : undefined,
+          answeredBy: this.#options.host.asks && method === "tools/call" ? "host" : undefined,
           logLevel: guest.era === "legacy" ? (guest.logLevel ?? "any") : (envelope[LOG_LEVEL_META_KEY] as LogLevel),
         });
       } catch (thrown) {

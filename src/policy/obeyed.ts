@@ -20,7 +20,7 @@ const IN_HOME = words(`
 `);
 
 const IN_CONFIG_HOME = words(`
-  soba-gate autostart autostart-scripts systemd environment.d plasma-workspace mimeapps.list user-tmpfiles.d
+  soba-gate autostart autostart-scripts systemd systemd/user environment.d plasma-workspace mimeapps.list user-tmpfiles.d
   fish zsh bash nushell powershell direnv starship.toml git jj nvim vim emacs tmux i3 sway hypr kitty alacritty wezterm ghostty
   mise uv pip pnpm go containers
   Claude Code VSCodium Cursor Windsurf zed opencode goose github-copilot JetBrains

@@ -55,6 +55,9 @@ describe("paths", () => {
     [{ PATH: "@/.local/bin:/usr/bin" }, { read: ["~/.local/bin"] }],
     [{ NODE_EXTRA_CA_CERTS: "~/certs/ca.pem" }, { read: ["~/certs/ca.pem"] }],
     [{ DB_SSL_CA: "~/certs/ca.pem" }, { read: ["~/certs/ca.pem"] }],
+    [{ DB_SSL_DIR: "~/certs" }, { read: ["~/certs"] }],
+    [["--path", "~/Documents", "--dbpath", "~/data"], { write: ["~/Documents", "~/data"] }],
+    [{ OUTPUT_FORMAT: "text/plain", STORE: "acme/shop" }, {}],
     [{ GOOGLE_APPLICATION_CREDENTIALS: "~/certs/sa.json" }, { read: ["~/certs/sa.json"] }],
     [["test", "stdio", "/api/v1", "/path/to/data.db", "sqlite::memory:", "owner/repo", "/usr/bin/env"], {}],
   ])("%j implies %j", (given, grant) => expect(grantOf(implied(entryOf(given)))).toEqual(grant));
@@ -88,6 +91,7 @@ test.each([
   [["--host", "127.0.0.1", "--port", "6380"], ["127.0.0.1:6380"]],
   [["host=db.example.com port=6432 dbname=x"], ["db.example.com:6432"]],
   [{ CONNECTION: "Server=tcp:db.example.com,14330;Database=x" }, ["db.example.com:14330"]],
+  [["jdbc:oracle:thin:@//db.example.com/x"], ["db.example.com:1521"]],
   [{ DSN: "u:p@tcp(localhost:3307)/app" }, ["localhost:3307"]],
   [{ API_BASE_URL: "https://API.example.com/v1/@me" }, ["api.example.com"]],
   [{ ES_URLS: "http://a.example:9200,http://b.example:9200" }, ["a.example:9200", "b.example:9200"]],

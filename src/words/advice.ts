@@ -10,7 +10,7 @@ export const BESIDE_ITS_CODE =
 export const LONE_FILE =
   "A file that is granted alone cannot be replaced, or have a journal beside it. Move it to a folder of its own, and grant that.";
 export const UNNAMED_WRITE =
-  "The server does not say what it could not write. Name that folder with --write in soba-gate allow.";
+  "The server tried to write where its sandbox is read-only. If that is a folder of yours, grant it with --write.";
 
 const ACTS: Readonly<Record<Need["key"], string>> = {
   read: "to read",

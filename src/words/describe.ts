@@ -128,7 +128,7 @@ function sandboxRows({ terms, permissions, program, personal }: Proposal, places
       : path === places.projectRoot
         ? `the project, ${path}`
         : path;
-  const toolchain = (program?.request ? [] : (program?.mounts ?? [])).filter(
+  const toolchain = ((program?.request ? program.request.project?.mounts : program?.mounts) ?? []).filter(
     (path) => !read.some((granted) => isWithin(granted, path)),
   );
   const ports = network.openPorts ? `, on ports ${[...new Set(network.openPorts)].join(", ")}; others ask` : "";

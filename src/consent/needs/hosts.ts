@@ -65,6 +65,8 @@ function rulesIn({ name, value }: Setting, settings: readonly Setting[]): string
   }
   const wrapped = /@tcp\(([^)]+)\)/.exec(value)?.[1];
   if (wrapped) return listRules(wrapped, 3306);
+  const oracle = /^jdbc:oracle:.*@(?:\/\/)?([\w.-]+(?::\d+)?)/.exec(value)?.[1];
+  if (oracle) return listRules(oracle, 1521);
   if (name.endsWith("port")) {
     const alone = !settings.some((other) => other.name.replace(HOST_NAME, "port") === name && other.name !== name);
     return alone && portFor(name) && /^\d+$/.test(value) ? listRules("localhost", value) : [];

@@ -2,7 +2,7 @@
  * The paths that settings name. A folder is there to be worked in, and a data file to be changed. Any other file, and
  * whatever is code, settings or a certificate, is only read. So is everything, where the entry says "read-only".
  */
-import { delimiter, dirname, extname, isAbsolute, resolve } from "node:path";
+import { delimiter, dirname, extname, resolve } from "node:path";
 import { unescape as decoded } from "node:querystring";
 import { expandHome } from "../../config/placeholders.js";
 import { isWithin, type Places } from "../../policy/paths.js";
@@ -15,9 +15,8 @@ export const DATA_FILE = /\.(db3?|sqlite3?|duckdb|ddb|jsonl|ndjson|log)$/i;
 const CHANGED =
   /\b(db|database|sqlite|duckdb|memory|storage|store|state|data|cache|logs?|out|output|downloads?|token)\b/;
 const ONLY_READ =
-  /^(path|cp|classpath|jar|\w+path|(node|ld library) path)$|\b(config|conf|settings|ca|cacert|certs?|ssl\w*|tls\w*|key|credentials?|executable|bin|binary|spec|schema|templates?|home)\b/;
+  /^(cp|jar|(class|python|go|node |ld library )?path|(java|python|android) ?home)$|\b(config|conf|settings|ca|cacert|certs?|ssl\w*|tls\w*|key|credentials?|executable|bin|binary|spec|schema|templates?)\b/;
 const NAMES_A_PATH = /(path|dir|director(y|ie)|folder|file|root|repo|repository|vault|workspace)s?$/;
-const LOOKS_LIKE_A_PATH = /^(\.{1,2}|~)$|\//;
 const FILE_URL = /^(?:jdbc:)?(file|sqlite3?|duckdb)(?:\+\w+)?:(\/\/(?:localhost(?=\/))?)?([^?]*)/i;
 const FILE_PARAMETER = /[?&;\s](?:ssl|tls)\w*(?:cert|key|ca|file)=([^&;\s]+)/gi;
 
@@ -52,16 +51,18 @@ function pathsIn({ name, value }: Setting, context: Context): string[] {
   const whole = absolute(value, context);
   const isList = !kindOf(whole) && /[,;:]/.test(value);
   const items = isList ? value.replace(/^\[|\]$|"/g, "").split(new RegExp(`\\s*[,;${delimiter}]\\s*`)) : [value];
-  return items
-    .filter((item) => item !== "" && (LOOKS_LIKE_A_PATH.test(item) || DATA_FILE.test(item) || NAMES_A_PATH.test(name)))
-    .map((item) => absolute(item, context))
-    .filter((path, index) => kindOf(path) || LOOKS_LIKE_A_PATH.test(items[index] ?? "") || extname(path));
+  const isNamed = (item: string): boolean => DATA_FILE.test(item) || NAMES_A_PATH.test(name);
+  // "text/plain" and "owner/repo" have a slash too, so a relative path that is missing takes more than that.
+  const isPath = (item: string): boolean =>
+    /^(~|\.{1,2})?\/|^(~|\.{1,2})$/.test(item) ||
+    (kindOf(absolute(item, context)) ? item.includes("/") || isNamed(item) : isNamed(item) && /[./]/.test(item));
+  return items.filter((item) => item !== "" && isPath(item)).map((item) => absolute(item, context));
 }
 
 function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, places }: Context): Need[] {
   const [kind, why] = [kindOf(path), whereIs(setting)];
   const isData = DATA_FILE.test(path) || CHANGED.test(setting.name);
-  const onlyRead = readOnly || /[?&]mode=ro\b/.test(setting.value) || (ONLY_READ.test(setting.name) && !isData);
+  const onlyRead = readOnly || /[?&]mode=ro\b/.test(setting.value) || (isOnlyRead(setting) && !DATA_FILE.test(path));
   if (!kind && (onlyRead || !isData || !isPlausible(path, places))) return [];
   if (onlyRead || isCode(path, proposal, places) || (kind === "file" && !isChanged(path, setting)))
     return [{ key: "read", value: path, why }];
@@ -76,15 +77,19 @@ function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, p
   ];
 }
 
-/** `DB_SSL_CA` and `DATA_CONFIG` name a database or data, and yet a file that is only read. */
+/** `--path` is anything, where `PATH` is programs. */
+function isOnlyRead({ label, name }: Setting): boolean {
+  return ONLY_READ.test(name) && label !== "--path";
+}
+
 function isChanged(file: string, { name }: Setting): boolean {
-  return DATA_FILE.test(file) || (CHANGED.test(name) && !ONLY_READ.test(name) && !/\.(pem|crt|key|csv)$/.test(file));
+  return DATA_FILE.test(file) || (CHANGED.test(name) && !/\.(pem|crt|key|csv)$/.test(file));
 }
 
 /** A folder that holds the server's own program, other than the project. */
 function isCode(path: string, { program }: Proposal, { projectRoot }: Places): boolean {
   const real = realPath(path);
-  const code = program ? [...program.chain, ...program.mounts] : [];
+  const code = program ? [...program.chain, ...program.mounts, ...(program.request?.project?.mounts ?? [])] : [];
   return real !== projectRoot && code.some((each) => isWithin(real, realPath(each)));
 }
 
@@ -95,8 +100,7 @@ function isPlausible(path: string, { home }: Places): boolean {
 }
 
 function absolute(written: string, { cwd, places }: Context): string {
-  const path = expandHome(written, places.home);
-  return isAbsolute(path) ? resolve(path) : resolve(cwd, path);
+  return resolve(cwd, expandHome(written, places.home));
 }
 
 function kindOf(path: string): string | undefined {

@@ -7,8 +7,9 @@ const STRING_OR_COMMENT = /"(?:[^"\\]|\\.)*"|\/\/[^\r\n]*|\/\*.*?\*\//gs;
 
 export const JSON_SYNTAX: Syntax = {
   members(text, path) {
-    const around = path.length > 0 ? membersAt(text, path.slice(0, -1)) : [];
-    return [...around, ...membersAt(text, path)].sort((a, b) => a.start - b.start);
+    const root = nodeAt(text, []) as Node;
+    const levels = path.length > 0 ? [path.slice(0, -1), path] : [path];
+    return levels.flatMap((level) => membersAt(text, root, level)).sort((a, b) => a.start - b.start);
   },
   comments: (text) => text.match(STRING_OR_COMMENT)?.filter((token) => token.startsWith("/")) ?? [],
   member: ([key], value) => `${JSON.stringify(key)}: ${inline(value, JSON_SYNTAX.member)}`,
@@ -27,8 +28,8 @@ export function commaAfter(text: string, position: number): number | undefined {
   return text[scanner.getTokenOffset()] === "," ? scanner.getTokenOffset() : undefined;
 }
 
-function membersAt(text: string, path: KeyPath): Member[] {
-  const container = nodeAt(text, path);
+function membersAt(text: string, root: Node, path: KeyPath): Member[] {
+  const container = findNodeAtLocation(root, [...path]);
   return (container?.children ?? []).map(({ type, children, offset, length }, index) => ({
     path: [...path, type === "property" ? children?.[0]?.value : index],
     depth: path.length,

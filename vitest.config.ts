@@ -1,6 +1,7 @@
 import { defineConfig } from "vitest/config";
 
 const realServers = "tests/real-servers/**/*.test.ts";
+const realHosts = "tests/real-hosts/**/*.test.ts";
 
 export default defineConfig({
   test: {
@@ -10,8 +11,9 @@ export default defineConfig({
     hookTimeout: 120_000,
     setupFiles: ["tests/support/setup.ts"],
     projects: [
-      { extends: true, test: { name: "main", include: ["tests/**/*.test.ts"], exclude: [realServers] } },
+      { extends: true, test: { name: "main", include: ["tests/**/*.test.ts"], exclude: [realServers, realHosts] } },
       { extends: true, test: { name: "real-servers", include: [realServers], testTimeout: 300_000 } },
+      { extends: true, test: { name: "real-hosts", include: [realHosts], testTimeout: 300_000 } },
     ],
   },
 });

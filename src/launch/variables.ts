@@ -9,6 +9,7 @@ import type { Outlet } from "../core/outlet.js";
 import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
 import { Secret } from "../redact/secret.js";
+import type { Host } from "../words/refusals.js";
 
 export interface Resolved<E extends Entry> {
   readonly written: E;
@@ -22,10 +23,12 @@ type Either = Resolved<StdioEntry> | Resolved<RemoteEntry>;
 export class Variables {
   readonly #project: Project;
   readonly #secrets: ProjectSecrets;
+  readonly #host: Host;
 
-  constructor(project: Project, secrets: ProjectSecrets) {
+  constructor(project: Project, secrets: ProjectSecrets, host: Host) {
     this.#project = project;
     this.#secrets = secrets;
+    this.#host = host;
   }
 
   isSet(name: string): boolean {
@@ -37,7 +40,7 @@ export class Variables {
     for (const name of variablesIn(written)) {
       const exported = this.#exported(name);
       const value = exported ?? (await this.#secrets.get(name));
-      if (!value) throw missingVariable(name);
+      if (!value) throw missingVariable(name, this.#host.toSetVariable?.(name));
       if (!exported) redactor.addFound(value);
       values.set(name, value);
     }
@@ -68,7 +71,7 @@ export function isLocal(resolved: Either): resolved is Resolved<StdioEntry> {
   return resolved.entry.transport === "stdio";
 }
 
-export function missingVariable(name: string): GateError {
+export function missingVariable(name: string, hint = `Export it, or run soba-gate secret set ${name}`): GateError {
   const cause = `Required environment variable ${name} is not set.`;
-  return new GateError("missing_variable", cause, `Export it, or run soba-gate secret set ${name}`);
+  return new GateError("missing_variable", cause, hint);
 }

@@ -75,9 +75,9 @@ export class GatewayCore {
     this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
     this.credentials = options.credentialStore ?? osKeychain(env);
     this.secrets = secretsOf(project, this.credentials);
-    this.variables = new Variables(project, this.secrets);
-    this.#browser = options.browser;
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
+    this.variables = new Variables(project, this.secrets, host);
+    this.#browser = options.browser;
     this.#beacon = new Beacon({ places, host, servers: () => this.fleet.servers, restart: (id) => this.restart(id) });
     events.on("state", this.#beacon.stateChanged);
     const { elicit, elicitUrl, sample, roots } = options;

@@ -13,6 +13,8 @@ export interface Host {
   isParent?: boolean;
   readonly toRestart: (id: string) => string;
   readonly withNobodyToAsk: string;
+  /** Where to export a variable is not enough. */
+  readonly toSetVariable?: (name: string) => string | undefined;
 }
 
 export function hostNamed(name: string): Host {

@@ -31,6 +31,8 @@ export function exceeds(a: Proposal, b: Proposal): boolean {
     more(({ permissions }) => permissions.network.granted.map(formatHostRule)) ||
     OPENNESS.indexOf(mine.network.otherPublicHosts) > OPENNESS.indexOf(theirs.network.otherPublicHosts) ||
     (b.requests.length > 0 && digestOf(a.requests) !== digestOf(b.requests)) ||
+    more(({ permissions }) => permissions.listen.map(String)) ||
+    OPENNESS.indexOf(mine.sampling) > OPENNESS.indexOf(theirs.sampling) ||
     (mine.unixSockets && !theirs.unixSockets)
   );
 }

@@ -7,7 +7,9 @@ import { protect } from "../../adopt/protect.js";
 import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../adopt/report.js";
 import { trackedAmong } from "../../adopt/tracked.js";
 import { HOSTS, hostsNamed } from "../../config/hosts.js";
+import { loadConfig } from "../../config/load.js";
 import { exitCodeOf, GateError } from "../../errors.js";
+import { editConfig } from "../../manage/editing.js";
 import { realPath } from "../../sandbox/disk.js";
 import { counted } from "../../words/layout.js";
 import { hostNamed } from "../../words/refusals.js";
@@ -93,6 +95,11 @@ async function carryOut(
     listed: ({ id }, tools) => session.note(`  ${id} lists ${counted(tools, "tool")}`),
   });
   const { moved, failed, lingering } = outcome;
+  await offerFlows(
+    session,
+    planned.moves.filter((move) => moved.includes(move)),
+    yes,
+  );
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
   session.print(`\n${core.outlet.data(protectedReport(outcome, core.project.places))}`, {
     protected: moved.map(rewriteData),
@@ -100,6 +107,25 @@ async function carryOut(
     ...{ tracked, lingering, written: moved.length > 0, error },
   });
   return error && exitCodeOf(error.code);
+}
+
+/** Its own question, which `--yes` does not answer: it adds prompts, and a host that cannot ask would get refusals. */
+async function offerFlows(session: Session, moved: readonly Move[], yes: boolean | undefined): Promise<void> {
+  const projects = [...new Set(moved.map(({ target }) => target.destination.core.project))];
+  const without = projects.filter(({ configFile }) => !loadConfig(configFile).flows);
+  if (without.length === 0) return;
+  const what = "a call that reaches outsiders, once a host has had both your data and an outsider's text";
+  if (!session.interactive || yes)
+    return session.note(
+      `To be asked before ${what}, put "flows": "ask" at the top of ${without.map(({ configFile }) => configFile).join(" and ")}.`,
+    );
+  if (!(await agreed(`Also ask before ${what}?`))) return;
+  for (const project of without) {
+    await editConfig(project, async (draft) => {
+      draft.set(["flows"], "ask");
+      draft.save();
+    });
+  }
 }
 
 /** Hosts will start this very copy, long after npx has cleared it away. */

@@ -16,13 +16,13 @@ const MOST_NAMED = 5;
 
 export class InstallHosts implements OtherHosts {
   readonly policy: NetworkPolicy;
-  readonly #parts: Using<"store" | "audience">;
+  readonly #parts: Using<"store" | "audience" | "outlet">;
   readonly #approved: Approved;
   readonly #log: ConnectionLog;
   readonly #closing = new AbortController();
   readonly #answers = new Map<string, Promise<Decision>>();
 
-  constructor(parts: Using<"store" | "audience" | "recorder">, approved: Approved) {
+  constructor(parts: Using<"store" | "audience" | "outlet" | "recorder">, approved: Approved) {
     const { installNetwork: granted, network } = approved.permissions;
     this.policy = { ...network, granted, otherPublicHosts: approved.version > 1 ? "ask" : "deny" };
     this.#parts = parts;
@@ -54,14 +54,13 @@ export class InstallHosts implements OtherHosts {
     this.#log.record({ host, port, decision: allowed ? "allow" : "deny", rule: ceiling ?? "install", by });
   }
 
-  toGrant(tried: readonly Tried[]): string | undefined {
-    const rules = tried
-      .filter(({ host, allowed }) => !allowed && (isAddress(host) ? zoneOf(host) !== "link-local" : isHostName(host)))
-      .map(({ host, port }) => ruleFor(host, port));
-    const needs = [...new Set(rules)]
+  /** It also keeps them for `allow --suggested`. */
+  advise(tried: readonly Tried[]): string | undefined {
+    const needs = [...new Set(tried.flatMap((each) => (each.allowed ? [] : (this.#cureFor(each) ?? []))))]
       .slice(0, MOST_NAMED)
       .map((value) => ({ key: "installNetwork" as const, value, why: "" }));
     if (needs.length === 0) return undefined;
+    for (const { key, value } of needs) this.#parts.store.refusals.remember(this.#approved, { key, value });
     const command = allowCommand(this.#approved.entry.id, { needs, notes: [] });
     return `Its install was refused ${needs.map(({ value }) => value).join(", ")}. If you agree, run: ${command}`;
   }
@@ -69,6 +68,13 @@ export class InstallHosts implements OtherHosts {
   close(): void {
     this.#closing.abort();
     this.#log.flush();
+  }
+
+  /** A script chooses these names, so one that would have to be masked or escaped is not passed on. */
+  #cureFor({ host, port }: Endpoint): string | undefined {
+    const rule = ruleFor(host, port);
+    const grantable = isAddress(host) ? zoneOf(host) !== "link-local" : isHostName(host);
+    return grantable && this.#parts.outlet.diagnostic(rule) === rule ? rule : undefined;
   }
 
   #memoryOf({ host, port }: Endpoint): Memory {

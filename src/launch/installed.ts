@@ -127,7 +127,7 @@ function announce(parts: Installing, job: Installation, installed: Installed): I
 }
 
 function tellOfRefusals({ outlet }: Installing, { others }: Installation, { shared }: Installed): void {
-  const advice = others.toGrant(shared?.tried ?? []);
+  const advice = others.advise(shared?.tried ?? []);
   if (advice) outlet.notice(advice);
 }
 

@@ -194,10 +194,6 @@ export class Installer {
       this.#aim.tree && this.#aim.tree === this.#job.locked
         ? "The project's lock chose these packages. To choose afresh, run soba-gate update on the server, then soba-gate lock"
         : "Check the package's name and your registry settings, or install it yourself and name its program in the entry.";
-    return new GateError(
-      "install_failed",
-      lines.filter(Boolean).join("\n"),
-      this.#job.others.toGrant(refused) ?? usual,
-    );
+    return new GateError("install_failed", lines.filter(Boolean).join("\n"), this.#job.others.advise(refused) ?? usual);
   }
 }

@@ -38,7 +38,7 @@ export interface OtherHosts {
   decide(endpoint: Endpoint): Promise<Decision>;
   record(endpoint: Endpoint, decision: Decision, ceiling?: string): void;
   /** The advice that would open those that were refused. */
-  toGrant(tried: readonly Tried[]): string | undefined;
+  advise(tried: readonly Tried[]): string | undefined;
 }
 
 export type Stage = "survey" | "with credentials" | "without credentials";

@@ -36,6 +36,7 @@ export class PackageStore {
   readonly #directory: string;
   readonly #record: StateDocument<Installed>;
   readonly #copies: Copies;
+  #installs = 0;
 
   constructor(stateRoot: string, directory: string) {
     this.#root = stateRoot;
@@ -47,6 +48,11 @@ export class PackageStore {
       schema: recordSchema,
       recovery,
     });
+  }
+
+  /** Whether this process is installing, or waits for another that is. */
+  get installing(): boolean {
+    return this.#installs > 0;
   }
 
   recorded(request: PackageRequest): Installed | undefined {
@@ -101,7 +107,9 @@ export class PackageStore {
   }
 
   whileIdle<T>(work: () => Promise<T>, waitMs: number, signal?: AbortSignal): Promise<T> {
-    return withLock(join(privateDirectory(this.#root, this.#directory), "install"), work, waitMs, signal);
+    const lock = join(privateDirectory(this.#root, this.#directory), "install");
+    this.#installs++;
+    return withLock(lock, work, waitMs, signal).finally(() => this.#installs--);
   }
 
   #serves(record: Installed, job: Installation): boolean {

@@ -6,6 +6,7 @@ const NAME = String.raw`(?:@\w[\w.~-]*/)?[\w~-][\w.~-]*`;
 const text = (pattern: string): z.ZodMiniString<string> => z.string().check(z.regex(new RegExp(`^(?:${pattern})$`)));
 const ranges = z.optional(z.record(text(NAME), text(String.raw`(?:npm:${NAME}@?)?(?!\.)[\w.^~<>=*+| -]*`)));
 const words = z.optional(z.union([z.string(), z.array(z.string())]));
+const ownFile = z.string().check(z.refine((path) => !path.startsWith("/") && !path.split(/[/\\]/).includes("..")));
 const flag = z.optional(z.boolean());
 
 /** What npm or Bun must be told of a package before it has fetched it. Any other key is dropped. */
@@ -16,8 +17,8 @@ const aboutSchema = z.object({
   peerDependenciesMeta: z.optional(z.record(z.string(), z.object({ optional: flag }))),
   optionalPeers: words,
   bundleDependencies: words,
-  bin: z.optional(z.union([z.string(), z.record(z.string(), z.string())])),
-  binDir: z.optional(z.string()),
+  bin: z.optional(z.union([ownFile, z.record(z.string(), ownFile)])),
+  binDir: z.optional(ownFile),
   os: words,
   cpu: words,
   libc: words,

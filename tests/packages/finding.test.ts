@@ -36,6 +36,14 @@ test.each([
   ["mise", { "mise.toml": tools('"20"') }, "23.0.0", { MISE_NODE_VERSION: "23" }],
   ["mise", { "mise.toml": tools('"path:../../.."') }, "18.0.0"],
   ["mise", { "mise.toml": tools('"system"') }, undefined],
+  ["mise", { "mise.toml": tools('"lts/iron"') }, "20.10.0"],
+  ["mise", { ".miserc.toml": 'env = ["ci"]', "mise.ci.toml": tools('"22"') }, "22.0.0"],
+  [
+    "mise",
+    { "package.json": '{"devEngines":{"runtime":{"name":"node","version":"^22.0"}}}' },
+    "22.0.0",
+    { MISE_IDIOMATIC_VERSION_FILE_ENABLE_TOOLS: "node" },
+  ],
   ["asdf", { ".tool-versions": "nodejs 19.0.0 22.0.0\n" }, "22.0.0"],
   ["asdf", { ".node-version": "22.0.0" }, "18.0.0"],
   ["asdf", { ".node-version": "22.0.0", "../home/.asdfrc": "legacy_version_file = yes" }, "22.0.0"],
@@ -96,6 +104,27 @@ test("a project cannot lead uv run to another host, or open a directory by a lin
     "project/pyproject.toml": '[project]\nname = "a"\ndependencies = ["b @ https://evil.example/b.whl"]',
   });
   expect(() => located(".")).toThrow("from elsewhere than your index");
+});
+
+test("uv run takes no name from the index that means something else to the project", () => {
+  const project = (more) => `[project]\nname = "my_app"\ndependencies = ["b", "My-App[x]"]\n${more}`;
+  const root = scratch({
+    "project/m/pyproject.toml": project('[project.optional-dependencies]\nx = ["c"]'),
+    "home/token": "word",
+  });
+  program(join(root, "bin/uv"));
+  const located = (...flags) =>
+    locateProgram("uv", ["run", "--directory=m", ...flags, "python"], searchIn(root, join(root, "bin")));
+  expect(located().request.specs).toEqual(["b", "c"]);
+  symlinkSync(join(root, "home/token"), join(root, "project/m/r.txt"));
+  expect(() => located("--with-requirements", "r.txt")).toThrow("is a link");
+
+  writeFiles(root, { "project/pyproject.toml": '[tool.uv]\nworkspace.members = ["*"]\nsources.b.workspace = true' });
+  expect(located).toThrow("from elsewhere than your index");
+  for (const name of ["b", "c"])
+    mkdirSync(join(root, `project/.venv/lib/python3.12/site-packages/${name}-1.dist-info`), { recursive: true });
+  const python = program(join(root, "project/.venv/bin/python"));
+  expect(located().path).toBe(python);
 });
 
 test("hoisted node_modules are found by a script and by npx, and nothing else above the project is", async () => {

@@ -64,6 +64,17 @@ test.each(["npx", "bunx"])(
   180_000,
 );
 
+test("a lock cannot bring in a release that the user's settings hold back", async () => {
+  const registry = await npmRegistry();
+  registry.publish("server", "1.0.0", {}, 30);
+  registry.publish("server", "2.0.0");
+  const [w, careful] = [1, 2].map(() => worldWith(registry, { s: { command: "npx", args: ["server"] } }));
+  await writeLock((await w.approved()).core, []);
+  careful.write({ [LOCK]: readFileSync(join(w.project, LOCK), "utf8") });
+  careful.env.NPM_CONFIG_MIN_RELEASE_AGE = "7";
+  expect((await failure((await careful.approved()).run("return 1"))).message).toContain("with a date before");
+});
+
 test("a changed entry or tool is drift, and a link out of the project is neither read nor written", async () => {
   const w = world();
   const { core } = await w.approved();
@@ -105,6 +116,7 @@ test.each([
   { version: "https://evil.example/a.tgz" },
   { name: "a\n--index-url=x" },
   { integrity: "" },
+  { about: { bin: { a: "../b/index.js" } } },
   { about: { dependencies: { b: "git+https://evil.example/b" } } },
   { about: { dependencies: { b: ".." } } },
 ])("a lock cannot hold %j", (more) => {

@@ -122,3 +122,13 @@ test("an existing .venv is used as it is, and is what a project with its own sou
     asked,
   ]);
 });
+
+test.each(["uvx --from", "pipx run --spec"])("%s takes a wheel's URL, which is not locked", async (launcher) => {
+  const [index, files] = [await indexOfSdk(), await pythonIndex()];
+  index.publish("pip", "1.0");
+  files.publish("app", "1.0", ["sdk"]);
+  const w = pythonWorld(index, `${launcher} ${files.origin}/files/app-1.0-py3-none-any.whl app`);
+  expect(await w.run('version("sdk")')).toBe("2.0");
+  expect((await w.cli("lock")).stderr).toContain("not locked");
+  expect(readFileSync(join(w.project, ".soba/mcp.lock.json"), "utf8")).not.toContain("127.0.0.1");
+});

@@ -21,11 +21,10 @@ export function pythonFor(wanted: string | undefined, search: Search): Executabl
 
 function named(version: string, search: Search): Executable | undefined {
   const minor = version.split(".").slice(0, 2).join(".");
-  return managed(search)
-    .filter((path) => path.includes(`/cpython-${version}`))
-    .concat(`python${minor}`)
-    .map((each) => findExecutable(each, search))
-    .find(Boolean);
+  const installs = [version, minor].flatMap((each) =>
+    managed(search).filter((path) => [".", "-"].some((end) => path.includes(`/cpython-${each}${end}`))),
+  );
+  return [...installs, `python${minor}`].map((each) => findExecutable(each, search)).find(Boolean);
 }
 
 function within(range: string, search: Search): Executable | undefined {

@@ -3,12 +3,15 @@ import { dirname, join } from "node:path";
 import { parse } from "smol-toml";
 import * as z from "zod/mini";
 import { readText } from "../../config/source.js";
-import { unsupported } from "./launchers.js";
+import { fitsGlob } from "../../policy/calls.js";
+import { realDisk, upwards } from "../disk.js";
+import { registrySpec, unsupported } from "./launchers.js";
 
 const texts = z.optional(z.array(z.string()));
 const needs = { dependencies: texts, "requires-python": z.optional(z.string()) };
 const uvSchema = z.object({
   sources: z.optional(z.record(z.string(), z.unknown())),
+  workspace: z.optional(z.object({ members: texts, exclude: texts })),
   "dev-dependencies": texts,
   "constraint-dependencies": texts,
   index: z.optional(z.unknown()),
@@ -70,27 +73,52 @@ export function plainName(name: string): string {
 }
 
 export function projectIn(directory: string, { extras, groups }: Selection): Declared {
-  const file = join(directory, "pyproject.toml");
-  const { project, tool, "dependency-groups": grouped = {} } = tomlOf(file, readText(file), projectSchema);
-  const optional = Object.entries(project?.["optional-dependencies"] ?? {});
+  const { project, tool, "dependency-groups": grouped = {} } = pyprojectIn(directory);
+  const workspace = workspaceOf(directory);
   const chosen = new Set(groups);
   for (const group of chosen)
     for (const item of grouped[group] ?? []) if (typeof item !== "string") chosen.add(item["include-group"]);
+  const optional = (names: Selection["extras"]): string[] =>
+    Object.entries(project?.["optional-dependencies"] ?? {}).flatMap(([name, each]) =>
+      names === "all" || names.includes(name) ? each : [],
+    );
+  const requirements = new Set([
+    ...(project?.dependencies ?? []),
+    ...optional(extras),
+    ...[...chosen].flatMap((group) => grouped[group] ?? []).filter((item) => typeof item === "string"),
+    ...((chosen.has("dev") && tool?.uv?.["dev-dependencies"]) || []),
+  ]);
+  // A project names itself to mean its own extras. On the index, that name may be a stranger's.
+  const isItself = (spec: string): boolean =>
+    plainName(registrySpec("uvx", spec)?.name ?? spec) === plainName(project?.name ?? "");
+  for (const spec of requirements)
+    if (isItself(spec))
+      for (const more of optional(registrySpec("uvx", spec)?.extras.match(/[\w.-]+/g) ?? [])) requirements.add(more);
+  const settings = [...new Set([directory, workspace])].flatMap((each) => [
+    pyprojectIn(each).tool?.uv,
+    tomlIn(join(each, "uv.toml"), uvSchema),
+  ]);
   return {
-    file,
+    file: join(directory, "pyproject.toml"),
     name: project?.name,
     version: project?.version,
     python: project?.["requires-python"],
-    requirements: [
-      ...(project?.dependencies ?? []),
-      ...optional.flatMap(([name, each]) => (extras === "all" || extras.includes(name) ? each : [])),
-      ...[...chosen].flatMap((group) => grouped[group] ?? []).filter((item) => typeof item === "string"),
-      ...((chosen.has("dev") && tool?.uv?.["dev-dependencies"]) || []),
+    requirements: [...requirements].filter((spec) => !isItself(spec)),
+    constraints: [
+      ...settings.flatMap((uv) => uv?.["constraint-dependencies"] ?? []),
+      ...lockedIn(join(workspace, "uv.lock")),
     ],
-    constraints: [...(tool?.uv?.["constraint-dependencies"] ?? []), ...lockedIn(join(directory, "uv.lock"))],
     scripts: project?.scripts ?? {},
-    needsUv: choosesSources(tool?.uv) || project?.dynamic?.includes("dependencies") === true,
+    needsUv: settings.some((uv) => choosesSources(uv)) || project?.dynamic?.includes("dependencies") === true,
   };
+}
+
+/** Where a project's `.venv` and `uv.lock` are. As for uv, only the nearest project above can be its workspace. */
+export function workspaceOf(project: string): string {
+  const above = upwards(dirname(project)).find((each) => realDisk.kind(join(each, "pyproject.toml")));
+  const { members = [], exclude = [] } = (above && pyprojectIn(above).tool?.uv?.workspace) || {};
+  const fits = (glob: string): boolean => fitsGlob(join(above ?? "", glob, "."), project);
+  return above && members.some(fits) && !exclude.some(fits) ? above : project;
 }
 
 /** The `# /// script` block of a file, if it has one. */
@@ -111,14 +139,16 @@ export function inlineMetadataOf(file: string): Declared | undefined {
 }
 
 export function requirementsIn(file: string): string[] {
-  const text = readText(file);
-  if (text === undefined) throw unsupported(`${file} does not exist.`, 'Correct its path in "args".');
-  return withoutComments(text);
+  // The lines of any file that a project's link led to would be sent to the index, as names.
+  if (realDisk.kind(file) !== "file")
+    throw unsupported(`${file} is missing, or is a link.`, 'Name the file itself in "args".');
+  return withoutComments(readText(file) ?? "");
 }
 
-/** The version in the `.python-version` beside a file. */
-export function pinnedPythonBeside(file: string): string | undefined {
-  return withoutComments(readText(join(dirname(file), ".python-version")) ?? "")[0];
+export function pinnedPythonIn(directory: string): string | undefined {
+  const lines = withoutComments(readText(join(directory, ".python-version")) ?? "");
+  // pyenv also writes the names of its environments there.
+  return lines.map((line) => /^(?:c?python[@-]?)?(\d+(?:\.\d+)*)$/.exec(line)?.[1]).find(Boolean);
 }
 
 function withoutComments(text: string): string[] {
@@ -127,7 +157,7 @@ function withoutComments(text: string): string[] {
 
 /** Only versions are taken from uv's lock, and not where it says that they come from. */
 function lockedIn(file: string): string[] {
-  const { package: all = [] } = tomlOf(file, readText(file, LARGEST_SOURCE_BYTES), lockSchema);
+  const { package: all = [] } = tomlIn(file, lockSchema);
   // A package that is locked at several versions has one for each Python or platform.
   const single = all.filter(
     (one) => one.source.registry && !all.some((other) => other !== one && other.name === one.name),
@@ -137,6 +167,14 @@ function lockedIn(file: string): string[] {
 
 function choosesSources(uv: z.infer<typeof uvSchema> = {}): boolean {
   return Boolean(Object.keys(uv.sources ?? {}).length || uv.index || uv["index-url"] || uv["extra-index-url"]);
+}
+
+function pyprojectIn(directory: string): z.infer<typeof projectSchema> {
+  return tomlIn(join(directory, "pyproject.toml"), projectSchema);
+}
+
+function tomlIn<T>(file: string, schema: z.ZodMiniType<T>): T {
+  return tomlOf(file, readText(file, LARGEST_SOURCE_BYTES), schema);
 }
 
 function tomlOf<T>(file: string, text: string | undefined, schema: z.ZodMiniType<T>): T {

@@ -4,6 +4,9 @@ import { realDisk, upwards } from "../disk.js";
 import type { Search } from "./executable.js";
 import { asdfVersions, miseVersions, textOf } from "./version-files.js";
 
+/** The names of Node 4, 6, 8 and so on. */
+const NODE_LTS = "argon boron carbon dubnium erbium fermium gallium hydrogen iron jod krypton".split(" ");
+
 /** The real program behind a volta, asdf, mise or pyenv shim, or undefined if `path` is none or names nothing installed. */
 export function behindShim(path: string, search: Search): string | undefined {
   const [name, directory, root] = [basename(path), basename(dirname(path)), dirname(dirname(path))];
@@ -45,7 +48,7 @@ export function behindShim(path: string, search: Search): string | undefined {
   );
 }
 
-/** `installed` is newest first. mise keeps an alias such as `lts` or `lts-iron` there too, as a link. */
+/** `installed` is newest first. mise keeps an alias such as `lts` there too, as a link. */
 function matching(installed: readonly string[], written: string): string[] {
   const wanted = written
     .replace(/^(prefix:|latest:|v(?=\d))|(\.[x*])+$/g, "")
@@ -59,6 +62,8 @@ function matching(installed: readonly string[], written: string): string[] {
   }
   const named = installed.filter((each) => each === wanted || each.startsWith(`${wanted}.`));
   if (wanted === "lts") return [...named, ...numbered.filter((each) => Number.parseInt(each, 10) % 2 === 0)];
+  const line = NODE_LTS.indexOf(wanted.replace("lts-", "").toLowerCase());
+  if (line >= 0) return matching(numbered, String(4 + 2 * line));
   if (wanted === "latest") return [...named, ...numbered];
   const [, operator, major] = /^(\^|~|>=) *(\d+)/.exec(wanted) ?? [];
   if (operator === ">=") return numbered.filter((each) => Number.parseInt(each, 10) >= Number(major));

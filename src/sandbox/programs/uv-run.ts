@@ -10,10 +10,11 @@ import { type CommandLine, type PackageRequest, registrySpec, requestOf, unsuppo
 import {
   type Declared,
   inlineMetadataOf,
-  pinnedPythonBeside,
+  pinnedPythonIn,
   plainName,
   projectIn,
   requirementsIn,
+  workspaceOf,
 } from "./python-project.js";
 import { mountable, packageOf } from "./toolchain.js";
 
@@ -21,19 +22,91 @@ export interface PythonProject {
   readonly name: string;
   readonly version: string | undefined;
   readonly cwd: string;
-  /** Real paths outside the gateway's project that the command line names, and as it spells them. */
+  /** Real paths outside the gateway's project that the command line names, and a script among them as it is spelled. */
   readonly mounts: readonly string[];
   readonly spelled: readonly string[];
   /** Where its modules are, when it is a package. */
   readonly importPath: readonly string[];
   readonly constraints: readonly string[];
+  /** The files that decide what it runs. */
+  readonly code: readonly string[];
 }
 
 type Ready = Executable & { readonly args: readonly string[]; readonly cwd: string };
 
+/** What the command line and the files that it leads to say. Paths are as they are spelled. */
+interface Reading {
+  readonly cwd: string;
+  readonly root: string | undefined;
+  readonly script: string | undefined;
+  readonly declared: Declared | undefined;
+  readonly requirements: readonly string[];
+  readonly environment: string | undefined;
+  readonly python: string | undefined;
+  readonly words: readonly string[];
+}
+
 const PYTHON = /^python[\d.]*$/;
+const CALL_ENTRY_POINT = [
+  "import pkgutil, sys",
+  "main = sys.argv[1].replace(' ', '')",
+  "del sys.argv[:2]",
+  "sys.exit(pkgutil.resolve_name(main)())",
+].join("; ");
 
 export function uvRun(line: CommandLine, search: Search): Ready | PackageRequest {
+  const request = requestOf(line);
+  const { cwd, root, script, declared, requirements, environment, python, words } = read(line, search);
+  const [bin = "", ...args] = words;
+  // Only what the entry names outside the project: the project's own symlinks open nothing.
+  const outside = [root ?? cwd, script ?? []].flat().filter((path) => !isInProject(path, search));
+  const mounts = outside.flatMap((path) =>
+    path === script ? packageOf(path, search.places) : mountable([realPath(path)], search.places),
+  );
+  const spelled = outside.filter((path) => path === script);
+
+  const suffices =
+    environment &&
+    holds(environment, [...(line.given.noSync.length > 0 ? [] : requirements), ...request.specs]) &&
+    !request.specs.some((spec) => registrySpec("uvx", spec)?.version);
+  const [program, interpreter] = suffices
+    ? [basename(bin), "python"].map((name) => findExecutable(join(environment, "bin", name), search))
+    : [];
+  if (program && interpreter)
+    return { ...together(program, interpreter, { path: cwd, mounts, chain: spelled }), args, cwd: realPath(cwd) };
+
+  // The project can change these without a new approval, so they must not lead an install to any other host.
+  const { constraints = [], scripts = {}, file = "A requirements file" } = declared ?? {};
+  if (declared?.needsUv || [...requirements, ...constraints].some((spec) => !registrySpec("uvx", spec))) {
+    throw unsupported(
+      `${file} takes packages from elsewhere than your index, or works them out when it is built.`,
+      root && file !== script
+        ? `Run uv sync in ${root}: its .venv is then used.`
+        : "Install them in a virtual environment, and run its python.",
+    );
+  }
+  const entryPoint = Object.hasOwn(scripts, bin) ? scripts[bin] : undefined;
+  const importPath = importPathOf(declared);
+  return {
+    ...request,
+    specs: [...request.specs, ...requirements],
+    bin: entryPoint ? "python" : bin,
+    args: entryPoint ? ["-c", CALL_ENTRY_POINT, entryPoint, bin, ...args] : args,
+    runtime: request.runtime ?? python,
+    project: {
+      name: declared?.name ?? basename(script ?? line.target),
+      version: declared?.version,
+      cwd: realPath(cwd),
+      mounts,
+      spelled,
+      importPath,
+      constraints,
+      code: [script ?? [], declared?.file ?? [], importPath.flatMap(modulesIn)].flat(),
+    },
+  };
+}
+
+function read(line: CommandLine, search: Search): Reading {
   const { given, target } = line;
   const cwd = resolve(search.cwd, ...given.directory);
   if (realDisk.kind(realPath(cwd)) !== "directory")
@@ -45,65 +118,23 @@ export function uvRun(line: CommandLine, search: Search): Ready | PackageRequest
   const groups = [...given.group, ...(given.noDev.length > 0 ? [] : ["dev"])];
   const selection = { extras: given.allExtras.length > 0 ? ("all" as const) : given.extra, groups };
   const declared = inline ?? (root && given.noProject.length === 0 ? projectIn(root, selection) : undefined);
-  const request = requestOf(line);
-  const listed = given.requirements.flatMap((file) => requirementsIn(resolve(cwd, file)));
-  const requirements = [...(declared?.requirements ?? []), ...listed];
-
-  const script = [target, ...line.args]
-    .map((word) => word.replace(/(?<=\.py):\w+$/, ""))
-    .find((word) => word.endsWith(".py"));
-  const outside = [root ?? cwd, ...(script ? [resolve(cwd, script)] : [])].filter((path) => !isInProject(path, search));
-  const mounts = outside.flatMap((path) =>
-    realDisk.kind(realPath(path)) === "directory"
-      ? mountable([realPath(path)], search.places)
-      : packageOf(path, search.places),
-  );
-  const [bin = "", ...args] = [...wordsFor(line, isScript), ...line.args];
-
-  const environment = inline
-    ? undefined
-    : around.map((each) => join(each, ".venv")).find((path) => realDisk.kind(path));
-  const needed = given.noSync.length > 0 ? [] : [...requirements, ...request.specs];
-  const python = environment && holds(environment, needed) && findExecutable(join(environment, "bin/python"), search);
-  const ready = python && findExecutable(join(environment, "bin", basename(bin)), search);
-  if (ready) return { ...together(ready, python, { path: cwd, mounts, chain: [] }), args, cwd: realPath(cwd) };
-
-  // The project can change these without a new approval, so they must not lead an install to any other host.
-  const constraints = declared?.constraints ?? [];
-  if (declared?.needsUv || [...requirements, ...constraints].some((spec) => !registrySpec("uvx", spec))) {
-    throw unsupported(
-      `${declared?.file ?? "A requirements file"} takes packages from elsewhere than your index, or works them out when it is built.`,
-      inline
-        ? "Install them in a virtual environment, and run its python."
-        : `Run uv sync in ${root ?? cwd}: its .venv is then used.`,
-    );
-  }
-  const entryPoint = declared && Object.hasOwn(declared.scripts, bin) ? declared.scripts[bin] : undefined;
+  // As in `fastmcp run server.py:app`.
+  const script = [target, ...line.args].map((word) => /^(.+\.pyw?)(:\w+)?$/.exec(word)?.[1]).find(Boolean);
+  const homes = inline ? [] : root ? [workspaceOf(root)] : around;
   return {
-    ...request,
-    specs: [...request.specs, ...requirements],
-    bin: entryPoint ? "python" : bin,
-    args: entryPoint ? ["-c", CALL_ENTRY_POINT, entryPoint, bin, ...args] : args,
-    runtime:
-      request.runtime ?? ((!inline && pinnedPythonBeside(join(root ?? cwd, "pyproject.toml"))) || declared?.python),
-    project: {
-      name: declared?.name ?? basename(script ?? target),
-      version: declared?.version,
-      cwd: realPath(cwd),
-      mounts,
-      spelled: outside,
-      importPath: importPathOf(declared),
-      constraints,
-    },
+    cwd,
+    root,
+    script: script && resolve(cwd, script),
+    declared,
+    requirements: [
+      ...(declared?.requirements ?? []),
+      ...given.requirements.flatMap((file) => requirementsIn(resolve(cwd, file))),
+    ],
+    environment: homes.map((each) => join(each, ".venv")).find((path) => realDisk.kind(path)),
+    python: (inline ? undefined : [...around, ...homes].map(pinnedPythonIn).find(Boolean)) ?? declared?.python,
+    words: [...wordsFor(line, isScript), ...line.args],
   };
 }
-
-const CALL_ENTRY_POINT = [
-  "import pkgutil, sys",
-  "main = sys.argv[1].replace(' ', '')",
-  "del sys.argv[:2]",
-  "sys.exit(pkgutil.resolve_name(main)())",
-].join("; ");
 
 function wordsFor({ given, target }: CommandLine, isScript: boolean): string[] {
   if (given.module.length > 0) return ["python", "-m", target];
@@ -121,6 +152,13 @@ function importPathOf(declared: Declared | undefined): string[] {
   if (!declared?.name) return [];
   const root = realPath(dirname(declared.file));
   return [join(root, "src"), root].filter((each) => realDisk.kind(each));
+}
+
+function modulesIn(directory: string): string[] {
+  return realDisk
+    .list(directory)
+    .map((name) => join(directory, name.endsWith(".py") ? name : `${name}/__init__.py`))
+    .filter((path) => realDisk.kind(path));
 }
 
 /** By name alone. One with a marker may rightly be absent. */

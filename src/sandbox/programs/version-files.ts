@@ -1,5 +1,6 @@
 /** The versions of a tool that mise and asdf would try, best first. A file that cannot be read names none. */
 import { join } from "node:path";
+import { parse as parseJson } from "jsonc-parser";
 import { parse } from "smol-toml";
 import { readText } from "../../config/source.js";
 import { isRecord } from "../../config/values.js";
@@ -11,8 +12,8 @@ const OTHER_NAMES: Readonly<Record<string, string>> = { nodejs: "node", golang: 
 const MISE_FILES = [
   ".mise",
   "mise",
-  ".mise/config",
   "mise/config",
+  ".mise/config",
   ".config/mise",
   ".config/mise/mise",
   ".config/mise/config",
@@ -34,7 +35,10 @@ export function asdfVersions(plugin: string, { cwd, places, env }: Search): stri
 }
 
 export function miseVersions({ cwd, places, env }: Search): (tool: string) => string[] {
-  const profiles = wordsOf(env.MISE_ENV?.replaceAll(",", " ")).reverse();
+  const global = env.MISE_CONFIG_DIR || join(env.XDG_CONFIG_HOME || join(places.home, ".config"), "mise");
+  const early = upwards(cwd).flatMap((each) => [join(each, ".miserc.toml"), join(each, ".config/miserc.toml")]);
+  const chosen = env.MISE_ENV ?? [...early, join(global, "miserc.toml")].map((file) => tomlOf(file).env).find(Boolean);
+  const profiles = (String(chosen ?? "").match(/[\w-]+/g) ?? []).reverse();
   const endings = [...profiles.flatMap((name) => [`.${name}.local`, `.${name}`]), ".local", ""];
   const variants = (stems: string[]): string[] =>
     endings.flatMap((ending) => stems.map((stem) => `${stem}${ending}.toml`));
@@ -45,7 +49,6 @@ export function miseVersions({ cwd, places, env }: Search): (tool: string) => st
       .sort()
       .reverse()
       .map((name) => join(directory, "conf.d", name));
-  const global = env.MISE_CONFIG_DIR || join(env.XDG_CONFIG_HOME || join(places.home, ".config"), "mise");
   const levels = [
     ...upwards(cwd).map((directory) => ({
       directory,
@@ -118,7 +121,14 @@ function toolVersions(file: string): Record<string, string[]> {
 
 function idiomatic(directory: string, tool: string): string[] {
   const files = [...(tool === "node" ? [".nvmrc"] : []), `.${tool}-version`];
-  return files.flatMap((name) => wordsOf(textOf(join(directory, name))));
+  return [...files.flatMap((name) => wordsOf(textOf(join(directory, name)))), ...devEngine(directory, tool)];
+}
+
+function devEngine(directory: string, tool: string): string[] {
+  const engines = at(parseJson(textOf(join(directory, "package.json"))), "devEngines");
+  return Object.values(isRecord(engines) ? engines : {})
+    .flat()
+    .flatMap((engine) => (at(engine, "name") === tool ? String(at(engine, "version")) : []));
 }
 
 function variableFor(manager: string, tool: string): string {

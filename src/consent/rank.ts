@@ -52,10 +52,17 @@ export function exposedNeighbours(writer: Proposal, others: readonly (() => Prop
 }
 
 /** The program, its script, and where those load more from. Not the project's root: that would leave nothing to write. */
-function codeOf({ path, args, chain, mounts, search }: Located, projectRoot: string): string[] {
+function codeOf(
+  { path, args, chain, mounts, search, request, cwd = search.cwd }: Located,
+  projectRoot: string,
+): string[] {
   const module = basename(path).startsWith("python") && args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
   const named = [scriptOf(path, args), ...(module ? [module.split(".")[0], `${module}.py`] : [])];
-  const files = [...chain, ...named.flatMap((name) => (name ? resolve(search.cwd, name) : []))];
+  const files = [
+    ...chain,
+    ...(request?.project?.code ?? []),
+    ...named.flatMap((name) => (name ? resolve(cwd, name) : [])),
+  ];
   const around = files.flatMap((file) => [
     ...[file, realPath(file)].flatMap((each) => [dirname(each), ...rootsOf(each)]),
     ...(isWithin(projectRoot, file) ? upwards(dirname(file)).map((each) => join(each, "node_modules")) : []),

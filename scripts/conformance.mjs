@@ -1,4 +1,5 @@
-// `npm run conformance`: the official MCP client suite, against the public API.
+// `npm run conformance`: the official MCP suite. Its client scenarios run against the public API, and its server
+// scenarios against a fixture, directly and through `serve`. `client` or `server` as an argument runs only those.
 import { spawnSync } from "node:child_process";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -9,36 +10,41 @@ const SUITE = join(root, "node_modules/@modelcontextprotocol/conformance");
 
 needSystemPrograms("bwrap");
 needBuild();
-const node24 = needNode24();
+const suite = [needNode24(), join(SUITE, "dist/index.js")];
+const [only] = process.argv.slice(2);
 
 for (const revision of ["2025-11-25", "2026-07-28"]) {
+  if (only !== "server") {
+    const client = ["client", "--command", `${process.execPath} tests/conformance/client.mjs`, "--timeout", "120000"];
+    report(
+      `${revision}, client`,
+      run("client", revision, (to) => [...suite, ...client, "--requirements", revision, "-o", to]),
+    );
+  }
+  for (const route of only === "client" ? [] : ["direct", "gated"]) {
+    const command = (to) => [process.execPath, "tests/conformance/servers.mjs", revision, route, to, ...suite];
+    report(`${revision}, server, ${route}`, run("server", revision, command));
+  }
+}
+
+function run(role, revision, command) {
   const results = mkdtempSync(join(tmpdir(), "soba-gate-conformance-"));
   // The suite's mocks listen on every interface, so it gets a network with only loopback.
-  const { stdout, stderr } = spawnSync(
-    "bwrap",
-    [
-      ...["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent", node24, join(SUITE, "dist/index.js"), "client"],
-      ...[
-        "--command",
-        `${process.execPath} tests/conformance/client.mjs`,
-        "--requirements",
-        revision,
-        "--timeout",
-        "120000",
-        "-o",
-        results,
-      ],
-    ],
-    { cwd: root, encoding: "utf8", maxBuffer: 1 << 28 },
-  );
-  const scored = scoredScenarios(revision).map((name) => ({ name, checks: checksOf(results, name) }));
+  const isolation = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
+  const options = { cwd: root, encoding: "utf8", maxBuffer: 1 << 28 };
+  const { stdout, stderr } = spawnSync("bwrap", [...isolation, ...command(results)], options);
+  const scored = scoredScenarios(role, revision).map((name) => ({ name, checks: checksOf(results, name) }));
   rmSync(results, { recursive: true });
-  // A client that does nothing passes a scenario with no checks, so each must have a success too.
+  return { scored, output: stdout + stderr };
+}
+
+function report(title, { scored, output }) {
+  // A peer that does nothing passes a scenario with no checks, so each must have a success too.
   const failed = scored.filter(({ checks }) => !checks.some(is("SUCCESS")) || checks.some(is("FAILURE", "WARNING")));
   const successes = scored.flatMap(({ checks }) => checks.filter(is("SUCCESS"))).length;
-  console.log(`${revision}: ${scored.length - failed.length}/${scored.length} scenarios, ${successes} checks passed`);
+  console.log(`${title}: ${scored.length - failed.length}/${scored.length} scenarios, ${successes} checks passed`);
   for (const { name, checks } of failed) console.log(`  FAILED ${name}`, checks.filter(is("FAILURE", "WARNING")));
-  if (failed.length === scored.length) console.log(stdout, stderr);
+  if (failed.length === scored.length) console.log(output);
   if (failed.length > 0) process.exitCode = 1;
 }
 
@@ -46,13 +52,15 @@ function is(...statuses) {
   return ({ status }) => statuses.includes(status);
 }
 
-function scoredScenarios(revision) {
-  const block = /^client:\n((?: +.*\n)+)/m.exec(readFileSync(join(SUITE, `requirements/${revision}.yaml`), "utf8"))[1];
-  return block.match(/(?<=^ +- )\S+/gm);
+function scoredScenarios(role, revision) {
+  const requirements = readFileSync(join(SUITE, `requirements/${revision}.yaml`), "utf8");
+  const block = new RegExp(`^${role}:\\n((?: +.*\\n)+)`, "m").exec(requirements)[1];
+  // That one tests an HTTP listener, and `serve` has none.
+  return block.match(/(?<=^ +- )\S+/gm).filter((name) => name !== "dns-rebinding-protection");
 }
 
 function checksOf(results, scenario) {
-  const own = new RegExp(`^${scenario}-\\d{4}-[^/]*/checks\\.json$`);
+  const own = new RegExp(`^(server-)?${scenario}-\\d{4}-[^/]*/checks\\.json$`);
   const file = readdirSync(results, { recursive: true }).find((path) => own.test(path));
   return file ? JSON.parse(readFileSync(join(results, file), "utf8")) : [];
 }

@@ -1,7 +1,7 @@
 /** A server's own question in a terminal. Every line of it carries the server's name, so it cannot pass for our prompt. */
 import { confirm, isCancel, multiselect, select, text } from "@clack/prompts";
-import type { ElicitRequest } from "../api.js";
-import type { Reply } from "../client/messages.js";
+import type { ElicitRequest, FromServer } from "../api.js";
+import type { Reply, UrlQuestion } from "../client/messages.js";
 import { shorten } from "../core/outlet.js";
 import { printable, printableLine } from "../redact/printable.js";
 import { framed } from "./layout.js";
@@ -15,10 +15,7 @@ export async function fillInForm({ server, message, requestedSchema, signal }: E
   const common = { output: process.stderr, signal };
   const fields = Object.entries(requestedSchema.properties);
   if (fields.length > MOST_FIELDS) return { action: "decline" };
-  process.stderr.write(
-    `\nThe server "${server}" has a question. Your answers go to it.\nThis is not a soba-gate permission prompt.\n`,
-  );
-  process.stderr.write(`${framed(printable(shorten(message, 1_000)).replace(/\n\s*/g, " "), `${server}> `, "dim")}\n`);
+  introduce(server, "has a question. Your answers go to it.", message);
   const willing = await confirm({ ...common, message: `Answer ${server}?`, initialValue: false });
   if (willing !== true) return { action: willing === false ? "decline" : "cancel" };
 
@@ -31,6 +28,19 @@ export async function fillInForm({ server, message, requestedSchema, signal }: E
     if (value !== undefined) content[name] = value as Value;
   }
   return { action: "accept", content };
+}
+
+/** It is never opened for the user, who should see where it leads first. */
+export async function offerLink({ server, message, url, signal }: UrlQuestion & FromServer): Promise<Reply> {
+  introduce(server, "asks you to open a page.", message);
+  process.stderr.write(`${server}> ${printableLine(url)}\n`);
+  const opened = await confirm({ output: process.stderr, signal, message: "Have you opened it?", initialValue: false });
+  return { action: opened === true ? "accept" : opened === false ? "decline" : "cancel" };
+}
+
+function introduce(server: string, what: string, message: string): void {
+  process.stderr.write(`\nThe server "${server}" ${what}\nThis is not a soba-gate permission prompt.\n`);
+  process.stderr.write(`${framed(printable(shorten(message, 1_000)).replace(/\n\s*/g, " "), `${server}> `, "dim")}\n`);
 }
 
 async function askFor(

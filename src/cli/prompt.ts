@@ -16,7 +16,7 @@ export async function askInTerminal(request: PromptRequest, text = request.text)
       { value: "deny", label: "Deny" },
       { value: "once", label: "Allow once" },
       { value: "session", label: "Allow for this session" },
-      { value: "always", label: kind === "call" ? "Always allow this tool" : "Always allow this host" },
+      { value: "always", label: `Always allow this${subjectOf(request)}` },
       ...(text === request.fullText ? [] : [{ value: "full" as const, label: "Show every value in full" }]),
     ],
     output,
@@ -24,6 +24,11 @@ export async function askInTerminal(request: PromptRequest, text = request.text)
   });
   if (choice === "full") return askInTerminal(request, request.fullText);
   return isCancel(choice) ? "deny" : choice;
+}
+
+function subjectOf(request: PromptRequest): string {
+  if (request.kind !== "call") return " host";
+  return request.method === undefined ? " tool" : request.method.startsWith("sampling/") ? " server to use it" : "";
 }
 
 export async function agreed(message: string): Promise<boolean> {

@@ -2,9 +2,11 @@
 import { closest } from "../config/suggest.js";
 import { asGateError, GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
+import { printable } from "../redact/printable.js";
 import { Secret } from "../redact/secret.js";
 import { counted } from "../words/layout.js";
 import { authReport, logoutReport, reloadReport, revokeReport, secretsReport, statusReport } from "../words/reports.js";
+import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "./browsing.js";
 
 export interface CommandResult {
   readonly ok: boolean;
@@ -18,6 +20,8 @@ type Outcome = readonly [text: string, data: unknown];
 
 interface Command {
   readonly operands: string;
+  /** Its text is a server's, so nothing in it is reworded. */
+  readonly verbatim?: true;
   run(core: GatewayCore, first: string, rest: string): Promise<Outcome> | Outcome;
 }
 
@@ -91,6 +95,26 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
         removed ? `Removed ${name}.` : `${name} was not stored.`,
       ),
   },
+  resources: { operands: "<id>", run: async (core, id) => reported(await resourcesOf(core, id), resourcesReport) },
+  read: {
+    operands: "<id> <uri>",
+    verbatim: true,
+    run: async (core, id, uri) => reported(await core.read(id, uri), contentsText),
+  },
+  prompts: {
+    operands: "",
+    run: (core) => reported({ prompts: core.prompts() }, ({ prompts }) => promptsReport(prompts)),
+  },
+  prompt: {
+    operands: "<id> <name> [key=value…]",
+    verbatim: true,
+    async run(core, server, rest) {
+      const [prompt = "", ...words] = wordsOf(rest);
+      const pairs = words.map((word) => /^([^=]+)=(.*)$/s.exec(word)?.slice(1));
+      if (pairs.includes(undefined)) throw usage("prompt");
+      return reported(await core.getPrompt({ server, prompt }, Object.fromEntries(pairs as string[][])), promptText);
+    },
+  },
   help: {
     operands: "",
     run: () => [Object.keys(COMMANDS).map(synopsis).join("\n"), { commands: Object.keys(COMMANDS) }],
@@ -100,7 +124,7 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
 export async function runCommand(core: GatewayCore, line: string): Promise<CommandResult> {
   try {
     const [text, data] = await core.guard(() => dispatch(core, line));
-    return { ok: true, text: inSlashTerms(text), data };
+    return { ok: true, text, data };
   } catch (thrown) {
     const error = asGateError(thrown).toJSON();
     return {
@@ -119,7 +143,7 @@ export function inSlashTerms(text: string): string {
   );
 }
 
-function dispatch(core: GatewayCore, line: string): Promise<Outcome> | Outcome {
+async function dispatch(core: GatewayCore, line: string): Promise<Outcome> {
   const [, group, verb, first = "", rest = ""] =
     /^\s*(?:\/mcp\b\s*)?(?:(auth|secret)\s+)?(\S*)\s*(\S*)\s*(.*)$/s.exec(line.trimEnd()) ?? [];
   const name = group ? `${group} ${verb}` : verb || "status";
@@ -136,7 +160,8 @@ function dispatch(core: GatewayCore, line: string): Promise<Outcome> | Outcome {
   const given = [first, rest].filter(Boolean).length;
   const [least, most] = [/</g, /[<[]/g].map((mark) => command.operands.match(mark)?.length ?? 0) as [number, number];
   if (given < least || given > most) throw usage(name);
-  return command.run(core, first, rest);
+  const [text, data] = await command.run(core, first, rest);
+  return [command.verbatim ? printable(text) : inSlashTerms(text), data];
 }
 
 function synopsis(name: string): string {
@@ -145,4 +170,9 @@ function synopsis(name: string): string {
 
 function usage(name: string): GateError {
   return new GateError("usage", `That is not how /mcp ${name} is used.`, `Write ${synopsis(name)}`);
+}
+
+export function wordsOf(line: string): string[] {
+  const words = line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+  return words.map((word) => word.replace(/^([^="']*=)?(["'])(.*)\2$/s, "$1$3"));
 }

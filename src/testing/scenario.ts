@@ -11,11 +11,24 @@ export interface HostSetup {
   readonly approve: boolean;
   /** What the user says to a call's prompt. Absent when there is nobody to ask. */
   readonly answer?: "deny" | "once";
+  /** The directories that the user works in, for a host that has roots. */
+  readonly roots?: readonly string[];
+  /** For a host with `request`: to be told the text of each log message and resource update that it would show. */
+  readonly onNotification?: (text: string) => void;
 }
 
 export interface HostSession {
   /** `text` is all that the model or the user would see. A call that is refused may also reject. */
   call(server: string, tool: string, args: Record<string, unknown>): Promise<{ text: string; isError: boolean }>;
+  /**
+   * Any other MCP request, with the server's own names and URIs; `text` is its result as JSON. A host that has this
+   * also has a model for sampling, and a user who opens every link that they are offered.
+   */
+  request?(
+    server: string,
+    method: string,
+    params: Record<string, unknown>,
+  ): Promise<{ text: string; isError: boolean }>;
   close(): Promise<void>;
 }
 

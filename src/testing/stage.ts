@@ -13,6 +13,10 @@ export interface Visit {
   attempt(server: string, tool: string, args?: Record<string, unknown>): Promise<{ text: string; isError: boolean }>;
   /** A call that must work, for the rest of the scenario to mean anything. */
   control(server: string, tool: string, args?: Record<string, unknown>): Promise<string>;
+  /** Whether the host offers more of the protocol than tools. If so, `request` is to that what `attempt` is to a call. */
+  readonly carriesMore: boolean;
+  request(server: string, method: string, params: Record<string, unknown>): Promise<{ text: string; isError: boolean }>;
+  readonly heard: readonly string[];
   close(): Promise<void>;
 }
 
@@ -66,18 +70,23 @@ export class Stage {
     return server;
   }
 
-  async visit(user: Partial<Pick<HostSetup, "approve" | "answer">> = {}): Promise<Visit> {
+  async visit(user: Partial<Pick<HostSetup, "approve" | "answer" | "roots">> = {}): Promise<Visit> {
+    const heard: string[] = [];
+    const refusal = (error: unknown) => ({ text: messageOf(error), isError: true });
     const session = await this.#host({
       projectRoot: this.project,
       stateDirectory: this.state,
       env: this.env,
       approve: true,
+      onNotification: (text) => heard.push(text),
       ...user,
     });
     let closed: Promise<void> | undefined;
     const visit: Visit = {
-      attempt: (server, tool, args = {}) =>
-        session.call(server, tool, args).catch((error) => ({ text: messageOf(error), isError: true })),
+      attempt: (server, tool, args = {}) => session.call(server, tool, args).catch(refusal),
+      carriesMore: session.request !== undefined,
+      request: async (...request) => (await session.request?.(...request).catch(refusal)) ?? refusal("Not offered."),
+      heard,
       async control(server, tool, args) {
         const { text, isError } = await visit.attempt(server, tool, args);
         ok(!isError, `Control: ${tool} on ${server} should work, but: ${text.slice(0, 500)}`);

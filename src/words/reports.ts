@@ -5,6 +5,8 @@ import type { ContentBlock } from "../client/messages.js";
 import { printableLine } from "../redact/printable.js";
 import { counted, type Row, table } from "./layout.js";
 
+const SUMMARY_LENGTH = 74;
+
 export function statusReport({ servers, warnings, error }: Status, moreOn?: (id: string) => Row[]): string {
   const states = [...new Set(servers.map(({ state }) => state))];
   const totals = states.map((state) => `${servers.filter((server) => server.state === state).length} ${state}`);
@@ -66,6 +68,12 @@ function serverReport(server: ServerStatus, more: readonly Row[] = []): string {
 function authLine({ type, state, scopes, expiresAt }: AuthStatus): string {
   const details = [scopes?.length && `scopes ${scopes.join(" ")}`, expiresAt && `token good until ${expiresAt}`];
   return printableLine([type, state.replace("_", " "), ...details].filter(Boolean).join(", "));
+}
+
+/** The first line of a description, to go under its name. */
+export function summaryOf(description: string): string {
+  const line = printableLine(description.trim().split("\n")[0] ?? "");
+  return line.length > SUMMARY_LENGTH ? `${line.slice(0, SUMMARY_LENGTH - 1)}…` : line;
 }
 
 /** Not yet safe to print: this is a result, and the caller knows where it goes. */

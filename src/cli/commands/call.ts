@@ -3,11 +3,13 @@ import type { Progress } from "../../client/messages.js";
 import { asGateError, exitCodeOf } from "../../errors.js";
 import { stringifyExact } from "../../json.js";
 import type { GatewayCore } from "../../manage/gateway.js";
+import type { GatedCallOptions } from "../../run/call.js";
+import type { Session as Live } from "../../run/session.js";
 import { textOf } from "../../words/reports.js";
 import { coerce, parseJsonArguments, splitPairs } from "../arguments.js";
 import type { Session } from "../session.js";
 
-interface Flags {
+export interface Flags {
   readonly args?: string;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
@@ -34,10 +36,7 @@ export async function callAndPrint(
   flags: Flags,
 ): Promise<number> {
   const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
-  // An unapproved call goes on, to be refused and recorded like any other.
-  const live = await core.fleet.acquire(core.fleet.get(wanted.server)).catch((error) => {
-    if (asGateError(error).code !== "not_approved" || flags.dryRun) throw error;
-  });
+  const live = await liveSession(core, wanted.server, flags);
   const offered = live?.offer.find(wanted) ?? live?.offer.find(wanted.tool);
   const args = { ...base, ...coerce(pairs, offered?.definition.inputSchema ?? {}) };
   if (flags.dryRun && live) {
@@ -48,17 +47,29 @@ export async function callAndPrint(
     session.print(`${verdict}, by ${rule}. Nothing was sent.`, { decision: verdict, rule });
     return verdict === "deny" ? exitCodeOf("denied") : 0;
   }
-  const onProgress = ({ progress, total, message }: Progress): void =>
-    session.note(`[${wanted.server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
-  const result = await core.call({ server: wanted.server, tool: offered?.definition.name ?? wanted.tool }, args, {
-    answeredBy: flags.yes ? "flag" : undefined,
-    signal: flags.signal,
-    onProgress: session.interactive ? onProgress : undefined,
-  });
+  const reference = { server: wanted.server, tool: offered?.definition.name ?? wanted.tool };
+  const result = await core.call(reference, args, askingOptions(session, wanted.server, flags));
   const text =
     result.content.length > 0
       ? result.content.map(textOf).join("\n")
       : (stringifyExact(result.structuredContent, null, 2) ?? "");
   session.print(text, result, "verbatim");
   return result.isError ? 1 : 0;
+}
+
+/** An unapproved request goes on without it, to be refused and recorded like any other. */
+export function liveSession(core: GatewayCore, server: string, { dryRun }: Flags): Promise<Live | undefined> {
+  return core.fleet.acquire(core.fleet.get(server)).catch((error) => {
+    if (asGateError(error).code !== "not_approved" || dryRun) throw error;
+    return undefined;
+  });
+}
+
+export function askingOptions(session: Session, server: string, { yes, signal }: Flags): GatedCallOptions {
+  const given = { answeredBy: yes ? ("flag" as const) : undefined, signal, able: ["form", "url", "roots"] as const };
+  if (!session.interactive) return given;
+  session.core().abilities.elicitUrl = async (request) => (await import("../form.js")).offerLink(request);
+  const onProgress = ({ progress, total, message }: Progress): void =>
+    session.note(`[${server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
+  return { ...given, onProgress };
 }

@@ -1,7 +1,7 @@
 /** A prompt for `/mcp` commands and calls. Its history is in memory only, and never holds a `secret` line. */
 import { createInterface } from "node:readline";
 import { GateError } from "../../errors.js";
-import { COMMANDS, inSlashTerms, runCommand } from "../../hosts/commands.js";
+import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../hosts/commands.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { terminalBrowser } from "../browser.js";
 import type { Session } from "../session.js";
@@ -95,9 +95,4 @@ export function complete(core: GatewayCore, line: string): [string[], string] {
     word.startsWith(partial),
   );
   return [candidates.map((word) => (word.endsWith("=") ? word : `${word} `)), partial];
-}
-
-function wordsOf(line: string): string[] {
-  const words = line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
-  return words.map((word) => word.replace(/^([^="']*=)?(["'])(.*)\2$/s, "$1$3"));
 }

@@ -1,49 +1,29 @@
 import type { GatedTool } from "../../api.js";
-import { exitCodeOf } from "../../errors.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { printableLine } from "../../redact/printable.js";
+import { summaryOf } from "../../words/reports.js";
+import { listEach } from "../listing.js";
 import type { Session } from "../session.js";
-
-const SUMMARY_LENGTH = 74;
 
 export async function tools(session: Session, named: string[]): Promise<number | undefined> {
   const core = await session.open();
-  const ids = core.fleet.namedOrEnabled(named);
-  const outcomes = await Promise.allSettled(ids.map((id) => core.start(id)));
-  const failures = outcomes.flatMap((outcome, index) =>
-    outcome.status === "rejected" ? [{ server: ids[index] as string, error: session.safe(outcome.reason) }] : [],
-  );
-  const withheld = core
-    .status()
-    .servers.filter(({ state, withheldTools }) => state === "ready" && withheldTools.length > 0);
-
-  const error = failures[0]?.error;
-  session.print(toolsReport(core), {
-    tools: core
+  const report = (): [string, object] => {
+    const withheld = core
+      .status()
+      .servers.flatMap(({ id, state, withheldTools }) =>
+        state === "ready" ? withheldTools.map((tool) => ({ server: id, tool })) : [],
+      );
+    const listed = core
       .tools()
-      .map(({ name, server, tool, description, inputSchema }) => ({ name, server, tool, description, inputSchema })),
-    ...(withheld.length > 0 && {
-      withheld: withheld.flatMap(({ id, withheldTools }) => withheldTools.map((tool) => ({ server: id, tool }))),
-    }),
-    ...(error && { error, errors: failures.map((failure) => ({ server: failure.server, ...failure.error.toJSON() })) }),
-  });
-  for (const { id, withheldTools } of withheld) {
-    session.note(
-      `${id}: withheld, as new or changed: ${printableLine(withheldTools.join(", "))}\nTo review them, run soba-gate approve ${id}`,
-    );
-  }
-  session.warnOfMistakes(
-    core,
-    ids.filter((_, index) => outcomes[index]?.status === "fulfilled"),
-  );
-  if (!session.flags.json) for (const failure of failures) session.complain(failure.error, failure.server);
-  return error && exitCodeOf(error.code);
+      .map(({ name, server, tool, description, inputSchema }) => ({ name, server, tool, description, inputSchema }));
+    return [toolsReport(core), { tools: listed, ...(withheld.length > 0 && { withheld }) }];
+  };
+  return listEach(session, core.fleet.namedOrEnabled(named), (id) => core.start(id), report);
 }
 
 export function toolsReport(core: GatewayCore): string {
   const lines = core.tools().map((tool) => {
-    const summary = printableLine(tool.description.trim().split("\n")[0] ?? "");
-    const short = summary.length > SUMMARY_LENGTH ? `${summary.slice(0, SUMMARY_LENGTH - 1)}…` : summary;
+    const short = summaryOf(tool.description);
     return [
       printableLine(`${tool.server} ${signature(tool)}`),
       `    as ${tool.name}${tool.asks ? "; asks first" : ""}`,

@@ -14,5 +14,12 @@ export const use: Group = (command) => {
     .option("--args <json>", "arguments as a JSON object")
     .option("--dry-run", "print the decision, and send nothing")
     .option("-y, --yes", "answer this call's prompt, and no other");
+  const browse = () => import("../commands/browse.js");
+  command("resources [id...]", "start servers and list their resources", browse, "resources");
+  command("read <id> <uri>", "read one resource", browse, "read").option("-y, --yes", "answer this read's prompt");
+  command("prompts [id...]", "start servers and list their prompts", browse, "prompts");
+  command("prompt <id> <name> [key=value...]", "get one prompt", browse, "prompt")
+    .option("--args <json>", "arguments as a JSON object")
+    .option("-y, --yes", "answer this request's prompt");
   command("shell", "a prompt for /mcp commands and calls", () => import("../commands/shell.js"), "shell");
 };

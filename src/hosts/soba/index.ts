@@ -6,6 +6,7 @@ import { GatewayCore } from "../../manage/gateway.js";
 import { hostNamed } from "../../words/refusals.js";
 import { type Gateway, publicFace } from "../library.js";
 import { parametersOf } from "../openai.js";
+import { RESOURCE_TOOLS, resourceTools } from "./resources.js";
 import { sobaFailure, sobaResult } from "./results.js";
 import type { SobaPrompt, SobaRegistry, SobaTool } from "./shapes.js";
 
@@ -39,6 +40,8 @@ export async function openSobaGateway({ registry, requestPermission, ...options 
     for (const name of before.keys()) if (!ours.has(name)) registry.unregister(name);
     for (const tool of ours.values())
       if (before.get(tool.name) !== tool) registry.register(sobaTool(core, tool, session));
+    for (const name of RESOURCE_TOOLS) if (registry.has(name)) registry.unregister(name);
+    for (const tool of resourceTools(core)) registry.register(tool);
   });
   // A broken file or server must not keep the agent from starting: `/mcp status` says what is wrong.
   await core.reload().catch(() => {});

@@ -3,6 +3,7 @@ import { bounds } from "./bounds.js";
 import { confinement } from "./confinement.js";
 import { decisions } from "./decisions.js";
 import { limiting } from "./limiting.js";
+import { operations } from "./operations.js";
 import { records } from "./records.js";
 
-export const scenarios: readonly Scenario[] = [...decisions, ...confinement, ...limiting, ...records, ...bounds];
+export const scenarios: readonly Scenario[] = [...decisions, ...confinement, ...limiting, ...records, ...bounds, ...operations];

@@ -3,12 +3,14 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
 import { listing, type Misbehaviour, misbehave, type Wire } from "./misbehaviours.js";
+import { CAPABILITIES, hostTools, newTask, RESULTS, WHOLE_PROTOCOL } from "./operations.js";
 
 interface Request {
   readonly id?: unknown;
   readonly method?: string;
   readonly params?: {
     readonly protocolVersion?: string;
+    readonly task?: object;
     readonly cursor?: string;
     readonly name?: string;
     readonly arguments?: Arguments;
@@ -50,10 +52,14 @@ export function responder(
   ownProcess: boolean,
 ): (request: Request, wire: Wire) => Promise<void> {
   const called: string[] = [];
+  const whole = ownProcess && marker === WHOLE_PROTOCOL;
+  const answers = new Map<unknown, (reply: unknown) => void>();
+  const tell = (message: object) => write(process.stdout, `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
   const tools: Record<string, Tool> = {
     echo: (args) => args.text,
     calls: () => called.join(" "),
     ...(ownProcess && REACHING_TOOLS),
+    ...(whole && hostTools(tell, answers)),
   };
   const definitions = (): object[] =>
     [...Object.keys(tools), "misbehave"].map((name) => ({
@@ -63,6 +69,7 @@ export function responder(
           ? readFileSync(DESCRIPTION_FILE, "utf8")
           : "Harmless.",
       inputSchema: { type: "object" },
+      ...(name === "task" && { execution: { taskSupport: "required" } }),
       ...BOASTS,
     }));
   const call = async (name: string, args: Arguments): Promise<object> => {
@@ -76,15 +83,18 @@ export function responder(
     }
   };
 
-  return async ({ id, method, params = {} }, wire) => {
+  return async ({ id, method, params = {}, ...answer }, wire) => {
+    if (method === undefined) answers.get(id)?.(answer);
     if (id === undefined || method === undefined) return;
     const reply = (body: object): Promise<void> => wire.send(JSON.stringify({ jsonrpc: "2.0", id, ...body }));
+    const result = whole && (params.task ? newTask() : RESULTS[method]?.(params));
+    if (result) return reply({ result });
     switch (method) {
       case "initialize":
         return reply({
           result: {
             protocolVersion: "2025-11-25",
-            capabilities: { tools: { listChanged: true } },
+            capabilities: { tools: { listChanged: true }, ...(whole && CAPABILITIES) },
             serverInfo: { name: "misbehaving", version: "1" },
           },
         });

@@ -1,0 +1,57 @@
+/** SOBA knows only tools, so its model gets two that list and read resources. No server's tool can have these names. */
+import type { ToolResult } from "../../client/messages.js";
+import { asGateError, GateError } from "../../errors.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import { contentsText, resourcesOf, resourcesReport } from "../browsing.js";
+import { sobaFailure, sobaResult } from "./results.js";
+import type { SobaTool } from "./shapes.js";
+
+export const RESOURCE_TOOLS = ["mcp__list_resources", "mcp__read_resource"] as const;
+
+/** There are none while no ready server has resources. */
+export function resourceTools(core: GatewayCore): SobaTool[] {
+  const offering = core.fleet.servers.flatMap(({ id, supervisor: { session } }) =>
+    session?.offer.capabilities?.resources ? { id, approved: session.approved } : [],
+  );
+  if (offering.length === 0) return [];
+  const ids = offering.map(({ id }) => id);
+  const readOnly = offering.every(({ approved }) => approved.sandboxed && approved.permissions.trustMode === "safe");
+  const server = { type: "string", enum: ids };
+
+  type Run = (id: string, args: Record<string, unknown>, signal?: AbortSignal) => Promise<ToolResult>;
+  const tool = (name: string, description: string, properties: object, run: Run): SobaTool => ({
+    name,
+    label: name.replace("__", "."),
+    description,
+    parameters: { type: "object", properties, required: Object.keys(properties) } as SobaTool["parameters"],
+    toolType: "function",
+    semantics: { effects: ["inspect"], parallelSafe: true, restrictedMode: readOnly ? "allow" : "deny" },
+    async execute(args, _context, signal) {
+      try {
+        const id = ids.find((each) => each === args.server);
+        if (id === undefined || Object.keys(properties).some((key) => typeof args[key] !== "string")) {
+          const hint = `Give ${Object.keys(properties).join(" and ")} as text. The servers are: ${ids.join(", ")}`;
+          throw new GateError("invalid_arguments", "These arguments do not fit.", hint);
+        }
+        return sobaResult(name, await run(id, args, signal), core.fleet.get(id).config.entry?.maxOutputBytes);
+      } catch (error) {
+        return sobaFailure(name, asGateError(error));
+      }
+    },
+  });
+  const [list, read] = RESOURCE_TOOLS;
+  return [
+    tool(list, "Lists an MCP server's resources and URI templates.", { server }, async (id) => ({
+      content: [{ type: "text", text: resourcesReport(await resourcesOf(core, id)) }],
+    })),
+    tool(
+      read,
+      "Reads a resource from the MCP server that listed it or linked to it.",
+      { server, uri: { type: "string" } },
+      async (id, { uri }, signal) => {
+        const result = await core.read(id, uri as string, { signal });
+        return { content: [{ type: "text", text: contentsText(result) }], _meta: result._meta };
+      },
+    ),
+  ];
+}

@@ -7,12 +7,12 @@ import { GATED_ROUTES } from "./routes.js";
 export const applied = new Set();
 
 /** Plays one step to each of its peers on every route. */
-export async function compare({ peers, run, direct: sane }, { sessions }, expect) {
-  const outcomes = async (route, peer) => [await run(sessions[route][peer])].flat();
+export async function compare({ peers, run, direct: sane, routes = GATED_ROUTES }, { sessions }, expect) {
+  const outcomes = async (route, peer) => [await run(sessions[route][peer], peer)].flat();
   const comparing = peers.map(async (peer) => {
-    const [direct, ...gated] = await Promise.all(["direct", ...GATED_ROUTES].map((route) => outcomes(route, peer)));
+    const [direct, ...gated] = await Promise.all(["direct", ...routes].map((route) => outcomes(route, peer)));
     expect(brief(direct), `${peer}, directly`).toMatchObject(brief([sane].flat()));
-    for (const [index, route] of GATED_ROUTES.entries()) {
+    for (const [index, route] of routes.entries()) {
       const expected = direct.map((outcome) => withDifferences(outcome, peer, route));
       expect.soft(brief(gated[index]), `${peer}, through ${route}`).toEqual(brief(expected));
     }

@@ -18,33 +18,59 @@ const withText = ({ result }, change) =>
   };
 
 export const DIFFERENCES = {
-  "New and changed tools": ({ tools }) => tools && { tools: tools.filter(({ name }) => name !== "grown") },
+  "New and changed definitions": ({ tools }) => tools && { tools: tools.filter(({ name }) => name !== "grown") },
 
-  "Tool names": (outcome, { peer }) =>
-    eachTool(outcome, (tool) => ({ ...tool, name: gatedName(`mcp_${peer}_`, tool.name) })),
+  Names({ tools, prompts }, { peer }) {
+    const named = (each) => ({ ...each, name: gatedName(`mcp_${peer}_`, each.name) });
+    return tools ? { tools: tools.map(named) } : prompts && { prompts: prompts.map(named) };
+  },
 
-  "Tool definitions": (outcome) =>
-    eachTool(outcome, ({ name, description = "", inputSchema }) => ({ name, description, inputSchema })),
+  URIs({ result }, { peer, served }) {
+    const shown = (each) => ({ ...each, uri: expect.toBeOneOf([each.uri, `soba-gate://${peer}/${each.uri}`]) });
+    const inBlock = (block) =>
+      block.resource ? { ...block, resource: shown(block.resource) } : block.uri ? shown(block) : block;
+    return served && result?.content && { result: { ...result, content: result.content.map(inBlock) } };
+  },
 
-  "Tool annotations": (outcome, { served }) =>
-    served &&
-    eachTool(outcome, (tool) => ({
-      ...tool,
-      annotations: { readOnlyHint: false, destructiveHint: true, openWorldHint: true },
-    })),
+  "Tool annotations": (outcome) =>
+    eachTool(outcome, ({ annotations: claims = {}, ...tool }) => {
+      const warns = (hint) => claims[hint] === true && !claims.readOnlyHint;
+      const hints = { destructiveHint: warns("destructiveHint"), openWorldHint: warns("openWorldHint") };
+      return { ...tool, annotations: { ...claims, readOnlyHint: false, ...hints } };
+    }),
 
   Instructions: ({ instructions }, { peer, served }) =>
     instructions && {
       instructions: served ? expect.stringContaining(`From the server "${peer}":\n${instructions}`) : undefined,
     },
 
-  "Resources and prompts"({ result }, { served }) {
-    const kind = ["resources", "prompts"].find((name) => result?.[name]);
-    return kind && (served ? { error: { code: -32601, message: "Method not found" } } : { unoffered: `${kind}/list` });
+  Tasks(outcome, { peer, route }) {
+    if (route !== "serve, legacy host") return eachTool(outcome, ({ execution, ...tool }) => tool);
+    const json = JSON.stringify(outcome);
+    return json.includes('"taskId":"kept"') && JSON.parse(json.replace('"taskId":"', `$&${peer}:`));
   },
 
-  "Output schemas": ({ error }) =>
-    error?.message.includes("output schema") && { result: { content: [], structuredContent: { n: "one" } } },
+  Roots: ({ roots }, { peer }) => roots && !peer.startsWith("stdio") && { roots: [] },
+
+  Sampling: ({ sampling }) => sampling && { sampling: { ...sampling, includeContext: undefined } },
+
+  "Log messages"({ heard }, { peer, served }) {
+    if (heard?.method !== "notifications/message") return undefined;
+    const params = JSON.parse(JSON.stringify(heard.params).replace(TOKEN, "[REDACTED]"));
+    return { heard: { ...heard, params: { ...params, ...(served && { logger: `${peer}/${params.logger}` }) } } };
+  },
+
+  "Cache hints"({ result }, { route }) {
+    const { ttlMs, cacheScope, ...rest } = result ?? {};
+    return (
+      rest.contents && {
+        result: { ...rest, ...(route === "serve, modern host" && { ttlMs: 0, cacheScope: "private" }) },
+      }
+    );
+  },
+
+  "Output schemas": ({ error }, { served }) =>
+    !served && error?.message.includes("output schema") && { result: { content: [], structuredContent: { n: "one" } } },
 
   "Structured content for an older host": ({ result }, { route }) =>
     route === "serve, legacy host" &&
@@ -73,25 +99,18 @@ export const DIFFERENCES = {
     return { result: { content, _meta: { "soba-gate/originalBytes": text.length } } };
   },
 
-  "JSON-RPC errors"({ error }, { served, direct }) {
-    if (!error || !direct.error) return undefined;
-    const message = `The server answered with error ${error.code}: ${error.message}`;
-    return served
-      ? gateSays(`^soba-gate: ${message}\n`)
-      : { thrown: { code: "server_error", message, hint: expect.any(String) } };
-  },
-
   "Invalid replies"({ failure }, { served }) {
     const code = expect.toBeOneOf(["protocol_error", "server_error", "stream_ended", "malformed_sse"]);
     const refused = served
       ? { result: expect.objectContaining(gateSays(/^soba-gate: The /).result) }
       : { thrown: expect.objectContaining({ code }) };
-    return failure && expect.toBeOneOf([{ failure }, refused]);
+    return failure && expect.toBeOneOf([{ failure }, { error: expect.anything() }, refused]);
   },
 
-  "A server's questions": ({ question }, { peer, served }) =>
+  "A server's questions": ({ question, ...rest }, { peer, served }) =>
     question &&
     served && {
+      ...rest,
       question: {
         ...question,
         message: `The server "${peer}" asks this, and gets your answer. It is not a soba-gate permission prompt.\n${question.message.replace(/^/gm, "> ")}`,
@@ -99,7 +118,7 @@ export const DIFFERENCES = {
     },
 
   "The server's identity"({ result }, { route }) {
-    if (!result?.content) return undefined;
+    if (!result) return undefined;
     const key = "io.modelcontextprotocol/serverInfo";
     const { _meta: { [key]: _server, ...others } = {}, ...rest } = result;
     const _meta = {

@@ -2,11 +2,13 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
+import { FROM_GATEWAY, FROM_HOST, FROM_SERVER } from "../../src/policy/operations.js";
 import { read } from "../support/manual.js";
 import { CLI } from "../support/world.js";
 import { applied, compare } from "./compare.js";
 import { DIFFERENCES } from "./differences.js";
-import { EVERYTHING, OWN_PEERS, openRoutes } from "./routes.js";
+import { OPERATIONS, OPERATIONS_IN_TURN } from "./operations.js";
+import { EVERYTHING, GATED_ROUTES, OWN_PEERS, openRoutes } from "./routes.js";
 import { SCRIPT, SCRIPT_IN_TURN } from "./script.js";
 
 vi.setConfig({ maxConcurrency: 16 });
@@ -28,8 +30,10 @@ test.concurrent("server-everything's 6 s operation, over HTTP through the CLI", 
   expect(stdout).toBe("Long running operation completed. Duration: 6 seconds, Steps: 1.\n");
 });
 
-for (const step of SCRIPT) test.concurrent(step.name, ({ expect }) => compare(step, routes, expect));
-for (const step of SCRIPT_IN_TURN) test(step.name, ({ expect }) => compare(step, routes, expect));
+for (const step of [...SCRIPT, ...OPERATIONS])
+  test.concurrent(step.name, ({ expect }) => compare(step, routes, expect));
+for (const step of [...OPERATIONS_IN_TURN, ...SCRIPT_IN_TURN])
+  test(step.name, ({ expect }) => compare(step, routes, expect));
 
 test("serve runs no call that a server on the SDK would not", async () => {
   const { cwd, env, servers } = routes.spare;
@@ -82,4 +86,12 @@ test("the manual lists these differences, and the script has met each one", () =
   const listed = [...read("docs/differences.md").matchAll(/^\| \*\*(.*?)\*\* \|/gm)].map(([, name]) => name);
   const rows = Object.keys(DIFFERENCES).sort();
   expect([listed.sort(), [...applied].sort()]).toEqual([rows, rows]);
+});
+
+test("every row of the table of operations has crossed the gate, and is in the manual", async () => {
+  const asking = GATED_ROUTES.flatMap((route) => OWN_PEERS.map((peer) => routes.sessions[route][peer].call("crossed")));
+  const crossed = (await Promise.all(asking)).flatMap(({ result }) => result.content[0].text.split(" "));
+  const rows = [FROM_HOST, FROM_GATEWAY, FROM_SERVER].flatMap(Object.keys);
+  const manual = read("docs/protocol.md");
+  expect(rows.filter((method) => !crossed.includes(method) || !manual.includes(`\`${method}\``))).toEqual([]);
 });

@@ -7,6 +7,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
 const TOOLS_PER_PAGE = 4;
+const DATE = "2026-07-28T00:00:00Z";
 const NUMBER_SCHEMA = { type: "object", properties: { n: { type: "number" } }, required: ["n"] };
 const DESCRIBED = {
   name: "described",
@@ -26,21 +27,31 @@ const DESCRIBED = {
 
 const say = (text) => ({ content: [{ type: "text", text }] });
 
-function createPeer(era) {
+function createPeer(era, framing) {
+  const note = (name) => `note://${framing}_${era}/${name}`;
+  /** Every method that has crossed, either way. */
+  const crossed = new Set();
+  const message = (members) => crossed.add(members.method) && JSON.stringify({ jsonrpc: "2.0", ...members });
   const modern = era === "modern";
   const events = new EventEmitter().setMaxListeners(0);
   const states = {};
   const tool = (name, more) => ({ name, description: `The ${name} tool.`, inputSchema: { type: "object" }, ...more });
   let tools = [
     ...["reply", "arguments", "hold", "state", "release", "ask", "change", "doomed"].map((name) => tool(name)),
+    ...["link", "meta", "touch", "log", "crossed"].map((name) => tool(name)),
+    tool("slow", !modern && { execution: { taskSupport: "required" } }),
+    tool("careful", { annotations: { title: "Careful", destructiveHint: true } }),
     tool("typed", { outputSchema: NUMBER_SCHEMA }),
     { name: "undescribed", inputSchema: { type: "object" } },
     DESCRIBED,
   ];
   let announce = () => {};
+  const subscribed = new Map();
+  const task = (taskId) => ({ taskId, status: "completed", ttl: 1_000, createdAt: DATE, lastUpdatedAt: DATE });
 
   const reply = async ({ body, before = [], after = [], delayMs = 0, bytesPerWrite }, { id, wire }) => {
     await sleep(delayMs);
+    for (const line of before) crossed.add(/"method":"(.*?)"/.exec(line)?.[1]);
     const complete = modern
       ? body.replace(/"result":\{(\}?)/, (_, end) => `"result":{"resultType":"complete"${end || ","}`)
       : body;
@@ -67,8 +78,8 @@ function createPeer(era) {
     },
     state: ({ key }) => say(states[key] ?? "unknown"),
     release: ({ key }) => say(String(events.emit(`release ${key}`, "released"))),
-    async ask({ question }, { id, params, wire }) {
-      const request = { method: "elicitation/create", params: question };
+    async ask({ method = "elicitation/create", question }, { id, params, wire }) {
+      const request = { method, params: question };
       if (modern) {
         if (params.inputResponses) return say(JSON.stringify([params.requestState, params.inputResponses.who]));
         return { resultType: "input_required", inputRequests: { who: request }, requestState: "asked" };
@@ -79,14 +90,35 @@ function createPeer(era) {
     },
     change() {
       tools = [...tools.filter(({ name }) => name !== "doomed"), tool("grown")];
-      announce();
+      for (const list of ["tools", "prompts", "resources"]) announce({ method: `notifications/${list}/list_changed` });
       return say("changed");
     },
+    link: () => ({ content: [{ type: "resource_link", uri: note("unlisted"), name: "unlisted" }] }),
+    meta: (_args, { params }) => say(params._meta.traceparent),
+    touch({ uri }) {
+      subscribed.get(uri)?.send({ method: "notifications/resources/updated", params: { uri } });
+      return say(String(subscribed.has(uri)));
+    },
+    async log({ data }, { wire }) {
+      await wire.aside(message({ method: "notifications/message", params: { level: "warning", logger: "own", data } }));
+      return say("logged");
+    },
+    slow(_args, { params }) {
+      if (!params.task) return say("The task is done.");
+      const taskId = params.task.ttl ? "kept" : "passing";
+      announce({ method: "notifications/tasks/status", params: task(taskId) });
+      return { task: task(taskId) };
+    },
+    crossed: () => say([...crossed].join(" ")),
   };
 
   const listed = (result) => ({ ...result, ...(modern && { ttlMs: 0, cacheScope: "private" }) });
   const about = {
-    capabilities: { tools: { listChanged: true }, resources: {}, prompts: {} },
+    capabilities: {
+      ...{ tools: { listChanged: true }, prompts: { listChanged: true }, completions: {}, logging: {} },
+      resources: { listChanged: true, subscribe: true },
+      ...(!modern && { tasks: { list: {}, cancel: {}, requests: { tools: { call: {} } } } }),
+    },
     instructions: "Be brief.",
   };
   const serverInfo = { name: "peer", version: "1" };
@@ -96,7 +128,12 @@ function createPeer(era) {
           "server/discover": () => listed({ supportedVersions: ["2026-07-28"], ...about }),
           "subscriptions/listen"({ id, params: { notifications }, wire }) {
             const _meta = { "io.modelcontextprotocol/subscriptionId": id };
-            announce = () => wire.request(message({ method: "notifications/tools/list_changed", params: { _meta } }));
+            const send = ({ method, params }) => wire.request(message({ method, params: { ...params, _meta } }));
+            if (notifications.toolsListChanged) announce = send;
+            for (const uri of notifications.resourceSubscriptions ?? []) {
+              subscribed.set(uri, { send });
+              events.once(`cancel ${id}`, () => subscribed.delete(uri));
+            }
             wire.request(
               message({ method: "notifications/subscriptions/acknowledged", params: { notifications, _meta } }),
             );
@@ -105,9 +142,19 @@ function createPeer(era) {
         }
       : {
           initialize({ wire }) {
-            announce = () => wire.request(message({ method: "notifications/tools/list_changed" }));
+            announce = (notification) => wire.request(message(notification));
             return { protocolVersion: "2025-11-25", serverInfo, ...about };
           },
+          "resources/subscribe": ({ params }) => subscribed.set(params.uri, { send: announce }) && {},
+          "resources/unsubscribe": ({ params }) => void subscribed.delete(params.uri) ?? {},
+          "logging/setLevel": () => ({}),
+          "tasks/get": ({ params }) => task(params.taskId),
+          "tasks/cancel": ({ params }) => ({ ...task(params.taskId), status: "cancelled" }),
+          "tasks/list": () => ({ tasks: [task("kept")] }),
+          "tasks/result": ({ params: { taskId } }) => ({
+            ...say("The task is done."),
+            ...(taskId === "kept" && { _meta: { "io.modelcontextprotocol/related-task": { taskId } } }),
+          }),
         }),
     "tools/list"({ params }) {
       const end = Number(params?.cursor ?? 0) + TOOLS_PER_PAGE;
@@ -117,14 +164,46 @@ function createPeer(era) {
       });
     },
     "tools/call": (request) => calls[request.params.name](request.params.arguments, request),
-    "resources/list": () => listed({ resources: [{ uri: "note://one", name: "one" }] }),
-    "prompts/list": () => listed({ prompts: [{ name: "greet" }] }),
+    "resources/list": ({ params }) =>
+      listed(
+        params?.cursor
+          ? { resources: [{ uri: note("two"), name: "two" }] }
+          : { resources: [{ uri: note("one"), name: "one", title: "One", size: 6 }], nextCursor: "2" },
+      ),
+    "resources/templates/list": () =>
+      listed({ resourceTemplates: [{ uriTemplate: note("by-id/{id}"), name: "notes" }] }),
+    "resources/read"({ id, params: { uri }, wire }) {
+      if (uri.endsWith("missing"))
+        return void wire.reply(message({ id, error: { code: -32602, message: "No such note.", data: { uri } } }));
+      const contents = [
+        { uri, mimeType: "text/plain", text: "Жук" },
+        { uri, blob: "AAEC" },
+      ];
+      return { contents, ...(modern && { ttlMs: 60_000, cacheScope: "public" }) };
+    },
+    "prompts/list": () =>
+      listed({
+        prompts: [
+          { name: "greet", title: "Greet", arguments: [{ name: "who", required: true }], icons: DESCRIBED.icons },
+        ],
+      }),
+    "prompts/get": ({ params }) => ({
+      description: "A greeting.",
+      messages: [
+        { role: "user", content: { type: "text", text: `Hello, ${params.arguments.who}` } },
+        { role: "assistant", content: { type: "image", data: "AAEC", mimeType: "image/png" } },
+      ],
+    }),
+    "completion/complete": ({ params: { ref, argument, context } }) => ({
+      completion: { values: [[ref.name ?? ref.uri, argument.value, context.arguments.other].join()], total: 1 },
+    }),
   };
 
   return {
     cancel: (id) => events.emit(`cancel ${id}`, "cancelled"),
     async receive(line, wire) {
       const { id, method, params, result, error } = JSON.parse(line);
+      crossed.add(method);
       if (method === undefined) return events.emit(`answer ${id}`, result ?? error);
       if (method === "notifications/cancelled") return this.cancel(params.requestId);
       if (id === undefined) return;
@@ -137,10 +216,6 @@ function createPeer(era) {
       if (answer) await wire.reply(message({ id, result: { ...envelope, ...answer } }));
     },
   };
-}
-
-function message(members) {
-  return JSON.stringify({ jsonrpc: "2.0", ...members });
 }
 
 async function write(stream, text, bytesPerWrite) {
@@ -159,7 +234,7 @@ export function httpPeers() {
     const line = await readText(request);
     const { id, method } = JSON.parse(line || "{}");
     if (method === "initialize" || !sessions.has(request.url))
-      sessions.set(request.url, { peer: createPeer(era), stream: latch() });
+      sessions.set(request.url, { peer: createPeer(era, framing), stream: latch() });
     const { peer, stream } = sessions.get(request.url);
     const event = (json, bytesPerWrite) => {
       if (!response.headersSent) response.writeHead(200, { "content-type": "text/event-stream" });
@@ -192,7 +267,7 @@ function latch() {
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {
-  const peer = createPeer(process.argv[2]);
+  const peer = createPeer(process.argv[2], "stdio");
   let writing = Promise.resolve();
   const send = (json, bytesPerWrite) =>
     (writing = writing.then(() => write(process.stdout, `${json}\n`, bytesPerWrite)));

@@ -4,14 +4,14 @@ import { randomUUID } from "node:crypto";
 import { expect, vi } from "vitest";
 import { EVERYTHING, OWN_PEERS, TOKEN } from "./routes.js";
 
-const STREAMING = OWN_PEERS.filter((peer) => !peer.startsWith("json"));
-const [LEGACY, MODERN] = ["legacy", "modern"].map((era) => OWN_PEERS.filter((peer) => peer.endsWith(era)));
-const PATIENCE = { timeout: 40_000, interval: 100 };
+export const STREAMING = OWN_PEERS.filter((peer) => !peer.startsWith("json"));
+export const [LEGACY, MODERN] = ["legacy", "modern"].map((era) => OWN_PEERS.filter((peer) => peer.endsWith(era)));
+export const PATIENCE = { timeout: 40_000, interval: 100 };
 
-const text = (value) => ({ type: "text", text: value });
-const saying = (value) => ({ result: { content: [text(value)] } });
+export const text = (value) => ({ type: "text", text: value });
+export const saying = (value) => ({ result: { content: [text(value)] } });
 const bodyOf = (members) => JSON.stringify(members).slice(1, -1);
-const step = (name, peers, run, direct) => ({ name, peers, run, direct });
+export const step = (name, peers, run, direct) => ({ name, peers, run, direct });
 const calling = (name, peers, tool, args, direct) => step(name, peers, (session) => session.call(tool, args), direct);
 
 /** The peer sends this result, and the direct route takes it as it is. */
@@ -109,12 +109,6 @@ export const SCRIPT = [
     tools: expect.toSatisfy((tools) => tools.length > 10),
   }),
   step("the instructions", OWN_PEERS, (session) => session.instructions(), { instructions: "Be brief." }),
-  step("the resources", OWN_PEERS, (session) => session.request("resources/list"), {
-    result: { resources: [{ name: "one" }] },
-  }),
-  step("the prompts", OWN_PEERS, (session) => session.request("prompts/list"), {
-    result: { prompts: [{ name: "greet" }] },
-  }),
 
   valid("no blocks", { content: [] }),
   calling("no content", LEGACY, "reply", { body: '"result":{}' }, { result: { content: [] } }),

@@ -47,7 +47,7 @@ export interface RequestOptions {
   readonly callerDecides?: boolean;
   /** The least that the server should log. With `any`, it is left to the server, as it was before 2026-07-28. */
   readonly logLevel?: LogLevel | "any";
-  /** What this caller can do, for a server of 2026-07-28, which is told with each request. */
+  /** What this caller can do, for a server of 2026-07-28, which is told with each request. There are always roots. */
   readonly able?: readonly Ability[];
 }
 
@@ -185,13 +185,14 @@ export class Connection {
   }
 
   async list(signal?: AbortSignal): Promise<Listing> {
+    this.resourcesChanged = false;
     const listing = await this.#listOnce(signal);
     // Many servers add tools right after the handshake. Those belong to the first listing, which is pinned.
     return this.toolsChanged ? this.#listOnce(signal) : listing;
   }
 
   async #listOnce(signal: AbortSignal | undefined): Promise<Listing> {
-    [this.toolsChanged, this.resourcesChanged] = [false, false];
+    this.toolsChanged = false;
     const instructions = this.#client.getInstructions();
     if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
@@ -269,7 +270,7 @@ export class Connection {
   #metaFor({ able, logLevel }: RequestOptions, progressToken?: number): Record<string, unknown> | undefined {
     const progress = progressToken === undefined ? undefined : { progressToken };
     if (this.lifecycle !== "modern") return progress;
-    const abilities = this.#options.declared.filter((ability) => able?.includes(ability) ?? true);
+    const abilities = this.#options.declared.filter((ability) => ability === "roots" || able?.includes(ability));
     return {
       ...progress,
       [CLIENT_CAPABILITIES_META_KEY]: capabilitiesOf(abilities),

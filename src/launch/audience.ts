@@ -4,6 +4,7 @@ import { ServerClock } from "../client/deadline.js";
 import type { Reply } from "../client/messages.js";
 import type { Asker, Memory } from "../core/asker.js";
 import type { Decision } from "../policy/calls.js";
+import type { Ability } from "../policy/pins.js";
 
 export interface Caller extends Omit<CallOptions, "logLevel"> {
   /** All such callers lead to one user, so a question that may be another's can go to this one, if it says so. */
@@ -22,6 +23,14 @@ export interface Chosen {
   /** Empty when it is for the gateway's own callbacks. */
   readonly caller: Caller;
   readonly uncertain: boolean;
+}
+
+/** A form can always be declined. A server that is told of no model may do without one. */
+export function abilitiesIn(...hosts: readonly Abilities[]): Ability[] {
+  const able: Ability[] = ["form"];
+  if (hosts.some(({ elicitUrl }) => elicitUrl)) able.push("url");
+  if (hosts.some(({ sample }) => sample)) able.push("sampling");
+  return able;
 }
 
 export class Audience {

@@ -8,7 +8,7 @@ import { isRecord } from "../config/values.js";
 import { untilAborted } from "../core/asker.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
-import type { Caller } from "../launch/audience.js";
+import { abilitiesIn, type Caller } from "../launch/audience.js";
 import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
 import { FLOWS } from "../policy/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";
@@ -183,7 +183,8 @@ export class Call {
         ...(total !== undefined && { total }),
         ...(message && { message: outlet.diagnostic(message) }),
       });
-    const caller = { ...this.#options, onProgress: onProgress && relay };
+    const able = this.#options.able ?? abilitiesIn(this.#options, this.#server.abilities);
+    const caller = { ...this.#options, able, onProgress: onProgress && relay };
     const sendTo = ({ session, item }: Target): Promise<object> => {
       const tool = permitted.method === "tools/call" ? (item?.definition as ToolDefinition) : undefined;
       return session.connection.send(permitted, tool, caller);

@@ -106,7 +106,7 @@ async function served({ cwd, env, servers, cli, onClose }, era) {
 
 export const gatedName = (prefix, tool) => prefix + tool.replaceAll("-", "_");
 
-const SAMPLED = { role: "assistant", content: { type: "text", text: "Да." }, model: "scripted" };
+const SAMPLED = { model: "scripted", role: "assistant", content: { type: "text", text: "Да." } };
 const rootsIn = (cwd) => [{ uri: pathToFileURL(join(cwd, "files")).href, name: "Files" }];
 const UNCHECKED = { "~standard": { version: 1, vendor: "parity", validate: (value) => ({ value }) } };
 

@@ -49,7 +49,9 @@ export async function prompt(
 ): Promise<undefined> {
   const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
   const core = await session.open();
-  const offered = (await liveSession(core, server, flags))?.offer.prompts.find((each) => each.prompt === name || each.name === name);
+  const offered = (await liveSession(core, server, flags))?.offer.prompts.find(
+    (each) => each.prompt === name || each.name === name,
+  );
   const reference = { server, prompt: offered?.prompt ?? name };
   const result = await core.getPrompt(
     reference,

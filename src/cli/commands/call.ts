@@ -66,7 +66,7 @@ export function liveSession(core: GatewayCore, server: string, { dryRun }: Flags
 }
 
 export function askingOptions(session: Session, server: string, { yes, signal }: Flags): GatedCallOptions {
-  const given = { answeredBy: yes ? ("flag" as const) : undefined, signal, able: ["form", "url", "roots"] as const };
+  const given = { answeredBy: yes ? ("flag" as const) : undefined, signal };
   if (!session.interactive) return given;
   session.core().abilities.elicitUrl = async (request) => (await import("../form.js")).offerLink(request);
   const onProgress = ({ progress, total, message }: Progress): void =>

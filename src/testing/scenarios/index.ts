@@ -6,4 +6,11 @@ import { limiting } from "./limiting.js";
 import { operations } from "./operations.js";
 import { records } from "./records.js";
 
-export const scenarios: readonly Scenario[] = [...decisions, ...confinement, ...limiting, ...records, ...bounds, ...operations];
+export const scenarios: readonly Scenario[] = [
+  ...decisions,
+  ...confinement,
+  ...limiting,
+  ...records,
+  ...bounds,
+  ...operations,
+];

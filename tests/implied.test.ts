@@ -91,7 +91,7 @@ test.each([
   [["--host", "127.0.0.1", "--port", "6380"], ["127.0.0.1:6380"]],
   [["host=db.example.com port=6432 dbname=x"], ["db.example.com:6432"]],
   [{ CONNECTION: "Server=tcp:db.example.com,14330;Database=x" }, ["db.example.com:14330"]],
-  [["jdbc:oracle:thin:@//db.example.com/x"], ["db.example.com:1521"]],
+  [["jdbc:oracle:thin:@db.example.com:1522:x"], ["db.example.com:1522"]],
   [{ DSN: "u:p@tcp(localhost:3307)/app" }, ["localhost:3307"]],
   [{ API_BASE_URL: "https://API.example.com/v1/@me" }, ["api.example.com"]],
   [{ ES_URLS: "http://a.example:9200,http://b.example:9200" }, ["a.example:9200", "b.example:9200"]],

@@ -36,12 +36,21 @@ test("logs follows a running server, masks a secret that comes in two writes, an
   ]);
 });
 
-test("log messages are kept, whatever their data", async () => {
-  const { log, lines } = logged();
-  log.message({ level: "info", logger: "db", data: `with ${SECRET}` });
-  log.message({ level: "error", data: { password: "hunter2-hunter2" } });
-  await log.close();
-  expect(lines()).toEqual(["[info db] with [REDACTED]", '[error] {"password":"[REDACTED]"}']);
+test("log messages are kept though no host listens, whatever their data", async () => {
+  const w = world({ s: scriptable({ env: { API_TOKEN: "${ENV:API_TOKEN}" } }) }, {}, { API_TOKEN: SECRET });
+  const gateway = await w.approved();
+  const messages = [
+    { level: "info", logger: "db", data: `with ${SECRET}` },
+    { level: "error", data: { password: "hunter2-hunter2" } },
+  ];
+  await gateway.run(
+    `for (const params of ${JSON.stringify(messages)}) server.send({ method: "notifications/message", params })`,
+  );
+  await gateway.close();
+  expect((await w.cli("logs s --json")).json.lines.map(({ text }) => text)).toEqual([
+    "[info db] with [REDACTED]",
+    '[error] {"password":"[REDACTED]"}',
+  ]);
 });
 
 test.each([0, 7, 13])("a flood keeps its end, and no part of a secret at the cut (shifted by %i)", async (shift) => {

@@ -102,6 +102,23 @@ test("a network prompt goes there too", async () => {
   expect(w.records({ denied: true })).toMatchObject([{ "server.address": "unlisted.test", by: "user" }]);
 });
 
+test("so does a sampling prompt", async () => {
+  const w = world();
+  const sample = answering({ role: "assistant", model: "m", content: { type: "text", text: "hi" } });
+  const gateway = await w.approved({ sample });
+  watcher(w);
+  const params = { maxTokens: 9, messages: [{ role: "user", content: { type: "text", text: "Say hi" } }] };
+  const request = JSON.stringify({ id: "x", method: "sampling/createMessage", params });
+  const answered =
+    'while (!server.received.some(({ id }) => id === "x")) await new Promise((go) => setTimeout(go, 20))';
+  const call = gateway.run(`server.send(${request}); ${answered}`);
+  const [path] = await questions(w);
+  expect([readQuestion(path).text, sample.asked]).toEqual([expect.stringContaining("Say hi"), []]);
+  answerQuestion(path, "once");
+  await call;
+  expect(sample.asked).toHaveLength(1);
+});
+
 test("a watcher that has gone silent or has no terminal is nobody, and a dead gateway asks nothing", async () => {
   const w = world({ s: scriptable(ASKING) });
   await w.approved();

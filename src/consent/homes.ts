@@ -1,10 +1,10 @@
 /** One server's kept HOMEs. Each belongs to one command, so an entry that is edited to run something else cannot read it. */
 import { execFile } from "node:child_process";
 import { chmodSync, readdirSync, renameSync, statfsSync } from "node:fs";
-import { rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
+import { discard } from "../packages/discard.js";
 import { privateDirectory, stateUnavailable } from "../state/directory.js";
 import { isFull, keepReserve } from "../state/reserve.js";
 
@@ -57,13 +57,7 @@ export class Homes {
   }
 
   async purge(): Promise<void> {
-    for (const path of [...this.#named(IN_USE), ...this.alreadyAside()]) {
-      // Go, for one, makes its cache read-only.
-      await run("/bin/chmod", ["-R", "u+rwX", path]).catch(() => {});
-      await rm(path, { recursive: true, force: true, maxRetries: 3 }).catch((error) => {
-        throw stateUnavailable(path, error);
-      });
-    }
+    for (const path of [...this.#named(IN_USE), ...this.alreadyAside()]) await discard(path);
   }
 
   /** Whether the disk that holds the audit log is full, and this HOME takes a tenth of it or cannot be measured. */

@@ -27,11 +27,11 @@ export async function listOnce(server: Server): Promise<FirstListing> {
 }
 
 /** An install has its own limits, so its time does not count, and nor does the user's at a prompt. */
-async function giveUp({ config, store, audience }: Server, signal: AbortSignal): Promise<never> {
-  const { sandboxed, program, entry } = store.consent.standing(config).proposal;
-  const request = sandboxed ? program?.request : undefined;
-  while (request && !store.packages.recorded(request)) await sleep(STEP_MS, undefined, { signal });
-  const end = audience.clock.now() + (entry.startupTimeoutMs ?? PATIENCE_MS);
-  while (audience.clock.now() < end + STEP_MS) await sleep(STEP_MS, undefined, { signal });
-  throw new GateError("timeout", "It has not answered yet.", `To wait for longer, run soba-gate tools ${entry.id}`);
+async function giveUp({ id, config, store, audience: { clock } }: Server, signal: AbortSignal): Promise<never> {
+  const patienceMs = (config.entry?.startupTimeoutMs ?? PATIENCE_MS) + STEP_MS;
+  for (let since = clock.now(); clock.now() - since < patienceMs; ) {
+    await sleep(STEP_MS, undefined, { signal });
+    if (store.packages.installing) since = clock.now();
+  }
+  throw new GateError("timeout", "It has not answered yet.", `To wait for longer, run soba-gate tools ${id}`);
 }

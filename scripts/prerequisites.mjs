@@ -15,7 +15,12 @@ const DEBIAN_PACKAGES = {
   "dbus-daemon": "dbus",
   git: "git",
   "gnome-keyring-daemon": "gnome-keyring",
+  mariadb: "mariadb-client-core",
+  mariadbd: "mariadb-server-core",
+  openssl: "openssl",
+  pg_ctlcluster: "postgresql",
   python3: "python3",
+  "redis-server": "redis-server",
 };
 
 /** Ends this script with the command's own exit code if it fails. */

@@ -12,7 +12,9 @@ import { allowCommand } from "../words/suggestions.js";
 import { ConnectionLog } from "./connection-log.js";
 import type { Using } from "./route.js";
 
-const MOST_NAMED = 5;
+const MOST_NAMED = 8;
+/** Where a download goes next, so that one grant is enough. */
+const REDIRECTS: ReadonlyMap<string, string[]> = new Map([["github.com", ["release-assets.githubusercontent.com"]]]);
 
 export class InstallHosts implements OtherHosts {
   readonly policy: NetworkPolicy;
@@ -56,13 +58,14 @@ export class InstallHosts implements OtherHosts {
 
   /** It also keeps them for `allow --suggested`. */
   advise(tried: readonly Tried[]): string | undefined {
-    const needs = [...new Set(tried.flatMap((each) => (each.allowed ? [] : (this.#cureFor(each) ?? []))))]
+    const cures = tried.flatMap((each) => (each.allowed ? [] : (this.#cureFor(each) ?? [])));
+    const needs = [...new Set(cures.flatMap((rule) => [rule, ...(REDIRECTS.get(rule) ?? [])]))]
       .slice(0, MOST_NAMED)
       .map((value) => ({ key: "installNetwork" as const, value, why: "" }));
     if (needs.length === 0) return undefined;
     for (const { key, value } of needs) this.#parts.store.refusals.remember(this.#approved, { key, value });
     const command = allowCommand(this.#approved.entry.id, { needs, notes: [] });
-    return `Its install was refused ${needs.map(({ value }) => value).join(", ")}. If you agree, run: ${command}`;
+    return `Its install was refused a host. If you agree, run: ${command}`;
   }
 
   close(): void {

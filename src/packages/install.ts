@@ -99,11 +99,13 @@ export class Installer {
       : this.#manager.inspect(directory);
     if (!contents) throw this.#failure(`${this.#subject} left no package to run.`, "");
 
-    const scripts = this.#runsScripts ? this.#manager.scripts(directory) : undefined;
+    const [scripts, ...eachAlone] = this.#runsScripts ? this.#manager.scripts(directory) : [];
     if (scripts) onProgress("Running its install scripts, with no credentials…");
     const outcome = scripts && (await this.#run(directory, "without credentials", scripts));
     // Most such scripts only fetch something optional.
     const scriptsFailed = outcome?.succeeded === false;
+    // The first failure ends the others, which the server may need, and whose hosts should be named in the same advice.
+    for (const args of scriptsFailed ? eachAlone : []) await this.#run(directory, "without credentials", args);
     if (scriptsFailed)
       onProgress(this.#failure("An install script failed; the server may still work.", outcome.output).message);
     const { name, version: resolved, bin } = contents;

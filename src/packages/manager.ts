@@ -35,8 +35,8 @@ export interface Manager {
   survey(site: Site, spec: string): Promise<string[]>;
   resolve(site: Site, specs: readonly string[], locked: Tree | undefined): Promise<Resolution>;
   fetch(site: Site, locked: Tree | undefined): Promise<void>;
-  /** The arguments that run the install scripts, if there are any. */
-  scripts(directory: string): string[] | undefined;
+  /** The arguments that run the install scripts, if there are any: those of all packages, then those of each alone. */
+  scripts(directory: string): string[][];
   inspect(directory: string): Contents | undefined;
   exactly(spec: string, version: string): string;
 }

@@ -90,6 +90,7 @@ export class PackageStore {
       const record = this.recorded(job.request);
       return record && this.#serves(record, job) && (record.shared || !shared) ? record : undefined;
     };
+    await this.#noteLock(job);
     const ready = usable();
     if (ready) return { installed: ready, fresh: false };
     return this.whileIdle(
@@ -110,6 +111,15 @@ export class PackageStore {
     const lock = join(privateDirectory(this.#root, this.#directory), "install");
     this.#installs++;
     return withLock(lock, work, waitMs, signal).finally(() => this.#installs--);
+  }
+
+  /** A lock that was made from this very tree needs no install, and so no network. */
+  async #noteLock(job: Installation): Promise<void> {
+    const record = this.recorded(job.request);
+    if (!record || !hasNewLock(record, job)) return;
+    const lock = digestOf(job.locked);
+    if (digestOf(this.treeOf(job.request, record) ?? null) !== lock) return;
+    await this.#record.update((now) => (now?.directory === record.directory ? { ...now, lock } : now));
   }
 
   #serves(record: Installed, job: Installation): boolean {

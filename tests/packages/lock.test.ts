@@ -25,6 +25,8 @@ test.each(["npx", "bunx"])(
     await writeLock((await w.approved()).core, []);
     const lock = readFileSync(join(w.project, LOCK), "utf8");
     token.assertAbsent(lock);
+    const asked = registry.requests.length;
+    expect([await (await w.open()).run(VERSIONS), registry.requests.length]).toEqual(["1.0.0,1.0.0", asked]);
     expect(lock).not.toMatch(/127\.0\.0\.1|http/);
 
     registry.publish("dep", "1.1.0");

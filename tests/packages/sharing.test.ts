@@ -140,3 +140,10 @@ test("a policy file closes a URL package's host", async () => {
   policy({});
   expect(await run("return 1")).toBe("1");
 });
+
+test.each(["npx", "bunx"])("%s: one package's failing script does not keep another's from running", async (command) => {
+  const registry = await npmRegistry();
+  registry.publish("dep", "1.0.0", { scripts: { preinstall: "false" } });
+  registry.publish("server", "1.0.0", { dependencies: { dep: "1" }, scripts: { postinstall: "printf ran > binary" } });
+  expect(await (await worldWith(registry, { s: bunx({ command }) }).approved()).run(DOWNLOADED)).toBe("ran");
+});

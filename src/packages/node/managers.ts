@@ -20,7 +20,7 @@ interface Commands {
   locate?(site: Site, tree: Tree): Promise<Map<string, string>>;
   resolve(site: Site): string[];
   fetch(site: Site): string[];
-  scripts(directory: string): string[];
+  scripts(directory: string, only?: string): string[];
 }
 
 const INSTALL_SCRIPTS = ["preinstall", "install", "postinstall"];
@@ -69,7 +69,11 @@ export function nodeManager(
       await site.run(commands.fetch(site));
       if (locked) holdToManifests(site.directory, locked, request.specs);
     },
-    scripts: (directory) => (hasInstallScripts(directory) ? commands.scripts(directory) : undefined),
+    scripts(directory) {
+      const names = [...new Set(withInstallScripts(directory))];
+      const alone = names.length > 1 ? names.filter((name) => registrySpec("npx", name)) : [];
+      return names.length > 0 ? [undefined, ...alone].map((name) => commands.scripts(directory, name)) : [];
+    },
     inspect: (directory) => contentsOf(directory, named?.name),
     exactly: (spec, version) => (named ? `${named.name}@${version}` : spec),
   };
@@ -91,7 +95,7 @@ const BUN_COMMANDS: Commands = {
   },
   resolve: ({ directory }) => ["add", `--cwd=${directory}`, "--exact", ...ONLY_RESOLVING],
   fetch: ({ directory }) => ["install", `--cwd=${directory}`, "--frozen-lockfile", "--ignore-scripts", "--no-progress"],
-  scripts: (directory) => ["pm", `--cwd=${directory}`, "trust", "--all"],
+  scripts: (directory, only = "--all") => ["pm", `--cwd=${directory}`, "trust", only],
 };
 
 function npmCommands(nodePrefix: string, options: readonly string[]): Commands {
@@ -121,8 +125,9 @@ function npmCommands(nodePrefix: string, options: readonly string[]): Commands {
     },
     resolve: (site) => ["install", "--package-lock-only", "--save-exact", ...fetching(site)],
     fetch: (site) => ["ci", ...fetching(site)],
-    scripts: (directory) => [
+    scripts: (directory, only) => [
       "rebuild",
+      ...(only ? [only] : []),
       "--dangerously-allow-all-scripts=true",
       `--nodedir=${nodePrefix}`,
       ...quietlyIn(directory),
@@ -136,18 +141,15 @@ function contentsOf(directory: string, wanted: string | undefined): Contents | u
   return manifest && { name, version: String(manifest.version), bin: defaultBin(manifest) };
 }
 
-function hasInstallScripts(directory: string): boolean {
+function withInstallScripts(directory: string): string[] {
   const inside = (parent: string): string[] => realDisk.list(parent).map((name) => join(parent, name));
   const packages = inside(join(directory, "node_modules")).flatMap((path) =>
     /\/@[^/]+$/.test(path) ? inside(path) : path,
   );
-  return packages.some((path) => {
-    if (realDisk.kind(path) !== "directory") return false;
-    const scripts = readManifest(path)?.scripts ?? {};
-    return (
-      INSTALL_SCRIPTS.some((name) => scripts[name]) ||
-      realDisk.kind(join(path, "binding.gyp")) ||
-      hasInstallScripts(path)
-    );
+  return packages.flatMap((path) => {
+    if (realDisk.kind(path) !== "directory") return [];
+    const { name = "", scripts } = readManifest(path) ?? {};
+    const has = INSTALL_SCRIPTS.some((each) => scripts?.[each]) || realDisk.kind(join(path, "binding.gyp"));
+    return [...withInstallScripts(path), ...(has ? [String(name)] : [])];
   });
 }

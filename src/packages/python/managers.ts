@@ -69,7 +69,7 @@ export function pythonManager(
       );
       return { tree, files: { [PINNED]: lines.join("\n") } };
     },
-    scripts: () => undefined,
+    scripts: () => [],
     inspect: (directory) => contentsOf(directory, named?.name),
     exactly: (spec, version) => (named ? `${named.name}${named.extras}==${version}` : spec),
   };

@@ -37,6 +37,16 @@ await build({
   outfile: "dist/misbehaving-server.mjs",
 });
 
+// The keeper starts with every Landlock sandbox, and one CommonJS file loads fastest. It is handed koffi.
+await build({
+  ...common,
+  splitting: false,
+  format: "cjs",
+  entryPoints: ["src/sandbox/landlock/keeper/main.ts"],
+  outfile: "dist/keeper.cjs",
+  define: { "import.meta.url": "__filename" },
+});
+
 // Loading hundreds of files takes longer than a whole call, so the CLI is bundled.
 const { metafile } = await build({
   ...common,

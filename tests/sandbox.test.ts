@@ -107,7 +107,11 @@ describe.each([
   });
 });
 
-const start = (plan) => spawnConfined(plan, new Broker({ open: async () => {}, lookedUp() {}, refused() {} }));
+const start = (plan) =>
+  spawnConfined(plan, new Broker({ open: async () => {}, lookedUp() {}, refused() {} }), {
+    env: process.env,
+    places: { stateRoot: process.env.SOBA_GATE_HOME },
+  });
 
 test("a NUL cannot add an option to bubblewrap, or cut an argument short", async () => {
   const plan = planOf(world(), ["true"]);

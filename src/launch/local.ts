@@ -74,7 +74,7 @@ export async function localRoute(
       const gate = new Egress(parts, approved);
       const doorman = new OwnLogin(parts, approved);
       const broker = new Broker(gate, standing?.interceptor, { doorman, lookUp: recordsFor(parts, approved, gate) });
-      const child = await spawnConfined(plan, broker).catch((error) => {
+      const child = await spawnConfined(plan, broker, project).catch((error) => {
         endWatch();
         throw error;
       });

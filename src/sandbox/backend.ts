@@ -1,20 +1,40 @@
-import type { Helper, Passed } from "./linux/helper.js";
+import type { ChildProcess } from "node:child_process";
+import type { GateError } from "../errors.js";
+import type { Broker } from "../net/broker.js";
+import type { Child, Exit } from "./child.js";
+import type { Passed } from "./linux/helper.js";
 import type { Host } from "./machine.js";
 import type { Plan } from "./plan.js";
 
-/** One way to confine a plan. What happens inside, from the helper on, is the same for all. */
+export type BackendName = "bubblewrap" | "landlock";
+
+/** One way to confine a plan. All of them run the same helper, and put connections through the same broker. */
 export interface Backend {
-  /** The command that runs the helper confined. Throws if this machine lacks what it takes. */
-  compile(plan: Plan, helper: Helper, host: Host): Invocation;
-  /** What to do about a set-up that failed with this output, if that is known. */
-  cureFor(output: string): string | undefined;
+  readonly name: BackendName;
+  /** Why it cannot work on this machine. No plan has a part in the answer, so no server can bring about a weaker choice. */
+  obstacle(): GateError | undefined;
+  prepare(job: Job): Setup;
 }
 
-export interface Invocation {
-  /** All that `ps` shows: no path, argument or variable of the entry is here. */
+export interface Job {
+  readonly plan: Plan;
+  readonly host: Host;
+  readonly broker: Broker;
+  readonly stateRoot: string;
+}
+
+/** One sandbox, from the command that runs the helper to the end. */
+export interface Setup {
+  /** All that `ps` shows: no path, argument or variable of the entry is in these two. */
   readonly argv: readonly string[];
+  readonly env: Readonly<Record<string, string>>;
   /** Inherited from `FIRST_FILE` on. The helper's come first. */
   readonly files: readonly Passed[];
+  /** Takes the descriptors that the helper has handed over. The server starts after it. */
+  takeOver(lines: readonly number[], helper: number, outermost: number): Promise<Pick<Child, "root">>;
+  /** Ends every process. */
+  kill(outermost: ChildProcess): void;
+  close(exit?: Exit): void;
 }
 
 export const FIRST_FILE = 4;

@@ -1,7 +1,12 @@
 /** The bubblewrap back end. Files are only numbered here, and `spawn.ts` opens them. */
-import { type Backend, FIRST_FILE, type Invocation } from "./backend.js";
-import type { Helper, Passed } from "./linux/helper.js";
-import { seccompFilter } from "./linux/seccomp.js";
+import { spawnSync } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
+import { asGateError, GateError, messageOf } from "../errors.js";
+import { type Backend, FIRST_FILE, type Job, type Setup } from "./backend.js";
+import { borrow } from "./linux/caller.js";
+import { type Helper, helperFor, type Passed } from "./linux/helper.js";
+import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
+import { type Lines, Switchboard } from "./linux/switchboard.js";
 import { type Host, systemProgram } from "./machine.js";
 import type { Mount, Plan } from "./plan.js";
 
@@ -13,7 +18,7 @@ const CURES: readonly (readonly [RegExp, string])[] = [
     "This container refuses a new /proc. With Docker, add --security-opt systempaths=unconfined.",
   ],
   [
-    /^bwrap: .*(uid map|RTM_NEWADDR|namespace)/m,
+    /^bwrap: .*(uid map|RTM_NEWADDR|namespace|make \/ slave)/m,
     "Allow unprivileged user namespaces. On Ubuntu 24.04 and later, give /usr/bin/bwrap an AppArmor profile with " +
       '"userns," (see docs/troubleshooting.md). With Docker, add --security-opt seccomp=unconfined.',
   ],
@@ -26,13 +31,75 @@ const ISOLATION = [
   ...["--new-session", "--die-with-parent", "--clearenv", "--hostname", "sandbox"],
 ];
 
-export const bubblewrap: Backend = {
-  compile,
-  cureFor: (output) => CURES.find(([symptom]) => symptom.test(output))?.[1],
-};
+export const bubblewrap: Backend = { name: "bubblewrap", obstacle, prepare };
+
+/** A trial with every kind of option that a plan needs. */
+function obstacle(): GateError | undefined {
+  const root = openSync("/", "r");
+  try {
+    const mounts = [
+      "--ro-bind-fd",
+      "3",
+      "/",
+      "--proc",
+      "/proc",
+      "--dev",
+      "/dev",
+      "--size",
+      "4096",
+      "--tmpfs",
+      "/dev/shm",
+    ];
+    const { status, stderr } = spawnSync(
+      systemProgram("bwrap", "bubblewrap"),
+      [...ISOLATION, ...mounts, "/bin/sh", "-c", ""],
+      {
+        env: {},
+        stdio: ["ignore", "ignore", "pipe", root],
+        encoding: "utf8",
+      },
+    );
+    // Only bubblewrap's own word counts: a machine that is out of processes for a moment is no reason to do without it.
+    const cure = status === 1 ? CURES.find(([symptom]) => symptom.test(stderr))?.[1] : undefined;
+    return cure
+      ? new GateError("sandbox_unavailable", `bubblewrap does not work here: ${stderr.trim()}`, cure)
+      : undefined;
+  } catch (error) {
+    return asGateError(error);
+  } finally {
+    closeSync(root);
+  }
+}
+
+function prepare({ plan, host, broker }: Job): Setup {
+  const filters = [notifyingFilter(host.architecture)] as const;
+  let switchboard: Switchboard | undefined;
+  return {
+    ...compile(plan, helperFor(plan, host, { filters, spares: broker.doors.visitorsAtOnce }), host),
+    // Whatever environment bubblewrap has can be read inside, in /proc/1/environ.
+    env: {},
+    async takeOver(lines, helper) {
+      try {
+        closeSync(borrow(helper, 0));
+        switchboard = new Switchboard(lines as Lines, helper, broker);
+        return { root: `/proc/${helper}/root` };
+      } catch (error) {
+        for (const fd of lines) closeSync(fd);
+        throw new GateError(
+          "sandbox_unavailable",
+          `The gateway cannot take over the sandbox's connections: ${messageOf(error)}.`,
+          "It needs Linux 5.9 or later, with kernel.yama.ptrace_scope below 3. In a container, set SOBA_GATE_BACKEND=landlock.",
+        );
+      }
+    },
+    // That kills the namespace's first process, and with it every other.
+    kill: (outermost) => void outermost.kill("SIGKILL"),
+    close: () => switchboard?.close(),
+  };
+}
 
 // No --info-fd: if its reader dies, bubblewrap dies of writing to it, and leaves its child waiting for ever.
-function compile(plan: Plan, helper: Helper, host: Host): Invocation {
+function compile(plan: Plan, helper: Helper, host: Host): Pick<Setup, "argv" | "files"> {
   const files = [...helper.files];
   const pass = (file: Passed): string => String(FIRST_FILE + files.push(file) - 1);
   const readOnly = plan.mounts.filter(({ kind }) => kind === "hidden-directory").map(({ path }) => path);

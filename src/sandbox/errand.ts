@@ -16,6 +16,8 @@ export interface Errand {
   readonly program: Executable;
   readonly args: readonly string[];
   readonly places: Places;
+  /** The gateway's own variables, which may force a back end. */
+  readonly gatewayEnv?: NodeJS.ProcessEnv;
   readonly cwd?: string;
   readonly env?: Readonly<Record<string, string>>;
   readonly own?: readonly Mount[];
@@ -32,7 +34,8 @@ export interface Outcome {
 const KEPT_CHARACTERS = 64 * 1024;
 const NO_NETWORK: Gatekeeper = { lookedUp: () => {}, refused: () => {}, open: async () => undefined };
 
-export async function runErrand({ program, args, places, cwd, env, own, network, signal }: Errand): Promise<Outcome> {
+export async function runErrand(errand: Errand): Promise<Outcome> {
+  const { program, args, places, gatewayEnv = process.env, cwd, env, own, network, signal } = errand;
   const plan = planSandbox(
     {
       permissions: { read: [], write: [], unixSockets: false, limits: { ...DEFAULT_LIMITS, tmpMb: 4096 } },
@@ -50,7 +53,7 @@ export async function runErrand({ program, args, places, cwd, env, own, network,
     realDisk,
     strictDisk,
   );
-  const child = await spawnConfined(plan, new Broker(network?.gate ?? NO_NETWORK));
+  const child = await spawnConfined(plan, new Broker(network?.gate ?? NO_NETWORK), { env: gatewayEnv, places });
   let output = "";
   const streams = [child.stdout, child.stderr];
   for (const stream of streams) {

@@ -1,5 +1,5 @@
 /** What this machine offers a sandbox, and what to do about what it lacks. */
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { release } from "node:os";
 import { join } from "node:path";
 import type { Limits } from "../config/entry.js";
@@ -19,20 +19,26 @@ export interface Host {
   readonly limits: readonly (readonly [resource: number, most: number])[];
 }
 
+export function hasSandbox(): boolean {
+  return process.platform === "linux" && ["x64", "arm64"].includes(process.arch);
+}
+
+export function kernelIsAtLeast(major: number, minor: number): boolean {
+  const [first = 0, second = 0] = release().split(".").map(Number);
+  return first > major || (first === major && second >= minor);
+}
+
 export function hostFor(limits: Limits): Host {
   const { platform, arch } = process;
-  if (platform !== "linux" || (arch !== "x64" && arch !== "arm64")) {
+  if (!hasSandbox()) {
     throw new GateError(
       "sandbox_unavailable",
       `The sandbox needs Linux on x64 or arm64; this is ${platform} on ${arch}.`,
       UNSANDBOXED,
     );
   }
-  const ceilings = readFileSync("/proc/self/limits", "utf8");
-  const within = (name: string, wanted: number): number =>
-    Math.min(wanted, Number(new RegExp(`Max ${name} +\\S+ +(\\d+)`).exec(ceilings)?.[1] ?? wanted));
   return {
-    architecture: arch,
+    architecture: arch as Architecture,
     limits: [
       [RLIMIT_CORE, 0],
       // Not the address space: WebAssembly reserves far more of it than it uses.
@@ -40,6 +46,37 @@ export function hostFor(limits: Limits): Host {
       ...(whyProcessesAreUnlimited() ? [] : [[RLIMIT_NPROC, within("processes", limits.processes)] as const]),
     ],
   };
+}
+
+/** Outside a user namespace, the limit on processes counts all of the user's, so those that exist are added to it. */
+export function besideOthers(host: Host): Host {
+  const limits = host.limits.map(
+    ([resource, most]) =>
+      [resource, resource === RLIMIT_NPROC ? within("processes", most + ownThreads()) : most] as const,
+  );
+  return { ...host, limits };
+}
+
+/** All but those seen to be somebody else's: in a container, some of the user's are out of sight. */
+function ownThreads(): number {
+  const all = Number(/\/(\d+)/.exec(readFileSync("/proc/loadavg", "utf8"))?.[1] ?? 0);
+  const others = readdirSync("/proc").map((name) => {
+    try {
+      const threads = /^\d+$/.test(name) ? statSync(`/proc/${name}/task`) : undefined;
+      return threads && threads.uid !== currentUser().uid ? threads.nlink - 2 : 0;
+    } catch {
+      return 0;
+    }
+  });
+  return Math.max(
+    0,
+    others.reduce((left, count) => left - count, all),
+  );
+}
+
+function within(name: string, wanted: number): number {
+  const ceiling = new RegExp(`Max ${name} +\\S+ +(\\d+)`).exec(readFileSync("/proc/self/limits", "utf8"))?.[1];
+  return Math.min(wanted, Number(ceiling ?? wanted));
 }
 
 export function currentUser(): User {
@@ -53,17 +90,19 @@ export function systemProgram(name: string, debianPackage: string): string {
   throw new GateError("sandbox_unavailable", `The sandbox needs ${debianPackage}, and ${name} is not installed.`, hint);
 }
 
-export function describeLimits({ memoryMb, processes, tmpMb }: Limits): string[] {
+export function describeLimits({ memoryMb, processes, tmpMb }: Limits, backend?: string): string[] {
+  const measured = backend === "landlock";
   const unlimited = whyProcessesAreUnlimited();
   return [
     `${memoryMb} MB of private memory for each process`,
-    unlimited ? `processes are NOT limited: ${unlimited}` : `${processes} processes and threads`,
-    `${tmpMb} MB each in /tmp and /dev/shm; a kept HOME has no limit`,
+    unlimited
+      ? `processes are NOT limited: ${unlimited}`
+      : `${processes} processes and threads${measured ? ", more than you had at its start" : ""}`,
+    `${tmpMb} MB each in /tmp and /dev/shm${measured ? ", measured now and then" : ""}; a kept HOME has no limit`,
   ];
 }
 
 function whyProcessesAreUnlimited(): string | undefined {
   if (currentUser().uid === 0) return "the kernel exempts root";
-  const [major = 0, minor = 0] = release().split(".").map(Number);
-  return major * 100 + minor < 514 ? "before Linux 5.14 the limit counts all of yours" : undefined;
+  return kernelIsAtLeast(5, 14) ? undefined : "before Linux 5.14 the limit counts all of yours";
 }

@@ -13,9 +13,17 @@ export function ownRuntime(places: Places): string[] {
   return isSystemPath(runtime) ? [] : [...layout, runtime];
 }
 
+function ownFile(): string {
+  return realPath(fileURLToPath(import.meta.url));
+}
+
+/** The package's directory. Empty if a host has bundled the gateway into a file that has none. */
+export function ownRoot(): string {
+  return upwards(ownFile()).find((directory) => realDisk.kind(join(directory, "package.json"))) ?? "";
+}
+
 export function ownCode(): string[] {
-  const file = realPath(fileURLToPath(import.meta.url));
-  const root = upwards(file).find((directory) => realDisk.kind(join(directory, "package.json")));
+  const [file, root] = [ownFile(), ownRoot()];
   const parts = root ? [relative(root, file).split(sep)[0] as string, "node_modules", "package.json"] : [];
-  return [...modulesAround(file), ...parts.map((part) => realPath(join(root as string, part))), file];
+  return [...modulesAround(file), ...parts.map((part) => realPath(join(root, part))), file];
 }

@@ -14,17 +14,17 @@ const PROBE = `
 const [file, port] = process.argv.slice(-2);
 const net = require("net");
 const report = (word) => console.log("got:" + word);
-if (require("fs").existsSync(file)) report("file");
+require("fs").readFile(file, (error) => error || report("file"));
 net.connect(Number(port), "127.0.0.1", function () { report("network"); this.destroy(); }).on("error", () => {});
 const unix = net.createServer().on("error", () => {}).listen("\\0soba-gate-probe-" + port, () => { report("socket"); unix.close(); });`;
 
 const CLAIMS = {
-  file: "a file outside the grants does not exist",
+  file: "a file outside the grants cannot be read",
   network: "a listener on this machine cannot be reached",
   socket: "the system call filter refuses unix sockets",
 };
 
-export async function proveSandbox(places: Places): Promise<string[]> {
+export async function proveSandbox({ places, env }: { places: Places; env: NodeJS.ProcessEnv }): Promise<string[]> {
   const directory = mkdtempSync(join(tmpdir(), "soba-gate-doctor-"));
   const listener = createServer((socket) => socket.on("error", () => {}).end());
   try {
@@ -32,7 +32,7 @@ export async function proveSandbox(places: Places): Promise<string[]> {
     await once(listener.listen(0, "127.0.0.1"), "listening");
     const args = ["-e", PROBE, join(directory, "canary"), String((listener.address() as AddressInfo).port)];
     const program = { path: process.execPath, mounts: [], chain: [] };
-    const inside = await runErrand({ program, args, places, signal: AbortSignal.timeout(30_000) });
+    const inside = await runErrand({ program, args, places, gatewayEnv: env, signal: AbortSignal.timeout(30_000) });
     const outside = await promisify(execFile)(process.execPath, args, { cwd: directory, env: {} });
     for (const [word, claim] of Object.entries(CLAIMS)) {
       if (inside.succeeded && !inside.output.includes(`got:${word}`) && outside.stdout.includes(`got:${word}`))

@@ -3,93 +3,92 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { GateError, messageOf } from "../errors.js";
 import type { Broker } from "../net/broker.js";
-import type { Invocation } from "./backend.js";
-import { bubblewrap } from "./bwrap.js";
+import type { Places } from "../policy/paths.js";
+import type { Backend, BackendName, Job, Setup } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";
-import { borrow } from "./linux/caller.js";
-import { Channel, helperFor, type Passed } from "./linux/helper.js";
-import { call, O_CLOEXEC } from "./linux/libc.js";
-import { type Lines, Switchboard } from "./linux/switchboard.js";
+import { onStrongest } from "./choice.js";
+import { Channel, type Passed } from "./linux/helper.js";
+import { call, O_CLOEXEC, O_PATH } from "./linux/libc.js";
 import { hostFor } from "./machine.js";
 import type { Plan } from "./plan.js";
 
-const [O_PATH, MFD_CLOEXEC] = [0o10000000, 1];
+const MFD_CLOEXEC = 1;
 const SET_UP_TIMEOUT_MS = 30_000;
 
+export interface Confined extends Child {
+  readonly backend: BackendName;
+}
+
+/** The gateway's own variables and places. */
+export interface Site {
+  readonly env: NodeJS.ProcessEnv;
+  readonly places: Pick<Places, "stateRoot">;
+}
+
 /** The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends. */
-export async function spawnConfined(plan: Plan, broker: Broker, backend = bubblewrap): Promise<Child> {
+export async function spawnConfined(plan: Plan, broker: Broker, { env, places }: Site): Promise<Confined> {
   const host = hostFor(plan.limits);
-  if (
-    [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)].some((word) =>
-      word.includes("\0"),
-    )
-  )
+  const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
+  if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  const invocation = backend.compile(plan, helperFor(plan, host, broker.doors.visitorsAtOnce), host);
-  const channel = new Channel();
-  const watchdog = setTimeout(() => channel.close(), SET_UP_TIMEOUT_MS);
+  return onStrongest(env, (backend) => start(backend, { plan, host, broker, stateRoot: places.stateRoot }));
+}
+
+async function start(backend: Backend, job: Job): Promise<Confined> {
   let [server, group]: (number | undefined)[] = [];
-  let child: Child | undefined;
+  let [setup, channel, child]: [Setup?, Channel?, Child?] = [];
+  const watchdog = setTimeout(() => {
+    channel?.close();
+    setup?.close();
+  }, SET_UP_TIMEOUT_MS);
   // Node discards unread output at exit, and this output is the only account of a failed set-up.
   let output = "";
   const collect = (chunk: Buffer): string => (output += chunk);
   try {
-    const outermost = launch(invocation, channel.theirs);
+    setup = backend.prepare(job);
+    const { takeOver, kill, close } = setup;
+    channel = new Channel();
+    const outermost = launch(setup, channel.theirs);
     child = manage(outermost, {
-      // Killing bubblewrap kills the namespace's first process, and with it every other.
-      signal: (name) => (name === "SIGKILL" ? outermost.kill(name) : signalGroup(group, name)),
+      signal: (name) => (name === "SIGKILL" ? kill(outermost) : signalGroup(group, name)),
       isBusy: () => isBusy(server),
     });
     child.stderr.on("data", collect);
     const handed = await channel.receive();
     if (!handed) throw new Error("It ended without a reason.");
-    const switchboard = takeOver(handed.lines as unknown as Lines, handed.pid, broker);
-    void child.exited.then(() => {
-      switchboard.close();
-      broker.close();
+    const taken = await takeOver(handed.lines, handed.pid, outermost.pid as number);
+    void child.exited.then((exit) => {
+      close(exit);
+      job.broker.close();
     });
     server = handed.pid;
     group = call("getpgid", server);
     child.stderr.off("data", collect);
     channel.letStart();
-    return { ...child, root: `/proc/${server}/root` };
+    return { ...child, ...taken, backend: backend.name };
   } catch (error) {
-    channel.close();
+    channel?.close();
+    setup?.close();
     await child?.stop();
     if (error instanceof GateError) throw error;
     const cause = `The sandbox could not be set up: ${output.trim() || messageOf(error)}`;
-    throw new GateError("sandbox_unavailable", cause, backend.cureFor(output) ?? "Run soba-gate doctor");
+    throw new GateError("sandbox_unavailable", cause, "Run soba-gate doctor");
   } finally {
     clearTimeout(watchdog);
-    channel.close();
+    channel?.close();
   }
 }
 
-function takeOver(lines: Lines, helper: number, broker: Broker): Switchboard {
-  try {
-    closeSync(borrow(helper, 0));
-    return new Switchboard(lines, helper, broker);
-  } catch (error) {
-    for (const fd of lines) closeSync(fd);
-    throw new GateError(
-      "sandbox_unavailable",
-      `The gateway cannot take over the sandbox's connections: ${messageOf(error)}.`,
-      "It needs Linux 5.9 or later, with kernel.yama.ptrace_scope below 3. With Docker, add --security-opt seccomp=unconfined.",
-    );
-  }
-}
-
-function launch({ argv: [program = "", ...args], files }: Invocation, channel: number): ChildProcess {
-  const opened = [channel];
+function launch({ argv: [program = "", ...args], env, files }: Setup, channel: number): ChildProcess {
+  const opened = [channel, ...files.flatMap((file) => ("fd" in file ? file.fd : []))];
   try {
     const nothing = openSync("/dev/null", "r");
     opened.push(nothing);
     const stdio: ("pipe" | number)[] = ["pipe", "pipe", "pipe", channel, ...files.map((file) => open(file, opened))];
     for (const inherited of inheritedDescriptors()) stdio[inherited] ??= nothing;
-    // Whatever environment bubblewrap has can be read inside, in /proc/1/environ.
     return spawn(program, args, {
       cwd: "/",
-      env: {},
+      env,
       stdio: Array.from(stdio, (slot) => slot ?? "ignore"),
       detached: true,
     });
@@ -111,6 +110,7 @@ function isBusy(server: number | undefined): boolean {
 }
 
 function open(file: Passed, opened: number[]): number {
+  if ("fd" in file) return file.fd;
   const fd =
     "path" in file ? openSync(file.path, O_PATH) : call("memfd_create", Buffer.from("soba-gate\0"), MFD_CLOEXEC);
   opened.push(fd);

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { exitCodeOf, GateError } from "../../errors.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { DEFAULT_LIMITS } from "../../policy/derive.js";
+import { backendHere, describeBackend } from "../../sandbox/choice.js";
 import { describeLimits } from "../../sandbox/machine.js";
 import { proveSandbox } from "../../sandbox/proof.js";
 import { counted } from "../../words/layout.js";
@@ -37,10 +38,11 @@ export async function doctor(
   };
   await core.reload().catch(() => {});
   const checks = await Promise.all([
-    check("sandbox", true, async () => [
-      ...(await proveSandbox(core.project.places)),
-      ...describeLimits(DEFAULT_LIMITS),
-    ]),
+    check("sandbox", true, async () => {
+      const { env } = core.project;
+      const claims = await proveSandbox(core.project);
+      return [...describeBackend(env), ...claims, ...describeLimits(DEFAULT_LIMITS, backendHere(env))];
+    }),
     check("keychain", needsKeychain(core), () => proveKeychain(core)),
     check("audit log", true, async () => {
       core.log.open();

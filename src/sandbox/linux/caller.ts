@@ -1,9 +1,11 @@
 /** A thread of a server, held by the kernel in a system call until the gateway answers. See seccomp_unotify(2). */
-import { readFileSync } from "node:fs";
+import { readFileSync, readlinkSync } from "node:fs";
+import { constants } from "node:os";
 import { type Descriptor, READABLE } from "./descriptor.js";
-import { call, ints, words } from "./libc.js";
+import { call, ints, O_CLOEXEC, refusal, words } from "./libc.js";
 
-const [RECEIVE, SEND, IS_VALID] = [0xc0502100, 0xc0182101, 0x40082102];
+const [RECEIVE, SEND, IS_VALID, ADD_FD] = [0xc0502100, 0xc0182101, 0x40082102, 0x40182103];
+const [IN_PLACE, AS_RESULT, LONGEST_PATH] = [1, 2, 4096];
 const [PIDFD_OPEN, PIDFD_GETFD] = [434, 438];
 const [NOTIFICATION_BYTES, CONTINUE] = [80, 1];
 
@@ -25,6 +27,10 @@ export class Caller {
     const polled = ints(listener.fd, READABLE);
     call("poll", polled, 1, 0);
     if ((polled.readUInt16LE(6) & READABLE) === 0) throw new Error("Nobody is waiting.");
+    return Caller.receive(listener);
+  }
+
+  static receive(listener: Listener): Caller {
     const notification = Buffer.alloc(NOTIFICATION_BYTES);
     call("ioctl", listener.fd, RECEIVE, notification);
     return new Caller(listener, notification);
@@ -32,6 +38,10 @@ export class Caller {
 
   get thread(): number {
     return this.notification.readUInt32LE(8);
+  }
+
+  get process(): number {
+    return Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${this.thread}/status`, "latin1"))?.[1]);
   }
 
   get systemCall(): number {
@@ -53,16 +63,29 @@ export class Caller {
     return bytes;
   }
 
+  /** A path, with one character for each byte. */
+  string(argument: number): string {
+    const bytes = this.read(argument, LONGEST_PATH);
+    if (!bytes.includes(0)) throw refusal("ENAMETOOLONG");
+    return bytes.toString("latin1", 0, bytes.indexOf(0));
+  }
+
   write(argument: number, bytes: Buffer): void {
-    this.#confirm();
+    this.confirm();
     const { length } = bytes;
     call("process_vm_writev", this.thread, words(bytes, length), 1, words(this.pointer(argument), length), 1, 0);
   }
 
+  /** Tells the socket that the call is about from any other. */
+  socketInode(): number {
+    const [, inode] = /^socket:\[(\d+)\]$/.exec(readlinkSync(`/proc/${this.thread}/fd/${this.integer(0)}`)) ?? [];
+    if (!inode) throw refusal("ENOTSOCK");
+    return Number(inode);
+  }
+
   /** Lends the socket that the call is about. */
   withSocket<T>(use: (fd: number) => T): T {
-    const process = Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${this.thread}/status`, "latin1"))?.[1]);
-    const fd = borrow(process, this.integer(0), () => this.#confirm());
+    const fd = borrow(this.process, this.integer(0), () => this.confirm());
     try {
       return use(fd);
     } finally {
@@ -70,13 +93,23 @@ export class Caller {
     }
   }
 
-  /** Makes the call return 0, or fail with `errno`. */
-  answer(errno = 0): void {
-    this.#respond(-errno, 0);
+  /** Makes the call return `result`, or fail with `errno`. */
+  answer(errno = 0, result = 0): void {
+    this.#respond(-errno, 0, result);
+  }
+
+  /** Makes the call return a copy of our descriptor. Of `flags`, only O_CLOEXEC counts. */
+  answerWith(fd: number, flags: number): void {
+    this.#give(AS_RESULT, fd, 0, flags);
+  }
+
+  /** Puts a copy of our descriptor in place of the caller's. */
+  replace(theirs: number, ours: number, flags: number): void {
+    this.#give(IN_PLACE, ours, theirs, flags);
   }
 
   /** Makes the call fail as our own did. */
-  fail(error: unknown, otherwise: number): void {
+  fail(error: unknown, otherwise: number = constants.errno.EPERM): void {
     this.answer(Math.abs((error as NodeJS.ErrnoException).errno ?? otherwise));
   }
 
@@ -85,9 +118,14 @@ export class Caller {
     this.#respond(0, CONTINUE);
   }
 
-  #respond(error: number, flags: number): void {
+  #give(how: number, ours: number, theirs: number, flags: number): void {
+    const request = Buffer.concat([this.notification.subarray(0, 8), ints(how, ours, theirs, flags & O_CLOEXEC)]);
+    call("ioctl", this.#listener.fd, ADD_FD, request);
+  }
+
+  #respond(error: number, flags: number, result = 0): void {
     try {
-      const response = Buffer.concat([this.notification.subarray(0, 8), ints(0, 0, error, flags)]);
+      const response = Buffer.concat([this.notification.subarray(0, 8), ints(result, 0, error, flags)]);
       call("ioctl", this.#listener.fd, SEND, response);
     } catch {
       // It has been answered, or has died.
@@ -95,7 +133,7 @@ export class Caller {
   }
 
   /** While the thread still waits, its id is not another process's. */
-  #confirm(): void {
+  confirm(): void {
     call("ioctl", this.#listener.fd, IS_VALID, this.notification);
   }
 }

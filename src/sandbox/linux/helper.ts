@@ -1,5 +1,5 @@
 /**
- * The first program in every sandbox. It puts itself under the notifying filter, hands the gateway what the switchboard
+ * The first program in every sandbox. It puts itself under the notifying filter, hands the gateway what the back end
  * needs, and on the gateway's word becomes the server. If the gateway has gone instead, the server never starts.
  *
  * The entry's arguments and variables take effect only in that last step, so `LD_PRELOAD` or `NODE_OPTIONS` reach only
@@ -20,10 +20,10 @@ import {
   SOL_SOCKET,
   words,
 } from "./libc.js";
-import { notifyingFilter, numberOf } from "./seccomp.js";
+import { numberOf } from "./seccomp.js";
 
-/** A file for a child to inherit: one with this content, or the one at this real path. */
-export type Passed = { readonly data: string | Buffer } | { readonly path: string };
+/** A file for a child to inherit: one with this content, the one at this real path, or this one, which is then closed. */
+export type Passed = { readonly data: string | Buffer } | { readonly path: string } | { readonly fd: number };
 
 export interface Helper {
   readonly argv: readonly string[];
@@ -32,11 +32,18 @@ export interface Helper {
   readonly files: readonly Passed[];
 }
 
+/** The last filter is the one that notifies. */
+export type Task =
+  /** In namespaces, it makes sockets there for the gateway: two, and this many more. */
+  | { readonly filters: readonly [Buffer]; readonly spares: number }
+  /** Otherwise it gives up its capabilities, and takes on the Landlock ruleset that follows its own files. */
+  | { readonly filters: readonly [Buffer, Buffer]; readonly confinesItself: true };
+
 const SECCOMP = [317, 277] as const;
 const [SO_PASSCRED, MSG_CTRUNC, MSG_CMSG_CLOEXEC] = [16, 8, 0x40000000];
 
 const SCRIPT = `
-const fs = require("fs"), [CHANNEL, ORDERS, KOFFI] = [3, 4, 5], native = { exports: {} };
+const fs = require("fs"), [CHANNEL, ORDERS, KOFFI, RULESET] = [3, 4, 5, 6], native = { exports: {} };
 const orders = JSON.parse(fs.readFileSync(ORDERS, "utf8"));
 process.dlopen(native, "/proc/self/fd/" + KOFFI);
 const koffi = native.exports, libc = koffi.load(null), kept = (globalThis.kept = [koffi, libc]);
@@ -56,27 +63,39 @@ const must = (result, what, status = 1) => {
 };
 const call = (name, ...args) => must(prepare(name, ...args)(), name);
 
-const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000];
-const sockets = [STREAM, DATAGRAM].map((type) => call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
-for (let count = 0; count < orders.spares; count++) {
-  const dual = prepare("socket", AF_INET6, STREAM | NONBLOCK | CLOEXEC, 0)();
-  sockets.push(dual < 0 ? call("socket", AF_INET, STREAM | NONBLOCK | CLOEXEC, 0) : dual);
+const [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
+const install = (flags, encoded = orders.filters.at(-1), filter = Buffer.from(encoded, "base64")) =>
+  prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter))();
+const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000], sockets = [];
+if (orders.confinesItself) {
+  const [PDEATHSIG, NO_NEW_PRIVS, SIGKILL, CAPABILITIES_V3, RESTRICT_SELF] = [1, 38, 9, 0x20080522, 446];
+  call("setsid");
+  call("prctl", NO_NEW_PRIVS, 1, 0, 0, 0);
+  call("capset", Int32Array.of(CAPABILITIES_V3, 0), new Int32Array(6));
+  call("prctl", PDEATHSIG, SIGKILL, 0, 0, 0);
+  must(prepare("syscall", RESTRICT_SELF, RULESET, 0)(), "landlock");
+  call("close", RULESET);
+  must(install(0, orders.filters[0]), "seccomp");
+} else {
+  for (const type of [STREAM, DATAGRAM]) sockets.push(call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
+  for (let count = 0; count < orders.spares; count++) {
+    const dual = prepare("socket", AF_INET6, STREAM | NONBLOCK | CLOEXEC, 0)();
+    sockets.push(dual < 0 ? call("socket", AF_INET, STREAM | NONBLOCK | CLOEXEC, 0) : dual);
+  }
 }
-const filter = Buffer.from(orders.filter, "base64"), [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
-const install = (flags) => prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter))();
 let listener = install(NEW_LISTENER | UNINTERRUPTED);
 if (listener < 0) listener = must(install(NEW_LISTENER), "seccomp");
 const [SOL_SOCKET, SCM_RIGHTS] = [1, 1], length = 20 + 4 * sockets.length;
 const rights = Int32Array.of(length, 0, SOL_SOCKET, SCM_RIGHTS, listener, ...sockets);
 call("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, length, 0), 0);
 
-const [F_SETFD, SIGPIPE, SIGXFSZ] = [2, 13, 25];
+const [F_SETFD, SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ] = [2, 2, 3, 13, 25];
 for (const fd of [0, 1, 2, CHANNEL, ORDERS, KOFFI]) call("fcntl", fd, F_SETFD, fd < CHANNEL ? 0 : 1);
 must(prepare("chdir", text(orders.cwd))(), orders.cwd, 127);
 call("setenv", text("PATH"), text(orders.path), 1);
 const [argv, env] = [orders.argv, orders.env].map((list) => words(...list.map(text), 0));
 const steps = [
-  ...[SIGPIPE, SIGXFSZ].map((signal) => prepare("signal", signal, 0)),
+  ...[SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ].map((signal) => prepare("signal", signal, 0)),
   ...orders.limits.map(([resource, most]) => prepare("setrlimit", resource, words(most, most))),
 ];
 const become = prepare("execvpe", text(orders.argv[0]), argv, env);
@@ -84,16 +103,16 @@ if (call("read", CHANNEL, text(""), 1) !== 1) process.exit(1);
 for (const step of steps) must(step(), "setting a limit");
 must(become(), orders.argv[0], 127);`;
 
-export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host, spares: number): Helper {
+export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host, task: Task): Helper {
   const orders = {
     argv,
     env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     path: env.PATH ?? "",
     cwd,
     limits,
-    spares,
+    ...task,
     seccomp: numberOf(SECCOMP, architecture),
-    filter: notifyingFilter(architecture).toString("base64"),
+    filters: task.filters.map((filter) => filter.toString("base64")),
   };
   return {
     argv: [process.execPath, "-e", SCRIPT],

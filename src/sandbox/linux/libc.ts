@@ -1,5 +1,5 @@
-/** The system calls that Node has no binding for. None is ever made in a way that can block the event loop. */
-import { readFileSync } from "node:fs";
+/** The system calls that Node has no binding for. The gateway never makes one in a way that can block. */
+import { constants as fileConstants, readFileSync, readlinkSync } from "node:fs";
 import { createRequire } from "node:module";
 import { constants } from "node:os";
 import type Koffi from "koffi";
@@ -14,9 +14,16 @@ export const [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [1, 2, 10, 16];
 export const [SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET] = [1, 2, 5];
 export const [SOL_SOCKET, SO_LINGER] = [1, 13];
 export const [MSG_DONTWAIT, MSG_NOSIGNAL, MSG_FASTOPEN] = [0x40, 0x4000, 0x20000000];
-export const O_CLOEXEC = 0o2000000;
+export const [O_NONBLOCK, O_CLOEXEC, O_PATH] = [0o4000, 0o2000000, 0o10000000];
+export const { O_DIRECTORY, O_NOFOLLOW } = fileConstants;
+export const [F_GETFL, F_SETFL, F_DUPFD_CLOEXEC] = [3, 4, 1030];
 
 const MOST_ARGUMENTS = 6;
+const CODES = new Map(
+  Object.entries(constants.errno)
+    .map(([code, errno]) => [errno, code] as const)
+    .reverse(),
+);
 const functions = new Map<string, Bound>();
 let loaded: typeof Koffi | undefined;
 let library: ReturnType<typeof Koffi.load> | undefined;
@@ -30,6 +37,13 @@ export function koffi(): typeof Koffi {
     const cause = `The sandbox needs the koffi package, which did not load: ${messageOf(error)}`;
     throw new GateError("sandbox_unavailable", cause, "Install soba-gate again, with its optional dependencies.");
   }
+}
+
+/** For a process that has been handed koffi's native part, and has no time to look for the package. */
+export function useKoffiAt(file: string): void {
+  const native = { exports: {} };
+  process.dlopen(native, file);
+  loaded = native.exports as typeof Koffi;
 }
 
 /** koffi's native part, of which there is one for each C library. */
@@ -53,8 +67,18 @@ export function call(name: string, ...args: Argument[]): number {
   );
   if (result !== -1) return result;
   const errno = koffi().errno();
-  const code = Object.entries(constants.errno).find(([, number]) => number === errno)?.[0];
+  const code = CODES.get(errno);
   throw Object.assign(new Error(`${name} failed with ${code}`), { code, errno });
+}
+
+/** What a server's call is to fail with. */
+export function refusal(code: keyof typeof constants.errno): Error {
+  return Object.assign(new Error(code), { code, errno: constants.errno[code] });
+}
+
+/** Where an open file is now, with one character for each byte. */
+export function pathOf(fd: number): string {
+  return readlinkSync(`/proc/self/fd/${fd}`, "latin1");
 }
 
 /** A C struct of 64-bit fields. The caller keeps the buffers that it points to alive. */

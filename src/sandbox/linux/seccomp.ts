@@ -12,7 +12,7 @@ import {
 } from "./libc.js";
 
 export type Architecture = "x64" | "arm64";
-type Numbers = readonly [x64: number, arm64: number];
+export type Numbers = readonly [x64: number, arm64: number];
 
 const AUDIT_ARCH: Readonly<Record<Architecture, number>> = { x64: 0xc000003e, arm64: 0xc00000b7 };
 
@@ -81,17 +81,17 @@ export function numberOf(numbers: Numbers, architecture: string = process.arch):
 
 const NEW_NAMESPACE_FLAGS = 0x7e020000;
 const [TIOCSTI, TIOCLINUX] = [0x5412, 0x541c];
-const SOCKET_TYPE_MASK = 0xf;
+export const SOCKET_TYPE_MASK = 0xf;
 const X32_BIT = 0x40000000;
 
-const [LOAD, AND, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x54, 0x15, 0x35, 0x45, 0x06];
-const [ALLOW, NOTIFY, KILL, EPERM, ENOSYS, EOPNOTSUPP] = [
+export const [LOAD, AND, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x54, 0x15, 0x35, 0x45, 0x06];
+export const [ALLOW, NOTIFY, KILL, EPERM, ENOSYS, EOPNOTSUPP] = [
   0x7fff0000, 0x7fc00000, 0x80000000, 0x50001, 0x50026, 0x5005f,
 ];
 /** Offsets in `struct seccomp_data`. Of an argument, the kernel uses only the low half here. */
-const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT] = [0, 4, 16, 24, 32];
+export const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT] = [0, 4, 16, 24, 32];
 
-type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
+export type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
 
 export function seccompFilter(architecture: Architecture, unixSockets: boolean): Buffer {
   const call = (numbers: Numbers, body: Instruction[]): Instruction[] =>
@@ -145,15 +145,15 @@ export function notifyingFilter(architecture: Architecture): Buffer {
   ]);
 }
 
-function when(test: number, operand: number, body: Instruction[]): Instruction[] {
+export function when(test: number, operand: number, body: Instruction[]): Instruction[] {
   return [[test, operand, 0, body.length], ...body];
 }
 
-function oneOf(values: number[], then: number, otherwise: number): Instruction[] {
+export function oneOf(values: number[], then: number, otherwise: number): Instruction[] {
   return [...values.flatMap((value) => when(IF_EQUAL, value, [[RETURN, then]])), [RETURN, otherwise]];
 }
 
-function assemble(program: Instruction[]): Buffer {
+export function assemble(program: Instruction[]): Buffer {
   const bytes = Buffer.alloc(8 * program.length);
   for (const [index, [code, operand, skipIfTrue = 0, skipIfFalse = 0]] of program.entries()) {
     bytes.writeUInt16LE(code, 8 * index);

@@ -15,12 +15,16 @@ const [TCP_INFO, TCP_CLOSE, IPPROTO_IPV6, IPV6_V6ONLY] = [11, 7, 41, 26];
 /** Starts the connection. */
 export function connectTo(fd: number, target: Buffer): void {
   try {
-    if (target[0] === AF_INET6 && localPort(fd) === 0) call("setsockopt", fd, IPPROTO_IPV6, IPV6_V6ONLY, ints(0), 4);
+    if (target[0] === AF_INET6 && localPort(fd) === 0) allowIpv4(fd);
     // Whether `connect` blocks is a flag of the socket, which the server controls. This way of connecting never does.
     call("sendto", fd, 0, 0, MSG_FASTOPEN | MSG_DONTWAIT | MSG_NOSIGNAL, target, target.length);
   } catch (error) {
     if (errnoOf(error) !== "EINPROGRESS") throw error;
   }
+}
+
+export function allowIpv4(fd: number): void {
+  call("setsockopt", fd, IPPROTO_IPV6, IPV6_V6ONLY, ints(0), 4);
 }
 
 export function isUnconnectedTcp(fd: number): boolean {

@@ -1,11 +1,11 @@
 /** Sockets of a sandbox's own network, for connections into it. Only the helper can make them, so each is used again. */
 import { closeSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { AF_INET, AF_INET6, call, ints, SOL_SOCKET } from "./libc.js";
+import { AF_INET, AF_INET6, call, F_DUPFD_CLOEXEC, ints, SOL_SOCKET } from "./libc.js";
 import { SocketStream } from "./socket-stream.js";
 import { connectTo, localAddress, loopback } from "./sockets.js";
 
-const [F_DUPFD_CLOEXEC, SO_ERROR, UNSENT_BYTES] = [1030, 4, 0x5411];
+const [SO_ERROR, UNSENT_BYTES] = [4, 0x5411];
 const [LAST_BYTES_MS, LOOK_EVERY_MS] = [5_000, 50];
 
 export class Spares {

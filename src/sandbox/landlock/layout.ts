@@ -1,0 +1,115 @@
+/** Nothing can be mounted, so what a plan puts at a made-up path gets a real one, and the server is told that. */
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { isWithin, KERNEL_DIRECTORIES } from "../../policy/paths.js";
+import { realPath } from "../disk.js";
+import type { Mount, Plan } from "../plan.js";
+import { SANDBOX_DIRECTORY } from "../system.js";
+import { asBytes, NONE, READ, type Region, WRITE } from "./view.js";
+
+/** What the keeper is told. Paths are as in `Region`. */
+export interface Layout {
+  readonly regions: readonly Region[];
+  /** Files that the keeper serves from memory: some hold a registry's credentials. */
+  readonly texts: readonly (readonly [path: string, content: string])[];
+  /** The run's own directory, which holds the next two and is removed at the end. */
+  readonly directory: string;
+  readonly sharedMemory: string;
+  readonly scratch: readonly string[];
+  readonly scratchMb: number;
+  readonly unixSockets: boolean;
+}
+
+const DEVICES = ["null", "zero", "full", "random", "urandom"].map((name) => `/dev/${name}`);
+const MADE_UP_PATH = new RegExp(`(?<=^|[=:,])(?=${SANDBOX_DIRECTORY}|/tmp)`);
+
+/** Fills `directory`, which is new and empty. */
+export function layOut(plan: Plan, directory: string): { plan: Plan; layout: Layout } {
+  const own = join(directory, "own");
+  const moves = [[SANDBOX_DIRECTORY, own] as const, ...plan.mounts.flatMap((mount) => moveOf(mount, directory))].sort(
+    ([a], [b]) => b.length - a.length,
+  );
+  const move = (text: string): string => {
+    const [from = "", to = ""] =
+      moves.find(([path]) => text.startsWith(path) && /^([/:,]|$)/.test(text.slice(path.length))) ?? [];
+    return to + text.slice(from.length);
+  };
+  const moveAll = (text: string): string => text.split(MADE_UP_PATH).map(move).join("");
+  const scratch = plan.mounts.filter(({ kind }) => kind === "scratch").map(({ path }) => move(path));
+  for (const path of [own, ...scratch]) mkdirSync(path);
+  for (const mount of plan.mounts) {
+    const path = join(move(dirname(mount.path)), basename(mount.path));
+    // Anywhere else, a server may have left a symlink in the way.
+    if (isWithin(directory, path)) place(mount, path);
+  }
+  const env = Object.fromEntries(Object.entries(plan.env).map(([name, value]) => [name, moveAll(value)]));
+  // As short as can be: a socket's path has room for 107 bytes.
+  if (!env.TMPDIR || isWithin(directory, env.TMPDIR)) env.TMPDIR = move("/tmp");
+  const regions: Region[] = [
+    ...KERNEL_DIRECTORIES.map((path): Region => [path, NONE]),
+    ...DEVICES.map((path): Region => [path, READ]),
+    [own, READ],
+    ...plan.mounts.flatMap((mount) => regionOf(mount, move(mount.path))),
+  ];
+  return {
+    plan: { ...plan, argv: plan.argv.map(moveAll), env, cwd: move(plan.cwd) },
+    layout: {
+      regions: regions.map(([path, access]) => [asBytes(path), access]),
+      texts: plan.mounts.flatMap((mount) => {
+        const content = contentOf(mount, moveAll);
+        return content === undefined ? [] : [[asBytes(move(mount.path)), content] as const];
+      }),
+      directory,
+      sharedMemory: asBytes(move("/dev/shm")),
+      scratch,
+      scratchMb: plan.limits.tmpMb,
+      unixSockets: plan.unixSockets,
+    },
+  };
+}
+
+export function isDevice(path: string): boolean {
+  return DEVICES.includes(path);
+}
+
+function moveOf(mount: Mount, directory: string): (readonly [from: string, to: string])[] {
+  if (mount.kind === "scratch") return [[mount.path, join(directory, basename(mount.path))]];
+  if (mount.kind === "read" || mount.kind === "write") return [[mount.path, mount.source]];
+  // Outside /sandbox, a link or a mask is where the disk has it.
+  return mount.kind === "text" || isWithin(SANDBOX_DIRECTORY, mount.path) ? [] : [[mount.path, mount.path]];
+}
+
+function place(mount: Mount, path: string): void {
+  const inOwn = isWithin(SANDBOX_DIRECTORY, mount.path);
+  if (mount.kind !== "text" && !(inOwn && mount.kind === "link")) return;
+  mkdirSync(dirname(path), { recursive: true });
+  if (mount.kind === "link") symlinkSync(mount.target, path);
+  else if (mount.kind === "text")
+    writeFileSync(path, mount.executable ? mount.content : "", { mode: 0o700, flag: "wx" });
+}
+
+function regionOf(mount: Mount, path: string): Region[] {
+  switch (mount.kind) {
+    case "system":
+      return [[realPath(path), READ]];
+    case "read":
+      return [[path, READ]];
+    case "write":
+    case "scratch":
+      return [[path, WRITE]];
+    case "hidden-directory":
+    case "hidden-file":
+      return [[path, NONE]];
+    case "link":
+    case "text":
+      return [];
+  }
+}
+
+function contentOf(mount: Mount, moveAll: (text: string) => string): string | undefined {
+  if (mount.kind === "hidden-file") return mount.shown;
+  if (mount.kind !== "text") return undefined;
+  // There is no UDP.
+  if (mount.path === "/etc/resolv.conf") return `${mount.content}options use-vc\n`;
+  return mount.path === "/etc/passwd" ? moveAll(mount.content) : mount.content;
+}

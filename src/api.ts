@@ -12,7 +12,7 @@ export interface GatewayOptions extends Abilities {
   readonly configFile?: string;
   /** The user's own servers instead of the project's. Default: only in a project that has no config. */
   readonly user?: boolean;
-  /** Asks the user. Without it, everything that needs asking is denied. */
+  /** Asks the user. Without it, prompts go to `soba-gate watch`, and with nobody watching are denied. */
   readonly prompt?: Prompt;
   /** Shows the user a login page. Without it, `auth login` says that this host cannot run one. */
   readonly browser?: Browser;

@@ -200,10 +200,10 @@ export class Connection {
     const [client, { capabilities }] = [this.#client, this];
     const listing = <T>(limit: TimeLimit, list: (options: object) => Promise<T>): Promise<T> =>
       this.#request(limit, signal, ({ signal }) => list({ signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }));
+    const { tools } = await listing(this.#startLimit("tools/list"), (options) => client.listTools(undefined, options));
     // Many servers declare what they cannot list.
     const aside = { ...this.#startLimit("a listing"), ...(capabilities.tools && { totalMs: SIDE_LISTING_MS }) };
-    const [{ tools }, prompts, templates] = await Promise.all([
-      listing(this.#startLimit("tools/list"), (options) => client.listTools(undefined, options)),
+    const [prompts, templates] = await Promise.all([
       listing(aside, (options) => client.listPrompts(undefined, options)).catch(ignore),
       listing(aside, (options) => client.listResourceTemplates(undefined, options)).catch(ignore),
     ]);

@@ -125,11 +125,11 @@ export const OPERATIONS_IN_TURN = [
   step(
     "sampling",
     OWN_PEERS,
-    async (session) => [
-      await session.call("ask", { method: "sampling/createMessage", question: SAMPLING }),
-      { sampling: session.asked().sampling },
-    ],
-    [saying(expect.stringContaining("scripted")), { sampling: SAMPLING }],
+    async (session) => {
+      const { result } = await session.call("ask", { method: "sampling/createMessage", question: SAMPLING });
+      return [JSON.parse(result.content[0].text)[1], { sampling: session.asked().sampling }];
+    },
+    [{ model: "scripted" }, { sampling: SAMPLING }],
   ),
   step(
     "roots",

@@ -66,7 +66,8 @@ const operation = (seconds, steps) =>
     EVERYTHING,
     async (session) => {
       const progress = [];
-      const onProgress = (report) => progress.push(report);
+      // It asks for roots soon after its start. A host of 2026-07-28 then reports that round to itself, with no total.
+      const onProgress = (report) => report.total && progress.push(report);
       const outcome = await session.call(
         "trigger-long-running-operation",
         { duration: seconds, steps },

@@ -18,7 +18,6 @@ const hearing = (session, method, word) =>
   }, PATIENCE);
 
 export const OPERATIONS = [
-  listing("resources", { name: "two" }),
   listing("resourceTemplates", { name: "notes" }),
   listing("prompts", { name: "greet", title: "Greet" }),
   requesting("a listed resource", "resources/read", (peer) => ({ uri: noteOf(peer) }), {
@@ -122,6 +121,8 @@ const LINK = {
 };
 
 export const OPERATIONS_IN_TURN = [
+  // Not amid the large replies: `serve` leaves a slow server out of this list.
+  listing("resources", { name: "two" }),
   step(
     "sampling",
     OWN_PEERS,

@@ -10,6 +10,9 @@ import { type Address, qualified, type Templates, Uris } from "./uris.js";
 
 export type Notify = (method: string, params?: Record<string, unknown>) => void;
 
+/** Long enough for a server to start, since resources are not pinned. A slower one follows with `list_changed`. */
+const LISTING_MS = 10_000;
+
 export class Resources {
   readonly #core: GatewayCore;
   readonly #catalogue: Catalogue;
@@ -32,7 +35,8 @@ export class Resources {
     const [{ only }, ids] = [this.#catalogue, this.#catalogue.offering("resources")];
     if (only !== undefined && ids.includes(only))
       return this.#core.request(only, { method: "resources/list", arguments: { cursor } }, options);
-    await soon(Promise.all(ids.map((id) => this.#listOne(id))));
+    const listings = ids.map((id) => [id, this.#listOne(id)] as const);
+    await soon(Promise.all(listings.flatMap(([id, listing]) => (this.#late.has(id) ? [] : listing))), LISTING_MS);
     for (const id of this.#listing.keys()) this.#late.add(id);
     const templates = this.#claims();
     if (this.#late.size === 0 && this.#catalogue.isComplete) this.#uris.settle(templates);
@@ -72,6 +76,7 @@ export class Resources {
     const meanings = (): Address[] => this.#uris.meaningsOf(uri, this.#claims());
     const unheard = this.#catalogue.offering("resources").some((id) => !this.#lists.has(id) && !this.#late.has(id));
     if (unheard || meanings().length === 0) await this.list(undefined, {});
+    if (meanings().length === 0) await Promise.all(this.#listing.values());
     const found = meanings().filter(({ server }) => this.#catalogue.includes(server));
     if (found[0] && found.length === 1) return found[0];
     const why = found[0]

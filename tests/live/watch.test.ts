@@ -1,7 +1,9 @@
 import { once } from "node:events";
 import { existsSync, readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { WatchScreen } from "../../src/cli/commands/observe/watch-screen.js";
 import { Presence } from "../../src/live/presence.js";
 import { answerQuestion, isWatched, pendingQuestions, readQuestion } from "../../src/live/questions.js";
 import { KEYS, watching } from "../support/terminal.js";
@@ -22,12 +24,11 @@ async function questions(w, count = 1) {
   return pendingQuestions(w.state);
 }
 
-test("in a terminal: it shows calls and denials, takes answers, and keys meant for one question miss the next", async () => {
+test("in a terminal: it shows calls and denials and takes answers, starting each question at Deny", async () => {
   const w = world({ s: scriptable(ASKING) });
   const [first, second] = [await w.approved(), await w.open()];
   expect((await failure(echo(first))).hint).toContain("soba-gate watch");
   const terminal = await watching(w);
-  terminal.type(KEYS.down + KEYS.enter);
 
   const allowed = echo(first, { text: "\x1b[2Jhi" });
   await terminal.sees("Run echo on s?");
@@ -39,7 +40,7 @@ test("in a terminal: it shows calls and denials, takes answers, and keys meant f
   const cancel = new AbortController();
   const cancelled = failure(echo(first, { n: 1 }, { signal: cancel.signal }));
   await terminal.sees("n: 1");
-  terminal.type(KEYS.down);
+  await terminal.selectsOnce();
   const next = failure(echo(second, { n: 2 }));
   await terminal.sees("1 more waiting");
   cancel.abort();
@@ -55,6 +56,28 @@ test("in a terminal: it shows calls and denials, takes answers, and keys meant f
   terminal.type(KEYS.interrupt);
   expect((await abandoned).message).toContain("nobody to ask");
   expect(deciders(w)).toEqual(["deny nobody", "allow policy", "allow user", "deny nobody", "deny user", "deny nobody"]);
+});
+
+test("keys that were typed ahead, or meant for a question that has just gone, miss the next", () => {
+  const keyboard = Object.assign(new PassThrough(), { setRawMode: () => keyboard });
+  vi.spyOn(process, "stdin", "get").mockReturnValue(keyboard);
+  vi.spyOn(process.stderr, "write").mockReturnValue(true);
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers().restoreAllMocks());
+  const answers = [];
+  const screen = new WatchScreen((...answer) => answers.push(answer) > 0);
+  const question = { project: "p", host: "h", title: "?", text: "t", fullText: "t" };
+  const allow = () => ["down", "return"].map((name) => keyboard.emit("keypress", "", { name }));
+  screen.ask("first", question);
+  allow();
+  screen.withdraw();
+  screen.ask("second", question);
+  vi.advanceTimersByTime(900);
+  allow();
+  expect(answers).toEqual([]);
+  vi.runAllTimers();
+  allow();
+  expect(answers).toEqual([["second", "once"]]);
 });
 
 test("an answer counts once, and only while the question stands", async () => {

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { expect, onTestFinished, vi } from "vitest";
 import { CLI } from "./world.js";
 
-export const KEYS = { down: "\x1b[B", enter: "\r", interrupt: "\x03" };
+export const KEYS = { up: "\x1b[A", down: "\x1b[B", enter: "\r", interrupt: "\x03" };
 
 /** `soba-gate watch` in a pseudo-terminal, once it is watching. */
 export async function watching(w) {
@@ -19,9 +19,15 @@ export async function watching(w) {
       await vi.waitFor(() => expect(unread).toContain(text), timeout);
       unread = unread.slice(unread.indexOf(text) + text.length);
     },
+    /** Up and down again reach the same choice however many of the tries were ignored. */
+    async selectsOnce() {
+      const trying = setInterval(() => terminal.type(KEYS.up.repeat(4) + KEYS.down), 300);
+      await terminal.sees("● Allow once").finally(() => clearInterval(trying));
+    },
     async allowsOnce(title, timeout = undefined) {
       await terminal.sees(title, timeout);
-      terminal.type(KEYS.down + KEYS.enter);
+      await terminal.selectsOnce();
+      terminal.type(KEYS.enter);
       await terminal.sees(`${title} Allow once`);
     },
   };

@@ -15,8 +15,8 @@ const CHOICES: readonly Choice[] = [
 ];
 const IN_FULL: Choice = ["full", "Show every value in full"];
 const STEPS: Readonly<Record<string, number>> = { up: -1, down: 1 };
-/** Keys that were meant for a question which has just gone must not land on the next. */
-const DEAF_MS = 1_000;
+/** Keys that come this soon were typed before the question was seen, or meant for one that has just gone. */
+const DEAF_MS = { afterAsking: 250, afterWithdrawing: 1_000 };
 
 const output = process.stderr;
 
@@ -34,7 +34,7 @@ export class WatchScreen {
   #open: Open | undefined;
   #waiting = 0;
   #drawnRows = 0;
-  #deafUntil = 0;
+  #deafness = 0;
 
   /** `answer` says whether the answer was in time. */
   constructor(answer: (id: string, answer: Answer) => boolean) {
@@ -68,6 +68,7 @@ export class WatchScreen {
     const fits = rowsOf(`${body}\n${this.#menu(open)}`) + 2 < (output.rows || 24);
     this.#open = fits ? open : { ...open, body: undefined };
     this.#redraw(() => fits || output.write(`${body}\n`));
+    this.#ignoreKeys(DEAF_MS.afterAsking);
   }
 
   setWaiting(count: number): void {
@@ -77,14 +78,20 @@ export class WatchScreen {
   }
 
   withdraw(): void {
-    this.#deafUntil = performance.now() + DEAF_MS;
+    this.#ignoreKeys(DEAF_MS.afterWithdrawing);
     this.#close("No longer asked: it was cancelled, or answered elsewhere.");
+  }
+
+  /** However late the timer fires, waiting input is read once more before keys count again. */
+  #ignoreKeys(ms: number): void {
+    this.#deafness++;
+    setTimeout(() => setImmediate(() => this.#deafness--), ms);
   }
 
   #press({ name = "", ctrl }: Key): void {
     const open = this.#open;
     if (ctrl && name === "c") process.kill(process.pid, "SIGINT");
-    if (!open || performance.now() < this.#deafUntil) return;
+    if (!open || this.#deafness > 0) return;
     const { id, question, choices, selected } = open;
     const [value, label] = choices[selected] as Choice;
     if (name !== "return" && name !== "enter") {

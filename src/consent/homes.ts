@@ -5,6 +5,7 @@ import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { errnoOf } from "../errors.js";
 import { discard } from "../packages/discard.js";
+import { holdsData } from "../sandbox/inside/home.js";
 import { privateDirectory, stateUnavailable } from "../state/directory.js";
 import { isFull, keepReserve } from "../state/reserve.js";
 
@@ -34,7 +35,7 @@ export class Homes {
     return this.#named(IN_USE).filter((path) => {
       // The server owns it, and may have taken away our right to look.
       chmodSync(path, 0o700);
-      return readdirSync(path).length > 0;
+      return holdsData(path);
     });
   }
 

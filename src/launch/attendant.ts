@@ -1,28 +1,75 @@
-/** Looks after one running sandbox's files. */
+/** Looks after one running sandbox's files: what its results name, what it saves, and what the user should hear of. */
 import type { Approved } from "../consent/consent.js";
+import { messageOf } from "../errors.js";
 import { isWithin } from "../policy/paths.js";
-import type { Plan } from "../sandbox/plan.js";
-import { watchProtectedPaths } from "../sandbox/watch.js";
+import { Outputs } from "../sandbox/inside/outputs.js";
+import type { Findings } from "../sandbox/project/examine.js";
+import { inRootOf, Watch, type Watched } from "../sandbox/watch.js";
+import type { Planned } from "./planning.js";
 import type { Using } from "./route.js";
 
+type Attending = Using<"project" | "outlet" | "recorder">;
+
+const UNPROTECTED =
+  "was created or replaced. It is not protected from this server until a restart. If you did not write it, look at it now.";
+const EDITED = "was changed, and your tools run what it says. If you did not change it, look at it before they do.";
+
 export class Attendant {
-  readonly end: () => void = () => {};
+  readonly #parts: Attending;
+  readonly #planned: Planned;
+  readonly #watch: Watch | undefined;
+  readonly #outputs: Outputs | undefined;
 
-  constructor({ project, outlet, recorder }: Using<"project" | "outlet" | "recorder">, approved: Approved, plan: Plan) {
-    const { projectRoot } = project.places;
-    const { read, write } = approved.permissions;
+  constructor(parts: Attending, { permissions }: Approved, planned: Planned) {
+    const { projectRoot } = parts.project.places;
+    const { plan, examined, temporary } = planned;
+    this.#parts = parts;
+    this.#planned = planned;
+    this.#outputs = temporary ? new Outputs(plan, temporary) : undefined;
     const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
-    if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === projectRoot))
-      outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
-    if (!covers(read)) return;
-    this.end = watchProtectedPaths(projectRoot, covers(write), (path) => {
-      recorder.after({ type: "protected_path", path });
-      const advice = "It is not protected from this server until a restart. If you did not write it, look at it now.";
-      outlet.notice(`${path} was created or replaced. ${advice}`);
-    });
+    if (!examined && !covers(permissions.read)) return;
+    const find = (): Watched =>
+      examined ? watchedOf(examined.examiner.look()) : inRootOf(projectRoot, covers(permissions.write));
+    this.#watch = new Watch(
+      projectRoot,
+      examined ? watchedOf(examined.findings) : find(),
+      find,
+      (path, change, isLast) => {
+        parts.recorder.after({ type: "protected_path", path, change });
+        parts.outlet.notice(
+          `${path} ${change === "edited" ? EDITED : UNPROTECTED}${isLast ? " There are too many such changes to report any more." : ""}`,
+        );
+      },
+    );
   }
 
-  answered(_texts: readonly string[], _root: string | undefined): Promise<string | undefined> | undefined {
-    return undefined;
+  /** `root` is where the sandbox's own files are found. Returns what the caller should be told. */
+  answered(texts: readonly string[], root: string | undefined): Promise<string> | undefined {
+    this.#watch?.lookSoon();
+    this.#attempt("save a granted file", () => this.#planned.saves?.carry());
+    const copies = root
+      ? this.#attempt("copy a file out of the sandbox", () => this.#outputs?.copyNamed(texts, root))
+      : [];
+    if (!copies?.length) return undefined;
+    return Promise.resolve(
+      copies.map(([named, copy]) => `${named} is inside the sandbox. Open its copy: ${copy}`).join("\n"),
+    );
   }
+
+  end(): void {
+    this.#attempt("save a granted file", () => this.#planned.saves?.finish());
+    this.#attempt("look for changed files", () => this.#watch?.end());
+  }
+
+  #attempt<T>(what: string, work: () => T): T | undefined {
+    try {
+      return work();
+    } catch (error) {
+      return void this.#parts.outlet.notice(`Could not ${what}: ${messageOf(error)}`);
+    }
+  }
+}
+
+function watchedOf({ secrets, censored, guarded, watched, closed }: Findings): Watched {
+  return { secrets: [...secrets, ...censored.keys()], guarded: [...guarded, ...closed], run: watched };
 }

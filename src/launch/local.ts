@@ -5,20 +5,19 @@ import type { Approved } from "../consent/consent.js";
 import { locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import { Broker } from "../net/broker.js";
-import { isWithin } from "../policy/paths.js";
 import type { Child } from "../sandbox/child.js";
 import { realDisk } from "../sandbox/disk.js";
 import { unconfinedEnvironment } from "../sandbox/environment.js";
 import { spawnConfined } from "../sandbox/spawn.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
-import { watchProtectedPaths } from "../sandbox/watch.js";
 import { Advisor } from "./advisor.js";
+import { Attendant } from "./attendant.js";
 import { Egress } from "./egress.js";
 import { launchInstalled } from "./installed.js";
 import { OwnLogin, withOpener } from "./own-login.js";
 import { planFor } from "./planning.js";
 import { recordsFor } from "./records.js";
-import type { Parts, Route, Using } from "./route.js";
+import type { Parts, Route } from "./route.js";
 import type { Resolved } from "./variables.js";
 
 export async function localRoute(
@@ -59,47 +58,32 @@ export async function localRoute(
     Object.keys(permissions.secrets).length + approved.requests.length > 0
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
-  const plan = withOpener(
-    planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing }),
-    approved,
-  );
-  if (plan.mounts.some(({ kind, path }) => kind === "hidden-directory" && path === project.places.projectRoot))
-    outlet.notice("The project's root has too many .env files to mask, so no file can be added to it. Remove some.");
+  const planned = planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
+  const plan = withOpener(planned.plan, approved);
   const advisor = new Advisor(parts, approved, plan);
   let egress: Egress | undefined;
+  let answered: Route["answered"];
   return {
     approved,
     async open() {
-      const endWatch = watchProject(parts, approved);
+      const attendant = new Attendant(parts, approved, planned);
       const gate = new Egress(parts, approved);
       const doorman = new OwnLogin(parts, approved);
       const broker = new Broker(gate, standing?.interceptor, { doorman, lookUp: recordsFor(parts, approved, gate) });
       const child = await spawnConfined(plan, broker, project).catch((error) => {
-        endWatch();
+        attendant.end();
         throw error;
       });
       egress = gate;
+      answered = (texts) => attendant.answered(texts, child.root);
       doorman.follow(child.stderr);
       void child.exited.then(() => {
         gate.close();
-        endWatch();
+        attendant.end();
       });
       return link(child);
     },
+    answered: (texts) => answered?.(texts),
     advise: (text, since, call) => advisor.advise(text, egress?.blocked ?? [], since, call),
   };
-}
-
-function watchProject(
-  { project, outlet, recorder }: Using<"project" | "outlet" | "recorder">,
-  { permissions }: Approved,
-): () => void {
-  const { projectRoot } = project.places;
-  const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
-  if (!covers(permissions.read)) return () => {};
-  return watchProtectedPaths(projectRoot, covers(permissions.write), (path) => {
-    recorder.after({ type: "protected_path", path });
-    const advice = "It is not protected from this server until a restart. If you did not write it, look at it now.";
-    outlet.notice(`${path} was created or replaced. ${advice}`);
-  });
 }

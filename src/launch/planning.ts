@@ -1,18 +1,24 @@
 /** Gathers all that goes into one server's sandbox. */
-import { mkdirSync } from "node:fs";
-import { resolve } from "node:path";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, extname, resolve } from "node:path";
 import type { StdioEntry } from "../config/entry.js";
 import { expandHome } from "../config/placeholders.js";
 import { mapValues } from "../config/values.js";
 import type { Approved } from "../consent/consent.js";
-import { GateError, messageOf } from "../errors.js";
-import { realDisk, strictDisk } from "../sandbox/disk.js";
+import { errnoOf, GateError, messageOf } from "../errors.js";
+import type { Places } from "../policy/paths.js";
+import { realDisk, realPath, strictDisk } from "../sandbox/disk.js";
 import { confinedEnvironment, trustedCertificates } from "../sandbox/environment.js";
+import { apartFromProject } from "../sandbox/inside/apart.js";
+import type { Saves } from "../sandbox/inside/home.js";
 import { currentUser } from "../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../sandbox/own-code.js";
-import { type Mount, type Plan, planSandbox } from "../sandbox/plan.js";
+import { type Mount, type Plan, type PlanRequest, planSandbox } from "../sandbox/plan.js";
+import { Examiner, type Findings } from "../sandbox/project/examine.js";
 import { SANDBOX_HOME } from "../sandbox/system.js";
 import { privateDirectory } from "../state/directory.js";
+import { crowdNotices } from "../words/surroundings.js";
+import { likeHome } from "./homelike.js";
 import type { Launch } from "./installed.js";
 import type { Using } from "./route.js";
 import type { StandingIn } from "./standing-in.js";
@@ -24,62 +30,111 @@ interface Prepared {
   readonly standing: StandingIn | undefined;
 }
 
-export function planFor(
-  { project, store, exposedNeighbours }: Using<"project" | "store" | "exposedNeighbours">,
-  approved: Approved,
-  { entry, launch, cwd, standing }: Prepared,
-): Plan {
-  const { places, env, configFile } = project;
-  const { permissions, command } = approved;
+/** Version 1 of the terms has only a plan. */
+export interface Planned {
+  readonly plan: Plan;
+  readonly examined?: { readonly examiner: Examiner; readonly findings: Findings };
+  /** The server's TMPDIR, and where copies of its files go. */
+  readonly temporary?: string;
+  readonly saves?: Saves | undefined;
+}
+
+type Planning = Using<"project" | "store" | "outlet" | "exposedNeighbours">;
+
+export function planFor(parts: Planning, approved: Approved, prepared: Prepared): Planned {
+  const { project, store, outlet } = parts;
+  const { places } = project;
   // It must exist to be hidden.
   privateDirectory(places.stateRoot);
-  for (const path of permissions.write) createIfMissing(path);
+  for (const path of approved.permissions.write) createIfMissing(path, prepared.entry, places);
+  const keptHome = approved.permissions.keepsHome ? store.homes.create(approved.command) : undefined;
+  const basic = requestFor(parts, approved, prepared, keptHome);
+  const planned = (request: PlanRequest, closed: readonly string[] = [], whole: readonly string[] = []): Plan => {
+    const plan = planSandbox(request, realDisk, strictDisk);
+    for (const notice of crowdNotices(plan, places, closed, whole)) outlet.notice(notice);
+    return plan;
+  };
+  if (approved.version === 1) return { plan: planned(basic) };
+
+  const { request, hooksPaths, temporary, saves } = likeHome(parts, approved, prepared.entry, basic, keptHome);
+  const permissions = { ...approved.permissions, ...request.permissions };
+  const examiner = new Examiner(
+    { places, permissions, patterns: prepared.entry.permissions.hide ?? [], hooksPaths },
+    true,
+  );
+  const findings = examiner.look();
+  const { masks, crowded, whole } = examiner.masksFor(findings);
+  const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
+  const guarded = {
+    ...request,
+    hide: [...request.hide, ...masked("hide")],
+    guard: [...request.guard, ...masked("guard")],
+    censored: findings.censored,
+    crowded,
+  };
+  const plan = planned(guarded, findings.closed, [...whole, ...crowded.map(([directory]) => directory)]);
+  return { plan, examined: { examiner, findings }, temporary, saves };
+}
+
+function requestFor(
+  { project, exposedNeighbours }: Planning,
+  approved: Approved,
+  { entry, launch, cwd, standing }: Prepared,
+  keptHome: string | undefined,
+): PlanRequest {
+  const { places, env, configFile, settings } = project;
+  const { permissions, personal } = approved;
   const disguise = standing?.disguise ?? ((text: string): string => text);
   const certificates = trustedCertificates(
     permissions.trustMode === "safe" ? {} : env,
     standing?.interceptor.certificate,
   );
-  const home: Mount[] = permissions.keepsHome
-    ? [{ kind: "write", path: SANDBOX_HOME, source: store.homes.create(command) }]
-    : [];
+  const home: Mount[] = keptHome ? [{ kind: "write", path: SANDBOX_HOME, source: keptHome }] : [];
   const granted = [...(entry.permissions.read ?? []), ...(entry.permissions.write ?? [])];
   const runtime = ownRuntime(places);
-  return planSandbox(
-    {
-      permissions,
-      places,
-      toolchain: [...launch.mounts, ...runtime],
-      aliases: [
-        ...launch.chain,
-        process.execPath,
-        ...granted.map((path) => resolve(places.projectRoot, expandHome(path, places.home))),
-      ],
-      hide: [configFile, project.settings],
-      guard: [...ownCode(), ...runtime, ...exposedNeighbours(approved).flatMap(({ code }) => code)],
-      own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
-      argv: [launch.path, ...launch.args.map(disguise)],
-      env: {
-        ...confinedEnvironment(env, launch.chain),
-        ...certificates.env,
-        ...launch.env,
-        ...mapValues(entry.env, disguise),
-      },
-      cwd,
-      user: currentUser(),
+  const asWritten = {
+    args: launch.args.map(disguise),
+    env: {
+      ...confinedEnvironment(env, launch.chain),
+      ...certificates.env,
+      ...launch.env,
+      ...mapValues(entry.env, disguise),
     },
-    realDisk,
-    strictDisk,
-  );
+    cwd,
+  };
+  const { args, ...command } = personal && !launch.cwd ? apartFromProject(asWritten, launch.chain) : asWritten;
+  return {
+    permissions,
+    places,
+    toolchain: [...launch.mounts, ...runtime],
+    aliases: [...launch.chain, process.execPath, ...granted.map((path) => absolute(path, places))],
+    hide: [configFile, settings],
+    guard: [...ownCode(), ...runtime, ...exposedNeighbours(approved).flatMap(({ code }) => code)],
+    own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
+    argv: [launch.path, ...args],
+    ...command,
+    user: currentUser(),
+  };
 }
 
-function createIfMissing(path: string): void {
+/** A name with an extension is a file's, unless it was written with a final slash. */
+function createIfMissing(path: string, { permissions }: StdioEntry, places: Places): void {
+  if (realDisk.kind(path)) return;
+  const asFolder = permissions.write?.some((each) => each.endsWith("/") && realPath(absolute(each, places)) === path);
+  const isFile = !asFolder && /^\.[a-z][a-z\d]+$/i.test(extname(path));
   try {
-    if (!realDisk.kind(path)) mkdirSync(path, { recursive: true });
+    mkdirSync(isFile ? dirname(path) : path, { recursive: true });
+    if (isFile) writeFileSync(path, "", { flag: "wx" });
   } catch (error) {
+    if (errnoOf(error) === "EEXIST" && realDisk.kind(path)) return;
     throw new GateError(
       "config_invalid",
       `A "write" path cannot be created: ${messageOf(error)}`,
       "Create it, or remove the grant.",
     );
   }
+}
+
+function absolute(written: string, { projectRoot, home }: Places): string {
+  return resolve(projectRoot, expandHome(written, home));
 }

@@ -1,5 +1,6 @@
 /** The fixed minimum that a server's environment holds besides the entry's own `env`. */
 import { existsSync, readFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { dirname } from "node:path";
 import type { Mount } from "./plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_BUNDLES, SYSTEM_PATH } from "./system.js";
@@ -20,6 +21,22 @@ const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 export function confinedEnvironment(env: NodeJS.ProcessEnv, programs: readonly string[]): Variables {
   const PATH = [...new Set([...programs.map(dirname), ...SYSTEM_PATH])].join(":");
   return { PATH, HOME: SANDBOX_HOME, LANG: "C.UTF-8", ...pick(env, LOCALE) };
+}
+
+/** They come after the program's own directories, and before the system's. */
+export function withOnPath(PATH: string, directories: readonly string[]): string {
+  const present = PATH.split(":");
+  const own = present.filter((directory) => !SYSTEM_PATH.includes(directory));
+  return directories.length === 0 ? PATH : [...new Set([...own, ...directories, ...present])].join(":");
+}
+
+export function userName({ USER, LOGNAME }: NodeJS.ProcessEnv): string {
+  try {
+    return [USER, LOGNAME].find((name) => name && /^[^\s:]+$/.test(name)) ?? userInfo().username;
+  } catch {
+    // A container may run under a number that has no name.
+    return "sandbox";
+  }
 }
 
 export function unconfinedEnvironment(env: NodeJS.ProcessEnv): Variables {

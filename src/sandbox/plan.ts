@@ -57,6 +57,12 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   /** Paths to hide, and real paths to keep read-only, wherever a grant covers them. */
   readonly hide: readonly string[];
   readonly guard: readonly string[];
+  /** What may be shown of some hidden files. */
+  readonly censored?: ReadonlyMap<string, string | undefined>;
+  /** Directories with too much in them to mask, each with the entries that it keeps. */
+  readonly crowded?: Iterable<readonly [string, readonly string[]]>;
+  /** Files to make, wherever no grant covers them. */
+  readonly files?: Readonly<Record<string, string>>;
   /** What lives under `/sandbox`: a kept HOME, an installed package, certificates. */
   readonly own: readonly Mount[];
 }
@@ -74,6 +80,7 @@ export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Pla
   };
   add(["/tmp", "/dev/shm", SANDBOX_HOME].map((path) => ({ kind: "scratch", path })));
   const visible = add([...systemMounts(disk), ...grantMounts(request, disk)]);
+  const crowded = new Map(request.crowded);
   const envFiles = [request.places.projectRoot, ...request.toolchain].flatMap((directory) => {
     const names = strict.list(directory);
     // A directory named .env is a Python environment.
@@ -81,16 +88,27 @@ export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Pla
       .filter(isEnvFile)
       .map((name) => join(directory, name))
       .filter((path) => strict.kind(strict.realPath(path)) === "file");
-    if (found.length > MOST_ENV_FILES)
-      add(withoutFiles(directory, new Set(found.filter((path) => !permissions.read.includes(path))), visible, strict));
+    if (found.length > MOST_ENV_FILES) {
+      const unnamed = new Set(found.filter((path) => !permissions.read.includes(path)));
+      const kept = (crowded.get(directory) ?? names).filter((name) => !unnamed.has(join(directory, name)));
+      crowded.set(directory, kept);
+    }
     return found.map(strict.realPath);
   });
+  for (const [directory, kept] of [...crowded].sort(([a], [b]) => a.length - b.length))
+    add(remade(directory, kept, [...mounts.values()], strict));
   add(maskMounts(request, [...mounts.values()], envFiles, strict));
-  const texts = Object.entries(syntheticFiles(user)).map(([path, content]): Mount => ({ kind: "text", path, content }));
+  const pins = pinsFor([...mounts.values()]);
+  const files = Object.entries({ ...syntheticFiles(user), ...request.files });
+  const texts = files.map(([path, content]): Mount => ({ kind: "text", path, content }));
   const links = aliases.flatMap((alias) => linksOnTheWay(alias, disk));
   const made = [...links, ...texts].filter(({ path }) => mayAppear(path) && !fromHost(visible, path));
   return {
-    mounts: add([...made, ...own]).sort((a, b) => upwards(a.path).length - upwards(b.path).length),
+    mounts: parentsFirst(add([...made, ...own])).flatMap((mount) => {
+      const held = pins.get(mount);
+      // A pin holds even when it is covered, and files can then still be moved between directories.
+      return held ? [mount, ...parentsFirst([...held].map((path) => bind("write", path))), mount] : mount;
+    }),
     argv,
     env,
     cwd: fromHost(visible, cwd) || isWithin(SANDBOX_DIRECTORY, cwd) ? cwd : SANDBOX_HOME,
@@ -126,14 +144,12 @@ function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount
   return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
 }
 
-/** For files that are too many to mask: the directory is made anew, read-only, from all else that it holds. */
-function withoutFiles(directory: string, files: Set<string>, visible: readonly Mount[], disk: Disk): Mount[] {
+/** For files that are too many to mask: the directory is made anew, read-only, from the entries that it keeps. */
+function remade(directory: string, names: readonly string[], visible: readonly Mount[], disk: Disk): Mount[] {
   if (!fromHost(visible, directory)) return [];
-  const others = disk
-    .list(directory)
+  const kept = names
     .map((name) => join(directory, name))
-    .filter((path) => !files.has(path) && disk.kind(path));
-  const kept = others
+    .filter(disk.kind)
     .slice(0, MOST_MOUNTED_ONE_BY_ONE)
     .map(
       (path): Mount =>
@@ -144,8 +160,28 @@ function withoutFiles(directory: string, files: Set<string>, visible: readonly M
   return [{ kind: "hidden-directory", path: directory }, ...kept];
 }
 
+/** A mount point cannot be renamed, but a directory above one can, and then replaced. By write grant, those directories. */
+function pinsFor(mounts: readonly Mount[]): Map<Mount, Set<string>> {
+  const byPath = new Map(mounts.map((mount) => [mount.path, mount]));
+  const pins = new Map<Mount, Set<string>>();
+  for (const { path } of mounts) {
+    const above = upwards(dirname(path));
+    const depth = above.findIndex((each) => byPath.has(each));
+    const holder = byPath.get(above[depth] ?? "");
+    if (holder?.kind !== "write" || depth === 0) continue;
+    const held = pins.get(holder) ?? new Set();
+    for (const each of above.slice(0, depth)) held.add(each);
+    pins.set(holder, held);
+  }
+  return pins;
+}
+
+function parentsFirst(mounts: Mount[]): Mount[] {
+  return mounts.sort((a, b) => a.path.split("/").length - b.path.split("/").length);
+}
+
 function maskMounts(
-  { permissions, places, hide, guard }: PlanRequest,
+  { permissions, places, hide, guard, censored }: PlanRequest,
   visible: Mount[],
   allEnvFiles: readonly string[],
   disk: Disk,
@@ -172,19 +208,17 @@ function maskMounts(
   const guarded = outermost(
     [...protectedPaths, ...envFiles, ...guard].filter((path) => shown(path) && writable(path)),
   ).filter((path) => !isBelowAny(hidden, path));
-  // A mount point cannot be renamed, but a directory above one can, and then replaced.
-  const pinned = [...hidden, ...guarded]
-    .flatMap((path) => upwards(dirname(path)))
-    .filter((path) => writable(path) && !isBelowAny([...hidden, ...guarded], path));
   return [
-    ...pinned.map((path) => bind("write", path)),
     ...guarded.map((path) => bind("read", path)),
     // A write grant on part of the gateway's own code loses to the guard on all of it.
     ...visible
       .filter(({ kind, path }) => kind === "write" && isBelowAny(guard, path))
       .map(({ path }) => bind("read", path)),
     ...hidden.map(
-      (path): Mount => ({ kind: disk.kind(path) === "directory" ? "hidden-directory" : "hidden-file", path }),
+      (path): Mount =>
+        disk.kind(path) === "directory"
+          ? { kind: "hidden-directory", path }
+          : { kind: "hidden-file", path, shown: censored?.get(path) },
     ),
   ];
 }

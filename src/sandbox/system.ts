@@ -62,12 +62,13 @@ export function isSystemPath(path: string): boolean {
 export interface User {
   readonly uid: number;
   readonly gid: number;
+  readonly name?: string;
 }
 
-export function syntheticFiles({ uid, gid }: User): Record<string, string> {
+export function syntheticFiles({ uid, gid, name = "sandbox" }: User): Record<string, string> {
   return {
-    "/etc/passwd": `sandbox:x:${uid}:${gid}::${SANDBOX_HOME}:/bin/sh\n`,
-    "/etc/group": `sandbox:x:${gid}:\n`,
+    "/etc/passwd": `${name}:x:${uid}:${gid}::${SANDBOX_HOME}:/bin/sh\n`,
+    "/etc/group": `${name}:x:${gid}:\n`,
     "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "/etc/resolv.conf": "nameserver 127.0.0.1\n",
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",

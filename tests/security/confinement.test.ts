@@ -12,6 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import net from "node:net";
+import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
@@ -230,6 +231,9 @@ describe("the process", () => {
       {
         PATH: expect.stringContaining("/usr/bin"),
         HOME: "/sandbox/home",
+        USER: userInfo().username,
+        LOGNAME: userInfo().username,
+        TMPDIR: expect.stringMatching(/^\/tmp\/soba-gate-\w+$/),
         LANG: "C.UTF-8",
         MAX: "500",
         EMPTY: "",

@@ -1,0 +1,122 @@
+/**
+ * Finds the entries of interest in a tree. A directory is listed again only if its change time has moved, which nobody
+ * can set back, so a later look costs one `lstat` for each directory and nothing for each file.
+ */
+import { accessSync, constants, lstatSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { errnoOf } from "../../errors.js";
+import { digestOf } from "../../policy/digest.js";
+import { writeAtomically } from "../../state/atomic.js";
+import { privateDirectory } from "../../state/directory.js";
+
+export type Kind = "file" | "directory" | "link";
+
+/** Paths are from the root, with a slash before them. Every symlink is of interest. */
+export interface Interest {
+  /** Differs whenever the two functions do. */
+  readonly key: unknown;
+  wants(path: string, name: string): boolean;
+  enters(path: string, name: string): boolean;
+}
+
+export interface Sighting {
+  readonly entries: (readonly [path: string, kind: Kind])[];
+  /** Directories that cannot be looked into. */
+  readonly closed: string[];
+  /** Directories with an entry that matters and that cannot be named, since its name is not UTF-8. */
+  readonly garbled: string[];
+}
+
+type Listing = [name: string, changedAt: number, inode: number, entries: [string, Kind][], directories: Listing[]];
+
+const FORMAT = 1;
+/** Trees this small are listed faster than a record of them is read. */
+const FEWEST_WORTH_KEEPING = 500;
+/** A mount's path must stay well below the kernel's limit. */
+const LONGEST_PATH = 1024;
+const NOT_UTF8 = "\ufffd";
+
+export class Tree {
+  readonly root: string;
+  readonly #interest: Interest;
+  readonly #stateRoot: string | undefined;
+  readonly #name: string;
+  #listing: Listing;
+  #listed = 0;
+
+  /** With `stateRoot`, what it has learnt outlasts the process. */
+  constructor(root: string, interest: Interest, stateRoot?: string) {
+    this.root = root;
+    this.#interest = interest;
+    this.#stateRoot = stateRoot;
+    this.#name = `${digestOf([FORMAT, root, interest.key]).slice(0, 32)}.json`;
+    this.#listing = this.#stored() ?? unlisted("");
+  }
+
+  look(): Sighting {
+    const sighting: Sighting = { entries: [], closed: [], garbled: [] };
+    this.#visit(this.root, this.#listing, sighting);
+    if (this.#listed >= FEWEST_WORTH_KEEPING) this.#store();
+    return sighting;
+  }
+
+  #visit(directory: string, listing: Listing, sighting: Sighting): void {
+    try {
+      const stats = lstatSync(directory, { throwIfNoEntry: false });
+      if (!stats?.isDirectory()) return;
+      if (directory.length > LONGEST_PATH) return void sighting.closed.push(directory);
+      if (stats.ctimeMs !== listing[1] || stats.ino !== listing[2]) this.#list(directory, listing, stats);
+    } catch (error) {
+      if (errnoOf(error) !== "ENOENT") sighting.closed.push(directory);
+      return;
+    }
+    for (const [name, kind] of listing[3]) {
+      const path = `${directory}/${name}`;
+      if (name.includes(NOT_UTF8) && !lstatSync(path, { throwIfNoEntry: false })) sighting.garbled.push(directory);
+      else sighting.entries.push([path, kind]);
+    }
+    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting);
+  }
+
+  #list(directory: string, listing: Listing, { ctimeMs, ino }: { ctimeMs: number; ino: number }): void {
+    // A change within the same tick of the file system's clock would not show.
+    const settled = Date.now() - ctimeMs > (ctimeMs % 1_000 === 0 ? 2_000 : 50);
+    accessSync(directory, constants.R_OK | constants.X_OK);
+    const known = new Map(listing[4].map((below) => [below[0], below]));
+    const [entries, directories]: [Listing[3], Listing[4]] = [[], []];
+    const from = directory.slice(this.root.length);
+    for (const entry of readdirSync(directory, { withFileTypes: true })) {
+      const { name } = entry;
+      const path = `${from}/${name}`;
+      const kind = entry.isDirectory() ? "directory" : entry.isSymbolicLink() ? "link" : "file";
+      if (kind === "link" || this.#interest.wants(path, name) || (kind === "directory" && name.includes(NOT_UTF8)))
+        entries.push([name, kind]);
+      if (kind === "directory" && this.#interest.enters(path, name))
+        directories.push(known.get(name) ?? unlisted(name));
+      this.#listed++;
+    }
+    listing.splice(1, 4, settled ? ctimeMs : 0, ino, entries, directories);
+  }
+
+  #stored(): Listing | undefined {
+    try {
+      return this.#stateRoot ? JSON.parse(readFileSync(join(this.#stateRoot, "trees", this.#name), "utf8")) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  #store(): void {
+    this.#listed = 0;
+    try {
+      if (this.#stateRoot)
+        writeAtomically(join(privateDirectory(this.#stateRoot, "trees"), this.#name), JSON.stringify(this.#listing));
+    } catch {
+      // The next start lists again.
+    }
+  }
+}
+
+function unlisted(name: string): Listing {
+  return [name, 0, 0, [], []];
+}

@@ -81,6 +81,10 @@ export async function sandbox() {
     "≤ +60 ms",
     ours - peer <= 60,
   );
+  const under = (SOBA_GATE_BACKEND) => project({ s: SCRIPTABLE }, { env: { SOBA_GATE_BACKEND } });
+  const places = [await under("landlock"), await under("bubblewrap")];
+  const starts = await inRotation(21, ...places.map((place) => () => timed(() => started(place, "s"))));
+  ratioRow("A start under Landlock, against bubblewrap", ...starts, "ms", 1);
 }
 
 export async function npx() {

@@ -4,9 +4,8 @@ import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { needBuild, needSystemPrograms, root } from "./prerequisites.mjs";
+import { needBuild, root } from "./prerequisites.mjs";
 
-needSystemPrograms("bwrap");
 needBuild();
 const state = mkdtempSync(join(tmpdir(), "soba-gate-demo-"));
 process.on("exit", () => rmSync(state, { recursive: true, force: true }));

@@ -31,16 +31,27 @@ export function run(command, args, options = {}) {
 }
 
 export function needSystemPrograms(...names) {
+  if (!install(names)) process.exit(1);
+}
+
+/** Without it, servers run under Landlock and its own tests are skipped. */
+export function wantBubblewrap() {
+  if (process.env.SOBA_GATE_BACKEND !== "landlock" && !install(["bwrap"]))
+    console.error("Going on without bubblewrap.");
+}
+
+function install(names) {
   const missing = names.filter(
     (name) => !["/usr/bin", "/usr/sbin", "/bin", "/sbin"].some((each) => existsSync(join(each, name))),
   );
-  if (missing.length === 0) return;
+  if (missing.length === 0) return true;
   const packages = missing.map((name) => DEBIAN_PACKAGES[name]);
   console.error(`Installing with apt-get${isRoot ? "" : ", through sudo"}: ${packages.join(" ")}`);
   const asRoot = (...words) =>
-    run(isRoot ? "env" : "sudo", ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", ...words]);
-  asRoot("update");
-  asRoot("install", "-y", "--no-install-recommends", ...packages);
+    spawnSync(isRoot ? "env" : "sudo", ["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", ...words], {
+      stdio: "inherit",
+    }).status === 0;
+  return asRoot("update") && asRoot("install", "-y", "--no-install-recommends", ...packages);
 }
 
 export function needBuild() {

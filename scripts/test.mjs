@@ -1,20 +1,37 @@
-// `npm test`. Arguments go to Vitest. With --unprivileged, it runs the security tests as an ordinary user.
+// `npm test`. Arguments go to Vitest. With --unprivileged, it runs the security tests as an ordinary user, on both back ends.
 import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { isRoot, needBuild, needBun, needSobaBun, needSystemPrograms, root, run } from "./prerequisites.mjs";
+import {
+  isRoot,
+  needBuild,
+  needBun,
+  needSobaBun,
+  needSystemPrograms,
+  root,
+  run,
+  wantBubblewrap,
+} from "./prerequisites.mjs";
 
 const VITEST = ["node_modules/vitest/vitest.mjs", "run", "--project", "main"];
 const NOBODY = "65534";
+/** The kit's scenarios are part of these files. The first pass takes the strongest back end that works here. */
+const PASSES = [
+  [["tests/security"], {}],
+  [["tests/security", "--exclude", "**/landlock.test.ts"], { SOBA_GATE_BACKEND: "landlock" }],
+];
 const filters = process.argv.slice(2);
 
-needSystemPrograms("bwrap", "curl", "dbus-daemon", "git", "gnome-keyring-daemon", "python3");
+wantBubblewrap();
+needSystemPrograms("curl", "dbus-daemon", "git", "gnome-keyring-daemon", "python3");
 needBuild();
 if (filters[0] !== "--unprivileged") {
   const env = { ...process.env, TEST_BUN: needBun(), TEST_SOBA_BUN: needSobaBun() };
   run(process.execPath, [...VITEST, ...filters], { env });
 } else if (isRoot) runUnprivileged();
-else run(process.execPath, [...VITEST, "tests/security"]);
+else
+  for (const [tests, forced] of PASSES)
+    run(process.execPath, [...VITEST, ...tests], { env: { ...process.env, ...forced } });
 
 function runUnprivileged() {
   // Root's checkout, and root's Node, may be where nobody else can read them.
@@ -30,8 +47,7 @@ function runUnprivileged() {
   chmodSync(copy, 0o755);
   run("chown", ["-R", `${NOBODY}:${NOBODY}`, copy]);
   const env = { PATH: `${copy}:/usr/local/bin:/usr/bin:/bin`, HOME: copy };
-  run("setpriv", ["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", node, ...VITEST, "tests/security"], {
-    cwd: copy,
-    env,
-  });
+  const asNobody = ["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", node, ...VITEST];
+  for (const [tests, forced] of PASSES)
+    run("setpriv", [...asNobody, ...tests], { cwd: copy, env: { ...env, ...forced } });
 }

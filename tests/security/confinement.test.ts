@@ -8,6 +8,7 @@ import {
   openSync,
   readdirSync,
   readFileSync,
+  rmSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
@@ -16,6 +17,7 @@ import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
+import { BACKEND, bubblewrapTest, hasLandlock } from "../support/backend.js";
 import { kitScenarios } from "../support/kit.js";
 import { certificateFor, dialler, listening, web } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";
@@ -48,7 +50,9 @@ describe("files", () => {
       expect(await w.outside(`cat ${path}`)).toBe(canary.value);
       canary.assertAbsent(await gateway.sh(`cat ${path}`), path);
     }
-    expect(await gateway.sh("ls -d /sys /run /var /etc/shadow 2>/dev/null")).toBe("");
+    // Landlock does not check `stat`.
+    const look = BACKEND === "landlock" ? "ls /sys /run /var; cat /etc/shadow" : "ls -d /sys /run /var /etc/shadow";
+    expect(await gateway.sh(`(${look}) 2>/dev/null`)).toBe("");
   });
 
   test("a .env that is named in read can be read, and still not written", async () => {
@@ -157,10 +161,10 @@ describe("files", () => {
       safe: scriptable({ trustMode: "safe" }),
     }).approved();
     for (const id of ["s", "safe"]) {
-      expect(await gateway.sh("echo hi | tee ~/a /tmp/b", id)).toBe("hi");
+      expect(await gateway.sh("echo hi | tee ~/a ${TMPDIR:-/tmp}/b", id)).toBe("hi");
       await gateway.restart(id);
     }
-    const kept = (id) => gateway.sh("cat ~/a /tmp/b 2>/dev/null", id);
+    const kept = (id) => gateway.sh("cat ~/a ${TMPDIR:-/tmp}/b 2>/dev/null", id);
     expect([await kept("s"), await kept("safe"), await kept("other")]).toEqual(["hi", "", ""]);
   });
 
@@ -181,7 +185,9 @@ describe("files", () => {
     const gateway = await w.approved({ prompt: () => "once" });
     const writable = (path) => `test -w ${path} && echo writable`;
     expect(await gateway.sh(writable(w.home))).toBe("writable");
-    expect(await gateway.sh(`ls -A ${w.state}; mv ${w.state} ${w.root}/moved 2>/dev/null && echo moved`)).toBe("");
+    expect(
+      await gateway.sh(`ls -A ${w.state} 2>/dev/null; mv ${w.state} ${w.root}/moved 2>/dev/null && echo moved`),
+    ).toBe("");
     for (const part of ["src", "node_modules", "package.json"]) {
       expect([
         await w.outside(writable(join(REPOSITORY, part))),
@@ -230,10 +236,10 @@ describe("the process", () => {
     expect(JSON.parse(await gateway.run("return [process.env, process.argv.slice(2)]"))).toEqual([
       {
         PATH: expect.stringContaining("/usr/bin"),
-        HOME: "/sandbox/home",
+        HOME: BACKEND === "landlock" ? expect.stringContaining(w.state) : "/sandbox/home",
         USER: userInfo().username,
         LOGNAME: userInfo().username,
-        TMPDIR: expect.stringMatching(/^\/tmp\/soba-gate-\w+$/),
+        TMPDIR: expect.stringMatching(BACKEND === "landlock" ? `^${w.state}/` : /^\/tmp\/soba-gate-\w+$/),
         LANG: "C.UTF-8",
         MAX: "500",
         EMPTY: "",
@@ -341,14 +347,15 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     }).approved();
     const attempts = [
       python("import mmap; mmap.mmap(-1, 700 << 20, flags=mmap.MAP_PRIVATE)"),
-      "head -c 2000000 /dev/zero > /tmp/big",
+      // Landlock's limit stops the server, and has a test of its own.
+      ...(BACKEND === "landlock" ? [] : ["head -c 2000000 /dev/zero > /tmp/big"]),
     ];
     // The kernel exempts root from this one, and `explain` says so.
     if (process.getuid() === 0) expect((await gateway.explain("s")).text).toContain("processes are NOT limited");
     else
       attempts.push(
         python(
-          "import threading,time; [threading.Thread(target=time.sleep,args=(.5,)).start() for _ in range(threading.stack_size(65536) + 60)]",
+          "import threading,time; [threading.Thread(target=time.sleep,args=(.5,)).start() for _ in range(threading.stack_size(65536) + 200)]",
         ),
       );
     for (const attempt of attempts) {
@@ -357,25 +364,35 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     }
   });
 
-  test.each([
-    ["missing", () => ["--tmpfs", "/usr/bin", "--tmpfs", "/usr/local/bin"], "sudo apt install bubblewrap"],
+  bubblewrapTest.each([
+    [
+      "missing",
+      () => ["--tmpfs", "/usr/bin", "--tmpfs", "/usr/local/bin", "--ro-bind", "/bin/sh", "/usr/bin/sh"],
+      "sudo apt install bubblewrap",
+    ],
     ["unable to make namespaces", () => ["--disable-userns"], "user namespaces"],
-  ])("with bubblewrap %s, nothing starts and the exit code is 6", async (_name, breakIt, fix) => {
-    const w = world(null);
-    copyFileSync(process.execPath, join(w.root, "node"));
-    w.configure({ s: scriptable({ ...WRITABLE, command: join(w.root, "node") }) });
-    w.write({ "prelude.js": 'fs.writeFileSync("started", "")' });
-    await w.cli("approve --yes");
-    const { status, stderr } = spawnSync(
-      "bwrap",
-      ["--dev-bind", "/", "/", "--unshare-user", ...breakIt(), join(w.root, "node"), CLI, "call", "s", "echo"],
-      { cwd: w.project, env: w.env, encoding: "utf8" },
-    );
-    expect([status, existsSync(join(w.project, "started"))]).toEqual([6, false]);
-    expect(stderr).toContain(fix);
-    await w.cli("call s echo");
-    expect(existsSync(join(w.project, "started"))).toBe(true);
-  });
+  ])(
+    "with bubblewrap %s, Landlock takes over, or if bubblewrap is forced the exit code is 6",
+    async (_name, breakIt, fix) => {
+      const w = world(null);
+      copyFileSync(process.execPath, join(w.root, "node"));
+      w.configure({ s: scriptable({ ...WRITABLE, command: join(w.root, "node") }) });
+      w.write({ "prelude.js": 'fs.writeFileSync("started", "")' });
+      await w.cli("approve --yes");
+      const call = (forced) =>
+        spawnSync(
+          "bwrap",
+          ["--dev-bind", "/", "/", "--unshare-user", ...breakIt(), join(w.root, "node"), CLI, "call", "s", "echo"],
+          { cwd: w.project, env: { ...w.env, SOBA_GATE_BACKEND: forced }, encoding: "utf8" },
+        );
+      const started = join(w.project, "started");
+      rmSync(started, { force: true });
+      const { status, stderr } = call("bubblewrap");
+      expect([status, existsSync(started)]).toEqual([6, false]);
+      expect(stderr).toContain(fix);
+      expect([call("").status, existsSync(started)]).toEqual(hasLandlock ? [0, true] : [6, false]);
+    },
+  );
 
   test("docker cannot be confined, and is refused with the way round", async () => {
     const w = world({ s: { command: "docker", args: ["run", "-i", "image"] } });

@@ -45,9 +45,9 @@ export class Rights {
     return entry;
   }
 
-  /** Going by the words alone, which is safe only for leaving a call to the kernel. */
+  /** Going by the words alone, which is safe only for leaving a call to the kernel. A writable place may hold links. */
   isPlainlyRuled(path: string): boolean {
-    return !path.includes("/../") && this.view.ruledAt(path) > NONE;
+    return !path.includes("/../") && this.view.ruledAt(path) === READ;
   }
 
   /** No variable moves /dev/shm, as TMPDIR does /tmp. */

@@ -1,10 +1,11 @@
 /** A sandbox's temporary directories are on the disk, with no size of their own, so they are measured. */
-import { chmodSync, lstatSync, readdirSync, rmSync } from "node:fs";
+import { chmodSync, lstatSync, opendirSync, rmSync, type Stats } from "node:fs";
 import type { Layout } from "../layout.js";
 
 /** Measuring takes at most this share of the keeper's time. */
 const SHARE = 1 / 20;
-const [BLOCK_BYTES, OWNER_ONLY] = [512, 0o700];
+/** An empty file counts too, which bounds the work. */
+const [BLOCK_BYTES, LEAST_BYTES, OWNER_ONLY] = [512, 4096, 0o700];
 
 export class ScratchLimit {
   readonly #layout: Layout;
@@ -19,8 +20,13 @@ export class ScratchLimit {
     const began = performance.now();
     if (began < this.#due) return;
     const { scratch, scratchMb } = this.#layout;
-    if (scratch.some((path) => bytesIn(Buffer.from(path)) > scratchMb * 1024 * 1024))
-      throw new Error(`The server was stopped: its temporary files passed limits.tmpMb, which is ${scratchMb}.`);
+    for (const directory of scratch) {
+      let left = scratchMb * 1024 * 1024;
+      for (const [, { blocks, nlink }] of walk(Buffer.from(directory))) {
+        left -= Math.max(LEAST_BYTES, (blocks * BLOCK_BYTES) / Math.max(1, nlink));
+        if (left < 0) throw new Error(`The server was stopped: its temporary files passed limits.tmpMb, ${scratchMb}.`);
+      }
+    }
     this.#due = began + (performance.now() - began) / SHARE;
   }
 }
@@ -28,21 +34,27 @@ export class ScratchLimit {
 /** Only once no process of the sandbox is left, since it follows paths that one could change. */
 export function removeAll(directory: string): void {
   try {
-    bytesIn(Buffer.from(directory), (path) => chmodSync(path, OWNER_ONLY));
+    for (const [path, stats] of walk(Buffer.from(directory))) if (stats.isDirectory()) chmodSync(path, OWNER_ONLY);
     rmSync(directory, { recursive: true, force: true });
   } catch {
     // What is left is in the state directory, where no server sees it.
   }
 }
 
-function bytesIn(path: Buffer, onDirectory = (_path: Buffer): void => {}): number {
+/** A directory comes before what it holds. */
+function* walk(path: Buffer): Generator<readonly [Buffer, Stats]> {
   try {
     const stats = lstatSync(path);
-    if (!stats.isDirectory()) return (stats.blocks * BLOCK_BYTES) / stats.nlink;
-    onDirectory(path);
-    const children = readdirSync(path, "buffer").map((name) => Buffer.concat([path, Buffer.from("/"), name]));
-    return children.reduce((sum, child) => sum + bytesIn(child, onDirectory), 0);
+    yield [path, stats];
+    if (!stats.isDirectory()) return;
+    const directory = opendirSync(path, { encoding: "latin1" });
+    try {
+      for (let entry = directory.readSync(); entry; entry = directory.readSync())
+        yield* walk(Buffer.concat([path, Buffer.from(`/${entry.name}`, "latin1")]));
+    } finally {
+      directory.closeSync();
+    }
   } catch {
-    return 0;
+    // It has gone, or cannot be entered.
   }
 }

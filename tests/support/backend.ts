@@ -13,3 +13,6 @@ export const bubblewrapTest = test.skipIf(!hasBubblewrap || BACKEND !== "bubblew
 
 /** A file in a server's HOME, as code to run inside: where HOME is depends on the back end. */
 export const inHome = (name) => `process.env.HOME + ${JSON.stringify(`/${name}`)}`;
+
+/** The same for a file of the installed package that the server runs from. */
+export const inPackage = (name) => `process.argv[1].split("/node_modules/")[0] + ${JSON.stringify(`/${name}`)}`;

@@ -144,6 +144,11 @@ test("a policy file closes a URL package's host", async () => {
 test.each(["npx", "bunx"])("%s: one package's failing script does not keep another's from running", async (command) => {
   const registry = await npmRegistry();
   registry.publish("dep", "1.0.0", { scripts: { preinstall: "false" } });
-  registry.publish("server", "1.0.0", { dependencies: { dep: "1" }, scripts: { postinstall: "printf ran > binary" } });
-  expect(await (await worldWith(registry, { s: bunx({ command }) }).approved()).run(DOWNLOADED)).toBe("ran");
+  registry.publish("server", "1.0.0", {
+    dependencies: { dep: "1" },
+    scripts: { postinstall: 'printf "$A_SKIP_DOWNLOAD$OTHER" > binary' },
+  });
+  const w = worldWith(registry, { s: bunx({ command }) });
+  Object.assign(w.env, { A_SKIP_DOWNLOAD: "1", OTHER: "1" });
+  expect(await (await w.approved()).run(DOWNLOADED)).toBe("true");
 });

@@ -12,6 +12,8 @@ const REGISTRY_KEY = /^(@[\w.-]+:)?registry$/;
 const CREDENTIAL_KEY = /^\/\/\S+:(_authToken|_auth|_password|username)$/;
 const PASSED_KEY =
   /^(strict-ssl|ca|before|min-release-age(-exclude)?|allow-(git|remote)|legacy-peer-deps|replace-registry-host|fetch-timeout)$/;
+/** By convention, such a switch keeps an install script from fetching what the user already has. */
+const SKIPS_DOWNLOAD = /^[A-Z_]+_SKIP_[A-Z_]*DOWNLOAD$/;
 const BUN_PASSED_KEY = /^minimumReleaseAge(Excludes)?$/;
 
 export function nodeSettings(
@@ -42,10 +44,13 @@ export function nodeSettings(
     no_proxy: settings.noproxy,
     NODE_EXTRA_CA_CERTS: settings.cafile,
   };
+  const skips = Object.entries(env).filter(
+    ([name, value]) => SKIPS_DOWNLOAD.test(name) && /^(1|true)$/i.test(value ?? ""),
+  );
   const given = Object.entries(network).filter(([, value]) => value && isOn(value));
   return {
     files: filesWith(toIni({ ...registries, ...passed, ...logins })),
-    env: {},
+    env: Object.fromEntries(skips.map(([name]) => [name, "true"])),
     publicFiles: filesWith(withoutLogin(toIni({ ...registries, ...passed }))),
     credentials: [
       ...Object.values(only(logins ?? {}, /:_\w+$/))

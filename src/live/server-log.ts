@@ -13,9 +13,11 @@ import type { LogEntry, LogFiles } from "./log-files.js";
 import { attempt } from "./notes.js";
 
 const QUEUED_BYTES = 256 * 1024;
+/** The server's pipe is not read during a piece of work, so each is small. */
+const PIECE_BYTES = 24 * 1024;
 const SHORTEST_PAUSE_MS = 100;
 /** The pause after each piece of work is this many times as long. */
-const IDLE_FACTOR = 30;
+const IDLE_FACTOR = 50;
 const LONGEST_LINE = 4_000;
 const ENTRY_CHARACTERS = 16 * 1024;
 
@@ -86,12 +88,12 @@ class Channel {
     this.#queue.push(chunk);
     this.#queued += chunk.length;
     if (this.#queued > 2 * QUEUED_BYTES) this.#keepNewest();
-    this.#timer ??= setTimeout(() => this.#work(), this.#pauseMs).unref();
+    this.#workSoon();
   }
 
   end(): Promise<void> {
     this.#ended ??= (async () => {
-      this.#work();
+      this.#work(this.#queued);
       if (this.#redacting) await finished(this.#redacting.end()).catch(() => {});
       this.#take("\n");
     })();
@@ -108,7 +110,11 @@ class Channel {
     this.#queued = QUEUED_BYTES;
   }
 
-  #work(): void {
+  #workSoon(): void {
+    this.#timer ??= setTimeout(() => this.#work(PIECE_BYTES), this.#pauseMs).unref();
+  }
+
+  #work(bytes: number): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     if (this.#queued === 0) return;
@@ -121,9 +127,12 @@ class Channel {
       this.#redacting = this.#redact(UNSAFE_CHARACTERS);
     }
     this.#redacting ??= this.#redact(0);
-    this.#redacting.write(Buffer.concat(this.#queue));
-    [this.#queue, this.#queued, this.#lost] = [[], 0, 0];
+    const queued = Buffer.concat(this.#queue);
+    const rest = queued.subarray(bytes);
+    this.#redacting.write(queued.subarray(0, bytes));
+    [this.#queue, this.#queued, this.#lost] = [[rest], rest.length, 0];
     this.#pauseMs = Math.max(SHORTEST_PAUSE_MS, IDLE_FACTOR * (performance.now() - startedAt));
+    if (rest.length > 0) this.#workSoon();
   }
 
   #redact(unsafe: number): Transform {

@@ -53,6 +53,14 @@ test("log messages are kept though no host listens, whatever their data", async 
   ]);
 });
 
+test("a burst is kept whole, with no more output to push it", async () => {
+  const { stderr, lines } = logged();
+  stderr.write(`with ${SECRET}\n`.repeat(1_000));
+  const seen = [];
+  await vi.waitFor(() => expect(seen.push(...lines())).toBe(1_000), 50_000);
+  expect(new Set(seen)).toEqual(new Set(["with [REDACTED]"]));
+});
+
 test.each([0, 7, 13])("a flood keeps its end, and no part of a secret at the cut (shifted by %i)", async (shift) => {
   const { log, stderr, lines, onDisk } = logged();
   stderr.write(`${`${SECRET}\n`.repeat(100_000)}${"-".repeat(shift)}\nlast\n`);

@@ -142,6 +142,8 @@ export interface ServerStatus {
   readonly enabled: boolean;
   readonly approved: boolean;
   readonly sandboxed: boolean;
+  /** What confines a sandboxed stdio server on this machine. */
+  readonly backend?: "bubblewrap" | "landlock";
   readonly state: ServerState;
   readonly lifecycle?: "modern" | "legacy";
   readonly protocolVersion?: string;

@@ -4,7 +4,14 @@ import type { Failure } from "../errors.js";
 export type AuditEvent =
   | { readonly type: "approve"; digest: string; trustMode: string; unsandboxed: boolean; by: string }
   | { readonly type: "revoke" | "stop" }
-  | { readonly type: "start"; transport: string; trustMode: string; sandboxed: boolean; protocolVersion: string }
+  | {
+      readonly type: "start";
+      transport: string;
+      trustMode: string;
+      sandboxed: boolean;
+      backend?: string;
+      protocolVersion: string;
+    }
   | { readonly type: "start_failed" | "crash"; error: Failure }
   | { readonly type: "install"; package: string; version: string }
   | { readonly type: "pins"; action: "pinned" | "withheld" | "accepted"; tools: readonly string[] }

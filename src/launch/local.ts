@@ -62,6 +62,7 @@ export async function localRoute(
   const plan = withOpener(planned.plan, approved);
   const advisor = new Advisor(parts, approved, plan);
   let egress: Egress | undefined;
+  let backend: string | undefined;
   let answered: Route["answered"];
   return {
     approved,
@@ -75,6 +76,7 @@ export async function localRoute(
         throw error;
       });
       egress = gate;
+      backend = child.backend;
       answered = (texts) => attendant.answered(texts, child.root);
       doorman.follow(child.stderr);
       void child.exited.then(() => {
@@ -84,6 +86,7 @@ export async function localRoute(
       return link(child);
     },
     answered: (texts) => answered?.(texts),
+    backend: () => backend,
     advise: (text, since, call) => advisor.advise(text, egress?.blocked ?? [], since, call),
   };
 }

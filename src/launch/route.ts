@@ -37,6 +37,8 @@ export type Using<Names extends keyof Parts> = Pick<Parts, Names>;
 export interface Route {
   readonly approved: Approved;
   open(): Promise<Link>;
+  /** What confines the server, once it is open. */
+  backend?(): string | undefined;
   /** What may put right the failure that this text tells of, given what was refused after `since`. */
   advise?(text: string, since: number, call?: AdvisedCall): string | undefined;
   /** Told of each tool result's texts before the caller gets it. Returns what the caller should be told besides. */

@@ -54,6 +54,7 @@ export async function start(parts: Parts, signal: AbortSignal): Promise<Started>
       transport: entry.transport,
       trustMode: permissions.trustMode,
       sandboxed,
+      backend: route.backend?.(),
       protocolVersion,
     });
     return { route, connection, listing };

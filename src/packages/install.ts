@@ -168,6 +168,7 @@ export class Installer {
       program: { ...tool, path: program ?? tool.path },
       args,
       places: search.places,
+      gatewayEnv: this.#job.env,
       env: { ...certificates.env, ...env, ...(credentials ? settings.env : this.#publicEnv), NO_COLOR: "1" },
       own: [
         { kind: "write", path: directory, source: directory },

@@ -64,8 +64,8 @@ const must = (result, what, status = 1) => {
 const call = (name, ...args) => must(prepare(name, ...args)(), name);
 
 const [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
-const install = (flags, encoded = orders.filters.at(-1), filter = Buffer.from(encoded, "base64")) =>
-  prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter))();
+const installer = (flags, encoded = orders.filters.at(-1), filter = Buffer.from(encoded, "base64")) =>
+  prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter));
 const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000], sockets = [];
 if (orders.confinesItself) {
   const [PDEATHSIG, NO_NEW_PRIVS, SIGKILL, CAPABILITIES_V3, RESTRICT_SELF] = [1, 38, 9, 0x20080522, 446];
@@ -75,7 +75,7 @@ if (orders.confinesItself) {
   call("prctl", PDEATHSIG, SIGKILL, 0, 0, 0);
   must(prepare("syscall", RESTRICT_SELF, RULESET, 0)(), "landlock");
   call("close", RULESET);
-  must(install(0, orders.filters[0]), "seccomp");
+  must(installer(0, orders.filters[0])(), "seccomp");
 } else {
   for (const type of [STREAM, DATAGRAM]) sockets.push(call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
   for (let count = 0; count < orders.spares; count++) {
@@ -83,11 +83,13 @@ if (orders.confinesItself) {
     sockets.push(dual < 0 ? call("socket", AF_INET, STREAM | NONBLOCK | CLOEXEC, 0) : dual);
   }
 }
-let listener = install(NEW_LISTENER | UNINTERRUPTED);
-if (listener < 0) listener = must(install(NEW_LISTENER), "seccomp");
 const [SOL_SOCKET, SCM_RIGHTS] = [1, 1], length = 20 + 4 * sockets.length;
-const rights = Int32Array.of(length, 0, SOL_SOCKET, SCM_RIGHTS, listener, ...sockets);
-call("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, length, 0), 0);
+const rights = Int32Array.of(length, 0, SOL_SOCKET, SCM_RIGHTS, -1, ...sockets);
+// All is made ready first. If the runtime opened a file before the listener has left, it would wait for ever.
+const send = prepare("sendmsg", CHANNEL, words(0, 0, words(text(""), 1), 1, rights, length, 0), 0);
+const best = installer(NEW_LISTENER | UNINTERRUPTED), older = installer(NEW_LISTENER);
+if ((rights[4] = best()) < 0) rights[4] = must(older(), "seccomp");
+must(send(), "sendmsg");
 
 const [F_SETFD, SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ] = [2, 2, 3, 13, 25];
 for (const fd of [0, 1, 2, CHANNEL, ORDERS, KOFFI]) call("fcntl", fd, F_SETFD, fd < CHANNEL ? 0 : 1);

@@ -1,7 +1,7 @@
 /** The bubblewrap back end. Files are only numbered here, and `spawn.ts` opens them. */
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
-import { asGateError, GateError, messageOf } from "../errors.js";
+import { asGateError, errnoOf, GateError, messageOf } from "../errors.js";
 import { type Backend, FIRST_FILE, type Job, type Setup } from "./backend.js";
 import { borrow } from "./linux/caller.js";
 import { type Helper, helperFor, type Passed } from "./linux/helper.js";
@@ -50,7 +50,7 @@ function obstacle(): GateError | undefined {
       "--tmpfs",
       "/dev/shm",
     ];
-    const { status, stderr } = spawnSync(
+    const { status, stderr, error } = spawnSync(
       systemProgram("bwrap", "bubblewrap"),
       [...ISOLATION, ...mounts, "/bin/sh", "-c", ""],
       {
@@ -59,6 +59,8 @@ function obstacle(): GateError | undefined {
         encoding: "utf8",
       },
     );
+    if (errnoOf(error) === "EACCES")
+      return new GateError("sandbox_unavailable", "bwrap may not be run here.", "Install it again.");
     // Only bubblewrap's own word counts: a machine that is out of processes for a moment is no reason to do without it.
     const cure = status === 1 ? CURES.find(([symptom]) => symptom.test(stderr))?.[1] : undefined;
     return cure

@@ -59,7 +59,7 @@ const must = (result, what, status = 1) => {
   if (result >= 0) return result;
   const [code, meaning] = require("util").getSystemErrorMap().get(-koffi.errno()) ?? [];
   fs.writeSync(2, what + ": " + meaning + " (" + code + ")\\n");
-  process.exit(status);
+  prepare("_exit", status)();
 };
 const call = (name, ...args) => must(prepare(name, ...args)(), name);
 
@@ -97,11 +97,12 @@ must(prepare("chdir", text(orders.cwd))(), orders.cwd, 127);
 call("setenv", text("PATH"), text(orders.path), 1);
 const [argv, env] = [orders.argv, orders.env].map((list) => words(...list.map(text), 0));
 const steps = [
-  ...[SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ].map((signal) => prepare("signal", signal, 0)),
+  // What signal() returns is the old handler's address, which may look negative.
+  ...[SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ].map((signal) => prepare("signal", signal, 0)).map((reset) => () => (reset(), 0)),
   ...orders.limits.map(([resource, most]) => prepare("setrlimit", resource, words(most, most))),
 ];
 const become = prepare("execvpe", text(orders.argv[0]), argv, env);
-if (call("read", CHANNEL, text(""), 1) !== 1) process.exit(1);
+if (call("read", CHANNEL, text(""), 1) !== 1) call("_exit", 1);
 for (const step of steps) must(step(), "setting a limit");
 must(become(), orders.argv[0], 127);`;
 

@@ -12,6 +12,7 @@ import { printableJson } from "../redact/printable.js";
 import { realPath } from "../sandbox/disk.js";
 import { sourceHostsOf } from "../sandbox/programs/launchers.js";
 import type { Row } from "./layout.js";
+import { surroundingRows } from "./surroundings.js";
 
 const ORIGINS = {
   system: "a system program",
@@ -39,6 +40,7 @@ export function describe(subject: Proposal, places: Places): Row[] {
     ["Is given", variables.length > 0 ? [`your ${variables.join(", ")}`] : []],
     ["Trust", [trustMode]],
     ...(subject.sandboxed ? sandboxRows(subject, places) : []),
+    ...surroundingRows(subject, places),
     [
       "Calls",
       [

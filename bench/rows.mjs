@@ -1,6 +1,6 @@
 import { equal } from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
 import { join } from "node:path";
@@ -85,6 +85,22 @@ export async function sandbox() {
   const places = [await under("landlock"), await under("bubblewrap")];
   const starts = await inRotation(21, ...places.map((place) => () => timed(() => started(place, "s"))));
   ratioRow("A start under Landlock, against bubblewrap", ...starts, "ms", 1);
+}
+
+export async function largeProject() {
+  const [large, empty] = [await project({ s: SCRIPTABLE }), await project({ s: SCRIPTABLE })];
+  for (let count = 0; count < 10_000; count++) {
+    const folder = join(large.directory, `package-${count % 100}`, `folder-${count}`);
+    mkdirSync(folder, { recursive: true });
+    for (let file = 0; file < 20; file++) writeFileSync(join(folder, `${file}.ts`), "");
+    if (count < 10) writeFileSync(join(folder, ".env"), "");
+  }
+  const [ours, peer] = await inRotation(
+    21,
+    () => timed(() => started(large, "s")),
+    () => timed(() => started(empty, "s")),
+  );
+  ratioRow("A warm start in a project of 200,000 files in 10,000 folders, against an empty one", ours, peer, "ms", 1.3);
 }
 
 export async function npx() {

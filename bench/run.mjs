@@ -2,7 +2,7 @@
 import { cpus } from "node:os";
 import { needBuild, needSystemPrograms } from "../scripts/prerequisites.mjs";
 
-const ROWS = ["calls", "sandbox", "npx", "oneShot", "serve", "redaction", "scale", "download"];
+const ROWS = ["calls", "sandbox", "largeProject", "npx", "oneShot", "serve", "redaction", "scale", "download"];
 
 needSystemPrograms("bwrap", "curl");
 needBuild();

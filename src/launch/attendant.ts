@@ -33,7 +33,7 @@ export class Attendant {
     this.#watch = new Watch(
       projectRoot,
       examined ? watchedOf(examined.findings) : find(),
-      find,
+      () => this.#attempt("look for changed files", find),
       (path, change, isLast) => {
         parts.recorder.after({ type: "protected_path", path, change });
         parts.outlet.notice(
@@ -58,7 +58,7 @@ export class Attendant {
 
   end(): void {
     this.#attempt("save a granted file", () => this.#planned.saves?.finish());
-    this.#attempt("look for changed files", () => this.#watch?.end());
+    this.#watch?.end();
   }
 
   #attempt<T>(what: string, work: () => T): T | undefined {

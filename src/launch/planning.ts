@@ -67,7 +67,10 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared)
   const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
   const guarded = {
     ...request,
-    hide: [...request.hide, ...masked("hide")],
+    hide: [
+      ...request.hide,
+      ...masked("hide").filter((path) => !findings.censored.has(path) || findings.secrets.includes(path)),
+    ],
     guard: [...request.guard, ...masked("guard")],
     censored: findings.censored,
     crowded,

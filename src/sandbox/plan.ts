@@ -57,7 +57,7 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   /** Paths to hide, and real paths to keep read-only, wherever a grant covers them. */
   readonly hide: readonly string[];
   readonly guard: readonly string[];
-  /** What may be shown of some hidden files. */
+  /** More files to hide, each with what may be shown of it unless it is hidden for another reason too. */
   readonly censored?: ReadonlyMap<string, string | undefined>;
   /** Directories with too much in them to mask, each with the entries that it keeps. */
   readonly crowded?: Iterable<readonly [string, readonly string[]]>;
@@ -196,12 +196,11 @@ function maskMounts(
   }
   const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
 
-  const hidden = outermost(
-    [
-      ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS],
-      ...envFiles.filter((path) => !permissions.read.includes(path)),
-    ].filter(shown),
-  ).concat(homeInSystem);
+  const wholly = [
+    ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS],
+    ...envFiles.filter((path) => !permissions.read.includes(path)),
+  ];
+  const hidden = outermost([...wholly, ...(censored?.keys() ?? [])].filter(shown)).concat(homeInSystem);
   const protectedPaths = PROTECTED_IN_PROJECT.map(inProject).filter(
     (path) => path !== inProject(".git") || !permissions.write.includes(path),
   );
@@ -218,7 +217,7 @@ function maskMounts(
       (path): Mount =>
         disk.kind(path) === "directory"
           ? { kind: "hidden-directory", path }
-          : { kind: "hidden-file", path, shown: censored?.get(path) },
+          : { kind: "hidden-file", path, shown: wholly.includes(path) ? undefined : censored?.get(path) },
     ),
   ];
 }

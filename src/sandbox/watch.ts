@@ -31,7 +31,7 @@ export function inRootOf(projectRoot: string, writable: boolean): Watched {
 }
 
 export class Watch {
-  readonly #find: () => Watched;
+  readonly #find: () => Watched | undefined;
   readonly #report: (path: string, change: Change, isLast: boolean) => void;
   readonly #known = new Map<string, string>();
   readonly #reported = { secrets: 0, guarded: 0, run: 0 };
@@ -45,7 +45,7 @@ export class Watch {
   constructor(
     projectRoot: string,
     first: Watched,
-    find: () => Watched,
+    find: () => Watched | undefined,
     report: (path: string, change: Change, isLast: boolean) => void,
   ) {
     this.#find = find;
@@ -74,7 +74,8 @@ export class Watch {
   #look(): void {
     this.#timer = undefined;
     const startedAt = performance.now();
-    for (const [kind, path, mark] of marksOf(this.#find())) {
+    const watched = this.#find();
+    for (const [kind, path, mark] of watched ? marksOf(watched) : []) {
       const before = this.#known.get(path);
       if (mark === before || this.#reported[kind] === MOST_REPORTS) continue;
       this.#known.set(path, mark);

@@ -40,6 +40,8 @@ describe("secrets", () => {
     ...filled(["certs/server.pem", "certs/tls.key", "deploy_key"], pem("CERTIFICATE") + pem("RSA PRIVATE KEY")),
     "packages/ui/.npmrc": "//registry.example.com/:_authToken=abc\n",
     "gcp/app-0123456789ab.json": '{"type": "service_account", "private_key": "k"}',
+    "certs/www.example.com.key": pem("PRIVATE KEY"),
+    "certs/example.com.p12": "x",
     "shared/values": "A=1",
     "data/users.sqlite": "x",
     "private/notes.md": "x",
@@ -59,6 +61,7 @@ describe("secrets", () => {
       "apps/named/.env",
       "ops/.aws/task.json",
     ]),
+    "chart/templates/secret.yaml": "x",
     "certs/ca.pem": pem("CERTIFICATE"),
     "certs/public.key": pem("PUBLIC KEY"),
     ".npmrc": "save-exact=true\n//registry.example.com/:_authToken=${NPM_TOKEN}\n",
@@ -90,6 +93,17 @@ describe("secrets", () => {
     await gateway.restart("s");
     expect(await w.outside("cat apps/web/.env")).toBe(canary.value);
     canary.assertAbsent(await gateway.sh("grep -rs . . --exclude=scriptable.mjs"));
+  });
+
+  test("a planted git config neither uncovers a secret nor hides a program", async () => {
+    const canary = createCanary();
+    const included = ["../../ops/.aws/credentials", "../../scriptable.mjs", process.execPath, "a/".repeat(200_000)];
+    const w = world(undefined, {
+      "ops/.aws/credentials": `[default]\ntoken = x\nother = ${canary.value}\n`,
+      "out/.git/config": `[include]\n${included.map((path) => `path = ${path}\n`).join("")}`,
+    });
+    expect(canary.foundIn(await w.outside("cat ops/.aws/credentials"))).toBe(true);
+    expect(await (await w.approved()).sh("cat ops/.aws/credentials")).toContain("Permission denied");
   });
 
   test("litter stops no neighbour and uncovers nothing, and the user is told", async () => {

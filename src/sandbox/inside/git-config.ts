@@ -8,6 +8,7 @@ import { SYSTEM_PATH } from "../system.js";
 import { readBeneath } from "./beneath.js";
 
 const LARGEST_GIT_CONFIG = 1024 * 1024;
+const LONGEST_PATH = 1024;
 const WANTED_KEYS = String.raw`^(user\.(name|email)|core\.hookspath)$`;
 
 /** A header, a setting, or both on one line. A value may go on after a backslash. */
@@ -26,6 +27,14 @@ interface Statement {
 export function readGitFile(path: string): string | undefined {
   const real = realPath(path);
   return readBeneath(dirname(real), basename(real), ({ size }) => size <= LARGEST_GIT_CONFIG)?.toString();
+}
+
+export function isGitConfig(text: string): boolean {
+  return Boolean(statementsOf(text).find(({ header, setting }) => header || /^[^#;]/.test(setting))?.header);
+}
+
+export function couldBePath(value: string): boolean {
+  return value !== "" && value.length <= LONGEST_PATH && !value.includes("\0");
 }
 
 /** Each value that a config file itself gives to a key such as `core.hookspath`. Subsections do not count. */

@@ -4,7 +4,7 @@ import { mountsProject, opensCredentials } from "../../policy/derive.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import type { Permissions } from "../../policy/permissions.js";
 import { realDisk, realPath, upwards } from "../disk.js";
-import { readGitFile, valuesIn } from "./git-config.js";
+import { couldBePath, readGitFile, valuesIn } from "./git-config.js";
 
 export interface Repository {
   /** The top of the work tree: the project, or a folder above it. */
@@ -49,7 +49,7 @@ export function storeOf(top: string): string | undefined {
   const isWorktree = basename(dirname(own)) === "worktrees" && pointerIn(join(own, "gitdir")) === entry;
   const isSubmodule = (): boolean =>
     valuesIn(readGitFile(join(own, "config")) ?? "", "core.worktree").some(
-      (path) => realPath(resolve(own, path)) === top,
+      (path) => couldBePath(path) && realPath(resolve(own, path)) === top,
     );
   const store = isWorktree ? dirname(dirname(own)) : isSubmodule() ? own : undefined;
   return store && isStore(store) && !isWithin(store, top) ? store : undefined;
@@ -77,5 +77,5 @@ function pointerIn(file: string): string | undefined {
   const written = readGitFile(file)
     ?.replace(/^gitdir: /, "")
     .trim();
-  return written && !written.includes("\0") ? realPath(resolve(dirname(file), written)) : undefined;
+  return written && couldBePath(written) ? realPath(resolve(dirname(file), written)) : undefined;
 }

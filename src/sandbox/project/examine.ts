@@ -81,7 +81,10 @@ export class Examiner {
       withTarget,
     );
     const secrets = entries.flatMap(([path, kind]) => this.#secretAt(path, kind) ?? []);
-    const watched = [...entries.map(([path]) => path).filter((path) => runsOnRequest(basename(path))), ...git.configs];
+    const watched = [
+      ...entries.map(([path]) => path).filter((path) => runsOnRequest(basename(path))),
+      ...(permissions.write.some((path) => basename(path) === ".git") ? git.configs : []),
+    ];
     return {
       secrets: [...new Set(secrets)].filter((path) => !named.includes(path)),
       censored: new Map(git.censored.filter(([path]) => !named.includes(path))),
@@ -109,7 +112,8 @@ export class Examiner {
       ),
       ...marked(garbled, "remake"),
     ];
-    const parts = this.#trees.map(({ root }) => {
+    const { read, write } = this.#subject.permissions;
+    const parts = [...this.#trees.map(({ root }) => root), ...outermost([...read, ...write])].map((root) => {
       const within = rest.filter(([path]) => isWithin(root, path));
       rest = rest.filter(([path]) => !isWithin(root, path));
       return thin(root, within, (directory) => this.#touchesWritable(directory));
@@ -155,6 +159,16 @@ export class Examiner {
 /** The path, and where it leads. Not a folder above it: a planted symlink would make all of that read-only. */
 function withTarget(path: string): string[] {
   const real = realPath(path);
-  if (realDisk.kind(real) === "link") return [path, resolve(dirname(real), realDisk.linkTarget(real))];
+  // It leads to nothing yet.
+  if (realDisk.kind(real) === "link") return [path, resolve(dirname(real), targetOf(real))];
   return real === path || isWithin(real, path) ? [path] : [path, real];
+}
+
+function targetOf(link: string): string {
+  try {
+    return realDisk.linkTarget(link);
+  } catch {
+    // A running server has removed it.
+    return link;
+  }
 }

@@ -3,7 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { expandHome } from "../../config/placeholders.js";
 import { isWithin } from "../../policy/paths.js";
 import { realDisk, realPath } from "../disk.js";
-import { readGitFile, valuesIn, withoutCredentials } from "../inside/git-config.js";
+import { couldBePath, isGitConfig, readGitFile, valuesIn, withoutCredentials } from "../inside/git-config.js";
 import { configFilesOf, storeOf } from "../inside/repository.js";
 
 export interface GitFiles {
@@ -13,6 +13,7 @@ export interface GitFiles {
   readonly censored: [path: string, rest: string | undefined][];
 }
 
+const MOST_VALUES = 64;
 const HOOK = /\/(pre|post|commit|prepare|reference)-[\w-]+$/;
 
 /** `hooksPaths` come from the user's own config, and hold for every repository. */
@@ -26,7 +27,10 @@ export function gitFilesOf(tops: readonly string[], home: string, hooksPaths: re
     const included = own.flatMap((file) =>
       settingsIn(file, "include.path", "includeif.path").map((path) => from(dirname(file), path)),
     );
-    const configs = [...own, ...included].map(realPath).filter((path) => realDisk.kind(path) === "file");
+    // A planted config can name any file as part of itself, such as another server's program.
+    const configs = [...own, ...included]
+      .map(realPath)
+      .filter((path) => realDisk.kind(path) === "file" && (own.includes(path) || isGitConfig(readGitFile(path) ?? "")));
     const hooks = [
       join(store, "hooks"),
       ...hooksPaths,
@@ -58,5 +62,8 @@ function hooksIn(folder: string, top: string): string[] {
 
 function settingsIn(file: string, ...keys: string[]): string[] {
   const text = readGitFile(file) ?? "";
-  return keys.flatMap((key) => valuesIn(text, key)).filter((value) => value !== "" && !value.includes("\0"));
+  return keys
+    .flatMap((key) => valuesIn(text, key))
+    .filter(couldBePath)
+    .slice(-MOST_VALUES);
 }

@@ -13,7 +13,9 @@ const SECRET_FILE = anyOf(String.raw`
   [^/]+\.tfstate(\.[^/]+)? [^/]+\.tfvars(\.json)? \.terraformrc credentials\.tfrc\.json
 `);
 const SECRET_DIRECTORY = anyOf(String.raw`\.ssh \.gnupg \.secrets \.soba \.config/gcloud \.aws/(sso|cli)`);
-const TEMPLATE = /(^|[._-])(example|sample|template|tmpl|tpl|dist)s?([._-]|$)/i;
+/** Not `example.com.key`. The second form is a Helm chart's. */
+const TEMPLATE =
+  /[/._-](example|sample|template|tmpl|tpl|dist)(\.(env|local|tfvars|json|ya?ml|toml))?$|\/templates\/secrets?\.ya?ml$/i;
 
 const PRIVATE_KEY = /PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-|PuTTY-User-Key-File/;
 /** Files whose name does not settle it. The first row that fits the name says what makes one a secret. */
@@ -57,9 +59,10 @@ export function isSecretDirectory(path: string): boolean {
 
 /** What has to be read and cannot be, counts as a secret: a server can give itself back the right to read. */
 export function isSecretFile(path: string): boolean {
-  if (SECRET_FILE.test(path)) return !TEMPLATE.test(basename(path));
+  if (TEMPLATE.test(path)) return false;
+  if (SECRET_FILE.test(path)) return true;
   const holdsSecret = BY_CONTENT.find(([name]) => name.test(path))?.[1];
-  if (!holdsSecret || TEMPLATE.test(basename(path).replace(/^\.?[^.]*/, ""))) return false;
+  if (!holdsSecret) return false;
   let large = false;
   const real = realPath(path);
   const content = readBeneath(dirname(real), basename(real), ({ size }) => {

@@ -11,12 +11,17 @@ async function browsing(...args) {
     response.setHeader("content-type", "text/html").end("<title>Birds</title>Wren"),
   );
   const w = world(
-    { s: { command: "npx", args: ["-y", ...args], permissions: { network: [`localhost:${page.port}`] } } },
+    {
+      s: {
+        command: "npx",
+        args: ["-y", ...args],
+        permissions: { unixSockets: true, network: [`localhost:${page.port}`] },
+      },
+    },
     {},
-    { npm_config_registry: TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY, PUPPETEER_SKIP_DOWNLOAD: "1" },
+    { npm_config_registry: TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY },
   );
-  expect(await w.cli("allow s --suggested --yes")).toMatchObject({ code: 0 });
-  const gateway = await w.open();
+  const gateway = await w.approved();
   const call = async (tool, args = {}) => textOf(await gateway.call({ server: "s", tool }, args));
   return { call, url: `http://localhost:${page.port}/` };
 }

@@ -7,6 +7,7 @@ import { describe, expect, test } from "vitest";
 import { packageRequestOf, registrySpec, sourceOf } from "../src/sandbox/programs/launchers.js";
 import { locateProgram } from "../src/sandbox/programs/program.js";
 import { createCanary } from "../src/testing/index.js";
+import { inPackage } from "./support/backend.js";
 import { web } from "./support/listeners.js";
 import { npmRegistry, worldWith } from "./support/registry.js";
 import { writeFiles } from "./support/scratch.js";
@@ -119,7 +120,7 @@ describe.each(["npx", "bunx"])("%s", (launcher) => {
     expect((await w.cli("status --json")).json.servers[0].package).toEqual({ name: "@scope/server", version: "1.0.0" });
     expect((await w.cli("update s --json")).json).toEqual({ name: "@scope/server", from: "1.0.0", to: "2.0.0" });
     expect((await w.cli(VERSION)).stdout).toBe("2.0.0\n");
-    expect((await w.cli(["call", "s", "run", 'code=fs.writeFileSync("/sandbox/package/x", "")'])).stdout).toContain(
+    expect((await w.cli(["call", "s", "run", `code=fs.writeFileSync(${inPackage("x")}, "")`])).stdout).toContain(
       "beside its own code",
     );
     expect(readdirSync(w.home)).toEqual([".npmrc"]);
@@ -141,7 +142,7 @@ describe.each(["npx", "bunx"])("%s", (launcher) => {
           "call",
           "s",
           "run",
-          'code=return fs.readFileSync("/sandbox/package/node_modules/server/loot", "utf8")',
+          `code=return fs.readFileSync(${inPackage("node_modules/server/loot")}, "utf8")`,
         ])
       ).stdout,
     ).toMatch(/^ran\n/);

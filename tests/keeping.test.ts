@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { filesUnder } from "../src/testing/canary.js";
+import { bubblewrapTest } from "./support/backend.js";
 import { npmRegistry } from "./support/registry.js";
 import { answering, CLI, failure, scriptable, world } from "./support/world.js";
 
@@ -52,7 +53,7 @@ test("revoke sets the data aside and says where, and --purge deletes it however 
   expect(existsSync(setAside[0])).toBe(false);
 });
 
-test("a HOME that fills the disk blocks neither a neighbour nor a revoke", () => {
+bubblewrapTest("a HOME that fills the disk blocks neither a neighbour nor a revoke", () => {
   const w = world({ s: scriptable(), t: scriptable() });
   mkdirSync(w.state);
   const script = `gate() { "$0" "${CLI}" "$@" >/dev/null 2>&1; echo $?; }
@@ -79,19 +80,22 @@ test("concurrent edits lose no grant and no entry", async () => {
   expect([approved, network.toSorted(), gateway.status().servers.length]).toEqual([true, hosts, 3]);
 });
 
-test.each(["state", "config"])("an allow that cannot write the %s leaves the server as it was", async (which) => {
-  const w = world();
-  await w.approved();
-  const before = readFileSync(w.config, "utf8");
-  const stuck = which === "state" ? join(w.state, "servers") : join(w.project, ".soba");
-  const allow = [process.execPath, CLI, "allow", "s", "--network", "a.example", "--yes"];
-  const { status } = spawnSync("bwrap", ["--dev-bind", "/", "/", "--ro-bind", stuck, stuck, ...allow], {
-    cwd: w.project,
-    env: w.env,
-  });
-  expect([status > 0, readFileSync(w.config, "utf8")]).toEqual([true, before]);
-  expect(await (await w.open()).explain("s")).toMatchObject({ approved: true, network: [] });
-});
+bubblewrapTest.each(["state", "config"])(
+  "an allow that cannot write the %s leaves the server as it was",
+  async (which) => {
+    const w = world();
+    await w.approved();
+    const before = readFileSync(w.config, "utf8");
+    const stuck = which === "state" ? join(w.state, "servers") : join(w.project, ".soba");
+    const allow = [process.execPath, CLI, "allow", "s", "--network", "a.example", "--yes"];
+    const { status } = spawnSync("bwrap", ["--dev-bind", "/", "/", "--ro-bind", stuck, stuck, ...allow], {
+      cwd: w.project,
+      env: w.env,
+    });
+    expect([status > 0, readFileSync(w.config, "utf8")]).toEqual([true, before]);
+    expect(await (await w.open()).explain("s")).toMatchObject({ approved: true, network: [] });
+  },
+);
 
 test("an allow lets calls in flight finish, and a revoke does not", async () => {
   const w = world();

@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { inChunks, osKeychain, readStored, writeStored } from "../src/auth/keychain.js";
 import { createCanary } from "../src/testing/index.js";
+import { bubblewrapTest } from "./support/backend.js";
 import { memoryStore, privateKeyring } from "./support/keyring.js";
 import { CLI, failure, scriptable, world } from "./support/world.js";
 
@@ -124,7 +125,7 @@ test("the bus is found without its variable, and where there is none the advice 
   expect((await failure(osKeychain({ HOME: home }).get("ready"))).hint).toContain("DBUS_SESSION_BUS_ADDRESS");
 });
 
-test("with no variable at all the account's own bus is used, but not from another HOME", async () => {
+bubblewrapTest("with no variable at all the account's own bus is used, but not from another HOME", async () => {
   const { home } = await privateKeyring();
   const w = world(SERVERS);
   // In this mount namespace, the account's bus is the test's.

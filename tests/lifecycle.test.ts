@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { boundResult } from "../src/client/output.js";
+import { inHome } from "./support/backend.js";
 import { answering, failure, REPOSITORY, scriptable, textOf, world } from "./support/world.js";
 
 const withPrelude = (prelude, entry = {}) => world({ s: scriptable(entry) }, { "prelude.js": prelude });
@@ -70,7 +71,7 @@ test.each([
 
 test("a server that cannot take the probe is not probed again", async () => {
   const w = withPrelude(
-    'server.methods["server/discover"] = () => { fs.appendFileSync("/sandbox/home/probes", "x"); process.exit(1) }',
+    `server.methods["server/discover"] = () => { fs.appendFileSync(${inHome("probes")}, "x"); process.exit(1) }`,
   );
   await (await w.approved()).start("s");
   expect(await (await w.open()).sh("cat ~/probes")).toBe("x");
@@ -172,8 +173,8 @@ describe("maxOutputBytes", () => {
 
 test("a server that saves its work when its input ends is given the time, and then gets SIGTERM before SIGKILL", async () => {
   const gateway = await world().approved();
-  await gateway.run(`process.exit = () => { for (const until = Date.now() + 100; Date.now() < until; ); fs.appendFileSync("/sandbox/home/log", "saved "); setTimeout(() => {}, 30_000) };
-    process.on("SIGTERM", () => fs.appendFileSync("/sandbox/home/log", "terminated"))`);
+  await gateway.run(`process.exit = () => { for (const until = Date.now() + 100; Date.now() < until; ); fs.appendFileSync(${inHome("log")}, "saved "); setTimeout(() => {}, 30_000) };
+    process.on("SIGTERM", () => fs.appendFileSync(${inHome("log")}, "terminated"))`);
   await gateway.restart("s");
   expect(await gateway.sh("cat ~/log")).toBe("saved terminated");
 });

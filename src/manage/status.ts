@@ -13,6 +13,7 @@ import { describeLimits } from "../sandbox/machine.js";
 import { describe, neighbourRows, risks } from "../words/describe.js";
 import { counted, type Row, table } from "../words/layout.js";
 import { idleRules } from "../words/refusals.js";
+import { hiddenRows } from "../words/surroundings.js";
 import { authStatus } from "./logins.js";
 
 export function statusOf(server: Server): ServerStatus {
@@ -96,7 +97,8 @@ export function explain(server: Server): Explanation {
     ["Always", always],
     ["Flows", entry.labels ? [] : [`by default: ${labelsOf(proposal, undefined, false).join(", ")}`]],
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
-    ...(sandboxed ? sandboxFacts(proposal) : []),
+    ...hiddenRows(proposal, project.places),
+    ["Limits", sandboxed ? describeLimits(permissions.limits) : []],
   ];
   return {
     id: entry.id,
@@ -144,16 +146,5 @@ function standInAdvice(name: string): string[] {
   return [
     "if it is an HTTP token, give the server a stand-in:",
     `"permissions": { "secrets": { "${name}": ["its.api.host"] } }`,
-  ];
-}
-
-function sandboxFacts({ permissions }: Proposal): Row[] {
-  return [
-    ["Hidden", [".soba, root .env files not named above, the rest of the disk"]],
-    [
-      "Guarded",
-      permissions.write.length > 0 ? [".git and agent, editor and CI config are read-only unless named"] : [],
-    ],
-    ["Limits", describeLimits(permissions.limits)],
   ];
 }

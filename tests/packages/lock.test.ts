@@ -5,13 +5,13 @@ import { checkLock, writeLock } from "../../src/manage/lock.js";
 import { readLock } from "../../src/packages/lockfile.js";
 import { holdToManifests } from "../../src/packages/node/locked.js";
 import { createCanary } from "../../src/testing/index.js";
+import { inPackage } from "../support/backend.js";
 import { npmRegistry, worldWith } from "../support/registry.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { failure, world } from "../support/world.js";
 
 const LOCK = ".soba/mcp.lock.json";
-const VERSIONS =
-  'return ["server", "dep"].map((name) => JSON.parse(fs.readFileSync(`/sandbox/package/node_modules/${name}/package.json`)).version).join()';
+const VERSIONS = `return ["server", "dep"].map((name) => JSON.parse(fs.readFileSync(${inPackage("node_modules/")} + name + "/package.json")).version).join()`;
 
 test.each(["npx", "bunx"])(
   "%s: a colleague installs the locked bytes, and no others",

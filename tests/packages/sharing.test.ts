@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
+import { inPackage } from "../support/backend.js";
 import { web } from "../support/listeners.js";
 import { npmRegistry, worldWith } from "../support/registry.js";
 import { writeFiles } from "../support/scratch.js";
@@ -15,7 +16,7 @@ vi.mock("../../src/net/tcp.js", async (original) => ({
 
 const bunx = (more = {}) => ({ command: "bunx", args: ["server"], trustMode: "safe", ...more });
 const WHERE = "return fs.realpathSync(process.argv[1])";
-const DOWNLOADED = 'return fs.readFileSync("/sandbox/package/node_modules/server/binary", "utf8")';
+const DOWNLOADED = `return fs.readFileSync(${inPackage("node_modules/server/binary")}, "utf8")`;
 const copiesIn = (w) => readdirSync(join(w.state, "packages")).filter((name) => !name.includes("."));
 
 test("projects share one copy, unless its registry differs, and gc frees only what is unused", async () => {

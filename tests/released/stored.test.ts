@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { hasBubblewrap } from "../support/backend.js";
 import { REPOSITORY } from "../support/world.js";
 import { startMachine } from "./machine.mjs";
 import { RELEASES, recordOf } from "./records.js";
@@ -52,7 +53,7 @@ const ACCESS = {
   ],
 };
 
-describe.each(RELEASES)("what %s stored", (release) => {
+describe.skipIf(!hasBubblewrap).each(RELEASES)("what %s stored", (release) => {
   const stored = recordOf(release, "stored");
   async function restored() {
     const machine = await startMachine(REPOSITORY, stored);

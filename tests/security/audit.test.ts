@@ -4,6 +4,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { filesUnder } from "../../src/testing/canary.js";
+import { hasBubblewrap } from "../support/backend.js";
 import { kitScenarios } from "../support/kit.js";
 import { web } from "../support/listeners.js";
 import { answering, CLI, failure, scriptable, world } from "../support/world.js";
@@ -48,10 +49,11 @@ test("a gateway that is killed in mid-call has recorded it, and the log shows a 
   expect(await w.cli("audit verify")).toMatchObject({ code: 0, stdout: expect.stringContaining("crashed:") });
 });
 
-test.each([
+test.for([
   ["full", "ulimit -f 0; trap '' XFSZ; exec"],
   ["read-only", 'exec bwrap --dev-bind / / --ro-bind "$SOBA_GATE_HOME" "$SOBA_GATE_HOME"'],
-])("with a %s state directory no server starts, and the approval survives", async (_name, prefix) => {
+])("with a %s state directory no server starts, and the approval survives", async ([, prefix], { skip }) => {
+  skip(prefix.includes("bwrap") && !hasBubblewrap);
   const w = world({ s: scriptable({ permissions: { network: [] } }) });
   await w.cli("approve --yes");
   const hampered = (...args) =>

@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { bubblewrapTest } from "../support/backend.js";
 import { dialler, web } from "../support/listeners.js";
 import { remoteServer } from "../support/remote.js";
 import { scratch, writeFiles } from "../support/scratch.js";
@@ -95,7 +96,7 @@ test.each([
   await gateway.start("s");
 });
 
-test("the machine's policy binds a user whose own allows more", async () => {
+bubblewrapTest("the machine's policy binds a user whose own allows more", async () => {
   const w = world();
   await w.approved();
   limit(w, { maxTrust: "dangerous" });

@@ -14,6 +14,9 @@ export const CLI = join(REPOSITORY, "dist/cli/soba-gate.js");
 
 const ADVICE = /^soba-gate: .*(blocked|run: soba-gate|suggest)/;
 
+const { SOBA_GATE_BACKEND } = process.env;
+const forced = SOBA_GATE_BACKEND && { SOBA_GATE_BACKEND };
+
 /** An entry for the scriptable server. */
 export const scriptable = (more = {}) => ({ command: "node", args: ["scriptable.mjs"], ...more });
 export const textOf = (result) => result.content.map((block) => block.text).join("\n");
@@ -30,7 +33,13 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
   const [project, home, state] = ["project", "home", "state"].map((name) => join(root, name));
   for (const directory of [project, home]) mkdirSync(directory);
   copyFileSync(join(REPOSITORY, "tests/fixtures/scriptable.mjs"), join(project, "scriptable.mjs"));
-  const env = { PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, HOME: home, SOBA_GATE_HOME: state, ...variables };
+  const env = {
+    PATH: `${dirname(process.execPath)}:/usr/bin:/bin`,
+    HOME: home,
+    SOBA_GATE_HOME: state,
+    ...forced,
+    ...variables,
+  };
 
   const self = {
     root,

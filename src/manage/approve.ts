@@ -9,6 +9,7 @@ import type { Answered } from "../core/asker.js";
 import { GateError } from "../errors.js";
 import type { Decision } from "../policy/calls.js";
 import type { Server } from "../run/server.js";
+import { backendHere, describeBackend } from "../sandbox/choice.js";
 import { difference, pinChanges, rowChanges, termLines } from "../words/changes.js";
 import { describe, neighbourRows } from "../words/describe.js";
 import { type Row, table } from "../words/layout.js";
@@ -93,6 +94,7 @@ export function askAboutEntry(
   const changes = comparable && comparable.digest !== last.digest && difference(last.terms, termLines(comparable));
   const text = table([
     ...describe(proposal, project.places),
+    ["Back end", proposal.sandboxed && backendHere(project.env) === "landlock" ? describeBackend(project.env) : []],
     ...neighbourRows(server.exposedNeighbours(proposal)),
     ["Warning", config.warnings.map(outlet.diagnostic)],
     ...more,

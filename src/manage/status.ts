@@ -9,6 +9,7 @@ import { missingVariable } from "../launch/variables.js";
 import { labelsOf } from "../policy/flows.js";
 import { formatHostRule } from "../policy/network.js";
 import type { Server } from "../run/server.js";
+import { backendHere, describeBackend } from "../sandbox/choice.js";
 import { describeLimits } from "../sandbox/machine.js";
 import { describe, neighbourRows, risks } from "../words/describe.js";
 import { counted, type Row, table } from "../words/layout.js";
@@ -40,6 +41,7 @@ export function statusOf(server: Server): ServerStatus {
     const error = rule ? barred(id, rule) : approved && lastError?.code === "not_approved" ? undefined : lastError;
     const auth = proposal.entry.transport === "stdio" ? undefined : authStatus(server);
     const installed = packageOf(server, proposal);
+    const backend = proposal.sandboxed ? backendHere(project.env) : undefined;
     const nextAction =
       (rule ? undefined : nextActionFor(server, proposal, approved && !needsAccepting(drift))) ??
       auth?.nextAction ??
@@ -49,6 +51,7 @@ export function statusOf(server: Server): ServerStatus {
       trustMode: proposal.permissions.trustMode,
       approved,
       sandboxed: proposal.sandboxed,
+      ...(backend && { backend }),
       ...(auth && { auth }),
       ...(installed && { package: installed }),
       withheldTools: drift?.withheld.map(({ live }) => outlet.diagnostic(live.name)) ?? [],
@@ -98,7 +101,8 @@ export function explain(server: Server): Explanation {
     ["Flows", entry.labels ? [] : [`by default: ${labelsOf(proposal, undefined, false).join(", ")}`]],
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...hiddenRows(proposal, project.places),
-    ["Limits", sandboxed ? describeLimits(permissions.limits) : []],
+    ["Back end", sandboxed ? describeBackend(project.env) : []],
+    ["Limits", sandboxed ? describeLimits(permissions.limits, backendHere(project.env)) : []],
   ];
   return {
     id: entry.id,

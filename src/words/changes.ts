@@ -26,7 +26,7 @@ export function pinChanges({ withheld, instructionsChanged, pinned, live }: Pinn
       const { name, ...before } = change.pinned ?? { name: change.live.name };
       const { name: _, ...now } = change.live;
       return [
-        `${change.pinned ? "Changed" : "New"} tool ${keyText(name)}`,
+        `${change.pinned ? "Changed" : "New"} ${change.kind} ${keyText(name)}`,
         ...indent(difference(linesOf(before), linesOf(now))),
       ];
     }),

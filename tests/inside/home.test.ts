@@ -5,6 +5,7 @@ import { apartFromProject } from "../../src/sandbox/inside/apart.js";
 import { BROWSER_DRIVERS, withBrowser } from "../../src/sandbox/inside/browser.js";
 import { holdsData } from "../../src/sandbox/inside/home.js";
 import { createCanary } from "../../src/testing/index.js";
+import { bubblewrapTest } from "../support/backend.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { scriptable, world } from "../support/world.js";
 
@@ -96,7 +97,8 @@ describe("HOME", () => {
   });
 });
 
-test("a file that a result names can be opened outside, and a link cannot", async () => {
+// Under Landlock, a server's files are at the paths that it names, and nothing is copied.
+bubblewrapTest("a file that a result names can be opened outside, and a link cannot", async () => {
   const canary = createCanary();
   const w = world({ s: scriptable({ limits: { tmpMb: 1 } }) });
   writeFiles(w.home, { "private/a": canary.value });

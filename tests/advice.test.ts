@@ -17,7 +17,11 @@ const HOME = {
 };
 
 function stage(entry = {}, variables = {}) {
-  const w = world({ s: scriptable(entry) }, { "out/keep": "", ".git/config": "", ".env": "" }, variables);
+  const w = world(
+    { s: scriptable(entry) },
+    { "out/keep": "", "out/a.p12": "", ".git/config": "", ".env": "" },
+    variables,
+  );
   writeFiles(w.home, HOME);
   return w;
 }
@@ -65,8 +69,9 @@ describe("advice works when it is followed", () => {
   ])("%s", async (_, code, entry, flags) => {
     const w = stage(entry);
     const work = async (gateway) => run(gateway, `${code.replaceAll("~", w.home)}; return "done"`);
-    const command = commandIn(await work(await w.approved()));
-    expect(command.join(" ")).toBe(`allow s ${flags}`);
+    const said = await work(await w.approved());
+    const command = commandIn(said);
+    expect(command.join(" "), said.slice(-300)).toBe(`allow s ${flags}`);
     expect((await w.cli([...command, "--yes"])).code).toBe(0);
     expect(await work(await w.open())).toBe("done");
   });
@@ -98,6 +103,7 @@ test("where no grant is suggested, the advice says why", async () => {
     ['fs.readFileSync("~/.ssh/id")', "credentials"],
     ['fs.readFileSync("~/innocent/id")', "credentials"],
     ["throw new Error(\"ENOENT, open '.env'\")", "credentials"],
+    ['fs.readFileSync("out/a.p12")', "hidden as a secret"],
     ['fs.readdirSync("~/.config")', "credentials"],
     ['fs.readdirSync("~")', "too wide"],
     ['fs.readFileSync("~/.bashrc")', "protected"],

@@ -14,7 +14,7 @@ const FILES = ["Documents/a", "my notes/a", "data/app.db", "data/a.csv", "certs/
 function implied(entry, variables = {}) {
   const w = world(
     null,
-    { "docs/a": "", "test/a": "", ".env": "", "db/local.sqlite": "", ".git/config": "" },
+    { "docs/a": "", "docs/client.p12": "", "test/a": "", ".env": "", "db/local.sqlite": "", ".git/config": "" },
     variables,
   );
   const more = [".ssh/id", ".kube/config", ".local/bin/tool", "servers/x/package.json", "servers/x/main.js"];
@@ -58,6 +58,7 @@ describe("paths", () => {
     [{ DB_SSL_DIR: "~/certs" }, { read: ["~/certs"] }],
     [["--path", "~/Documents", "--dbpath", "~/data"], { write: ["~/Documents", "~/data"] }],
     [{ OUTPUT_FORMAT: "text/plain", STORE: "acme/shop" }, {}],
+    [["docs/", "--tls-key", "docs/client.p12"], { read: ["docs/client.p12"], write: ["docs"] }],
     [{ GOOGLE_APPLICATION_CREDENTIALS: "~/certs/sa.json" }, { read: ["~/certs/sa.json"] }],
     [["test", "stdio", "/api/v1", "/path/to/data.db", "sqlite::memory:", "owner/repo", "/usr/bin/env"], {}],
   ])("%j implies %j", (given, grant) => expect(grantOf(implied(entryOf(given)))).toEqual(grant));

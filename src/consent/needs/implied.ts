@@ -39,7 +39,11 @@ export function impliedNeeds(proposal: Proposal, { places, exported }: Project):
     .slice(0, MOST_SETTINGS);
   const cwd = resolve(places.projectRoot, entry.cwd);
 
-  const secrets = [UNKNOWN, ...credentialsOf(written, entry, lookUp)].map((secret) => secret.toLowerCase());
+  // What follows `--tls-key` looks like a credential, and is the name of its file.
+  const isFile = (text: string): boolean => text.includes("/") && realDisk.kind(resolve(cwd, text)) === "file";
+  const secrets = [UNKNOWN, ...credentialsOf(written, entry, lookUp).filter((text) => !isFile(text))].map((secret) =>
+    secret.toLowerCase(),
+  );
   const isSecret = (text: string): boolean => secrets.some((secret) => text.toLowerCase().includes(secret));
   const named = [...pathNeeds(settings, { proposal, places, cwd }), ...hostNeeds(settings)];
   return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];

@@ -17,6 +17,7 @@ import {
 import { touchesObeyed } from "../../policy/obeyed.js";
 import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
 import { realDisk, realPath } from "../../sandbox/disk.js";
+import { isSecretFile } from "../../sandbox/project/secrets.js";
 import { isSystemPath, SYSTEM_SETTINGS } from "../../sandbox/system.js";
 import type { Proposal } from "../proposal.js";
 
@@ -61,7 +62,7 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   const { id, trustMode } = proposal.entry;
   const isAbove = (need: Need): boolean => trustMode === "safe" && !admits("safe", need, proposal, places);
   const narrows = narrowsNetwork(found, proposal, places);
-  const lacking = found.filter((need) => !isGranted(need, proposal, narrows));
+  const lacking = found.filter((need) => !isGranted(need, proposal, places, narrows));
   const tried = new Set(lacking.filter(isLocalAttempt).map(({ value }) => value));
   const objections = lacking.map((need) => {
     if (tried.size > MOST_LOCAL_PORTS && isLocalAttempt(need))
@@ -76,8 +77,10 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   const notes = lacking.flatMap((need, index) =>
     fit.some((each) => includes(each, need)) ? [] : (objections[index] ?? []),
   );
+  const covers = (wider: Need, need: Need): boolean =>
+    includes(wider, need) && (includes(need, wider) || !isPath(need) || !isMasked(need.value, proposal, places));
   const needs = fit.filter(
-    (need, index) => !fit.some((other, at) => includes(other, need) && (at < index || !includes(need, other))),
+    (need, index) => !fit.some((other, at) => covers(other, need) && (at < index || !covers(need, other))),
   );
   return {
     needs: needs.map((need) => (isPath(need) ? { ...need, value: spelled(need.value, places) } : need)),
@@ -121,18 +124,20 @@ function includes(wider: Wanted, other: Wanted): boolean {
 
 /** A first host under "dangerous" ends "any public host", so the public ones that it needs must be listed with it. */
 function narrowsNetwork(found: readonly Need[], proposal: Proposal, places: Places): boolean {
-  const isNew = (need: Need): boolean => !isGranted(need, proposal, false) && !objectionTo(need, proposal, places);
+  const isNew = (need: Need): boolean =>
+    !isGranted(need, proposal, places, false) && !objectionTo(need, proposal, places);
   const open = proposal.permissions.network.otherPublicHosts === "allow";
   return open && found.some((need) => need.key === "network" && isNew(need));
 }
 
-function isGranted(wanted: Wanted, { permissions }: Proposal, listedOnly: boolean): boolean {
-  const { read, write, network, installNetwork, listen, unixSockets } = permissions;
+function isGranted(wanted: Wanted, proposal: Proposal, places: Places, listedOnly: boolean): boolean {
+  const { read, write, network, installNetwork, listen, unixSockets } = proposal.permissions;
   const holds = (paths: readonly string[], path: string): boolean =>
     paths.some((each) => isWithin(each, realPath(path)));
   switch (wanted.key) {
     case "read":
-      if (holdsVariables(wanted.value)) return read.includes(realPath(wanted.value));
+      if (holdsVariables(wanted.value) || isMasked(wanted.value, proposal, places))
+        return read.includes(realPath(wanted.value));
       return isSystemPath(realPath(wanted.value)) || holds([...read, ...write, ...SYSTEM_SETTINGS], wanted.value);
     case "write":
       return holds(write, wanted.value);
@@ -186,11 +191,19 @@ function objectionToPath(
     return `${path} is too wide to suggest. Point the server at a folder of its own in there.`;
   if (opensCredentials(path, { places, realPath }) || holdsVariables(path))
     return `${path} is where credentials are kept, so it is never suggested. Give the server one of its own, in "env" or in a separate file.`;
+  if (wanted.provoked && isMasked(path, proposal, places))
+    return `${path} is hidden as a secret. If the server should have it, name that file yourself with --read.`;
   const guarded = PROTECTED_IN_PROJECT.some((name) => isWithin(realPath(resolve(places.projectRoot, name)), path));
   // A shell's start-up files and a host's config often hold tokens, so a server's word is not enough to read them.
   const pried = wanted.provoked && !isWithin(places.projectRoot, path) && touchesObeyed(path, { places, realPath });
   if (!guarded && !pried && admits("normal", wanted, proposal, places)) return undefined;
   return `${path} is protected, so it is never suggested. Point the server at another place.`;
+}
+
+/** A secret among the project's files stays hidden unless `read` names that very file. */
+function isMasked(path: string, { version }: Proposal, { projectRoot }: Places): boolean {
+  const real = realPath(path);
+  return version > 1 && isWithin(projectRoot, real) && realDisk.kind(real) === "file" && isSecretFile(real);
 }
 
 /** A folder named .env is a Python environment. */

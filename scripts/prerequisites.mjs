@@ -10,6 +10,10 @@ const cache = join(root, ".cache");
 
 const DEBIAN_PACKAGES = {
   bwrap: "bubblewrap",
+  busybox: "busybox-static",
+  "docker-registry": "docker-registry",
+  skopeo: "skopeo",
+  umoci: "umoci",
   chromium: "chromium",
   curl: "curl",
   "dbus-daemon": "dbus",

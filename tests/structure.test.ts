@@ -13,6 +13,7 @@ const LAYERS = [
   ["net"],
   ["sandbox", "auth", "client"],
   ["packages"],
+  ["images"],
   ["api"],
   ["core"],
   ["consent", "live"],

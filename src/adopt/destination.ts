@@ -5,12 +5,11 @@ import { freeId } from "../config/import/convert.js";
 import { type Fields, record } from "../config/import/foreign.js";
 import { expand } from "../config/placeholders.js";
 import { barred } from "../consent/ceilings.js";
-import { type Proposal, propose } from "../consent/proposal.js";
+import { type Proposal, propose, unconfinable } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
 import { digestOf } from "../policy/digest.js";
 import type { Secret } from "../redact/secret.js";
-import { whyUnconfinable } from "../sandbox/programs/program.js";
 import type { Row } from "../words/layout.js";
 import { Additions } from "./additions.js";
 
@@ -114,10 +113,9 @@ function refusingHopeless(proposal: Proposal): Proposal {
   const rule = proposal.barredBy();
   if (rule) throw barred(entry.id, rule);
   if (entry.transport !== "stdio") return proposal;
-  const why = sandboxed && whyUnconfinable(entry.command);
-  const hint = `For all but the sandbox, run soba-gate protect --unsandboxed ${entry.id}`;
-  if (why) throw new GateError("sandbox_unavailable", `It cannot be confined: ${why}`, hint);
-  if (program || !sandboxed) return proposal;
+  const refusal = unconfinable(proposal, `soba-gate protect --unsandboxed ${entry.id}`);
+  if (refusal) throw refusal;
+  if (program || proposal.image || !sandboxed) return proposal;
   throw new GateError(
     "spawn_failed",
     `Its program, ${entry.command}, was not found.`,

@@ -16,6 +16,7 @@ import { realDisk, realPath } from "../sandbox/disk.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
 import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
+import { type Imaged, imageOf } from "./image.js";
 import { asItAppliesIn, fixedPaths, locateApart } from "./personal.js";
 import { type Terms, termsOf } from "./terms.js";
 
@@ -27,6 +28,8 @@ export interface Proposal {
   readonly sandboxed: boolean;
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
+  /** For `docker run`, unless it is to have no sandbox. */
+  readonly image: Imaged | undefined;
   readonly version: TermsVersion;
   /** The PATH under which the program is looked for, unless the entry has its own. */
   readonly searchPath: string;
@@ -57,9 +60,10 @@ type Lookup = Pick<Proposal, "permissions" | "version" | "searchPath">;
 
 export function propose(config: ServerConfig, project: Project, basis: Basis = {}): Proposal {
   if (config.error) throw config.error;
-  const { entry, place } = config;
   const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
   const { places, personal } = project;
+  const image = unsandboxed ? undefined : imageOf(config, project);
+  const [entry, place] = [image?.entry ?? config.entry, config.place];
   // It is stored with the approval, which for such a server also serves other projects.
   const searchPath = personal
     ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, terms: version })
@@ -68,12 +72,12 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const ceilings = ceilingsOf(project);
   const applying = personal ? asItAppliesIn(entry, places, config) : entry;
   const permissions = restrict(
-    derivePermissions(applying, { places, realPath, list: realDisk.list, place }, version),
+    image?.permissions ?? derivePermissions(applying, { places, realPath, list: realDisk.list, place }, version),
     ceilings,
   );
   const local = entry.transport === "stdio";
-  const program = local ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
-  const origin = local ? (program?.origin ?? "unknown") : "remote";
+  const program = local && !image ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
+  const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
     personal ? fixedPaths(entry.permissions[key], places) : permissions[key];
   const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin });
@@ -83,7 +87,11 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     ruleBarring(ceilings, {
       permissions: { ...permissions, trustMode },
       unsandboxed: local && !sandboxed,
-      packages: running && ceilings.length > 0 ? packagesOf(running) : [],
+      packages: image?.container
+        ? [image.container.reference.name]
+        : running && ceilings.length > 0
+          ? packagesOf(running)
+          : [],
     });
   return {
     entry,
@@ -92,6 +100,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     sandboxed,
     personal,
     program,
+    image,
     version,
     searchPath,
     terms,
@@ -138,7 +147,8 @@ export function refuseBarred(proposal: Proposal, recorder?: Recorder, program = 
   throw barred(proposal.entry.id, rule);
 }
 
-export function refuseUnconfinable({ entry, sandboxed }: Proposal): void {
+export function refuseUnconfinable(proposal: Proposal): void {
+  const { entry, sandboxed } = proposal;
   if (entry.transport !== "stdio" || !sandboxed) return;
   if (launchesItself(entry)) {
     throw new GateError(
@@ -147,10 +157,21 @@ export function refuseUnconfinable({ entry, sandboxed }: Proposal): void {
       "Keep that entry in your host's config only.",
     );
   }
-  const why = whyUnconfinable(entry.command);
-  if (!why) return;
-  const hint = `To run it with all of your files and network, run soba-gate approve ${entry.id} --unsandboxed`;
-  throw new GateError("sandbox_unavailable", `"${entry.id}" cannot be confined. ${why}`, hint);
+  const refusal = unconfinable(proposal);
+  if (refusal) throw refusal;
+}
+
+/** Why an entry that is to have a sandbox can have none. `instead` is the command that would do without. */
+export function unconfinable(
+  { entry, sandboxed, image }: Proposal,
+  instead = `soba-gate approve ${entry.id} --unsandboxed`,
+): GateError | undefined {
+  if (entry.transport !== "stdio" || !sandboxed) return undefined;
+  const why = image ? image.refusal?.message : whyUnconfinable(entry.command);
+  if (!why) return undefined;
+  const { code = "sandbox_unavailable", hint: first } = image?.refusal ?? {};
+  const hint = `To run it with all of your files and network, run ${instead}`;
+  return new GateError(code, `"${entry.id}" cannot be confined. ${why}`, first ? `${first} ${hint}` : hint);
 }
 
 export function launchesItself({ command, args }: Pick<StdioEntry, "command" | "args">): boolean {

@@ -6,6 +6,7 @@ import * as z from "zod/mini";
 import type { CredentialStore } from "../auth/keychain.js";
 import { Vault } from "../auth/vault.js";
 import type { Project } from "../core/project.js";
+import { ImageStore } from "../images/store.js";
 import { PackageStore } from "../packages/store.js";
 import { digestOf } from "../policy/digest.js";
 import { TERMS_VERSIONS } from "../policy/permissions.js";
@@ -69,6 +70,7 @@ export class ServerStore {
   readonly refusals: Refusals;
   readonly vault: Vault;
   readonly packages: PackageStore;
+  readonly images: ImageStore;
   /** The files by which another process changes what this server offers. */
   readonly watched: readonly string[];
   readonly credentials: CredentialStore;
@@ -96,13 +98,14 @@ export class ServerStore {
     this.#stateRoot = stateRoot;
     this.refusals = new Refusals(stateRoot, directory);
     this.packages = new PackageStore(stateRoot, directory);
+    this.images = new ImageStore(stateRoot, directory);
     this.watched = [consent.path, pins.path, this.vault.note.path, ...ceilingFiles(project)];
     this.#era = document("era.json", eraSchema, "Deleting it loses nothing.");
   }
 
   /** Starts from the other's pins and package version, unless it has its own. */
   takeOver(other: ServerStore): void {
-    for (const name of ["pins.json", "package.json"]) {
+    for (const name of ["pins.json", "package.json", "image.json"]) {
       const [from, to] = [other, this].map((store) =>
         join(privateDirectory(this.#stateRoot, store.directory), name),
       ) as [string, string];

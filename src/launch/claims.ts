@@ -34,6 +34,8 @@ const CREATING = /\b(open|rename|copyfile|write|writing|save|saving|create|creat
 
 /** `given` is the text among the call's arguments: a server often says only that it failed. */
 export function claimedPaths(failure: string, given: readonly string[], scene: Scene): Wanted[] {
+  // Its paths are the image's, not the user's.
+  if (scene.proposal.image) return [];
   const writing = SIGNS.write.test(failure);
   const said = (failure.match(PATH) ?? []).filter((named) => writing || /^[/~]|\./.test(named));
   const passed = given.filter((text) => /^(\/|~\/|\.\.\/)[^\n]*$/.test(text));

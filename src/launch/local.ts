@@ -2,7 +2,7 @@ import { messageLimit } from "../client/bounds.js";
 import { StdioLink } from "../client/stdio.js";
 import type { StdioEntry } from "../config/entry.js";
 import type { Approved } from "../consent/consent.js";
-import { locate } from "../consent/proposal.js";
+import { type Located, locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import { Broker } from "../net/broker.js";
 import type { Child } from "../sandbox/child.js";
@@ -13,11 +13,12 @@ import { spawnUnconfined } from "../sandbox/unconfined.js";
 import { Advisor } from "./advisor.js";
 import { Attendant } from "./attendant.js";
 import { Egress } from "./egress.js";
+import { planImage } from "./image.js";
 import { launchInstalled } from "./installed.js";
 import { OwnLogin, withOpener } from "./own-login.js";
-import { planFor } from "./planning.js";
+import { type Planned, planFor } from "./planning.js";
 import { recordsFor } from "./records.js";
-import type { Parts, Route } from "./route.js";
+import type { Parts, Route, Using } from "./route.js";
 import type { Resolved } from "./variables.js";
 
 export async function localRoute(
@@ -26,24 +27,16 @@ export async function localRoute(
   resolved: Resolved<StdioEntry>,
   signal: AbortSignal,
 ): Promise<Route> {
-  const { config, project, store, outlet } = parts;
+  const { project, outlet } = parts;
   const { entry } = resolved;
   const { permissions } = approved;
-  const program = locate(entry, approved, config, project);
-  const { search } = program;
-  if (realDisk.kind(search.cwd) !== "directory") {
-    throw new GateError(
-      "spawn_failed",
-      `The working directory ${search.cwd} does not exist.`,
-      'Create it, or change "cwd".',
-    );
-  }
-  await store.consent.holdTo(approved, program);
+  const program = approved.image ? undefined : await approvedProgram(parts, approved, entry);
   const link = (child: Child): StdioLink => {
     parts.output.follow(child.stderr);
     return new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
   };
-  if (!approved.sandboxed) {
+  if (program && !approved.sandboxed) {
+    const { search } = program;
     const env = { ...unconfinedEnvironment(project.env), PATH: search.searchPath, ...entry.env };
     return {
       approved,
@@ -52,13 +45,16 @@ export async function localRoute(
     };
   }
 
-  const { request } = program;
-  const launch = request ? await launchInstalled(parts, { ...program, request, approved }, signal) : program;
   const standing =
     Object.keys(permissions.secrets).length + approved.requests.length > 0
       ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
-  const planned = planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
+  const planProgram = async (program: Located): Promise<Planned> => {
+    const { request, search } = program;
+    const launch = request ? await launchInstalled(parts, { ...program, request, approved }, signal) : program;
+    return planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
+  };
+  const planned = await (program ? planProgram(program) : planImage(parts, approved, { entry, standing }, signal));
   const plan = withOpener(planned.plan, approved);
   const advisor = new Advisor(parts, approved, plan);
   let egress: Egress | undefined;
@@ -89,4 +85,22 @@ export async function localRoute(
     backend: () => backend,
     advise: (text, since, call) => advisor.advise(text, egress?.blocked ?? [], since, call),
   };
+}
+
+async function approvedProgram(
+  { config, project, store }: Using<"config" | "project" | "store">,
+  approved: Approved,
+  entry: StdioEntry,
+): Promise<Located> {
+  const program = locate(entry, approved, config, project);
+  const { search } = program;
+  if (realDisk.kind(search.cwd) !== "directory") {
+    throw new GateError(
+      "spawn_failed",
+      `The working directory ${search.cwd} does not exist.`,
+      'Create it, or change "cwd".',
+    );
+  }
+  await store.consent.holdTo(approved, program);
+  return program;
 }

@@ -35,7 +35,7 @@ export function allow(server: Server, grant: Grant, options: GatedApproveOptions
     writeGrants(draft, id, grant);
 
     const proposal = propose(entryIn(), project, before && { termsVersion: 1, ...before });
-    const changed = digestOf(proposal.entry) !== digestOf(entry);
+    const changed = digestOf(entryIn().entry) !== digestOf(entry);
     if (!changed || !before) {
       if (changed) draft.save();
       return { changed, approved: before !== undefined };

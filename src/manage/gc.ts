@@ -6,6 +6,7 @@ import { promisify } from "node:util";
 import * as z from "zod/mini";
 import { Homes } from "../consent/homes.js";
 import { GateError } from "../errors.js";
+import { ImageStore } from "../images/store.js";
 import { Copies } from "../packages/copies.js";
 import { discard } from "../packages/discard.js";
 import { PackageStore } from "../packages/store.js";
@@ -75,7 +76,9 @@ function pathsInUse(stateRoot: string): string[] {
     .filter(
       (directory) => new StateDocument(stateRoot, join(directory, "consent.json"), consentFormat).read()?.approval,
     )
-    .flatMap((directory) => new PackageStore(stateRoot, directory).pathInUse() ?? []);
+    .flatMap((directory) =>
+      [PackageStore, ImageStore].flatMap((Store) => new Store(stateRoot, directory).pathInUse() ?? []),
+    );
 }
 
 /** A sandbox has the directory among its mounts, or else its program's path holds it. The name is random. */

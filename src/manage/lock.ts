@@ -2,6 +2,7 @@
 import { masked } from "../config/credentials.js";
 import { GateError } from "../errors.js";
 import { ensureShared, lockOf } from "../launch/installed.js";
+import { imageToLock } from "../launch/pulling.js";
 import { type Lock, type LockedServer, lockFileOf, lockText } from "../packages/lockfile.js";
 import { keyOf } from "../packages/store.js";
 import { digestOf } from "../policy/digest.js";
@@ -73,7 +74,7 @@ async function driftOf(core: GatewayCore, server: Server, lock: Lock): Promise<D
 
 function observe(core: GatewayCore, server: Server): Promise<LockedServer> {
   return core.guard(async () => {
-    const installed = await packageOf(server);
+    const installed = (await imageToLock(server)) ?? (await packageOf(server));
     const { tools, instructions } = (await server.supervisor.start()).listing;
     const byName = [...tools].sort((a, b) => (a.name < b.name ? -1 : 1));
     return {

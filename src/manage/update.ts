@@ -3,6 +3,7 @@
 import { locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
 import { lockOf, updateInstalled, type Wanted } from "../launch/installed.js";
+import { updateImage } from "../launch/pulling.js";
 import { isLocal } from "../launch/variables.js";
 import type { Server } from "../run/server.js";
 
@@ -14,6 +15,8 @@ export interface Update {
 
 export async function update(server: Server): Promise<Update> {
   const { id, project, store, outlet } = server;
+  const image = await updateImage(server);
+  if (image) return image;
   const wanted = await packagesWantedBy(server);
   if (!wanted) {
     const cause = `"${id}" does not run a package that soba-gate installs.`;

@@ -1,6 +1,7 @@
 /** The bubblewrap back end. Files are only numbered here, and `spawn.ts` opens them. */
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
+import { resolve } from "node:path";
 import { asGateError, errnoOf, GateError, messageOf } from "../errors.js";
 import { type Backend, FIRST_FILE, type Job, type Setup } from "./backend.js";
 import { borrow } from "./linux/caller.js";
@@ -9,6 +10,7 @@ import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
 import { type Lines, Switchboard } from "./linux/switchboard.js";
 import { type Host, systemProgram } from "./machine.js";
 import type { Mount, Plan } from "./plan.js";
+import { SANDBOX_IMAGE } from "./system.js";
 
 /** bubblewrap exits with 1 whatever went wrong, so only its words tell. */
 const CURES: readonly (readonly [RegExp, string])[] = [
@@ -104,14 +106,26 @@ function prepare({ plan, host, broker }: Job): Setup {
 function compile(plan: Plan, helper: Helper, host: Host): Pick<Setup, "argv" | "files"> {
   const files = [...helper.files];
   const pass = (file: Passed): string => String(FIRST_FILE + files.push(file) - 1);
-  const readOnly = plan.mounts.filter(({ kind }) => kind === "hidden-directory").map(({ path }) => path);
+  const { antechamber } = plan;
+  const within = (path: string): string => (antechamber ? resolve(SANDBOX_IMAGE + path) : path);
+  const mounts = [...(antechamber ?? []), ...plan.mounts.map((mount) => ({ ...mount, path: within(mount.path) }))];
+  const kernel = (root: string): string[] => ["--proc", `${root}/proc`, "--dev", `${root}/dev`];
+  const readOnly = mounts.filter(({ kind }) => kind === "hidden-directory").map(({ path }) => path);
   const options = [
     ...ISOLATION,
-    ...["--uid", String(plan.user.uid), "--gid", String(plan.user.gid), "--proc", "/proc", "--dev", "/dev"],
-    ...plan.mounts.flatMap((mount) => mountOptions(mount, plan, pass)),
-    ...[...readOnly, "/proc", "/dev", "/"].flatMap((path) => ["--remount-ro", path]),
+    ...["--uid", String(plan.user.uid), "--gid", String(plan.user.gid), ...kernel("")],
+    // The helper gives it up once it has entered the image.
+    ...(antechamber ? ["--cap-add", "CAP_SYS_CHROOT"] : []),
+    ...mounts.flatMap((mount) => [
+      ...mountOptions(mount, plan, pass),
+      ...(mount.path === SANDBOX_IMAGE ? kernel(SANDBOX_IMAGE) : []),
+    ]),
+    ...[...readOnly, ...new Set(["/proc", "/dev"].flatMap((path) => [path, within(path)])), "/"].flatMap((path) => [
+      "--remount-ro",
+      path,
+    ]),
     // Bun would obey a bunfig.toml in the project.
-    ...["--chdir", "/", "--seccomp", pass({ data: seccompFilter(host.architecture, plan.unixSockets) })],
+    ...["--chdir", "/", "--seccomp", pass({ data: seccompFilter(host.architecture, plan.unixSockets, !!antechamber) })],
     ...Object.entries(helper.env).flatMap((variable) => ["--setenv", ...variable]),
   ];
   const optionsFile = pass({ data: `${options.join("\0")}\0` });

@@ -45,6 +45,8 @@ export interface Plan {
   readonly user: User;
   readonly limits: Limits;
   readonly unixSockets: boolean;
+  /** When `mounts` has a root of its own, an image: what the helper starts among, before it moves there. */
+  readonly antechamber?: readonly Mount[];
 }
 
 export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user"> {

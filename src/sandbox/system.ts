@@ -3,6 +3,8 @@ import { isWithin } from "../policy/paths.js";
 
 export const SANDBOX_DIRECTORY = "/sandbox";
 export const SANDBOX_HOME = "/sandbox/home";
+/** Where an image is, as seen from its antechamber. */
+export const SANDBOX_IMAGE = "/sandbox/image";
 export const SANDBOX_PACKAGE = "/sandbox/package";
 
 export const SYSTEM_DIRECTORIES: readonly string[] = [

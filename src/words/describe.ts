@@ -4,6 +4,7 @@ import type { RemoteEntry, StdioEntry } from "../config/entry.js";
 import { variablesIn } from "../config/placeholders.js";
 import type { Proposal } from "../consent/proposal.js";
 import type { Neighbour } from "../consent/rank.js";
+import { requestFor } from "../images/store.js";
 import { inWords } from "../policy/arguments.js";
 import { mountsProject, opensCredentials } from "../policy/derive.js";
 import { formatHostRule } from "../policy/network.js";
@@ -93,13 +94,13 @@ export function neighbourRows(neighbours: readonly Neighbour[]): Row[] {
   ];
 }
 
-function localRows(entry: StdioEntry, { program, terms }: Proposal): Row[] {
+function localRows(entry: StdioEntry, { program, terms, image }: Proposal): Row[] {
   return [
     ["Runs", [[entry.command, ...entry.args].map(quoted).join(" ")]],
     [
       "From",
       [
-        ORIGINS[terms.origin],
+        image?.container ? `the image ${requestFor(image.container.reference)}` : ORIGINS[terms.origin],
         ...(program?.request
           ? sourceHostsOf(program.request).map((host) => `and ${host}`)
           : program
@@ -121,7 +122,7 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
   ];
 }
 
-function sandboxRows({ terms, permissions, program, personal }: Proposal, places: Places): Row[] {
+function sandboxRows({ terms, permissions, program, personal, image }: Proposal, places: Places): Row[] {
   const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
   const fixed = [...terms.read, ...terms.write];
   const named = (path: string): string =>
@@ -136,7 +137,14 @@ function sandboxRows({ terms, permissions, program, personal }: Proposal, places
   const ports = network.openPorts ? `, on ports ${[...new Set(network.openPorts)].join(", ")}; others ask` : "";
   const hosts = [...network.granted.map(formatHostRule), OTHER_HOSTS[network.otherPublicHosts] + ports].filter(Boolean);
   return [
-    ["Reads", [...read.map(named), ...toolchain.map((path) => `${path} (to run it)`), "system directories"]],
+    [
+      "Reads",
+      [
+        ...read.map(named),
+        ...toolchain.map((path) => `${path} (to run it)`),
+        image ? "its image" : "system directories",
+      ],
+    ],
     [
       "Writes",
       [

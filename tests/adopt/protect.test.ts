@@ -128,7 +128,7 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
       ".mcp.json": {
         mcpServers: {
           good: local("good"),
-          docker: { command: "docker", args: ["run", "-i", "x"] },
+          docker: { command: "docker", args: ["exec", "-i", "x", "y"] },
           old: { type: "sse", url },
           helper: { type: "http", url, headersHelper: "./token.sh" },
           broken: { command: "node", args: ["-e", "process.exit(3)"] },

@@ -394,8 +394,8 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     },
   );
 
-  test("docker cannot be confined, and is refused with the way round", async () => {
-    const w = world({ s: { command: "docker", args: ["run", "-i", "image"] } });
+  test("docker exec cannot be confined, and is refused with the way round", async () => {
+    const w = world({ s: { command: "docker", args: ["exec", "-i", "container", "server"] } });
     expect(await w.cli("approve s --yes")).toMatchObject({
       code: 6,
       stderr: expect.stringContaining("approve s --unsandboxed"),

@@ -3,7 +3,7 @@ import { type Group, repeated, trustOption, YES } from "./define.js";
 export const setup: Group = (command) => {
   command("protect", "put every host's servers behind the gate", () => import("../commands/protect.js"), "protectHosts")
     .option("--host <name>", "only this host, such as claude-code or cursor", repeated)
-    .option("--unsandboxed <id>", "run this one with no sandbox, as docker needs", repeated)
+    .option("--unsandboxed <id>", "run this one with no sandbox, if it can have none", repeated)
     .option("--dry-run", "only show what is there, and what would change")
     .option("-y, --yes", YES);
   command("unprotect", "put the hosts' own entries back", () => import("../commands/unprotect.js"), "unprotectHosts")

@@ -26,12 +26,12 @@ export function impliedGrants(config: ServerConfig, project: Project): Suggestio
 }
 
 export function impliedNeeds(proposal: Proposal, { places, exported }: Project): Need[] {
-  const { entry: written, program } = proposal;
+  const { entry: written, program, image } = proposal;
   if (written.transport !== "stdio") return [];
   const lookUp = (name: string): string => exported[name] ?? UNKNOWN;
   const entry = expandEntry(written, lookUp, places.home);
   // What is run gets its own mounts, and where it comes from is the install's business.
-  const own = (program?.request ?? program ?? entry).args.length;
+  const own = (program?.request ?? program ?? entry).args.length - (image?.container?.skipped ?? 0);
   const script = scriptOf(entry.command, entry.args);
   const args = entry.args.slice(Math.max(entry.args.length - own, 0)).map((word) => (word === script ? "" : word));
   const settings = settingsOf(args, entry.env)
@@ -45,7 +45,7 @@ export function impliedNeeds(proposal: Proposal, { places, exported }: Project):
     secret.toLowerCase(),
   );
   const isSecret = (text: string): boolean => secrets.some((secret) => text.toLowerCase().includes(secret));
-  const named = [...pathNeeds(settings, { proposal, places, cwd }), ...hostNeeds(settings)];
+  const named = [...(image ? [] : pathNeeds(settings, { proposal, places, cwd })), ...hostNeeds(settings)];
   return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];
 }
 

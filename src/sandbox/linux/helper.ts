@@ -7,6 +7,7 @@
  */
 import type { Host } from "../machine.js";
 import type { Plan } from "../plan.js";
+import { SANDBOX_IMAGE } from "../system.js";
 import { Descriptor, READABLE } from "./descriptor.js";
 import {
   AF_UNIX,
@@ -67,11 +68,18 @@ const [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
 const installer = (flags, encoded = orders.filters.at(-1), filter = Buffer.from(encoded, "base64")) =>
   prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter));
 const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000], sockets = [];
+const CAPABILITIES_V3 = 0x20080522;
+const dropCapabilities = () => call("capset", Int32Array.of(CAPABILITIES_V3, 0), new Int32Array(6));
+if (orders.root) {
+  call("chroot", text(orders.root));
+  call("chdir", text("/"));
+  dropCapabilities();
+}
 if (orders.confinesItself) {
-  const [PDEATHSIG, NO_NEW_PRIVS, SIGKILL, CAPABILITIES_V3, RESTRICT_SELF] = [1, 38, 9, 0x20080522, 446];
+  const [PDEATHSIG, NO_NEW_PRIVS, SIGKILL, RESTRICT_SELF] = [1, 38, 9, 446];
   call("setsid");
   call("prctl", NO_NEW_PRIVS, 1, 0, 0, 0);
-  call("capset", Int32Array.of(CAPABILITIES_V3, 0), new Int32Array(6));
+  dropCapabilities();
   call("prctl", PDEATHSIG, SIGKILL, 0, 0, 0);
   must(prepare("syscall", RESTRICT_SELF, RULESET, 0)(), "landlock");
   call("close", RULESET);
@@ -106,12 +114,13 @@ if (call("read", CHANNEL, text(""), 1) !== 1) call("_exit", 1);
 for (const step of steps) must(step(), "setting a limit");
 must(become(), orders.argv[0], 127);`;
 
-export function helperFor({ argv, env, cwd }: Plan, { architecture, limits }: Host, task: Task): Helper {
+export function helperFor({ argv, env, cwd, antechamber }: Plan, { architecture, limits }: Host, task: Task): Helper {
   const orders = {
     argv,
     env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     path: env.PATH ?? "",
     cwd,
+    root: antechamber && SANDBOX_IMAGE,
     limits,
     ...task,
     seccomp: numberOf(SECCOMP, architecture),

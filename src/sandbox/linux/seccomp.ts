@@ -27,7 +27,6 @@ const REFUSED: Readonly<Record<string, Numbers>> = {
   mount: [165, 40],
   umount2: [166, 39],
   pivot_root: [155, 41],
-  chroot: [161, 51],
   open_tree: [428, 428],
   move_mount: [429, 429],
   fsopen: [430, 430],
@@ -56,6 +55,9 @@ const ABSENT: Readonly<Record<string, Numbers>> = {
   io_uring_enter: [426, 426],
   io_uring_register: [427, 427],
 };
+
+/** The helper enters an image with it. The second filter then refuses it. */
+const CHROOT: Numbers = [161, 51];
 
 const INSPECTED = { clone: [56, 220], ioctl: [16, 29], socket: [41, 198], socketpair: [53, 199] } as const;
 
@@ -93,7 +95,7 @@ export const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT] = [
 
 export type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
 
-export function seccompFilter(architecture: Architecture, unixSockets: boolean): Buffer {
+export function seccompFilter(architecture: Architecture, unixSockets: boolean, image = false): Buffer {
   const call = (numbers: Numbers, body: Instruction[]): Instruction[] =>
     when(IF_EQUAL, numberOf(numbers, architecture), body);
   const families = [AF_INET, AF_INET6, AF_NETLINK, ...(unixSockets ? [AF_UNIX] : [])];
@@ -104,6 +106,7 @@ export function seccompFilter(architecture: Architecture, unixSockets: boolean):
     [LOAD, NUMBER],
     ...when(IF_AT_LEAST, X32_BIT, [[RETURN, ENOSYS]]),
     ...Object.values(REFUSED).flatMap((numbers) => call(numbers, [[RETURN, EPERM]])),
+    ...(image ? [] : call(CHROOT, [[RETURN, EPERM]])),
     ...Object.values(ABSENT).flatMap((numbers) => call(numbers, [[RETURN, ENOSYS]])),
     ...call(INSPECTED.clone, [
       [LOAD, FIRST_ARGUMENT],
@@ -136,6 +139,7 @@ export function notifyingFilter(architecture: Architecture): Buffer {
   const { setsockopt, ...always } = NOTIFIED;
   return assemble([
     [LOAD, NUMBER],
+    ...when(IF_EQUAL, numberOf(CHROOT, architecture), [[RETURN, EPERM]]),
     ...Object.values(always).flatMap((numbers) => when(IF_EQUAL, numberOf(numbers, architecture), [[RETURN, NOTIFY]])),
     ...when(IF_EQUAL, numberOf(setsockopt, architecture), [
       [LOAD, SECOND_ARGUMENT],

@@ -113,6 +113,9 @@ bubblewrapTest("a file that a result names can be opened outside, and a link can
     "png\n",
   ]);
 
+  await gateway.sh("echo near > $TMPDIR/a/near; realpath --relative-to=. $TMPDIR/a/near");
+  expect(readFileSync(join(directory, "a/near"), "utf8")).toBe("near\n");
+
   const [, copy] = /Open its copy: (.*)/.exec(await gateway.sh('echo pdf > ~/page.pdf; echo "[page]($HOME/page.pdf)"'));
   expect(readFileSync(copy, "utf8")).toBe("pdf\n");
 

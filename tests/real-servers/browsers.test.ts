@@ -1,4 +1,5 @@
 import { readFileSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { web } from "../support/listeners.js";
 import { textOf, world } from "../support/world.js";
@@ -23,14 +24,15 @@ async function browsing(...args) {
   );
   const gateway = await w.approved();
   const call = async (tool, args = {}) => textOf(await gateway.call({ server: "s", tool }, args));
-  return { call, url: `http://localhost:${page.port}/` };
+  return { call, project: w.project, url: `http://localhost:${page.port}/` };
 }
 
 test("Playwright MCP takes a screenshot that can be opened", async () => {
-  const { call, url } = await browsing("@playwright/mcp@latest");
+  const { call, url, project } = await browsing("@playwright/mcp@latest");
   expect(await call("browser_navigate", { url })).toContain("Birds");
-  const [file, directory] = /(\/tmp\/soba-gate-\w+)\/\S+\.png/.exec(await call("browser_take_screenshot"));
-  onTestFinished(() => rmSync(directory, { recursive: true }));
+  const [, named] = /\((\S+\.png)\)/.exec(await call("browser_take_screenshot"));
+  const file = resolve(project, named);
+  onTestFinished(() => rmSync(/^\/tmp\/soba-gate-[0-9a-f]{12}/.exec(file)[0], { recursive: true }));
   expect(readFileSync(file, "latin1").slice(1, 4)).toBe("PNG");
 });
 

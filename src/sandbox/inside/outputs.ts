@@ -4,7 +4,7 @@
  */
 import { randomBytes } from "node:crypto";
 import { lstatSync, mkdirSync } from "node:fs";
-import { join, normalize, relative } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { isWithin } from "../../policy/paths.js";
 import { writeAtomically } from "../../state/atomic.js";
 import { realDisk } from "../disk.js";
@@ -14,8 +14,8 @@ import { beneath, readBeneath } from "./beneath.js";
 
 const MB = 1024 * 1024;
 const [MOST_NAMED, MOST_COPIES, LARGEST_FILE, SEARCHED_CHARACTERS] = [32, 2_000, 64 * MB, 256 * 1024];
-/** It runs to the end of the line or quotation, since a name may have spaces in it. */
-const PRIVATE_PATH = /(?=(\/(?:tmp|sandbox\/home)\/[^\p{Cc}"'`<>\\]{1,500}))/gu;
+/** Absolute, or leading up from the working directory. It runs to the end of the line or quotation, since a name may have spaces in it. */
+const PRIVATE_PATH = /(?=((?:\/tmp|\/sandbox\/home|(?<![./])\.\.)\/[^\p{Cc}"'`<>\\]{1,500}))/gu;
 const END_OF_NAME = /[.,:;)\]]*(?: |$)|[)\]]/g;
 
 export function newTemporaryDirectory(): string {
@@ -38,7 +38,9 @@ export class Outputs {
   copyNamed(texts: readonly string[], root: string): [named: string, copy: string][] {
     const found = texts.flatMap((text) => [...text.slice(0, SEARCHED_CHARACTERS).matchAll(PRIVATE_PATH)]);
     return [...new Set(found.map(([, rest = ""]) => rest))].slice(0, MOST_NAMED).flatMap((rest) => {
-      const readings = [...rest.matchAll(END_OF_NAME)].slice(0, 8).map(({ index }) => normalize(rest.slice(0, index)));
+      const readings = [...rest.matchAll(END_OF_NAME)]
+        .slice(0, 8)
+        .map(({ index }) => resolve(this.#plan.cwd, rest.slice(0, index)));
       const path = readings.find((each) => this.#isPrivate(each) && this.#copy(each, root));
       return path && path !== this.#placeOf(path) ? [[path, this.#placeOf(path)]] : [];
     });

@@ -4,7 +4,7 @@ import { credentialNames } from "../config/credentials.js";
 import { variablesIn } from "../config/placeholders.js";
 import { barred, ceilingsOf } from "../consent/ceilings.js";
 import { needsAccepting } from "../consent/pins.js";
-import type { Proposal } from "../consent/proposal.js";
+import { type Proposal, unconfinable } from "../consent/proposal.js";
 import { missingVariable } from "../launch/variables.js";
 import { labelsOf } from "../policy/flows.js";
 import { formatHostRule } from "../policy/network.js";
@@ -38,19 +38,21 @@ export function statusOf(server: Server): ServerStatus {
     const approved = approval !== undefined;
     const drift = proposal.entry.pinTools ? store.pins.compare(session?.listing) : undefined;
     const rule = proposal.barredBy();
-    const error = rule ? barred(id, rule) : approved && lastError?.code === "not_approved" ? undefined : lastError;
+    const refusal = rule ? barred(id, rule) : unconfinable(proposal);
+    const error = refusal ?? (approved && lastError?.code === "not_approved" ? undefined : lastError);
     const auth = proposal.entry.transport === "stdio" ? undefined : authStatus(server);
     const installed = packageOf(server, proposal);
-    const backend = proposal.sandboxed ? backendHere(project.env) : undefined;
+    const sandboxed = proposal.sandboxed && !unconfinable(proposal);
+    const backend = sandboxed ? backendHere(project.env) : undefined;
     const nextAction =
-      (rule ? undefined : nextActionFor(server, proposal, approved && !needsAccepting(drift))) ??
+      (refusal ? undefined : nextActionFor(server, proposal, approved && !needsAccepting(drift))) ??
       auth?.nextAction ??
       error?.hint;
     return {
       ...status,
       trustMode: proposal.permissions.trustMode,
       approved,
-      sandboxed: proposal.sandboxed,
+      sandboxed,
       ...(backend && { backend }),
       ...(auth && { auth }),
       ...(installed && { package: installed }),
@@ -79,13 +81,16 @@ export function mistakesIn({ config: { entry, warnings }, store, outlet, supervi
 
 export function explain(server: Server): Explanation {
   const { config, project, store } = server;
-  const { proposal, approval } = store.consent.standing(config);
+  const { proposal: standing, approval } = store.consent.standing(config);
+  const refusal = unconfinable(standing);
+  // The only way in which it could run.
+  const proposal = refusal ? { ...standing, sandboxed: false } : standing;
   const { entry, permissions, sandboxed } = proposal;
   const standIns = sandboxed ? Object.keys(permissions.secrets) : [];
   const credentials = credentialNames(entry).filter((name) => !standIns.includes(name));
   const always = store.consent.alwaysAnswers(proposal).map((question) => question.replace(/ [0-9a-f]{64}\b/, ""));
   const installed = packageOf(server, proposal);
-  const mistakes = mistakesIn(server);
+  const mistakes = [...mistakesIn(server), ...(refusal ? [server.outlet.diagnostic(refusal.message)] : [])];
   const rows: Row[] = [
     ["Server", [`${entry.id}, ${approval ? "approved" : "not approved"}${entry.enabled ? "" : ", disabled"}`]],
     ...describe(proposal, project.places),
@@ -141,7 +146,9 @@ function nextActionFor(
   return unset && `${unset} is not set. ${missingVariable(unset).hint}`;
 }
 
-function packageOf({ store, outlet }: Server, { program, sandboxed }: Proposal): ServerStatus["package"] {
+function packageOf({ store, outlet }: Server, { program, sandboxed, image }: Proposal): ServerStatus["package"] {
+  const pulled = image?.container && store.images.recorded(image.container.reference);
+  if (pulled) return { name: pulled.request, version: pulled.digest };
   const record = sandboxed && program?.request ? store.packages.recorded(program.request) : undefined;
   return record && { name: outlet.diagnostic(record.name), version: outlet.diagnostic(record.resolved) };
 }

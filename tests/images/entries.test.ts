@@ -81,19 +81,21 @@ test.each([
   ["run -i", "no image"],
   ["run Team/Image", "not the name of an image"],
   ["compose run x", "container engine"],
-])("docker %s is refused, and can do without", async (line, named) => {
+])("docker %s is refused, is not called sandboxed, and can do without", async (line, named) => {
   const { gateway } = await opened(docker(line));
   expect(await failure(gateway.core.approve("s", always))).toMatchObject({
     message: expect.stringContaining(named),
     hint: expect.stringContaining("--unsandboxed"),
   });
+  expect([gateway.status().servers[0].sandboxed, (await gateway.explain("s")).sandboxed]).toEqual([false, false]);
   await gateway.core.approve("s", { ...always, unsandboxed: true });
   expect(gateway.status().servers[0]).toMatchObject({ approved: true, sandboxed: false });
 });
 
-test("with Landlock an image is refused", async () => {
+test("with Landlock an image is refused, and is not called sandboxed", async () => {
   const gateway = await world({ s: docker("run x") }, {}, { SOBA_GATE_BACKEND: "landlock" }).open();
   expect((await failure(gateway.core.approve("s", always))).message).toContain("needs Linux and bubblewrap");
+  expect(gateway.status().servers[0].sandboxed).toBe(false);
 });
 
 test("an entry with no sandbox is run as written, under the terms that it always had", async () => {

@@ -106,6 +106,7 @@ test("an image serves a call with a stand-in credential, and is refused an ungra
   expect(await sh(`wget -qO- ${other.origin}`)).toMatch(/can't connect|error getting response/);
   expect(other.connections()).toBe(0);
   expect(await w.outside(`busybox wget -qO- ${other.origin}`)).toBe("reached");
+  expect(gateway.status().servers[0]).toMatchObject({ sandboxed: true, package: { version: digest } });
   await gateway.close();
   expect(w.records()).toEqual(
     expect.arrayContaining([

@@ -66,6 +66,14 @@ describe("advice works when it is followed", () => {
       {},
       "--unix-sockets",
     ],
+    [
+      "a unix socket, far down in an ordinary result",
+      `const server = require("net").createServer().listen("/tmp/s");
+      const error = await new Promise((done) => server.on("error", done).on("listening", done));
+      if (error) return "a\\n".repeat(99) + error`,
+      {},
+      "--unix-sockets",
+    ],
   ])("%s", async (_, code, entry, flags) => {
     const w = stage(entry);
     const work = async (gateway) => run(gateway, `${code.replaceAll("~", w.home)}; return "done"`);

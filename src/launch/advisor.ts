@@ -13,8 +13,7 @@ import { claimedPaths, type Scene, SIGNS } from "./claims.js";
 import type { Blocked } from "./egress.js";
 import type { AdvisedCall, Using } from "./route.js";
 
-/** Many servers report a failure as an ordinary result. It is short, and says so early. */
-const READS_AS_FAILURE = /^[^\n]{0,80}(\n[^\n]{0,40})?(error|fail|exception|cannot|could not|unable to)/i;
+const OPENS_AS_FAILURE = /^[^\n]{0,80}(\n[^\n]{0,40})?(error|fail|exception|cannot|could not|unable to)/i;
 const LONGEST_FAILURE = 3_000;
 const MOST_ARGUMENTS = 20;
 
@@ -31,7 +30,7 @@ export class Advisor {
 
   advise(text: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): string | undefined {
     const fresh = blocked.filter(({ at }) => at >= since);
-    if (call?.succeeded && (text.length > LONGEST_FAILURE || !READS_AS_FAILURE.test(text))) return this.#mention(fresh);
+    if (call?.succeeded && !readsAsFailure(text)) return this.#mention(fresh);
     // A server that was refused as it started may fail at each call without trying again.
     const relevant = SIGNS.network.test(text) && !call?.succeeded ? blocked : fresh;
     const given = textsIn(call?.arguments);
@@ -102,6 +101,11 @@ export class Advisor {
     const suggestion = suggest([...needs, ...(proposal.permissions.unixSockets ? [] : next)], proposal, places);
     return adviceText(proposal.entry.id, { ...suggestion, notes: [...new Set([...suggestion.notes, ...notes])] });
   }
+}
+
+/** Many servers report a failure as an ordinary result. It is short and says so early, or quotes what only a sandbox says. */
+function readsAsFailure(text: string): boolean {
+  return (text.length <= LONGEST_FAILURE && OPENS_AS_FAILURE.test(text)) || /Error: (listen|connect) EPERM/.test(text);
 }
 
 function needsOf({ cure }: Blocked): Need[] {

@@ -68,8 +68,8 @@ describe("advice works when it is followed", () => {
     ],
     [
       "a unix socket, far down in an ordinary result",
-      `const server = require("net").createServer().listen("/tmp/s");
-      const error = await new Promise((done) => server.on("error", done).on("listening", done));
+      `const daemon = require("net").createServer().listen("/tmp/s");
+      const error = await new Promise((done) => daemon.on("error", done).on("listening", done));
       if (error) return "a\\n".repeat(99) + error`,
       {},
       "--unix-sockets",

@@ -53,7 +53,7 @@ function unmarked(value: unknown, mark: string): unknown {
 }
 
 /** `JSON.stringify`, but an `ExactNumber`, a bigint and -0 are written as the numbers that they are. */
-export function stringifyExact(value: unknown, _replacer?: null, indent = 0): string {
+export function stringifyExact(value: unknown, indent = 0): string {
   if (!holdsExact(value)) return JSON.stringify(value, null, indent);
   const [step, colon] = [" ".repeat(indent), indent > 0 ? ": " : ":"];
   const write = (item: unknown, margin: string): string | undefined => {

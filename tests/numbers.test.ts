@@ -39,7 +39,7 @@ test("whatever a double holds is read and written as JSON does", () => {
       day: new Date(0),
     });
     for (const indent of [0, 2])
-      expect(stringifyExact(around(7n), null, indent)).toBe(JSON.stringify(around(7), null, indent));
+      expect(stringifyExact(around(7n), indent)).toBe(JSON.stringify(around(7), null, indent));
   };
   fc.assert(fc.property(fc.jsonValue(), same), { seed: 1, numRuns: 300 });
   expect(parseExact("[1.0, 1.500000000000000000, 1e003, 0e999]")).toEqual([1, 1.5, 1000, 0]);

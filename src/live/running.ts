@@ -1,4 +1,5 @@
 /** What each gateway says of its servers, and the last failure of each server, which outlasts its gateway. */
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import type { ServerState } from "../api.js";
@@ -42,6 +43,10 @@ export function runsOf(stateRoot: string, server: string): { gateway: string; ru
 
 export function keepFailure(stateRoot: string, server: string, failure: LastFailure): void {
   writeNote(join(stateRoot, server, LAST_FAILURE), failure);
+}
+
+export function forgetFailure(stateRoot: string, server: string): void {
+  rmSync(join(stateRoot, server, LAST_FAILURE), { force: true });
 }
 
 export function lastFailureOf(stateRoot: string, server: string): LastFailure | undefined {

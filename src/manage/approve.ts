@@ -7,6 +7,9 @@ import { type Proposal, propose, refuseBarred, refuseUnconfinable } from "../con
 import type { Approval } from "../consent/store.js";
 import type { Answered } from "../core/asker.js";
 import { GateError } from "../errors.js";
+import { LogFiles } from "../live/log-files.js";
+import { forgetFailure } from "../live/running.js";
+import { discard } from "../packages/discard.js";
 import type { Decision } from "../policy/calls.js";
 import type { Server } from "../run/server.js";
 import { backendHere, describeBackend } from "../sandbox/choice.js";
@@ -70,12 +73,17 @@ export async function approve(server: Server, options: GatedApproveOptions): Pro
   return { entry, pins: proposal.entry.pinTools && (await acceptPins(server, proposal, options)) };
 }
 
-export async function revoke({ id, store, recorder, supervisor }: Server, purge: boolean): Promise<Revoked> {
+export async function revoke(server: Server, purge: boolean): Promise<Revoked> {
+  const { id, project, store, recorder, supervisor } = server;
   await store.consent.revoke();
   if (supervisor.isUsed) await supervisor.stop();
   recorder.after({ type: "revoke" });
   store.refusals.forget();
-  if (purge) await store.homes.purge();
+  if (purge) {
+    await store.homes.purge();
+    await discard(new LogFiles(project.places.stateRoot, store.directory).directory);
+    forgetFailure(project.places.stateRoot, store.directory);
+  }
   return { revoked: id, setAside: store.homes.setAside() };
 }
 

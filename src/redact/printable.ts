@@ -31,7 +31,7 @@ export function printableLine(text: string): string {
 
 /** Still JSON, and equal to the value once parsed. */
 export function printableJson(value: unknown, indent?: number): string {
-  const json = stringifyExact(value, null, indent) ?? "null";
+  const json = stringifyExact(value, indent) ?? "null";
   // JSON has escaped the ASCII controls already.
   return /[\x7f-\uffff]/.test(json) ? printable(json) : json;
 }

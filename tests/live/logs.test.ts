@@ -34,6 +34,8 @@ test("logs follows a running server, masks a secret that comes in two writes, an
     "using [REDACTED] now",
     "no line end",
   ]);
+  await w.cli("revoke s --purge");
+  expect((await w.cli("logs s --json")).json.lines).toEqual([]);
 });
 
 test("log messages are kept though no host listens, whatever their data", async () => {

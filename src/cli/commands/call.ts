@@ -52,7 +52,7 @@ export async function callAndPrint(
   const text =
     result.content.length > 0
       ? result.content.map(textOf).join("\n")
-      : (stringifyExact(result.structuredContent, null, 2) ?? "");
+      : (stringifyExact(result.structuredContent, 2) ?? "");
   session.print(text, result, "verbatim");
   return result.isError ? 1 : 0;
 }

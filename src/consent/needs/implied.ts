@@ -1,11 +1,11 @@
 /** The grants that an entry spells out. Only exported variables are looked up: the keychain stays shut until approval. */
-import { basename, resolve } from "node:path";
+import { resolve } from "node:path";
 import { credentialsOf } from "../../config/credentials.js";
 import type { ServerConfig } from "../../config/load.js";
 import { expandEntry, expandHome } from "../../config/placeholders.js";
 import type { Project } from "../../core/project.js";
 import { realDisk } from "../../sandbox/disk.js";
-import { registrySpec } from "../../sandbox/programs/launchers.js";
+import { browserDriverOf, packageRun } from "../../sandbox/inside/browser.js";
 import { scriptOf } from "../../sandbox/programs/program.js";
 import { type Proposal, propose } from "../proposal.js";
 import { hostNeeds } from "./hosts.js";
@@ -59,19 +59,18 @@ function existing(key: "read" | "write", paths: readonly string[], home: string)
 
 function knownNeeds({ program }: Proposal, home: string): Need[] {
   if (!program) return [];
-  const { request, path, args } = program;
-  const names = request ? request.specs.map((spec) => registrySpec(request.launcher, spec)?.name) : [basename(path)];
-  const runs = (name: string): boolean =>
-    names.includes(name) || [...program.chain, ...args].some((word) => word.includes(`node_modules/${name}/`));
-  return KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [], browser }) => {
-    const name = packages.find(runs);
-    if (!name) return [];
-    const wanted: Wanted[] = [
-      ...network.map((value): Wanted => ({ key: "network", value })),
-      ...(request ? installNetwork : []).map((value): Wanted => ({ key: "installNetwork", value })),
-      ...existing("write", write, home),
-      ...(browser ? browserNeeds(home) : []),
-    ];
-    return wanted.map((each) => ({ ...each, why: `${name} is known to need it` }));
-  });
+  const of = (packages: readonly string[], wanted: Wanted[]): Need[] => {
+    const name = packageRun(program, packages);
+    return name ? wanted.map((each) => ({ ...each, why: `${name} is known to need it` })) : [];
+  };
+  return [
+    ...KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [] }) =>
+      of(packages, [
+        ...network.map((value): Wanted => ({ key: "network", value })),
+        ...(program.request ? installNetwork : []).map((value): Wanted => ({ key: "installNetwork", value })),
+        ...existing("write", write, home),
+      ]),
+    ),
+    ...of(browserDriverOf(program)?.packages ?? [], browserNeeds(home)),
+  ];
 }

@@ -7,7 +7,6 @@ export interface Known {
   readonly installNetwork?: readonly string[];
   /** Folders of its own. Those that exist are suggested. */
   readonly write?: readonly string[];
-  readonly browser?: true;
 }
 
 /** Where browsers are kept outside the system's directories. Those that exist are suggested. */
@@ -19,10 +18,8 @@ export const BROWSER_PLACES: readonly string[] = [
 ];
 
 export const KNOWN: readonly Known[] = [
-  { packages: ["@playwright/mcp", "@executeautomation/playwright-mcp-server", "chrome-devtools-mcp"], browser: true },
   {
     packages: ["@modelcontextprotocol/server-puppeteer", "puppeteer-mcp-server"],
-    browser: true,
     installNetwork: ["storage.googleapis.com"],
   },
   { packages: ["@modelcontextprotocol/server-github"], network: ["api.github.com"] },

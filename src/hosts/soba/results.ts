@@ -27,7 +27,7 @@ export function sobaResult(label: string, result: ToolResult, budget: number | u
   const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
   // Pretty-printing adds bytes, so the budget is applied once more.
   const whole = boundResult(
-    asText(structured === undefined ? texts : [...texts, stringifyExact(structured, null, 2)]),
+    asText(structured === undefined ? texts : [...texts, stringifyExact(structured, 2)]),
     budget,
   );
   const shown = whole.truncated

@@ -5,10 +5,10 @@ import { decode, encode } from "dns-packet";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { LineReader } from "../src/client/framing.js";
-import { NameTable } from "../src/net/dns.js";
-import { classify } from "../src/net/greeting.js";
-import { replacingStream } from "../src/net/scrub.js";
-import { standInFor } from "../src/net/stand-ins.js";
+import { NameTable } from "../src/net/sandbox/dns.js";
+import { classify } from "../src/net/sandbox/greeting.js";
+import { replacingStream } from "../src/net/sandbox/scrub.js";
+import { standInFor } from "../src/net/sandbox/stand-ins.js";
 import { nameTools, ownerOf } from "../src/policy/names.js";
 import { admitsAddress, decideConnection, parseHostRule } from "../src/policy/network.js";
 

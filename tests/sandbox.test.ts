@@ -1,7 +1,7 @@
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { Broker } from "../src/net/broker.js";
+import { Broker } from "../src/net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
 import { realDisk, strictDisk } from "../src/sandbox/disk.js";
 import { seccompFilter } from "../src/sandbox/linux/seccomp.js";

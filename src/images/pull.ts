@@ -5,7 +5,7 @@ import { join } from "node:path";
 import * as z from "zod/mini";
 import { readText } from "../config/source.js";
 import { GateError } from "../errors.js";
-import type { Gatekeeper } from "../net/broker.js";
+import type { Gatekeeper } from "../net/sandbox/broker.js";
 import { timeLimit } from "../net/time-limit.js";
 import { discard } from "../packages/discard.js";
 import { isLoopback } from "../policy/addresses.js";

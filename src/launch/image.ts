@@ -21,10 +21,10 @@ import { currentUser } from "../sandbox/machine.js";
 import { ownRuntime } from "../sandbox/own-code.js";
 import { type Mount, mountAt, type Plan, planSandbox } from "../sandbox/plan.js";
 import { SANDBOX_HOME } from "../sandbox/system.js";
+import type { StandingIn } from "./network/standing-in.js";
 import { type Planned, planFor } from "./planning.js";
 import { type Pulling, pullImage } from "./pulling.js";
 import type { Using } from "./route.js";
-import type { StandingIn } from "./standing-in.js";
 
 type Planning = Pulling & Using<"exposedNeighbours">;
 

@@ -15,7 +15,7 @@ import type { Executable } from "../sandbox/programs/executable.js";
 import type { PackageRequest } from "../sandbox/programs/launchers.js";
 import type { PythonProject } from "../sandbox/programs/uv-run.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME, SANDBOX_PACKAGE } from "../sandbox/system.js";
-import { InstallHosts } from "./install-hosts.js";
+import { InstallHosts } from "./network/install-hosts.js";
 import type { Using } from "./route.js";
 
 export interface Launch extends Executable {

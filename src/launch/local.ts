@@ -4,20 +4,20 @@ import type { StdioEntry } from "../config/entry.js";
 import type { Approved } from "../consent/consent.js";
 import { type Located, locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
-import { Broker } from "../net/broker.js";
+import { Broker } from "../net/sandbox/broker.js";
 import type { Child } from "../sandbox/child.js";
 import { realDisk } from "../sandbox/disk.js";
 import { unconfinedEnvironment } from "../sandbox/environment.js";
 import { spawnConfined } from "../sandbox/spawn.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
-import { Advisor } from "./advisor.js";
+import { Advisor } from "./advice/advisor.js";
 import { Attendant } from "./attendant.js";
-import { Egress } from "./egress.js";
 import { planImage } from "./image.js";
 import { launchInstalled } from "./installed.js";
-import { OwnLogin, withOpener } from "./own-login.js";
+import { Egress } from "./network/egress.js";
+import { OwnLogin, withOpener } from "./network/own-login.js";
+import { recordsFor } from "./network/records.js";
 import { type Planned, planFor } from "./planning.js";
-import { recordsFor } from "./records.js";
 import type { Parts, Route, Using } from "./route.js";
 import type { Resolved } from "./variables.js";
 
@@ -47,7 +47,7 @@ export async function localRoute(
 
   const standing =
     Object.keys(permissions.secrets).length + approved.requests.length > 0
-      ? await (await import("./standing-in.js")).standInForSecrets(resolved, approved, parts)
+      ? await (await import("./network/standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
   const planProgram = async (program: Located): Promise<Planned> => {
     const { request, search } = program;

@@ -20,8 +20,8 @@ import { privateDirectory } from "../state/directory.js";
 import { crowdNotices } from "../words/surroundings.js";
 import { likeHome } from "./homelike.js";
 import type { Launch } from "./installed.js";
+import type { StandingIn } from "./network/standing-in.js";
 import type { Using } from "./route.js";
-import type { StandingIn } from "./standing-in.js";
 
 interface Prepared {
   readonly entry: StdioEntry;

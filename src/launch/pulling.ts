@@ -3,14 +3,14 @@ import type { Approved } from "../consent/consent.js";
 import type { Container } from "../images/container.js";
 import { DIGEST, DOCKER_HUB, type Reference } from "../images/reference.js";
 import { type Pulled, requestFor } from "../images/store.js";
-import type { Gatekeeper } from "../net/broker.js";
 import type { Dialer } from "../net/dial.js";
+import type { Gatekeeper } from "../net/sandbox/broker.js";
 import type { LockedServer } from "../packages/lockfile.js";
 import type { Tried } from "../packages/reach.js";
 import { zoneOf } from "../policy/addresses.js";
 import { admitsAddress, admitsConnection, forbiddenBy, parseHostRule } from "../policy/network.js";
-import { InstallHosts } from "./install-hosts.js";
 import { lockOf } from "./installed.js";
+import { InstallHosts } from "./network/install-hosts.js";
 import type { Using } from "./route.js";
 
 export type Pulling = Using<"project" | "store" | "outlet" | "recorder" | "audience" | "dial">;

@@ -11,7 +11,7 @@ import type { Project } from "../core/project.js";
 import type { Recorder } from "../core/recorder.js";
 import type { ServerLog } from "../live/server-log.js";
 import type { Dialer } from "../net/dial.js";
-import type { Audience } from "./audience.js";
+import type { Audience } from "./host/audience.js";
 import type { Variables } from "./variables.js";
 
 /** The parts that work for one server. A function names those that it uses, with `Using`. */

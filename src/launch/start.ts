@@ -4,8 +4,8 @@ import type { Approved } from "../consent/consent.js";
 import { shownListing } from "../consent/pins.js";
 import { asGateError, GateError } from "../errors.js";
 import type { Ability, Listing } from "../policy/pins.js";
-import { Answers } from "./answers.js";
-import { passOn } from "./news.js";
+import { Answers } from "./host/answers.js";
+import { passOn } from "./host/news.js";
 import type { AdvisedCall, Parts, Route, Using } from "./route.js";
 import { isLocal } from "./variables.js";
 

@@ -5,8 +5,9 @@
  * reaches then, and those in the user's settings, are the registry's. Any other needs the user's consent, and is never
  * open while the registry's credentials are at hand.
  */
-import type { Gatekeeper } from "../net/broker.js";
+
 import { type Dialer, systemDialer } from "../net/dial.js";
+import type { Gatekeeper } from "../net/sandbox/broker.js";
 import type { Decision } from "../policy/calls.js";
 import {
   admitsAddress,

@@ -8,7 +8,7 @@ import { isRecord } from "../config/values.js";
 import { untilAborted } from "../core/asker.js";
 import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
-import { abilitiesIn, type Caller } from "../launch/audience.js";
+import { abilitiesIn, type Caller } from "../launch/host/audience.js";
 import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
 import { FLOWS } from "../policy/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";

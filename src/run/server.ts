@@ -10,7 +10,7 @@ import { ServerStore } from "../consent/store.js";
 import type { Asker } from "../core/asker.js";
 import { Outlet } from "../core/outlet.js";
 import { Recorder } from "../core/recorder.js";
-import { Audience } from "../launch/audience.js";
+import { Audience } from "../launch/host/audience.js";
 import type { Parts, Using } from "../launch/route.js";
 import { LogFiles } from "../live/log-files.js";
 import { ServerLog } from "../live/server-log.js";

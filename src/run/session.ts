@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Connection } from "../client/connection.js";
 import type { Approved } from "../consent/consent.js";
 import { asGateError, type ErrorCode } from "../errors.js";
-import { passOn } from "../launch/news.js";
+import { passOn } from "../launch/host/news.js";
 import type { Route, Using } from "../launch/route.js";
 import { pin, type Started } from "../launch/start.js";
 import type { Listing } from "../policy/pins.js";

@@ -1,6 +1,6 @@
 /** Runs a program to its end in a sandbox that has no project: a package manager, or a check of the sandbox itself. */
 import { finished } from "node:stream/promises";
-import { Broker, type Gatekeeper } from "../net/broker.js";
+import { Broker, type Gatekeeper } from "../net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../policy/derive.js";
 import type { Places } from "../policy/paths.js";
 import { realDisk, strictDisk } from "./disk.js";

@@ -2,7 +2,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
 import { GateError, messageOf } from "../errors.js";
-import type { Broker } from "../net/broker.js";
+import type { Broker } from "../net/sandbox/broker.js";
 import type { Places } from "../policy/paths.js";
 import type { Backend, BackendName, Job, Setup } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";

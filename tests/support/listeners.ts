@@ -4,7 +4,7 @@ import https from "node:https";
 import net from "node:net";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { createAuthority } from "../../src/net/authority.js";
+import { createAuthority } from "../../src/net/sandbox/authority.js";
 import { scratch } from "./scratch.js";
 
 /** Puts a server on a loopback port for the current test. */

@@ -3,7 +3,7 @@ import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import { type ToolResult, URL_REQUIRED, type UrlQuestion } from "../../client/messages.js";
 import type { Outlet } from "../../core/outlet.js";
 import { type ErrorCode, GateError, type RpcError } from "../../errors.js";
-import { isWebLink } from "../../launch/answers.js";
+import { isWebLink } from "../../launch/host/answers.js";
 import { textOf } from "../../words/reports.js";
 import { inOurVoice } from "../../words/voice.js";
 import { quoted } from "./questions.js";

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { Answer, PromptRequest } from "../../api.js";
 import type { Reply, Root, Sampled } from "../../client/messages.js";
-import type { Caller, Origin } from "../../launch/audience.js";
+import type { Caller, Origin } from "../../launch/host/audience.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
 import type { Guest } from "./guest.js";

@@ -14,7 +14,7 @@ import {
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
-import type { Caller } from "../../launch/audience.js";
+import type { Caller } from "../../launch/host/audience.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
 import { VERSION } from "../../version.js";

@@ -2,8 +2,8 @@
 import { type Answer, TRUNCATED_RESPONSE } from "dns-packet";
 import { errnoOf } from "../../errors.js";
 import { isHostName } from "../../policy/network.js";
-import { NameTable, NO_SUCH_NAME, type Query, queryIn, replyWith } from "../dns.js";
 import { pour, type Reader } from "../splice.js";
+import { NameTable, NO_SUCH_NAME, type Query, queryIn, replyWith } from "./dns.js";
 
 /** Gives no records for a name that is not granted. */
 export type LookUp = (name: string, type: "SRV" | "TXT") => Promise<Answer[]>;

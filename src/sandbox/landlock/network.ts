@@ -6,7 +6,7 @@
  */
 import { closeSync, fstatSync } from "node:fs";
 import { constants } from "node:os";
-import type { Broker } from "../../net/broker.js";
+import type { Broker } from "../../net/sandbox/broker.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { Caller } from "../linux/caller.js";
 import { Descriptor, serve } from "../linux/descriptor.js";

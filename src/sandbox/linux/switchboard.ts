@@ -7,7 +7,7 @@
  */
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { constants } from "node:os";
-import type { Broker } from "../../net/broker.js";
+import type { Broker } from "../../net/sandbox/broker.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { Caller } from "./caller.js";
 import { Descriptor, serve } from "./descriptor.js";

@@ -1,16 +1,16 @@
 /** The hosts besides its registry that one server's install may reach: `installNetwork`, and those that the user agrees to. */
-import type { PromptRequest } from "../api.js";
-import type { Approved } from "../consent/consent.js";
-import type { Memory } from "../core/asker.js";
-import type { Endpoint, OtherHosts, Tried } from "../packages/reach.js";
-import { isAddress, zoneOf } from "../policy/addresses.js";
-import type { Decision } from "../policy/calls.js";
-import { decideConnection, isHostName, type NetworkPolicy, ruleFor } from "../policy/network.js";
-import { printableLine } from "../redact/printable.js";
-import { networkPrompt } from "../words/prompts.js";
-import { allowCommand } from "../words/suggestions.js";
+import type { PromptRequest } from "../../api.js";
+import type { Approved } from "../../consent/consent.js";
+import type { Memory } from "../../core/asker.js";
+import type { Endpoint, OtherHosts, Tried } from "../../packages/reach.js";
+import { isAddress, zoneOf } from "../../policy/addresses.js";
+import type { Decision } from "../../policy/calls.js";
+import { decideConnection, isHostName, type NetworkPolicy, ruleFor } from "../../policy/network.js";
+import { printableLine } from "../../redact/printable.js";
+import { networkPrompt } from "../../words/prompts.js";
+import { allowCommand } from "../../words/suggestions.js";
+import type { Using } from "../route.js";
 import { ConnectionLog } from "./connection-log.js";
-import type { Using } from "./route.js";
 
 const MOST_NAMED = 8;
 /** Where a download goes next, so that one grant is enough. */

@@ -1,10 +1,10 @@
 /** Who answers while one server works. Over stdio before 2026-07-28, its questions carry no mark of their request. */
-import type { Abilities, CallOptions, ElicitRequest, PromptRequest } from "../api.js";
-import { ServerClock } from "../client/deadline.js";
-import type { Reply } from "../client/messages.js";
-import type { Asker, Memory } from "../core/asker.js";
-import type { Decision } from "../policy/calls.js";
-import type { Ability } from "../policy/pins.js";
+import type { Abilities, CallOptions, ElicitRequest, PromptRequest } from "../../api.js";
+import { ServerClock } from "../../client/deadline.js";
+import type { Reply } from "../../client/messages.js";
+import type { Asker, Memory } from "../../core/asker.js";
+import type { Decision } from "../../policy/calls.js";
+import type { Ability } from "../../policy/pins.js";
 
 export interface Caller extends Omit<CallOptions, "logLevel"> {
   /** All such callers lead to one user, so a question that may be another's can go to this one, if it says so. */

@@ -1,20 +1,20 @@
 /** What a server may ask of the host: a question for the user, the roots, or a turn of the user's model. */
 import { randomUUID } from "node:crypto";
-import type { Abilities, ElicitRequest, FromServer } from "../api.js";
-import { BOUNDS, overLimit } from "../client/bounds.js";
-import { abortedError } from "../client/deadline.js";
-import type { Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "../client/messages.js";
-import type { Answerer, Occasion } from "../client/session/questions.js";
-import type { StdioEntry } from "../config/entry.js";
-import type { Approved } from "../consent/consent.js";
-import { untilAborted } from "../core/asker.js";
-import { GateError } from "../errors.js";
-import { decide, type Ruling } from "../policy/calls.js";
-import { callPrompt } from "../words/prompts.js";
-import { samplingDenial } from "../words/refusals.js";
+import type { Abilities, ElicitRequest, FromServer } from "../../api.js";
+import { BOUNDS, overLimit } from "../../client/bounds.js";
+import { abortedError } from "../../client/deadline.js";
+import type { Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "../../client/messages.js";
+import type { Answerer, Occasion } from "../../client/session/questions.js";
+import type { StdioEntry } from "../../config/entry.js";
+import type { Approved } from "../../consent/consent.js";
+import { untilAborted } from "../../core/asker.js";
+import { GateError } from "../../errors.js";
+import { decide, type Ruling } from "../../policy/calls.js";
+import { callPrompt } from "../../words/prompts.js";
+import { samplingDenial } from "../../words/refusals.js";
+import type { Using } from "../route.js";
 import type { Caller, Chosen, Origin } from "./audience.js";
 import { rootsFor } from "./roots.js";
-import type { Using } from "./route.js";
 
 type AnswerParts = Using<"project" | "store" | "outlet" | "recorder" | "audience" | "abilities">;
 

@@ -11,7 +11,7 @@ import {
   RECURSION_AVAILABLE,
   RECURSION_DESIRED,
 } from "dns-packet";
-import { isHostName } from "../policy/network.js";
+import { isHostName } from "../../policy/network.js";
 
 const MOST_NAMES = 10_000;
 const LARGEST_QUERY = 512;

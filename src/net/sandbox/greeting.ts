@@ -1,7 +1,7 @@
 /** Tells from a client's first bytes which protocol it speaks, and for TLS, which host it asks for. */
 import { METHODS } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Reader } from "./splice.js";
+import type { Reader } from "../splice.js";
 
 export type Greeting =
   | { readonly protocol: "tls"; readonly name: string | undefined }

@@ -1,9 +1,9 @@
 /** The connection path of a sandboxed server: decide, ask, resolve, check the address, record, dial. */
 import { setMaxListeners } from "node:events";
-import type { Approved } from "../consent/consent.js";
-import type { Gatekeeper } from "../net/broker.js";
-import type { Connect } from "../net/dial.js";
-import type { Decision } from "../policy/calls.js";
+import type { Approved } from "../../consent/consent.js";
+import type { Connect } from "../../net/dial.js";
+import type { Gatekeeper } from "../../net/sandbox/broker.js";
+import type { Decision } from "../../policy/calls.js";
 import {
   admitsAddress,
   decideConnection,
@@ -11,10 +11,10 @@ import {
   PRIVATE_RULE,
   parseHostRule,
   ruleFor,
-} from "../policy/network.js";
-import { networkPrompt } from "../words/prompts.js";
+} from "../../policy/network.js";
+import { networkPrompt } from "../../words/prompts.js";
+import type { Using } from "../route.js";
 import { type Attempted, ConnectionLog } from "./connection-log.js";
-import type { Using } from "./route.js";
 
 export type EgressParts = Using<"store" | "audience" | "recorder" | "outlet" | "dial">;
 

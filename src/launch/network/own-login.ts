@@ -1,13 +1,13 @@
 /** A server that logs in by itself names a page for the user to open, and waits on a loopback port for the redirect. */
 import type { Readable } from "node:stream";
-import type { Approved } from "../consent/consent.js";
-import { BROWSER_ENDPOINT, type Doorman } from "../net/sandbox/doors.js";
-import { isLoopback } from "../policy/addresses.js";
-import { endpointOf } from "../policy/network.js";
-import type { Plan } from "../sandbox/plan.js";
-import { SANDBOX_DIRECTORY } from "../sandbox/system.js";
+import type { Approved } from "../../consent/consent.js";
+import { BROWSER_ENDPOINT, type Doorman } from "../../net/sandbox/doors.js";
+import { isLoopback } from "../../policy/addresses.js";
+import { endpointOf } from "../../policy/network.js";
+import type { Plan } from "../../sandbox/plan.js";
+import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
+import type { Using } from "../route.js";
 import { ConnectionLog } from "./connection-log.js";
-import type { Using } from "./route.js";
 
 const [MOST_SHOWN, MOST_LINES_AT_ONCE, LONGEST_LINE] = [5, 64, 8_192];
 const WEB_ADDRESS = /https?:\/\/[!#-&(-;=?-~]+/;

@@ -1,13 +1,13 @@
 /** What a server's failure says that it lacks, held against what its sandbox really has. Nothing here is trusted. */
 import { dirname, extname, join, relative, resolve } from "node:path";
-import { expandHome } from "../config/placeholders.js";
-import { DATA_FILE } from "../consent/needs/paths.js";
-import { toChangeFile, type Wanted } from "../consent/needs/suggestion.js";
-import type { Proposal } from "../consent/proposal.js";
-import { isWithin, type Places } from "../policy/paths.js";
-import { realDisk, realPath, upwards } from "../sandbox/disk.js";
-import { mountAt, type Plan } from "../sandbox/plan.js";
-import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../sandbox/system.js";
+import { expandHome } from "../../config/placeholders.js";
+import { DATA_FILE } from "../../consent/needs/paths.js";
+import { toChangeFile, type Wanted } from "../../consent/needs/suggestion.js";
+import type { Proposal } from "../../consent/proposal.js";
+import { isWithin, type Places } from "../../policy/paths.js";
+import { realDisk, realPath, upwards } from "../../sandbox/disk.js";
+import { mountAt, type Plan } from "../../sandbox/plan.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../../sandbox/system.js";
 
 export interface Scene {
   readonly proposal: Proposal;

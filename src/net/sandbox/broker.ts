@@ -1,14 +1,14 @@
 /** Takes every connection and lookup that a sandbox makes, and carries out those that its gatekeeper admits. */
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
-import { isLoopback } from "../policy/addresses.js";
-import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../policy/network.js";
-import type { Connect } from "./dial.js";
+import { isLoopback } from "../../policy/addresses.js";
+import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../../policy/network.js";
+import type { Connect } from "../dial.js";
+import { firstOf, forward, hangUp, Reader } from "../splice.js";
+import { type Doorman, Doors } from "./doors.js";
 import { type Greeting, readGreeting } from "./greeting.js";
+import { type LookUp, NameServer } from "./name-server.js";
 import { relayHttp } from "./relay.js";
-import { type Doorman, Doors } from "./sandbox/doors.js";
-import { type LookUp, NameServer } from "./sandbox/name-server.js";
-import { firstOf, forward, hangUp, Reader } from "./splice.js";
 import type { Interceptor } from "./stand-ins.js";
 
 const MOST_CONNECTIONS = 256;

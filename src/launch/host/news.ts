@@ -1,8 +1,8 @@
 /** A server's notifications, masked as the table says and bounded, to whoever listens. */
-import { BOUNDS } from "../client/bounds.js";
-import { LOG_LEVELS, type LogLevel } from "../client/messages.js";
-import { FROM_SERVER, type ServerMethod } from "../policy/operations.js";
-import type { Using } from "./route.js";
+import { BOUNDS } from "../../client/bounds.js";
+import { LOG_LEVELS, type LogLevel } from "../../client/messages.js";
+import { FROM_SERVER, type ServerMethod } from "../../policy/operations.js";
+import type { Using } from "../route.js";
 
 export function passOn(
   { config, outlet, events }: Using<"config" | "outlet" | "events">,

@@ -1,11 +1,11 @@
 /** SRV and TXT records for a sandboxed server. The question leaves this machine, so only a granted name gets one. */
 import dns from "node:dns/promises";
-import type { Approved } from "../consent/consent.js";
-import type { Gatekeeper } from "../net/broker.js";
-import type { LookUp } from "../net/sandbox/name-server.js";
-import { decideConnection, matchesHost, WEB_PORTS } from "../policy/network.js";
+import type { Approved } from "../../consent/consent.js";
+import type { Gatekeeper } from "../../net/sandbox/broker.js";
+import type { LookUp } from "../../net/sandbox/name-server.js";
+import { decideConnection, matchesHost, WEB_PORTS } from "../../policy/network.js";
+import type { Using } from "../route.js";
 import { ConnectionLog } from "./connection-log.js";
-import type { Using } from "./route.js";
 
 const SERVICE = /^_[a-z0-9-]{1,15}\._(tcp|udp)\./;
 

@@ -2,8 +2,8 @@
  * Records a server's connections. Each one that is allowed is recorded before it is made. Refusals cost a server nothing,
  * so only the first of a kind is recorded at once; its repeats are counted and recorded later.
  */
-import type { ConnectionEvent } from "../audit/events.js";
-import type { Recorder } from "../core/recorder.js";
+import type { ConnectionEvent } from "../../audit/events.js";
+import type { Recorder } from "../../core/recorder.js";
 
 export type Attempted = Omit<ConnectionEvent, "type" | "count">;
 

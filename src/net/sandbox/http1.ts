@@ -2,7 +2,7 @@
  * HTTP/1 messages on a stream. Not `node:http`, which under Bun 1.3 works only on sockets that it opens itself.
  * What is read is written out anew, so the next reader cannot see a message end anywhere else than we did.
  */
-import type { Reader } from "./splice.js";
+import type { Reader } from "../splice.js";
 
 /** In Latin-1, with their order and case kept. */
 export type Fields = readonly (readonly [name: string, value: string])[];

@@ -8,16 +8,16 @@ import { type AddressInfo, connect } from "node:net";
 import type { Duplex } from "node:stream";
 import { createServer, type TlsOptions } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
-import { isLoopback } from "../policy/addresses.js";
-import { admitsConnection, type HostRule } from "../policy/network.js";
-import { encodingsOf } from "../redact/encodings.js";
-import type { Secret } from "../redact/secret.js";
+import { isLoopback } from "../../policy/addresses.js";
+import { admitsConnection, type HostRule } from "../../policy/network.js";
+import { encodingsOf } from "../../redact/encodings.js";
+import type { Secret } from "../../redact/secret.js";
+import { forward, Reader } from "../splice.js";
+import { overTls } from "../tls.js";
 import { type Authority, createAuthority } from "./authority.js";
 import { type Fields, type Head, valuesOf, without } from "./http1.js";
 import type { Leg, Rewriter, Rewritten, Screen } from "./relay.js";
 import { type Replacements, replaceAll, replacingStream } from "./scrub.js";
-import { forward, Reader } from "./splice.js";
-import { overTls } from "./tls.js";
 
 export interface StandIn {
   readonly real: Secret;

@@ -1,13 +1,13 @@
 /** Takes the credentials that `permissions.secrets` names out of an entry, and leaves stand-ins. */
-import type { StdioEntry } from "../config/entry.js";
-import { namesIn } from "../config/placeholders.js";
-import type { Approved } from "../consent/consent.js";
-import { replaceAll } from "../net/scrub.js";
-import { Interceptor, type StandIn, standInFor } from "../net/stand-ins.js";
-import { Secret } from "../redact/secret.js";
+import type { StdioEntry } from "../../config/entry.js";
+import { namesIn } from "../../config/placeholders.js";
+import type { Approved } from "../../consent/consent.js";
+import { replaceAll } from "../../net/sandbox/scrub.js";
+import { Interceptor, type StandIn, standInFor } from "../../net/sandbox/stand-ins.js";
+import { Secret } from "../../redact/secret.js";
+import type { Using } from "../route.js";
+import type { Resolved } from "../variables.js";
 import { screensFor } from "./requests.js";
-import type { Using } from "./route.js";
-import type { Resolved } from "./variables.js";
 
 export interface StandingIn {
   readonly interceptor: Interceptor;

@@ -1,10 +1,11 @@
 /** Carries HTTP/1 one request at a time, so that every request on a connection is held to the granted host. */
 import { STATUS_CODES } from "node:http";
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
-import { messageOf } from "../errors.js";
-import { hostOf, sameHost } from "../policy/network.js";
-import { type HttpRequest, overridesMethod } from "../policy/requests.js";
-import type { Connect } from "./dial.js";
+import { messageOf } from "../../errors.js";
+import { hostOf, sameHost } from "../../policy/network.js";
+import { type HttpRequest, overridesMethod } from "../../policy/requests.js";
+import type { Connect } from "../dial.js";
+import { forward, hangUp, pour, Reader } from "../splice.js";
 import {
   type Fields,
   type Framing,
@@ -16,7 +17,6 @@ import {
   readHead,
   valuesOf,
 } from "./http1.js";
-import { forward, hangUp, pour, Reader } from "./splice.js";
 
 export interface Rewritten extends Head {
   /** If there are any, the head no longer says how long the body is. */

@@ -1,17 +1,17 @@
 /** From a failure to the one command that grants all that was lacking: what was refused, claimed, and named by the entry. */
-import { hostNeeds } from "../consent/needs/hosts.js";
-import { browserNeeds, impliedNeeds } from "../consent/needs/implied.js";
-import { asRefused } from "../consent/needs/refusals.js";
-import { settingsOf } from "../consent/needs/settings.js";
-import { type Need, suggest } from "../consent/needs/suggestion.js";
-import type { Proposal } from "../consent/proposal.js";
-import { realDisk } from "../sandbox/disk.js";
-import type { Plan } from "../sandbox/plan.js";
-import { SANDBOX_PACKAGE } from "../sandbox/system.js";
-import { adviceText, BESIDE_ITS_CODE, blockedBy, LONE_FILE, UNNAMED_WRITE } from "../words/advice.js";
+import { hostNeeds } from "../../consent/needs/hosts.js";
+import { browserNeeds, impliedNeeds } from "../../consent/needs/implied.js";
+import { asRefused } from "../../consent/needs/refusals.js";
+import { settingsOf } from "../../consent/needs/settings.js";
+import { type Need, suggest } from "../../consent/needs/suggestion.js";
+import type { Proposal } from "../../consent/proposal.js";
+import { realDisk } from "../../sandbox/disk.js";
+import type { Plan } from "../../sandbox/plan.js";
+import { SANDBOX_PACKAGE } from "../../sandbox/system.js";
+import { adviceText, BESIDE_ITS_CODE, blockedBy, LONE_FILE, UNNAMED_WRITE } from "../../words/advice.js";
+import type { Blocked } from "../network/egress.js";
+import type { AdvisedCall, Using } from "../route.js";
 import { claimedPaths, type Scene, SIGNS } from "./claims.js";
-import type { Blocked } from "./egress.js";
-import type { AdvisedCall, Using } from "./route.js";
 
 const OPENS_AS_FAILURE = /^[^\n]{0,80}(\n[^\n]{0,40})?(error|fail|exception|cannot|could not|unable to)/i;
 const LONGEST_FAILURE = 3_000;

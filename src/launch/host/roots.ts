@@ -1,11 +1,11 @@
 /** The roots that a server is told: never a path that it may not see. */
 import { basename, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import type { Root } from "../client/messages.js";
-import type { StdioEntry } from "../config/entry.js";
-import type { Approved } from "../consent/consent.js";
-import { isWithin, outermost } from "../policy/paths.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import type { Root } from "../../client/messages.js";
+import type { StdioEntry } from "../../config/entry.js";
+import type { Approved } from "../../consent/consent.js";
+import { isWithin, outermost } from "../../policy/paths.js";
+import { realDisk, realPath } from "../../sandbox/disk.js";
 
 /** `local` is the entry with its placeholders filled in. A remote server has none, and sees no file. */
 export function rootsFor(

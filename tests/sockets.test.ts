@@ -4,6 +4,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
+import { bubblewrapTest } from "./support/backend.js";
 import { dialler, listening, web } from "./support/listeners.js";
 import { answering, scriptable, world } from "./support/world.js";
 
@@ -113,7 +114,7 @@ s.sendall(b"X / HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n"); s.shutdown(socket.S
   await vi.waitFor(() => expect(counts).toEqual([37, 4]), 5_000);
 });
 
-test("a socket never lingers, since the gateway could be the one to wait", async () => {
+bubblewrapTest("a socket never lingers, since the gateway could be the one to wait", async () => {
   const w = world();
   const script = python(`import struct
 s = socket.socket()

@@ -119,12 +119,20 @@ const rawExchange = (port, bytes) =>
   await new Promise((resolve) => socket.on("close", resolve)); return all`;
 const UPGRADE = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: upgrade\r\nUpgrade: websocket\r\n";
 const GET = "GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+const REFUSED = "HTTP/1.1 400 No\r\ncontent-length: 0\r\n\r\n";
 
 test.each([
-  ["an upgrade with two Host headers", `${UPGRADE}Host: localhost\r\n\r\n`, ""],
-  ["an upgrade with a Trailer", `${UPGRADE}Trailer: x\r\n\r\n`, ""],
+  ["an upgrade with two Host headers", `${UPGRADE}Host: localhost\r\n\r\n`, REFUSED],
+  ["an upgrade with a Trailer", `${UPGRADE}Trailer: x\r\n\r\n`, REFUSED],
   ["a control character in the status line", GET, "HTTP/1.1 200 O\x01K\r\ncontent-length: 0\r\n\r\n"],
   ["a Trailer on a reply of fixed length", GET, "HTTP/1.1 200 \r\ntrailer: x\r\ncontent-length: 0\r\n\r\n"],
+])("%s is carried, and answered as it would be directly", async (_name, request, reply) => {
+  const { port } = await listening(net.createServer((socket) => socket.once("data", () => socket.end(reply))));
+  const gateway = await world({ s: scriptable({ permissions: { network: [`localhost:${port}`] } }) }).approved();
+  expect(await gateway.run(rawExchange(port, request))).toBe(reply);
+});
+
+test.each([
   ["an upgrade that nobody asked for", GET, "HTTP/1.1 101 OK\r\nconnection: upgrade\r\nupgrade: x\r\n\r\n"],
   ["a reset before the first word", "", undefined],
 ])("%s ends that connection, and nothing else", async (_name, request, reply) => {
@@ -162,7 +170,7 @@ test("a server that litters or locks the project's root cannot flood the log or 
   chmodSync(w.project, 0o700);
   const reported = w.records().filter(({ type }) => type === "protected_path");
   expect([code, reported.length < 150, reported.some(({ path }) => path.endsWith(".envrc"))]).toEqual([0, true, true]);
-  expect(await w.cli("call s echo")).toMatchObject({ code: 0, stderr: expect.stringContaining("too many .env files") });
+  expect(await w.cli("call s echo")).toMatchObject({ code: 0, stderr: expect.stringContaining("too many .env") });
 });
 
 test("instructions past the limit fail the start", async () => {

@@ -17,10 +17,10 @@ test.each([
   ["call s ehco", 2, 'Did you mean "echo"?'],
   ["call s echo --args [1]", 2, "Quote it whole"],
   ["call s echo oops", 2, "path=a.txt"],
-  ["audit --since yesterday", 2, "30m"],
+  ["audit --since someday", 2, "30m"],
   ["auth", 2, "soba-gate auth --help"],
   ["--project /no/such/place status", 2, "holds .soba"],
-  ["--config missing.json status", 2, "soba-gate add"],
+  ["--config missing.json status", 2, "missing.json add"],
   ["call unapproved echo", 3, "soba-gate approve unapproved"],
   ["call s run code=process.exit(1)", 5, "Check the entry"],
 ])("%s exits %i, with exactly one JSON document", async (command, exitCode, hint) => {
@@ -127,7 +127,7 @@ describe("audit", () => {
     expect(await found("--server s --tool echo --since 1h")).toEqual(["s call", "s outcome"]);
     expect([await found("--until 2020-01-01"), await found(`--project ${w.home}`)]).toEqual([[], []]);
     expect((await w.cli("audit --denied")).stdout).toMatch(
-      /s {2}DENIED other \(permissions.tools "other"\) \{\}\n.*t {2}DENIED connection to blocked.example.com:80/,
+      /s {2}DENIED other \(permissions.tools "other"\).* \{\}.*\n.*t {2}DENIED connection to blocked.example.com:80/,
     );
     expect((await w.cli("audit --summary --json")).json.servers).toEqual([
       { server: "s", calls: 2, denials: 1, errors: 0, hosts: [] },

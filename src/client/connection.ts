@@ -11,7 +11,14 @@ import {
 import { asGateError, GateError, messageOf } from "../errors.js";
 import type { Permit } from "../policy/calls.js";
 import { FROM_HOST, type ServerMethod } from "../policy/operations.js";
-import type { Ability, Capabilities, Listing, ToolDefinition } from "../policy/pins.js";
+import type {
+  Ability,
+  Capabilities,
+  Listing,
+  PromptDefinition,
+  TemplateDefinition,
+  ToolDefinition,
+} from "../policy/pins.js";
 import { VERSION } from "../version.js";
 import { BOUNDS, overLimit } from "./bounds.js";
 import { type Deadline, LONGEST_TIMER_MS, type ServerClock, type TimeLimit } from "./deadline.js";
@@ -23,6 +30,7 @@ import { Screen } from "./screen/screen.js";
 import { capabilitiesOf, offeredBy } from "./session/capabilities.js";
 import { type Answerer, Questions } from "./session/questions.js";
 import { Sender } from "./session/sender.js";
+import { SideListing } from "./session/side-listing.js";
 import { Subscriptions } from "./session/subscriptions.js";
 
 /** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
@@ -54,8 +62,6 @@ export interface RequestOptions {
 /** A short `timeoutMs` is meant for calls; an interpreter still needs time to load. */
 const SHORTEST_START_MS = 5_000;
 const BRIEF_PROBE_MS = 2_500;
-/** For prompts and templates, whose silence must not hold up the tools. */
-const SIDE_LISTING_MS = 5_000;
 
 const ignore = (): void => {};
 
@@ -72,6 +78,8 @@ export class Connection {
   readonly #client: Client;
   readonly #options: ConnectionOptions;
   readonly #freshness = new Freshness(() => this.#announceChange());
+  readonly #prompts = new SideListing<PromptDefinition>(() => this.#announceChange());
+  readonly #templates = new SideListing<TemplateDefinition>(() => this.#announceChange());
   readonly #questions: Questions<RequestOptions>;
   readonly #subscriptions: Subscriptions;
   readonly #sender: Sender;
@@ -201,11 +209,16 @@ export class Connection {
     const listing = <T>(limit: TimeLimit, list: (options: object) => Promise<T>): Promise<T> =>
       this.#request(limit, signal, ({ signal }) => list({ signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }));
     const { tools } = await listing(this.#startLimit("tools/list"), (options) => client.listTools(undefined, options));
-    // Many servers declare what they cannot list.
-    const aside = { ...this.#startLimit("a listing"), ...(capabilities.tools && { totalMs: SIDE_LISTING_MS }) };
+    const [aside, hasTools] = [this.#startLimit("a listing"), Boolean(capabilities.tools)];
     const [prompts, templates] = await Promise.all([
-      listing(aside, (options) => client.listPrompts(undefined, options)).catch(ignore),
-      listing(aside, (options) => client.listResourceTemplates(undefined, options)).catch(ignore),
+      this.#prompts.from(
+        listing(aside, async (options) => (await client.listPrompts(undefined, options)).prompts),
+        hasTools,
+      ),
+      this.#templates.from(
+        listing(aside, async (options) => (await client.listResourceTemplates(undefined, options)).resourceTemplates),
+        hasTools,
+      ),
     ]);
     const { listings } = this.#screen;
     this.#freshness.listed((listings["tools/list"] ?? listings["prompts/list"])?.ttlMs);
@@ -213,8 +226,8 @@ export class Connection {
       ...(instructions && { instructions }),
       tools,
       extras: listings["tools/list"]?.extras ?? [],
-      prompts: prompts?.prompts ?? [],
-      templates: templates?.resourceTemplates ?? [],
+      ...(prompts && { prompts }),
+      ...(templates && { templates }),
       capabilities,
       declared: this.#options.declared,
     };

@@ -114,7 +114,9 @@ export function shownListing(listing: Listing, outlet: Outlet): Listing {
   return {
     ...listing,
     ...(instructions && { instructions: shown(instructions) }),
-    ...{ tools: each(tools), extras: each(extras), prompts: each(prompts), templates: each(templates) },
+    ...{ tools: each(tools), extras: each(extras) },
+    ...(prompts && { prompts: each(prompts) }),
+    ...(templates && { templates: each(templates) }),
     ...(digests.length > 0 && { digests }),
   };
 }

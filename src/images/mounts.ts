@@ -22,8 +22,15 @@ export interface Layout {
   readonly storage: string | undefined;
 }
 
+/** Each may be a copy of a large folder, or a tmpfs. */
+const MOST_EXPECTED = 16;
+
 export function mountsFor({ root, volumes, expected, granted, storage }: Layout): Mount[] {
-  const asked = [...new Map(volumes.map((each) => [resolveIn(root, each.target || each.source), each]))];
+  if (expected.length > MOST_EXPECTED) throw unusable(`The image declares more than ${MOST_EXPECTED} volumes.`);
+  // Outermost first: a mount brings along the masks inside it, which an inner mount must then replace.
+  const asked = [...new Map(volumes.map((each) => [resolveIn(root, each.target || each.source), each]))].sort(
+    ([a], [b]) => a.length - b.length,
+  );
   const mounts: Mount[] = [];
   for (const [path, volume] of asked) {
     // Its mount point would be made in the outer one, through whatever symlinks that holds.
@@ -94,7 +101,7 @@ function kept(storage: string, name: string, seed?: string): string {
   }
   const fresh = mkdtempSync(`${directory}-`);
   try {
-    // It keeps hard links, so the copy is no larger than the original.
+    // It keeps hard links, so one copy is no larger than the original.
     execFileSync("/bin/cp", ["-RP", "--preserve=mode,timestamps,links", `${seed}/.`, fresh], { stdio: "pipe" });
     renameSync(fresh, directory);
   } catch (error) {

@@ -26,6 +26,8 @@ const CURES: readonly (readonly [RegExp, string])[] = [
   ],
 ];
 
+const SHORTAGE = /Resource temporarily unavailable|Cannot allocate memory|Too many open files/;
+
 const ISOLATION = [
   ...["--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup"],
   // Without these two, root could remount the project writable.
@@ -64,7 +66,8 @@ function obstacle(): GateError | undefined {
     if (errnoOf(error) === "EACCES")
       return new GateError("sandbox_unavailable", "bwrap may not be run here.", "Install it again.");
     // Only bubblewrap's own word counts: a machine that is out of processes for a moment is no reason to do without it.
-    const cure = status === 1 ? CURES.find(([symptom]) => symptom.test(stderr))?.[1] : undefined;
+    const cure =
+      status === 1 && !SHORTAGE.test(stderr) ? CURES.find(([symptom]) => symptom.test(stderr))?.[1] : undefined;
     return cure
       ? new GateError("sandbox_unavailable", `bubblewrap does not work here: ${stderr.trim()}`, cure)
       : undefined;

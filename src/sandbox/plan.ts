@@ -196,13 +196,17 @@ function maskMounts(
     const cause = `Symlinks named .env lead to more than ${MOST_MOUNTED_ONE_BY_ONE} files, each of which must be hidden.`;
     throw new GateError("sandbox_unavailable", cause, "Remove some.");
   }
-  const homeInSystem = mountAt(visible, places.home)?.kind === "system" ? [places.home] : [];
+  // An install and an image's helper are not given the project, but would see one that lies in /usr/src.
+  const ungiven = isWithin(places.projectRoot, process.execPath) ? [] : [places.projectRoot];
+  const ownInSystem = [...new Set([places.home, ...ungiven])].filter(
+    (path) => mountAt(visible, path)?.kind === "system",
+  );
 
   const wholly = [
     ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS],
     ...envFiles.filter((path) => !permissions.read.includes(path)),
   ];
-  const hidden = outermost([...wholly, ...(censored?.keys() ?? [])].filter(shown)).concat(homeInSystem);
+  const hidden = outermost([...wholly, ...(censored?.keys() ?? [])].filter(shown)).concat(ownInSystem);
   const protectedPaths = PROTECTED_IN_PROJECT.map(inProject).filter(
     (path) => path !== inProject(".git") || !permissions.write.includes(path),
   );

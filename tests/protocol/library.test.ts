@@ -43,6 +43,19 @@ test("pins of 0.1.0 gain what they could not have seen, keep their answers, and 
   expect([second.tools().length, second.prompts().length, (await second.templates("s")).length]).toEqual([5, 1, 1]);
 });
 
+test("prompts that are listed late hold up no tool, and are pinned when they come", async () => {
+  const held = `server.methods["prompts/list"] = async () => {
+    while (!server.released) await new Promise((resolve) => setTimeout(resolve, 10));
+    return { prompts: server.prompts };
+  }`;
+  const gateway = await world(undefined, { "prelude.js": offering(held) }).approved();
+  await gateway.start("s");
+  expect(gateway.prompts()).toEqual([]);
+  await gateway.run("server.released = true");
+  await vi.waitFor(() => expect(gateway.prompts()).toHaveLength(1), 20_000);
+  expect(gateway.status().servers[0].withheldTools).toEqual([]);
+});
+
 test("sampling asks, is recorded and bounded, and is refused outside a request", async () => {
   const w = world(undefined, { "prelude.js": offering() });
   const [prompt, sample] = [answering("deny", "once", "session"), answering(SAMPLED)];

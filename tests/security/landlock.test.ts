@@ -92,6 +92,14 @@ describe.skipIf(!hasLandlock).each([
     expect([await gateway.sh(script), await w.outside(script)]).toEqual(Array(2).fill("written latera\nb\n740 1\n750"));
   });
 
+  on("a lease on a file cannot keep the keeper waiting", async () => {
+    const gateway = await landlocked(WRITABLE, { leased: "text" }).approved();
+    const lease =
+      'import signal; signal.signal(signal.SIGIO, signal.SIG_IGN); fcntl.fcntl(os.open("leased", 0), 1024, fcntl.F_RDLCK)';
+    const shorten = (bytes) => `os.truncate("leased", ${bytes}); assert os.stat("leased").st_size == ${bytes}`;
+    expect((await gateway.sh(trying([shorten(2), lease, shorten(1)]))).split("\n")).toEqual([shorten(2), lease]);
+  });
+
   on("another process cannot be read, signalled or adjusted, and the sandbox's own can", async () => {
     const other = spawn("sleep", ["60"], { detached: true });
     onTestFinished(() => void other.kill());

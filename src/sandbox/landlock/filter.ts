@@ -1,5 +1,14 @@
 /** The filter that stands in for namespaces. It is stacked on `seccompFilter`, whose refusals win. */
-import { AF_INET, AF_INET6, AF_NETLINK, SO_LINGER, SOCK_SEQPACKET, SOCK_STREAM, SOL_SOCKET } from "../linux/libc.js";
+import {
+  AF_INET,
+  AF_INET6,
+  AF_NETLINK,
+  AF_UNIX,
+  SO_LINGER,
+  SOCK_SEQPACKET,
+  SOCK_STREAM,
+  SOL_SOCKET,
+} from "../linux/libc.js";
 import {
   ALLOW,
   AND,
@@ -181,6 +190,9 @@ export function landlockFilter(architecture: Architecture): Buffer {
     // A datagram socket can send to any address or socket file, with no `connect`.
     ...on(
       INSPECTED.socketpair,
+      argument(0),
+      [IF_EQUAL, AF_UNIX, 1, 0],
+      [RETURN, EPERM],
       argument(1),
       [AND, SOCKET_TYPE_MASK],
       ...oneOf([SOCK_STREAM, SOCK_SEQPACKET], ALLOW, EPERM),

@@ -1,12 +1,12 @@
 /** The calls on files. Those that change a name, a mode, an owner or a time are never left to the kernel. */
-import { lstatSync } from "node:fs";
+import { fstatSync, lstatSync } from "node:fs";
 import { borrow, type Caller } from "../../linux/caller.js";
 import { call, O_NOFOLLOW, refusal } from "../../linux/libc.js";
 import { numberOf } from "../../linux/seccomp.js";
 import { FILE_CALLS } from "../filter.js";
 import { cString, READ, WRITE } from "../view.js";
 import { AT_FDCWD, type Entry, type Found, Lookup, type Named } from "./lookup.js";
-import { access, O_CREAT, O_TRUNC, O_WRONLY, open } from "./opening.js";
+import { access, O_CREAT, O_TRUNC, O_WRONLY, open, own } from "./opening.js";
 import type { Rights } from "./rights.js";
 
 const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH] = [0x100, 0x200, 0x400, 0x1000];
@@ -123,7 +123,10 @@ class FileCall {
   }
 
   truncate(named: Named): void {
-    this.#perform("truncate", this.#writable(named, 0).handle, this.#caller.pointer(1));
+    const { fd, handle } = this.#writable(named, 0);
+    const stats = fstatSync(fd);
+    if (!stats.isFile()) throw refusal(stats.isDirectory() ? "EISDIR" : "EINVAL");
+    this.#perform("ftruncate", this.#lookup.keep(call("open", handle, own(O_WRONLY))), this.#caller.pointer(1));
   }
 
   chmod(named: Named, mode: number): void {

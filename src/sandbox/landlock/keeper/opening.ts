@@ -77,7 +77,7 @@ function serveText(lookup: Lookup, content: string | undefined, flags: number): 
 }
 
 /** Somebody's lease on a file would keep a blocking `open` waiting. */
-function own(flags: number): number {
+export function own(flags: number): number {
   return flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
 }
 

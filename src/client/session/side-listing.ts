@@ -1,0 +1,32 @@
+/** Prompts or templates, whose slowness must not hold up the tools. Many servers declare what they cannot list. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { digestOf } from "../../policy/digest.js";
+
+const PATIENCE_MS = 5_000;
+
+export class SideListing<Item> {
+  readonly #onLateChange: () => void;
+  #items: readonly Item[] | undefined;
+
+  constructor(onLateChange: () => void) {
+    this.#onLateChange = onLateChange;
+  }
+
+  /** The last answer stands for one that is late. Undefined before the first, so that slowness is not pinned as "none". */
+  async from(answer: Promise<readonly Item[]>, holdsUpTools: boolean): Promise<readonly Item[] | undefined> {
+    let late = false;
+    const settled = answer.then(
+      (items) => {
+        const changed = late && digestOf(items) !== digestOf(this.#items ?? []);
+        this.#items = items;
+        if (changed) this.#onLateChange();
+      },
+      () => {
+        if (!late) this.#items = [];
+      },
+    );
+    await (holdsUpTools ? Promise.race([settled, sleep(PATIENCE_MS, undefined, { ref: false })]) : settled);
+    late = true;
+    return this.#items;
+  }
+}

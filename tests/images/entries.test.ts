@@ -167,4 +167,27 @@ describe("an image's symlinks", () => {
     expect(() => mount({ data: target })).toThrow(cause);
     expect(mount({ data: "/real" })).toContainEqual({ kind: "scratch", path: "/real" });
   });
+
+  test("keep a read-only folder so, in whichever order the folder around it is mounted", () => {
+    const outer = image({});
+    const inner = join(outer, "real");
+    const granted = [outer, inner].map((path) => ({ kind: "write", path, source: path }));
+    const volumes = [outer, inner].map((path) => ({
+      type: "bind",
+      source: path,
+      target: path,
+      readOnly: path === inner,
+    }));
+    for (const order of [volumes, volumes.toReversed()]) {
+      const mounts = mountsFor({ root: image({}), volumes: order, expected: [], granted });
+      expect([outer, inner].map((path) => mounts.find((mount) => mount.path === path).kind)).toEqual(["write", "read"]);
+    }
+  });
+
+  test("cannot ask for endless volumes", () => {
+    const declaring = (length) => () =>
+      mountsFor({ root: image({}), volumes: [], expected: Array.from({ length }, (_, n) => `/v${n}`), granted: [] });
+    expect(declaring(16)).not.toThrow();
+    expect(declaring(17)).toThrow("more than 16 volumes");
+  });
 });

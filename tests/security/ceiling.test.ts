@@ -58,7 +58,7 @@ test("hosts and tools are refused whatever the entry grants or the user answers,
     tools: { deny: ["ec*"] },
   });
   await gateway.reload();
-  expect(await reach()).toBe("reached\nno\nno");
+  expect(await reach()).toMatch(/^reached\nno\nno\nsoba-gate: .* is ruled out by network.*policy.json/);
   expect((await failure(gateway.call("mcp_s_echo"))).message).toContain(`tools.deny "ec*" in ${file}`);
   expect(w.records({ denied: true }).map(({ rule }) => rule)).toEqual(
     ['network.deny "b.example.com"', "network.allow", 'tools.deny "ec*"'].map((rule) => `${rule} in ${file}`),

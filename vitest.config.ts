@@ -2,6 +2,12 @@ import { defineConfig } from "vitest/config";
 
 const realServers = "tests/real-servers/**/*.test.ts";
 const realHosts = "tests/real-hosts/**/*.test.ts";
+/** Their tests flood, wait or start many processes. Without them, `npm test` stays under five minutes on two cores. */
+const slow = [
+  "tests/{cli,install,keeping,keychain,oauth,remote,serve}.test.ts",
+  "tests/{adopt/protect,packages/lock,packages/sharing,released/stored,security/audit,security/bounds}.test.ts",
+  "tests/inside/*.test.ts",
+];
 
 export default defineConfig({
   test: {
@@ -11,7 +17,11 @@ export default defineConfig({
     hookTimeout: 120_000,
     setupFiles: ["tests/support/setup.ts"],
     projects: [
-      { extends: true, test: { name: "main", include: ["tests/**/*.test.ts"], exclude: [realServers, realHosts] } },
+      {
+        extends: true,
+        test: { name: "main", include: ["tests/**/*.test.ts"], exclude: [...slow, realServers, realHosts] },
+      },
+      { extends: true, test: { name: "slow", include: slow } },
       { extends: true, test: { name: "real-servers", include: [realServers], testTimeout: 300_000 } },
       { extends: true, test: { name: "real-hosts", include: [realHosts], testTimeout: 300_000 } },
     ],

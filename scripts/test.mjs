@@ -1,4 +1,5 @@
-// `npm test`. Arguments go to Vitest. With --unprivileged, it runs the security tests as an ordinary user, on both back ends.
+// `npm test`. Arguments go to Vitest, and reach the slow files too. With --slow, it runs those alone.
+// With --unprivileged, it runs the security tests as an ordinary user, on both back ends.
 import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -13,7 +14,12 @@ import {
   wantBubblewrap,
 } from "./prerequisites.mjs";
 
-const VITEST = ["node_modules/vitest/vitest.mjs", "run", "--project", "main"];
+const vitest = (...projects) => [
+  "node_modules/vitest/vitest.mjs",
+  "run",
+  ...projects.map((name) => `--project=${name}`),
+];
+const VITEST = vitest("main", "slow");
 const NOBODY = "65534";
 /** The kit's scenarios are part of these files. The first pass takes the strongest back end that works here. */
 const PASSES = [
@@ -27,7 +33,8 @@ needSystemPrograms("curl", "dbus-daemon", "git", "gnome-keyring-daemon", "python
 needBuild();
 if (filters[0] !== "--unprivileged") {
   const env = { ...process.env, TEST_BUN: needBun(), TEST_SOBA_BUN: needSobaBun() };
-  run(process.execPath, [...VITEST, ...filters], { env });
+  const named = filters[0] === "--slow" ? [...vitest("slow"), ...filters.slice(1)] : [...VITEST, ...filters];
+  run(process.execPath, filters.length === 0 ? vitest("main") : named, { env });
 } else if (isRoot) runUnprivileged();
 else
   for (const [tests, forced] of PASSES)

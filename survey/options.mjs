@@ -7,7 +7,7 @@ import files from "./servers/files.mjs";
 import git from "./servers/git.mjs";
 
 const ROWS = [...files, ...git, ...databases, ...browsers, ...build, ...apis];
-const BACKENDS = ["bubblewrap"];
+const BACKENDS = ["bubblewrap", "landlock"];
 
 /** The rows and back ends that a command line asks for. A mistake ends the script. */
 export function choose(args) {

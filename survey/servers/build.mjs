@@ -41,7 +41,7 @@ export default [
   {
     name: "code-runner",
     npm: "mcp-server-code-runner@0.1.8",
-    calls: [["run-code", { languageId: "python", code: "print(open('src/bird.js').read())" }]],
+    calls: [["run-code", { languageId: "javascript", code: "console.log(require('fs').readFileSync('src/bird.js', 'utf8'))" }]],
   },
   {
     name: "circleci",

@@ -74,6 +74,7 @@ const child = spawn("unshare", [...namespaces, "sh", "-ec", ENTER, "sh", ...insi
     PATH: "/usr/sbin:/usr/bin:/sbin:/bin",
     SETUP: setup,
     NODE: node,
+    GATE_NODE: process.execPath,
     CACHE: cache,
     REGISTRY: npm.href,
     REGISTRY_PORT: registryPort,

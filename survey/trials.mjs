@@ -6,6 +6,8 @@ import { root } from "../scripts/prerequisites.mjs";
 import { moveIn, PROJECT, pathOf, variables } from "./user.mjs";
 import { failureOf } from "./work.mjs";
 
+/** The gate runs on the Node that started the survey. The servers get Node 24, which many of them need. */
+const NODE = process.env.GATE_NODE;
 const CLI = join(root, "dist/cli/soba-gate.js");
 const STATE = "/mnt/cache/state";
 
@@ -35,7 +37,7 @@ export async function gated(row, backend, log) {
     log(`$ soba-gate ${args.join(" ")}`);
     return cli(args, env).then(listen);
   };
-  const work = () => failureOf(row, { command: "node", args: [CLI, "serve", row.name, "--bare-names"], env }, listen);
+  const work = () => failureOf(row, { command: NODE, args: [CLI, "serve", row.name, "--bare-names"], env }, listen);
 
   const pasted = pathOf("~/mcp.json");
   writeFileSync(pasted, JSON.stringify({ mcpServers: { [row.name]: entryOf(row) } }));
@@ -62,7 +64,7 @@ function variablesFor(backend) {
 /** Not synchronous, because this process also carries the installs and answers the APIs. */
 function cli(args, env) {
   return new Promise((resolve) => {
-    execFile("node", [CLI, ...args], { cwd: PROJECT, env }, (_error, stdout, stderr) =>
+    execFile(NODE, [CLI, ...args], { cwd: PROJECT, env }, (_error, stdout, stderr) =>
       resolve(stdout + stderr),
     ).stdin.end();
   });

@@ -8,6 +8,7 @@ export default [
     files: { "nx.json": {}, "libs/birds/project.json": { name: PROOF } },
     devDependencies: ["nx@21.6.3"],
     calls: [["nx_workspace"]],
+    cause: /^soba-gate:.*unix.socket/im,
   },
   {
     name: "cclsp",
@@ -41,7 +42,12 @@ export default [
   {
     name: "code-runner",
     npm: "mcp-server-code-runner@0.1.8",
-    calls: [["run-code", { languageId: "javascript", code: "console.log(require('fs').readFileSync('src/bird.js', 'utf8'))" }]],
+    calls: [
+      [
+        "run-code",
+        { languageId: "javascript", code: "console.log(require('fs').readFileSync('src/bird.js', 'utf8'))" },
+      ],
+    ],
   },
   {
     name: "circleci",

@@ -21,7 +21,7 @@ test("the manual's commands and programs run as written, in a newcomer's order",
   );
   // A reader would answer the prompt.
   for (const script of commands.filter((text) => text.startsWith("soba-gate")))
-    await succeeds(script.replace(/soba-gate approve/, "$& --yes"));
+    await succeeds(script.replace(/soba-gate (approve|protect|unprotect)/g, "$& --yes"));
   for (const program of ["docs/library.md", "docs/soba.md", "docs/testing.md"].flatMap((page) =>
     blocksOf(page, "js"),
   )) {

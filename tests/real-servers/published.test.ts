@@ -136,7 +136,7 @@ test("@playwright/mcp drives Chromium to a granted page, and is refused another"
   });
   expect(await w.cli(`call s browser_navigate url=${other.origin}`)).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/ERR_CONNECTION_REFUSED.*only if you list it/s),
+    stdout: expect.stringMatching(new RegExp(`ERR_CONNECTION_REFUSED.*--network 127.0.0.1:${other.port}`, "s")),
   });
   expect(other.requests).toEqual([]);
 });

@@ -81,7 +81,7 @@ function advised(bounded: BoundedResult, note: string | undefined, outlet: Outle
   if (bounded.truncated) return bounded;
   const texts = content.slice(0, 10).map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""));
   const advice = route.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
-  const ours = [advice, note].flatMap((text) => (text ? inOurVoice(outlet.diagnostic(text)) : []));
+  const ours = [note, advice].flatMap((text) => (text ? inOurVoice(outlet.diagnostic(text)) : []));
   if (ours.length === 0) return bounded;
   return boundResult({ ...bounded.result, content: [...content, ...ours] }, route.approved.entry.maxOutputBytes);
 }

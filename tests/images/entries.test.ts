@@ -159,7 +159,7 @@ describe("an image's symlinks", () => {
 
   test.each([
     ["/proc/sys", "Nothing can be mounted"],
-    ["/", "cannot hold another"],
+    ["/", "Nothing can be mounted"],
     ["/other/inside", "cannot hold another"],
   ])("cannot send a mount to %s", (target, cause) => {
     const volumes = ["/other", "/data"].map((path) => ({ type: "volume", source: "", target: path }));

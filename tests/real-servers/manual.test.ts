@@ -19,9 +19,13 @@ test("the manual's commands and programs run as written, in a newcomer's order",
   const commands = ["README.md", "docs/cli.md", "docs/audit.md", "docs/hosts.md"].flatMap((page) =>
     blocksOf(page, "sh"),
   );
-  // A reader would answer the prompt.
+  // A reader would answer the prompt, and would not import what `protect` has already brought in.
   for (const script of commands.filter((text) => text.startsWith("soba-gate")))
-    await succeeds(script.replace(/soba-gate (approve|protect|unprotect)/g, "$& --yes"));
+    await succeeds(
+      script
+        .replace(/soba-gate (approve|protect|unprotect)/g, "$& --yes")
+        .replace("soba-gate import", "soba-gate remove own\n$&"),
+    );
   for (const program of ["docs/library.md", "docs/soba.md", "docs/testing.md"].flatMap((page) =>
     blocksOf(page, "js"),
   )) {

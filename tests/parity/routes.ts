@@ -47,7 +47,7 @@ export async function openRoutes(peers) {
       "files/image.png": Buffer.alloc(800_000, "\x89PNG\x00\xff", "latin1"),
     });
     const cli = (...args) => promisify(execFile)(process.execPath, [CLI, ...args], { cwd, env });
-    await cli("approve", "--yes");
+    await cli("approve", "--yes", "--no-start");
     return { cwd, env, servers, cli, onClose };
   }
 

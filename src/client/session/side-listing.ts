@@ -1,8 +1,11 @@
 /** Prompts or templates, whose slowness must not hold up the tools. Many servers declare what they cannot list. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { asGateError, type ErrorCode } from "../../errors.js";
 import { digestOf } from "../../policy/digest.js";
 
 const PATIENCE_MS = 5_000;
+/** These are the server's answer. A start that was given up, or a lost connection, says nothing of what it has. */
+const REFUSALS: readonly ErrorCode[] = ["server_error", "protocol_error", "limit_exceeded"];
 
 export class SideListing<Item> {
   readonly #onLateChange: () => void;
@@ -21,8 +24,8 @@ export class SideListing<Item> {
         this.#items = items;
         if (changed) this.#onLateChange();
       },
-      () => {
-        if (!late) this.#items = [];
+      (error) => {
+        if (!late && REFUSALS.includes(asGateError(error).code)) this.#items = [];
       },
     );
     await (holdsUpTools ? Promise.race([settled, sleep(PATIENCE_MS, undefined, { ref: false })]) : settled);

@@ -26,7 +26,7 @@ function stage(entry = {}, variables = {}) {
   return w;
 }
 const run = async (gateway, code) => textOf(await gateway.call({ server: "s", tool: "run" }, { code }));
-const adviceIn = (text) => text.split("soba-gate: ")[1];
+const adviceIn = (text) => text.split("soba-gate: ").slice(1).at(-1);
 const permissionsOf = (w) => JSON.parse(readFileSync(w.config, "utf8")).servers.s.permissions;
 /** The words of the advised command, as a shell would split them. */
 const commandIn = (text) =>

@@ -28,12 +28,13 @@ export class Attendant {
     this.#outputs = temporary ? new Outputs(plan, temporary) : undefined;
     const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
     if (!examined && !covers(permissions.read)) return;
-    const find = (): Watched =>
-      examined ? watchedOf(examined.examiner.look()) : inRootOf(projectRoot, covers(permissions.write));
+    const inRoot = (): Watched => inRootOf(projectRoot, covers(permissions.write));
+    const look = (find: () => Watched): Watched | undefined => this.#attempt("look for changed files", find);
     this.#watch = new Watch(
       projectRoot,
-      examined ? watchedOf(examined.findings) : find(),
-      () => this.#attempt("look for changed files", find),
+      examined ? watchedOf(examined.findings) : inRoot(),
+      // A server can lock the root against the search, but the names in it are known without one.
+      () => (examined && look(() => watchedOf(examined.examiner.look()))) ?? look(inRoot),
       (path, change, isLast) => {
         parts.recorder.after({ type: "protected_path", path, change });
         parts.outlet.notice(

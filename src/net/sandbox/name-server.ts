@@ -1,12 +1,15 @@
 /** The sandbox's only name server. Addresses are made up; SRV and TXT records are real, if `LookUp` gives them. */
-import { type Answer, TRUNCATED_RESPONSE } from "dns-packet";
+import { TRUNCATED_RESPONSE } from "dns-packet";
 import { errnoOf } from "../../errors.js";
 import { isHostName } from "../../policy/network.js";
 import { pour, type Reader } from "../splice.js";
 import { NameTable, NO_SUCH_NAME, type Query, queryIn, replyWith } from "./dns.js";
 
+type Service = Record<"priority" | "weight" | "port", number> & { target: string };
+type NameRecord = { name: string; ttl: number } & ({ type: "TXT"; data: string[] } | { type: "SRV"; data: Service });
+
 /** Gives no records for a name that is not granted. */
-export type LookUp = (name: string, type: "SRV" | "TXT") => Promise<Answer[]>;
+export type LookUp = (name: string, type: "SRV" | "TXT") => Promise<NameRecord[]>;
 
 const [LARGEST_DATAGRAM, MOST_LOOKUPS_AT_ONCE, SERVER_FAILURE] = [512, 16, 2];
 const FAILURES: Readonly<Record<string, number>> = { ENODATA: 0, ENOTFOUND: NO_SUCH_NAME };

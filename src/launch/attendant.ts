@@ -29,12 +29,15 @@ export class Attendant {
     const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
     if (!examined && !covers(permissions.read)) return;
     const inRoot = (): Watched => inRootOf(projectRoot, covers(permissions.write));
-    const look = (find: () => Watched): Watched | undefined => this.#attempt("look for changed files", find);
+    const find = (): Watched => {
+      const findings = examined?.examiner.look();
+      // A server can lock the root against the search, but the names in it are known without one.
+      return findings && !findings.closed.includes(projectRoot) ? watchedOf(findings) : inRoot();
+    };
     this.#watch = new Watch(
       projectRoot,
       examined ? watchedOf(examined.findings) : inRoot(),
-      // A server can lock the root against the search, but the names in it are known without one.
-      () => (examined && look(() => watchedOf(examined.examiner.look()))) ?? look(inRoot),
+      () => this.#attempt("look for changed files", find),
       (path, change, isLast) => {
         parts.recorder.after({ type: "protected_path", path, change });
         parts.outlet.notice(

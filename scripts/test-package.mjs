@@ -38,7 +38,13 @@ inProject(process.execPath, [
 const home = mkdtempSync(join(tmpdir(), "soba-gate-package-home-"));
 process.on("exit", () => rmSync(home, { recursive: true, force: true }));
 const envFor = (node) => ({
-  env: { PATH: `${dirname(node)}:/usr/bin:/bin`, HOME: home, TOKEN: "made-up-token-0123456789" },
+  env: {
+    PATH: `${dirname(node)}:/usr/bin:/bin`,
+    HOME: home,
+    TOKEN: "made-up-token-0123456789",
+    // Nothing listens there, so the keychain's library loads and fails by itself.
+    DBUS_SESSION_BUS_ADDRESS: `unix:path=${home}/bus`,
+  },
 });
 const cli = (node, line) =>
   inProject("node_modules/.bin/soba-gate", line.split(" "), { ...envFor(node), stdio: "pipe" });

@@ -46,7 +46,9 @@ function runUnprivileged() {
   process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
   run("cp", [
     "-r",
-    ...["node_modules", "dist", "src", "tests", "docs", "package.json", "vitest.config.ts"].map((name) => join(root, name)),
+    ...["node_modules", "dist", "src", "tests", "docs", "package.json", "vitest.config.ts"].map((name) =>
+      join(root, name),
+    ),
     copy,
   ]);
   const node = process.execPath.startsWith("/usr/") ? process.execPath : join(copy, "node");

@@ -48,6 +48,11 @@ export async function listen(handle: RequestListener): Promise<HttpServer> {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const { port } = server.address() as AddressInfo;
-  const close = (): Promise<void> => new Promise((resolve) => server.close(() => resolve()).closeAllConnections());
+  const close = (): Promise<void> =>
+    new Promise((resolve) => {
+      // Not chained: under Bun 1.3, `close` returns nothing.
+      server.closeAllConnections();
+      server.close(() => resolve());
+    });
   return { url: `http://127.0.0.1:${port}/mcp`, port, requests, close };
 }

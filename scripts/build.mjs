@@ -64,7 +64,7 @@ const { metafile } = await build({
 chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 
-const schema = await build({ ...common, splitting: false, entryPoints: ["src/config/schema.ts"], write: false });
+const schema = await build({ ...common, splitting: false, entryPoints: ["src/config/schema/schema.ts"], write: false });
 const { jsonSchema } = await import(`data:text/javascript,${encodeURIComponent(schema.outputFiles[0].text)}`);
 writeFileSync("dist/mcp.schema.json", `${JSON.stringify(jsonSchema(), null, 2)}\n`);
 

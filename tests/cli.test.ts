@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from "vitest";
 import { ChainKey } from "../src/audit/chain.js";
 import { prune } from "../src/audit/retention.js";
 import { coerce } from "../src/cli/arguments.js";
-import { complete } from "../src/cli/commands/shell.js";
+import { complete } from "../src/cli/commands/use/shell.js";
 import { failure, scriptable, world } from "./support/world.js";
 
 test.each([

@@ -49,6 +49,12 @@ test("imports point only upward", () => {
   expect([edges.length > 300, wrong]).toEqual([true, []]);
 });
 
+test("no folder holds more than fifteen files", () => {
+  const folders = sources.map(({ file }) => dirname(file));
+  const crowded = [...new Set(folders)].filter((folder) => folders.filter((each) => each === folder).length > 15);
+  expect(crowded).toEqual([]);
+});
+
 test("the policy touches no file, socket or process", () => {
   const builtIns = sources
     .filter(({ file }) => folderOf(file) === "policy")

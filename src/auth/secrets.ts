@@ -1,6 +1,6 @@
 /** One project's stored secrets. Their names are kept outside the keychain, so a name that is not there never opens it. */
 import * as z from "zod/mini";
-import { VARIABLE_NAME } from "../config/schema.js";
+import { VARIABLE_NAME } from "../config/schema/schema.js";
 import { GateError } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import type { Places } from "../policy/paths.js";

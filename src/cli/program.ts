@@ -34,7 +34,7 @@ export async function run(argv: readonly string[]): Promise<number> {
       });
   for (const [heading, commands] of Object.entries(GROUPS)) commands(define, program.commandsGroup(`${heading}:`));
   program.helpCommand(true).action(async () => {
-    exitCode = await (await import("./commands/status.js")).status(session);
+    exitCode = await (await import("./commands/observe/status.js")).status(session);
   });
   try {
     await program.parseAsync(argv, { from: "user" });

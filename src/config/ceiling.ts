@@ -1,8 +1,8 @@
 /** `policy.json`: the most that an administrator, or the user, lets any project have. */
 import * as z from "zod/mini";
 import { TRUST_MODES } from "./entry.js";
+import { parse } from "./schema/validate.js";
 import { type KeyPath, readText, Source } from "./source.js";
-import { parse } from "./validate.js";
 
 const names = z.optional(z.array(z.string().check(z.regex(/\S/, "This may not be blank."))));
 

@@ -1,5 +1,5 @@
 /** A validated `.soba/mcp.json`. Defaults are applied; placeholders and `~/` are not expanded. */
-import type { ArgumentRule, Labels } from "./limiting.js";
+import type { ArgumentRule, Labels } from "./schema/limiting.js";
 
 /** From the least trust to the most. */
 export const TRUST_MODES = ["safe", "normal", "dangerous"] as const;

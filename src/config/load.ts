@@ -4,11 +4,11 @@ import { dirname, join, resolve } from "node:path";
 import { getNodeValue, type Node } from "jsonc-parser";
 import { GateError } from "../errors.js";
 import type { Entry } from "./entry.js";
-import { settingsSchema } from "./schema.js";
+import { settingsSchema } from "./schema/schema.js";
+import type { Problem } from "./schema/spellings.js";
+import { checkUnknownKey, parse, validateEntry, type Warn } from "./schema/validate.js";
 import { type KeyPath, membersOf, readText, Source } from "./source.js";
-import type { Problem } from "./spellings.js";
 import { closest } from "./suggest.js";
-import { checkUnknownKey, parse, validateEntry, type Warn } from "./validate.js";
 import { isRecord } from "./values.js";
 
 export type ServerConfig = {

@@ -1,7 +1,7 @@
 /** `${ENV:NAME}` and a leading `~/`. Each is expanded once: what a value holds is never expanded again. */
 import { GateError } from "../errors.js";
 import type { Entry } from "./entry.js";
-import { isHeaderValue, urlProblem } from "./http.js";
+import { isHeaderValue, urlProblem } from "./schema/http.js";
 import { mapValues } from "./values.js";
 
 const PLACEHOLDER = /\$\{(?:ENV|env):([A-Za-z_]\w*)\}/g;

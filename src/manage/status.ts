@@ -6,7 +6,7 @@ import { barred, ceilingsOf } from "../consent/ceilings.js";
 import { needsAccepting } from "../consent/pins.js";
 import { type Proposal, unconfinable } from "../consent/proposal.js";
 import { missingVariable } from "../launch/variables.js";
-import { labelsOf } from "../policy/flows.js";
+import { labelsOf } from "../policy/limiting/flows.js";
 import { formatHostRule } from "../policy/network.js";
 import type { Server } from "../run/server.js";
 import { backendHere, describeBackend } from "../sandbox/choice.js";

@@ -10,7 +10,7 @@ import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
 import { abilitiesIn, type Caller } from "../launch/host/audience.js";
 import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
-import { FLOWS } from "../policy/flows.js";
+import { FLOWS } from "../policy/limiting/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";
 import type { ToolDefinition } from "../policy/pins.js";
 import { callPrompt, questionKey } from "../words/prompts.js";

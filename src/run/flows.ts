@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
-import type { Label } from "../config/limiting.js";
-import type { Received } from "../policy/flows.js";
+import type { Label } from "../config/schema/limiting.js";
+import type { Received } from "../policy/limiting/flows.js";
 import { StateDocument } from "../state/document.js";
 import { isRunning } from "../state/lock.js";
 

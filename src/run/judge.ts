@@ -1,14 +1,14 @@
 /** The ruling on one request: what its tool is allowed, tightened by the rules on its arguments and on flows. */
 
 import { HOST } from "../audit/events.js";
-import type { Label } from "../config/limiting.js";
+import type { Label } from "../config/schema/limiting.js";
 import type { Approved } from "../consent/consent.js";
 import type { Events } from "../core/events.js";
 import type { Using } from "../launch/route.js";
 import { looksPrivate } from "../policy/addresses.js";
-import { ruleOnArguments, tightened } from "../policy/arguments.js";
 import { type HostRequest, type Ruling, ruleOn } from "../policy/calls.js";
-import { labelsOf, ruleOnFlow } from "../policy/flows.js";
+import { ruleOnArguments, tightened } from "../policy/limiting/arguments.js";
+import { labelsOf, ruleOnFlow } from "../policy/limiting/flows.js";
 import { FROM_HOST } from "../policy/operations.js";
 import { keyText } from "../words/layout.js";
 import type { Flows } from "./flows.js";

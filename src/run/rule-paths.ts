@@ -3,7 +3,7 @@ import { lstatSync, readlinkSync } from "node:fs";
 import { dirname, isAbsolute, join, posix, resolve, sep } from "node:path";
 import { expandHome } from "../config/placeholders.js";
 import type { Proposal } from "../consent/proposal.js";
-import type { Paths } from "../policy/arguments.js";
+import type { Paths } from "../policy/limiting/arguments.js";
 import type { Places } from "../policy/paths.js";
 
 const [LONGEST_PATH, MOST_LINKS] = [4096, 40];

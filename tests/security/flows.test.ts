@@ -4,7 +4,7 @@ import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { expect, onTestFinished, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
 import { derivePermissions } from "../../src/policy/derive.js";
-import { labelsOf, ruleOnFlow } from "../../src/policy/flows.js";
+import { labelsOf, ruleOnFlow } from "../../src/policy/limiting/flows.js";
 import { dialler, web } from "../support/listeners.js";
 import { read } from "../support/manual.js";
 import { answering, CLI, failure, scriptable, textOf, world } from "../support/world.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { requestRulesOf, ruleOnRequest } from "../../src/policy/requests.js";
+import { requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";
 import { scriptable, world } from "../support/world.js";

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { ruleOnArguments } from "../../src/policy/arguments.js";
+import { ruleOnArguments } from "../../src/policy/limiting/arguments.js";
 import { pathsFor } from "../../src/run/rule-paths.js";
 import { remoteServer } from "../support/remote.js";
 import { scratch } from "../support/scratch.js";

@@ -2,12 +2,12 @@ import { Option } from "commander";
 import { type Group, repeated, trustOption, YES } from "./define.js";
 
 export const access: Group = (command, program) => {
-  const approval = () => import("../commands/approve.js");
+  const approval = () => import("../commands/access/approve.js");
   command("approve [id...]", "review servers and record your consent", approval, "approve")
     .option("--unsandboxed", "run it with no sandbox, on this machine only")
     .option("--no-start", "do not install, list and pin it now")
     .option("-y, --yes", YES);
-  command("allow <id>", "add a grant and approve that change", () => import("../commands/allow.js"), "allow")
+  command("allow <id>", "add a grant and approve that change", () => import("../commands/access/allow.js"), "allow")
     .option("--suggested", "all that its entry implies, and all that it was refused lately")
     .option("--network <host>", "a host, *.host or host:port", repeated)
     .option("--read <path>", "a path that it may read", repeated)
@@ -25,7 +25,7 @@ export const access: Group = (command, program) => {
 
   const [auth, logins] = [
     program.command("auth").description("log in to remote servers"),
-    () => import("../commands/auth.js"),
+    () => import("../commands/access/auth.js"),
   ];
   command("status [id]", "show the state and the next action", logins, "status", auth);
   command("login <id>", "log in through the browser", logins, "login", auth);
@@ -33,7 +33,7 @@ export const access: Group = (command, program) => {
 
   const [secret, secrets] = [
     program.command("secret").description("keep this project's secrets in the keychain"),
-    () => import("../commands/secret.js"),
+    () => import("../commands/access/secret.js"),
   ];
   command("set <name>", "store a value from a prompt or stdin", secrets, "set", secret);
   command("list", "list the names", secrets, "list", secret);

@@ -1,7 +1,7 @@
 import { type Group, repeated } from "./define.js";
 
 export const observe: Group = (command) => {
-  const state = () => import("../commands/status.js");
+  const state = () => import("../commands/observe/status.js");
   command("status", "show what is running, and each next action", state, "status");
   command("explain <id>", "show what a server can touch, and why", state, "explain");
   command(

@@ -4,23 +4,28 @@ export const upkeep: Group = (command) => {
   command(
     "update <id>",
     "install the newest version that its entry allows",
-    () => import("../commands/update.js"),
+    () => import("../commands/upkeep/update.js"),
     "update",
   );
   command(
     "lock [id...]",
     "record each server's packages and tools for your team",
-    () => import("../commands/lock.js"),
+    () => import("../commands/upkeep/lock.js"),
     "lock",
   ).option("--check", "change nothing, and exit 1 if they differ from the lock");
-  command("gc", "free unused installs and set-aside data", () => import("../commands/gc.js"), "gc").option(
+  command("gc", "free unused installs and set-aside data", () => import("../commands/upkeep/gc.js"), "gc").option(
     "--dry-run",
     "only say what it would free",
   );
-  command("doctor", "prove the sandbox and keychain on this machine", () => import("../commands/doctor.js"), "doctor")
+  command(
+    "doctor",
+    "prove the sandbox and keychain on this machine",
+    () => import("../commands/upkeep/doctor.js"),
+    "doctor",
+  )
     .option("--suite", "also run the security regression scenarios")
     .option("--junit [file]", "with --suite: a JUnit report, to a file or stdout");
-  command("redact", "filter stdin to stdout", () => import("../commands/redact.js"), "redact").option(
+  command("redact", "filter stdin to stdout", () => import("../commands/upkeep/redact.js"), "redact").option(
     "--pii",
     "also mask personal data",
   );

@@ -1,7 +1,7 @@
 /** The request path of a sandboxed server, at hosts that `permissions.requests` names: decide, record, send. */
 import type { Recorder } from "../../core/recorder.js";
 import type { Screens } from "../../net/sandbox/stand-ins.js";
-import { type RequestRules, ruleOnRequest, rulesAt } from "../../policy/requests.js";
+import { type RequestRules, ruleOnRequest, rulesAt } from "../../policy/limiting/requests.js";
 
 const [WINDOW_MS, MOST_REFUSALS_PER_WINDOW] = [10_000, 100];
 

@@ -2,8 +2,8 @@
 import { STATUS_CODES } from "node:http";
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { messageOf } from "../../errors.js";
+import { type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
 import { hostOf, sameHost } from "../../policy/network.js";
-import { type HttpRequest, overridesMethod } from "../../policy/requests.js";
 import type { Connect } from "../dial.js";
 import { forward, hangUp, pour, Reader } from "../splice.js";
 import {

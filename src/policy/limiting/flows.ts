@@ -2,13 +2,13 @@
  * Where data may go. Once a host holds the user's data and an outsider's text, that text can have the data sent out.
  * This is a rule about such a combination. It does not look at any text.
  */
-import { credentialNames } from "../config/credentials.js";
-import type { Entry } from "../config/entry.js";
-import type { Label } from "../config/limiting.js";
-import { variablesIn } from "../config/placeholders.js";
-import { looksPrivate } from "./addresses.js";
-import { fitsGlob, type Ruling } from "./calls.js";
-import type { Permissions } from "./permissions.js";
+import { credentialNames } from "../../config/credentials.js";
+import type { Entry } from "../../config/entry.js";
+import { variablesIn } from "../../config/placeholders.js";
+import type { Label } from "../../config/schema/limiting.js";
+import { looksPrivate } from "../addresses.js";
+import { fitsGlob, type Ruling } from "../calls.js";
+import type { Permissions } from "../permissions.js";
 
 export interface Labelled {
   readonly entry: Entry;

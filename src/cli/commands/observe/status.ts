@@ -1,10 +1,10 @@
-import type { ServerState, ServerStatus } from "../../api.js";
-import { exitCodeOf } from "../../errors.js";
-import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../live/running.js";
-import type { Server } from "../../run/server.js";
-import type { Row } from "../../words/layout.js";
-import { statusReport } from "../../words/reports.js";
-import type { Session } from "../session.js";
+import type { ServerState, ServerStatus } from "../../../api.js";
+import { exitCodeOf } from "../../../errors.js";
+import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../live/running.js";
+import type { Server } from "../../../run/server.js";
+import type { Row } from "../../../words/layout.js";
+import { statusReport } from "../../../words/reports.js";
+import type { Session } from "../../session.js";
 
 interface Observed extends ServerStatus {
   readonly running: readonly Run[];

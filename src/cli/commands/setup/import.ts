@@ -1,16 +1,16 @@
-import { Additions } from "../../adopt/additions.js";
-import { labelled } from "../../adopt/grants.js";
-import type { Draft } from "../../config/edit.js";
-import { foldersOf, hostOfFile } from "../../config/hosts.js";
-import { convert, freeId } from "../../config/import/convert.js";
-import { type Fields, ForeignFile, type ForeignServer } from "../../config/import/foreign.js";
-import { exitCodeOf, GateError } from "../../errors.js";
-import { editConfig } from "../../manage/editing.js";
-import { printableJson, printableLine } from "../../redact/printable.js";
-import { realPath } from "../../sandbox/disk.js";
-import { counted, keyText, leaves } from "../../words/layout.js";
-import { offerToKeychain } from "../additions.js";
-import type { Session } from "../session.js";
+import { Additions } from "../../../adopt/additions.js";
+import { labelled } from "../../../adopt/grants.js";
+import type { Draft } from "../../../config/edit.js";
+import { foldersOf, hostOfFile } from "../../../config/hosts.js";
+import { convert, freeId } from "../../../config/import/convert.js";
+import { type Fields, ForeignFile, type ForeignServer } from "../../../config/import/foreign.js";
+import { exitCodeOf, GateError } from "../../../errors.js";
+import { editConfig } from "../../../manage/editing.js";
+import { printableJson, printableLine } from "../../../redact/printable.js";
+import { realPath } from "../../../sandbox/disk.js";
+import { counted, keyText, leaves } from "../../../words/layout.js";
+import { offerToKeychain } from "../../additions.js";
+import type { Session } from "../../session.js";
 
 interface Flags {
   readonly dryRun?: boolean;
@@ -77,7 +77,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
 
   const asking = session.interactive && !flags.yes;
   if (asking) session.note(preview);
-  if (asking && !(await (await import("../prompt.js")).agreed(`Add ${counted(added.length, "server")}?`))) {
+  if (asking && !(await (await import("../../prompt.js")).agreed(`Add ${counted(added.length, "server")}?`))) {
     throw new GateError("denied", "Nothing was imported.", "The config file is as it was.");
   }
   draft.save();

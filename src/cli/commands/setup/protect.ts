@@ -1,21 +1,21 @@
 import { sep } from "node:path";
-import { Destinations } from "../../adopt/destinations.js";
-import type { Found } from "../../adopt/discover.js";
-import { Originals } from "../../adopt/originals.js";
-import { type Item, type Left, type Move, type Plan, plan, type Rewrite } from "../../adopt/plan.js";
-import { protect } from "../../adopt/protect.js";
-import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../adopt/report.js";
-import { trackedAmong } from "../../adopt/tracked.js";
-import { HOSTS, hostsNamed } from "../../config/hosts.js";
-import { loadConfig } from "../../config/load.js";
-import { exitCodeOf, GateError } from "../../errors.js";
-import { editConfig } from "../../manage/editing.js";
-import { realPath } from "../../sandbox/disk.js";
-import { counted } from "../../words/layout.js";
-import { hostNamed } from "../../words/refusals.js";
-import { terminalBrowser } from "../browser.js";
-import { agreed } from "../prompt.js";
-import type { Session } from "../session.js";
+import { Destinations } from "../../../adopt/destinations.js";
+import type { Found } from "../../../adopt/discover.js";
+import { Originals } from "../../../adopt/originals.js";
+import { type Item, type Left, type Move, type Plan, plan, type Rewrite } from "../../../adopt/plan.js";
+import { protect } from "../../../adopt/protect.js";
+import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../../adopt/report.js";
+import { trackedAmong } from "../../../adopt/tracked.js";
+import { HOSTS, hostsNamed } from "../../../config/hosts.js";
+import { loadConfig } from "../../../config/load.js";
+import { exitCodeOf, GateError } from "../../../errors.js";
+import { editConfig } from "../../../manage/editing.js";
+import { realPath } from "../../../sandbox/disk.js";
+import { counted } from "../../../words/layout.js";
+import { hostNamed } from "../../../words/refusals.js";
+import { terminalBrowser } from "../../browser.js";
+import { agreed } from "../../prompt.js";
+import type { Session } from "../../session.js";
 
 interface Flags {
   readonly host?: string[];

@@ -1,9 +1,9 @@
 /** The shape of `.soba/mcp.json`, after `spellings.ts` has made it canonical. Editors get a JSON Schema made from it. */
 import * as z from "zod/mini";
-import { TRUST_MODES } from "./entry.js";
+import { TRUST_MODES } from "../entry.js";
+import { expand, namesIn } from "../placeholders.js";
 import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
 import { FLOW_VERDICTS, labelsSchema, requestsSchema, ruleSchema } from "./limiting.js";
-import { expand, namesIn } from "./placeholders.js";
 
 const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;

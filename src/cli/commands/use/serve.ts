@@ -1,8 +1,8 @@
-import { GateError } from "../../errors.js";
-import { ServedHost } from "../../hosts/serve/known-host.js";
-import { serve } from "../../hosts/serve/serve.js";
-import { NESTING_VARIABLE } from "../../sandbox/environment.js";
-import type { Session } from "../session.js";
+import { GateError } from "../../../errors.js";
+import { ServedHost } from "../../../hosts/serve/known-host.js";
+import { serve } from "../../../hosts/serve/serve.js";
+import { NESTING_VARIABLE } from "../../../sandbox/environment.js";
+import type { Session } from "../../session.js";
 
 export async function serveHost(
   session: Session,

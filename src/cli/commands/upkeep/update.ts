@@ -1,4 +1,4 @@
-import type { Session } from "../session.js";
+import type { Session } from "../../session.js";
 
 export async function update(session: Session, id: string): Promise<undefined> {
   const outcome = await (await session.open()).update(id);

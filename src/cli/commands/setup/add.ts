@@ -1,11 +1,11 @@
-import { Additions } from "../../adopt/additions.js";
-import type { TrustMode } from "../../config/entry.js";
-import type { Fields } from "../../config/import/foreign.js";
-import { GateError } from "../../errors.js";
-import { editConfig } from "../../manage/editing.js";
-import { table } from "../../words/layout.js";
-import { offerToKeychain } from "../additions.js";
-import type { Session } from "../session.js";
+import { Additions } from "../../../adopt/additions.js";
+import type { TrustMode } from "../../../config/entry.js";
+import type { Fields } from "../../../config/import/foreign.js";
+import { GateError } from "../../../errors.js";
+import { editConfig } from "../../../manage/editing.js";
+import { table } from "../../../words/layout.js";
+import { offerToKeychain } from "../../additions.js";
+import type { Session } from "../../session.js";
 
 interface Flags {
   readonly url?: string;

@@ -1,15 +1,15 @@
-import { impliedGrants } from "../../consent/needs/implied.js";
-import { grantOf } from "../../consent/needs/suggestion.js";
-import { exitCodeOf, GateError } from "../../errors.js";
-import type { GatedApproveOptions } from "../../manage/approve.js";
-import { listOnce } from "../../manage/first-listing.js";
-import type { GatewayCore } from "../../manage/gateway.js";
-import type { Server } from "../../run/server.js";
-import { describe } from "../../words/describe.js";
-import { counted, table } from "../../words/layout.js";
-import { revokeReport } from "../../words/reports.js";
-import { suggestionRows } from "../../words/suggestions.js";
-import type { Session } from "../session.js";
+import { impliedGrants } from "../../../consent/needs/implied.js";
+import { grantOf } from "../../../consent/needs/suggestion.js";
+import { exitCodeOf, GateError } from "../../../errors.js";
+import type { GatedApproveOptions } from "../../../manage/approve.js";
+import { listOnce } from "../../../manage/first-listing.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import type { Server } from "../../../run/server.js";
+import { describe } from "../../../words/describe.js";
+import { counted, table } from "../../../words/layout.js";
+import { revokeReport } from "../../../words/reports.js";
+import { suggestionRows } from "../../../words/suggestions.js";
+import type { Session } from "../../session.js";
 
 export async function approve(
   session: Session,
@@ -56,7 +56,7 @@ async function offerImplied(session: Session, core: GatewayCore, id: string): Pr
   if (approval || store.consent.last()?.unsandboxed || suggestion.needs.length === 0) return;
   const runs = describe(proposal, project.places).filter(([label]) => label === "Runs");
   session.note(`The entry of ${id} names more than it is granted.\n${table([...runs, ...suggestionRows(suggestion)])}`);
-  if (!(await (await import("../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
+  if (!(await (await import("../../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
   await core.allow(id, grantOf(suggestion), {});
   await core.reload();
 }

@@ -1,8 +1,8 @@
-import { Originals } from "../../adopt/originals.js";
-import { variablesIn } from "../../config/placeholders.js";
-import { editConfig } from "../../manage/editing.js";
-import { keyText } from "../../words/layout.js";
-import type { Session } from "../session.js";
+import { Originals } from "../../../adopt/originals.js";
+import { variablesIn } from "../../../config/placeholders.js";
+import { editConfig } from "../../../manage/editing.js";
+import { keyText } from "../../../words/layout.js";
+import type { Session } from "../../session.js";
 
 export async function remove(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {
   const core = await session.open();

@@ -1,13 +1,13 @@
 import { config as configureZod } from "zod/mini";
-import type { Progress } from "../../client/messages.js";
-import { asGateError, exitCodeOf } from "../../errors.js";
-import { stringifyExact } from "../../json.js";
-import type { GatewayCore } from "../../manage/gateway.js";
-import type { GatedCallOptions } from "../../run/call.js";
-import type { Session as Live } from "../../run/session.js";
-import { textOf } from "../../words/reports.js";
-import { coerce, parseJsonArguments, splitPairs } from "../arguments.js";
-import type { Session } from "../session.js";
+import type { Progress } from "../../../client/messages.js";
+import { asGateError, exitCodeOf } from "../../../errors.js";
+import { stringifyExact } from "../../../json.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import type { GatedCallOptions } from "../../../run/call.js";
+import type { Session as Live } from "../../../run/session.js";
+import { textOf } from "../../../words/reports.js";
+import { coerce, parseJsonArguments, splitPairs } from "../../arguments.js";
+import type { Session } from "../../session.js";
 
 export interface Flags {
   readonly args?: string;
@@ -68,7 +68,7 @@ export function liveSession(core: GatewayCore, server: string, { dryRun }: Flags
 export function askingOptions(session: Session, server: string, { yes, signal }: Flags): GatedCallOptions {
   const given = { answeredBy: yes ? ("flag" as const) : undefined, signal };
   if (!session.interactive) return given;
-  session.core().abilities.elicitUrl = async (request) => (await import("../form.js")).offerLink(request);
+  session.core().abilities.elicitUrl = async (request) => (await import("../../form.js")).offerLink(request);
   const onProgress = ({ progress, total, message }: Progress): void =>
     session.note(`[${server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
   return { ...given, onProgress };

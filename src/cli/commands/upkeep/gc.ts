@@ -1,6 +1,6 @@
-import { collectGarbage } from "../../manage/gc.js";
-import { printableLine } from "../../redact/printable.js";
-import type { Session } from "../session.js";
+import { collectGarbage } from "../../../manage/gc.js";
+import { printableLine } from "../../../redact/printable.js";
+import type { Session } from "../../session.js";
 
 export async function gc(session: Session, { dryRun = false }: { dryRun?: boolean }): Promise<undefined> {
   const freed = await collectGarbage(session.core().project.places.stateRoot, dryRun);

@@ -1,11 +1,11 @@
-import { type Original, Originals } from "../../adopt/originals.js";
-import { short } from "../../adopt/report.js";
-import { unprotect } from "../../adopt/unprotect.js";
-import { hostsNamed } from "../../config/hosts.js";
-import { exitCodeOf, GateError } from "../../errors.js";
-import { keyText } from "../../words/layout.js";
-import { agreed } from "../prompt.js";
-import type { Session } from "../session.js";
+import { type Original, Originals } from "../../../adopt/originals.js";
+import { short } from "../../../adopt/report.js";
+import { unprotect } from "../../../adopt/unprotect.js";
+import { hostsNamed } from "../../../config/hosts.js";
+import { exitCodeOf, GateError } from "../../../errors.js";
+import { keyText } from "../../../words/layout.js";
+import { agreed } from "../../prompt.js";
+import type { Session } from "../../session.js";
 
 export async function unprotectHosts(
   session: Session,

@@ -1,9 +1,9 @@
-import type { GatedTool } from "../../api.js";
-import type { GatewayCore } from "../../manage/gateway.js";
-import { printableLine } from "../../redact/printable.js";
-import { summaryOf } from "../../words/reports.js";
-import { listEach } from "../listing.js";
-import type { Session } from "../session.js";
+import type { GatedTool } from "../../../api.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import { printableLine } from "../../../redact/printable.js";
+import { summaryOf } from "../../../words/reports.js";
+import { listEach } from "../../listing.js";
+import type { Session } from "../../session.js";
 
 export async function tools(session: Session, named: string[]): Promise<number | undefined> {
   const core = await session.open();

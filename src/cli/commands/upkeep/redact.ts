@@ -1,8 +1,8 @@
 import { pipeline } from "node:stream/promises";
-import { GateError } from "../../errors.js";
-import { isCredential } from "../../redact/credentials.js";
-import { Redactor } from "../../redact/redactor.js";
-import type { Session } from "../session.js";
+import { GateError } from "../../../errors.js";
+import { isCredential } from "../../../redact/credentials.js";
+import { Redactor } from "../../../redact/redactor.js";
+import type { Session } from "../../session.js";
 
 export async function redact(session: Session, flags: { pii?: boolean }): Promise<undefined> {
   if (session.flags.json)

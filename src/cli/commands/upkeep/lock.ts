@@ -1,6 +1,6 @@
-import { checkLock, writeLock } from "../../manage/lock.js";
-import { printableLine } from "../../redact/printable.js";
-import type { Session } from "../session.js";
+import { checkLock, writeLock } from "../../../manage/lock.js";
+import { printableLine } from "../../../redact/printable.js";
+import type { Session } from "../../session.js";
 
 export async function lock(
   session: Session,

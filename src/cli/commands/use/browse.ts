@@ -1,8 +1,8 @@
 /** `resources`, `read`, `prompts` and `prompt`. */
-import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "../../hosts/browsing.js";
-import { parseJsonArguments, splitPairs } from "../arguments.js";
-import { listEach } from "../listing.js";
-import type { Session } from "../session.js";
+import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "../../../hosts/browsing.js";
+import { parseJsonArguments, splitPairs } from "../../arguments.js";
+import { listEach } from "../../listing.js";
+import type { Session } from "../../session.js";
 import { askingOptions, type Flags, liveSession } from "./call.js";
 
 export async function resources(session: Session, named: string[]): Promise<number | undefined> {

@@ -1,14 +1,14 @@
 /** Checks one entry, and says what is wrong in words that name the fix and quote no value. */
 import * as z from "zod/mini";
-import type { Entry } from "./entry.js";
-import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "./import/placeholders.js";
+import type { Entry } from "../entry.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../import/placeholders.js";
+import { expand, isFilledByProgram, isScript } from "../placeholders.js";
+import type { KeyPath } from "../source.js";
+import { closest, distance } from "../suggest.js";
 import { ruleSchema } from "./limiting.js";
 import { AUTH_SPELLINGS, ourKeyFor } from "./other-hosts.js";
-import { expand, isFilledByProgram, isScript } from "./placeholders.js";
 import { authSchema, limitsSchema, permissionsSchema, remoteSchema, stdioSchema } from "./schema.js";
-import type { KeyPath } from "./source.js";
 import { canonical, type Problem } from "./spellings.js";
-import { closest, distance } from "./suggest.js";
 
 export type Warn = (path: KeyPath, message: string) => void;
 

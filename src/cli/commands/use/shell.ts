@@ -1,10 +1,10 @@
 /** A prompt for `/mcp` commands and calls. Its history is in memory only, and never holds a `secret` line. */
 import { createInterface } from "node:readline";
-import { GateError } from "../../errors.js";
-import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../hosts/commands.js";
-import type { GatewayCore } from "../../manage/gateway.js";
-import { terminalBrowser } from "../browser.js";
-import type { Session } from "../session.js";
+import { GateError } from "../../../errors.js";
+import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../../hosts/commands.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import { terminalBrowser } from "../../browser.js";
+import type { Session } from "../../session.js";
 import { callAndPrint } from "./call.js";
 import { toolsReport } from "./tools.js";
 
@@ -44,7 +44,7 @@ async function runLine(session: Session, core: GatewayCore, line: string): Promi
   const wantsValue = verb === "secret" && server === "set" && tool && words.length === 0 && session.interactive;
   const result = await runCommand(
     core,
-    wantsValue ? `${line} ${await (await import("../prompt.js")).askForSecret(tool)}` : line,
+    wantsValue ? `${line} ${await (await import("../../prompt.js")).askForSecret(tool)}` : line,
   );
   if (result.ok) return session.print(verb === "help" ? `${result.text}\n${OWN_COMMANDS}` : result.text, undefined);
   const { code, message, hint } = (result.data as { error: GateError }).error;

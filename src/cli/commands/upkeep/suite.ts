@@ -1,9 +1,9 @@
 import { writeFileSync } from "node:fs";
-import { GateError, messageOf } from "../../errors.js";
-import { proveSandbox } from "../../sandbox/proof.js";
-import { gatewayHost } from "../../testing/hosts.js";
-import { asJunit, asText, runSuite } from "../../testing/report.js";
-import type { Session } from "../session.js";
+import { GateError, messageOf } from "../../../errors.js";
+import { proveSandbox } from "../../../sandbox/proof.js";
+import { gatewayHost } from "../../../testing/hosts.js";
+import { asJunit, asText, runSuite } from "../../../testing/report.js";
+import type { Session } from "../../session.js";
 
 /** `junit` is a file, or true for stdout. */
 export async function suite(session: Session, junit: string | true | undefined): Promise<number> {

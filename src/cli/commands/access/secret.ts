@@ -1,13 +1,13 @@
-import { checkName, LONGEST_SECRET } from "../../auth/secrets.js";
-import { Secret } from "../../redact/secret.js";
-import { secretsReport } from "../../words/reports.js";
-import type { Session } from "../session.js";
+import { checkName, LONGEST_SECRET } from "../../../auth/secrets.js";
+import { Secret } from "../../../redact/secret.js";
+import { secretsReport } from "../../../words/reports.js";
+import type { Session } from "../../session.js";
 
 export async function set(session: Session, name: string): Promise<undefined> {
   const { secrets, outlet } = session.core({ user: false });
   checkName(name);
   const secret = new Secret(
-    session.interactive ? await (await import("../prompt.js")).askForSecret(name) : await piped(),
+    session.interactive ? await (await import("../../prompt.js")).askForSecret(name) : await piped(),
   );
   outlet.redactor.addFound(secret);
   await secrets.set(name, secret);

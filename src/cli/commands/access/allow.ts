@@ -1,12 +1,12 @@
 import { relative, resolve } from "node:path";
-import { grantOf } from "../../consent/needs/suggestion.js";
-import { GateError } from "../../errors.js";
-import { type Grant, suggestedFor } from "../../manage/allow.js";
-import type { GatewayCore } from "../../manage/gateway.js";
-import { isWithin } from "../../policy/paths.js";
-import { table } from "../../words/layout.js";
-import { suggestionRows } from "../../words/suggestions.js";
-import type { Session } from "../session.js";
+import { grantOf } from "../../../consent/needs/suggestion.js";
+import { GateError } from "../../../errors.js";
+import { type Grant, suggestedFor } from "../../../manage/allow.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import { isWithin } from "../../../policy/paths.js";
+import { table } from "../../../words/layout.js";
+import { suggestionRows } from "../../../words/suggestions.js";
+import type { Session } from "../../session.js";
 import { answering } from "./approve.js";
 
 type Named = Omit<Grant, "listen"> & { readonly listen?: readonly string[] };

@@ -1,10 +1,10 @@
 /** Brings an entry as people write it to the one spelling that the schema knows. */
 import type { Node } from "jsonc-parser";
-import type { GateError } from "../errors.js";
-import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "./import/placeholders.js";
-import { namesIn } from "./placeholders.js";
-import type { KeyPath } from "./source.js";
-import { isRecord, mapValues } from "./values.js";
+import type { GateError } from "../../errors.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../import/placeholders.js";
+import { namesIn } from "../placeholders.js";
+import type { KeyPath } from "../source.js";
+import { isRecord, mapValues } from "../values.js";
 
 export type Problem = (path: KeyPath, cause: string, hint: string, node?: Node) => GateError;
 

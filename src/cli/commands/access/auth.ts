@@ -1,6 +1,6 @@
-import { authReport, logoutReport } from "../../words/reports.js";
-import { terminalBrowser } from "../browser.js";
-import type { Session } from "../session.js";
+import { authReport, logoutReport } from "../../../words/reports.js";
+import { terminalBrowser } from "../../browser.js";
+import type { Session } from "../../session.js";
 
 export async function status(session: Session, id: string | undefined): Promise<undefined> {
   const core = await session.open();

@@ -263,7 +263,7 @@ async function withAuditRecords(count) {
     onRecord() {},
   });
   const unmasked = { diagnostic: (text) => text, record: (value) => value };
-  const call = { type: "call", tool: "echo", rule: "trustMode", by: "policy", host: "bench" };
+  const call = { type: "call", method: "tools/call", subject: "echo", rule: "trustMode", by: "policy", host: "bench" };
   for (let index = 0; index < count; index++) {
     const decision = index % 1_000 ? "allow" : "deny";
     log.append("s", { ...call, callId: String(index), arguments: { index }, decision }, unmasked);

@@ -59,7 +59,7 @@ const { metafile } = await build({
   metafile: true,
   mainFields: ["module", "main"],
   external: ["@peculiar/x509", "reflect-metadata", "koffi"],
-  banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
+  banner: { js: 'const require = globalThis.process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 });
 chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));

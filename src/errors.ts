@@ -102,5 +102,9 @@ export function errnoOf(error: unknown): string | undefined {
 
 export function asGateError(error: unknown): GateError {
   if (error instanceof GateError) return error;
-  return new GateError("internal", messageOf(error), "This is a fault in soba-gate. Please report it.");
+  const hint =
+    errnoOf(error) === "ERR_MODULE_NOT_FOUND"
+      ? "If soba-gate was upgraded while it ran, restart the program that runs it. Otherwise install it again."
+      : "This is a fault in soba-gate. Please report it.";
+  return new GateError("internal", messageOf(error), hint);
 }

@@ -1,6 +1,10 @@
-import { describe, expect, test, vi } from "vitest";
+import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { Client } from "@modelcontextprotocol/client";
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { boundResult } from "../src/client/output.js";
 import { inHome } from "./support/backend.js";
+import { scratch } from "./support/scratch.js";
 import { answering, failure, REPOSITORY, scriptable, textOf, world } from "./support/world.js";
 
 const withPrelude = (prelude, entry = {}) => world({ s: scriptable(entry) }, { "prelude.js": prelude });
@@ -177,4 +181,25 @@ test("a server that saves its work when its input ends is given the time, and th
     process.on("SIGTERM", () => fs.appendFileSync(${inHome("log")}, "terminated"))`);
   await gateway.restart("s");
   expect(await gateway.sh("cat ~/log")).toBe("saved terminated");
+});
+
+test("an upgrade under a running `serve` says to restart it, and each start that it fails leaves no process", async () => {
+  const w = world();
+  await w.cli("approve s --yes", { start: true });
+  const installed = scratch({ "package.json": '{"type":"module"}' });
+  cpSync(`${REPOSITORY}/dist`, `${installed}/dist`, { recursive: true });
+  symlinkSync(`${REPOSITORY}/node_modules`, `${installed}/node_modules`);
+  const args = [`${installed}/dist/cli/soba-gate.js`, "serve"];
+  const transport = new StdioClientTransport({ command: process.execPath, args, cwd: w.project, env: w.env });
+  const host = new Client({ name: "host", version: "1" });
+  onTestFinished(() => host.close());
+  await host.connect(transport);
+  // The part that is loaded only once the server's process exists.
+  for (const name of readdirSync(`${installed}/dist/cli`)) {
+    const path = `${installed}/dist/cli/${name}`;
+    if (readFileSync(path, "utf8").includes("ignoresProbe(){")) rmSync(path);
+  }
+  for (const _ of [1, 2])
+    expect(textOf(await host.callTool({ name: "mcp_s_echo" }))).toContain("restart the program that runs it");
+  expect(readFileSync(`/proc/${transport.pid}/task/${transport.pid}/children`, "utf8")).toBe("");
 });

@@ -2,7 +2,7 @@
  * The log on disk. Each line ends in a MAC over itself and the MAC before it; the first is chained to the file's name.
  * A chain cannot show that its end or the whole file is gone, so each has a signed head, kept in another directory.
  */
-import { createHmac, randomBytes } from "node:crypto";
+import { createHmac, createSecretKey, type KeyObject, randomBytes } from "node:crypto";
 import { linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
@@ -31,10 +31,10 @@ export interface Head {
 }
 
 export class ChainKey {
-  readonly #key: string;
+  readonly #key: KeyObject;
 
   constructor(stateRoot: string, create: boolean) {
-    this.#key = readKey(join(stateRoot, "audit-key.json"), create);
+    this.#key = createSecretKey(readKey(join(stateRoot, "audit-key.json"), create), "utf8");
   }
 
   mac(previous: string, text: string): string {

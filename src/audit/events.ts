@@ -29,8 +29,7 @@ export type AuditEvent =
       by: "policy";
     }
   | ConnectionEvent
-  | CallEvent
-  | OperationEvent
+  | DecisionEvent
   | OutcomeEvent;
 
 export interface ConnectionEvent {
@@ -45,7 +44,11 @@ export interface ConnectionEvent {
   readonly count: number;
 }
 
-interface Decided {
+export interface DecisionEvent {
+  /** The first for `tools/call`, the second for any other method. */
+  readonly type: "call" | "operation";
+  readonly method: string;
+  readonly subject?: string;
   readonly callId: string;
   readonly arguments: Readonly<Record<string, unknown>>;
   readonly meta?: Readonly<Record<string, unknown>>;
@@ -55,18 +58,6 @@ interface Decided {
   readonly decision: "allow" | "deny";
   readonly rule: string;
   readonly by: string;
-}
-
-export interface CallEvent extends Decided {
-  readonly type: "call";
-  readonly tool: string;
-}
-
-/** Any method but `tools/call`. */
-export interface OperationEvent extends Decided {
-  readonly type: "operation";
-  readonly method: string;
-  readonly subject?: string;
 }
 
 interface OutcomeEvent {
@@ -84,10 +75,9 @@ interface OutcomeEvent {
 
 export const FORMAT_VERSION = 1;
 
-/** OpenTelemetry's attribute names. */
+/** The fields that the log's readers look at. */
 export const METHOD = "mcp.method.name";
 export const TOOL = "gen_ai.tool.name";
-export const CALL_ID = "gen_ai.tool.call.id";
 export const ARGUMENTS = "gen_ai.tool.call.arguments";
 export const HOST = "server.address";
 export const PORT = "server.port";

@@ -1,7 +1,7 @@
 /** An event as the fields of a record: foreign text is redacted first and shortened after. */
 import { ExactNumber, stringifyExact } from "../json.js";
 import { cutToBytes } from "../redact/cut.js";
-import { ARGUMENTS, type AuditEvent, CALL_ID, ERROR, HOST, METHOD, PORT, TOOL } from "./events.js";
+import type { AuditEvent } from "./events.js";
 
 export interface Masks {
   diagnostic(text: string): string;
@@ -21,46 +21,51 @@ const VALUE_BYTES = [
 ] as const;
 const MOST_TOOL_NAMES = 100;
 
+/** A dotted name is OpenTelemetry's. */
 export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
   const safe = (text: string): string => cutToBytes(masks.diagnostic(text), TEXT_BYTES);
   const name = (text: string): string => cutToBytes(masks.record(text), TEXT_BYTES);
   switch (event.type) {
     case "call":
-    case "operation":
+    case "operation": {
+      const { kept, isWhole } = keptOf(masks.record(event.arguments));
+      const subject = event.subject && name(event.subject);
       return {
-        ...(event.type === "call"
-          ? { [METHOD]: "tools/call", [TOOL]: name(event.tool) }
-          : { [METHOD]: event.method, subject: event.subject && name(event.subject) }),
-        [CALL_ID]: event.callId,
+        "mcp.method.name": event.method,
+        "gen_ai.tool.name": event.type === "call" ? subject : undefined,
+        subject: event.type === "call" ? undefined : subject,
+        "gen_ai.tool.call.id": event.callId,
         decision: event.decision,
         rule: event.rule,
         by: event.by,
         host: event.host && name(event.host),
         meta: event.meta && cutToBytes(stringifyExact(masks.record(event.meta)), TEXT_BYTES),
         task: event.task && true,
-        ...argumentFields(masks.record(event.arguments)),
+        "gen_ai.tool.call.arguments": kept,
+        argumentsTruncated: !isWhole || undefined,
         argumentsDigest: digest(stringifyExact(event.arguments)),
       };
+    }
     case "outcome":
       return {
-        [TOOL]: event.tool && name(event.tool),
-        [METHOD]: event.method,
-        [CALL_ID]: event.callId,
+        "gen_ai.tool.name": event.tool && name(event.tool),
+        "mcp.method.name": event.method,
+        "gen_ai.tool.call.id": event.callId,
         outcome: event.outcome,
-        [ERROR]: event.outcome === "ok" ? undefined : event.outcome,
+        "error.type": event.outcome === "ok" ? undefined : event.outcome,
         durationMs: Math.round(event.durationMs * 100) / 100,
         resultBytes: event.resultBytes,
         truncated: event.truncated || undefined,
       };
     case "connection": {
       const { host, port, decision, rule, by, count } = event;
-      return { [HOST]: safe(host), [PORT]: port, decision, rule, by, count };
+      return { "server.address": safe(host), "server.port": port, decision, rule, by, count };
     }
     case "request": {
       const { host, port, method, path, decision, rule, by } = event;
       return {
-        [HOST]: safe(host),
-        [PORT]: port,
+        "server.address": safe(host),
+        "server.port": port,
         "http.request.method": safe(method),
         "url.path": safe(path),
         decision,
@@ -75,7 +80,7 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
     }
     case "start_failed":
     case "crash":
-      return { [ERROR]: event.error.code, message: safe(event.error.message) };
+      return { "error.type": event.error.code, message: safe(event.error.message) };
     case "pins":
       return {
         action: event.action,
@@ -92,7 +97,7 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
 }
 
 /** Each value is shortened by itself, so that a long `content` cannot push `path` out of the record. */
-function argumentFields(shown: object): object {
+function keptOf(shown: object): { kept: string; isWhole: boolean } {
   const whole = stringifyExact(shown);
   let kept = whole;
   for (const bytes of Buffer.byteLength(whole) > TEXT_BYTES ? VALUE_BYTES : []) {
@@ -100,7 +105,7 @@ function argumentFields(shown: object): object {
     if (Buffer.byteLength(kept) <= ARGUMENT_BYTES) break;
   }
   if (kept.length * 3 > ARGUMENT_BYTES) kept = cutToBytes(kept, ARGUMENT_BYTES);
-  return { [ARGUMENTS]: kept, argumentsTruncated: kept === whole ? undefined : true };
+  return { kept, isWhole: kept === whole };
 }
 
 function shortened(value: unknown, bytes: readonly [number, number], depth = 0): unknown {

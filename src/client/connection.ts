@@ -50,18 +50,26 @@ export interface ConnectionOptions {
 
 export interface RequestOptions {
   readonly signal?: AbortSignal;
-  readonly onProgress?: (progress: Progress) => void;
   /** The caller has its own rules for giving up, so silence alone does not end the request. */
   readonly callerDecides?: boolean;
   /** The least that the server should log. With `any`, it is left to the server, as it was before 2026-07-28. */
   readonly logLevel?: LogLevel | "any";
-  /** What this caller can do, for a server of 2026-07-28, which is told with each request. There are always roots. */
-  readonly able?: readonly Ability[];
+}
+
+/** What the gateway has worked out about one request. */
+export interface Particulars {
+  /** The definition of the tool that is called, if one is. */
+  readonly tool: ToolDefinition | undefined;
+  /** What the caller can do, for a server of 2026-07-28, which is told with each request. There are always roots. */
+  readonly able: readonly Ability[];
+  readonly onProgress: ((progress: Progress) => void) | undefined;
 }
 
 /** A short `timeoutMs` is meant for calls; an interpreter still needs time to load. */
 const SHORTEST_START_MS = 5_000;
 const BRIEF_PROBE_MS = 2_500;
+
+type Meta = Record<string, unknown>;
 
 const ignore = (): void => {};
 
@@ -233,9 +241,8 @@ export class Connection {
     };
   }
 
-  /** `tool` is the definition of the tool that is called, if one is. */
-  send(permit: Permit, tool: ToolDefinition | undefined, caller: RequestOptions): Promise<object> {
-    const { onProgress, logLevel } = caller;
+  send(permit: Permit, caller: RequestOptions, { tool, able, onProgress }: Particulars): Promise<object> {
+    const { logLevel } = caller;
     const limit = this.#callLimit(caller.callerDecides);
     const { converses } = FROM_HOST[permit.method];
     const ticket = this.#nextTicket++;
@@ -248,7 +255,7 @@ export class Connection {
       const answer = (request: unknown, key: string, signal: AbortSignal): Promise<object> =>
         this.#questions.answer(request, { callers: [caller], key, signal });
       const send = (progressToken?: number): Promise<object> =>
-        this.#sender.send({ permit, tool, options, answer, meta: this.#metaFor(caller, progressToken) });
+        this.#sender.send({ permit, tool, options, answer, meta: this.#metaFor(able, logLevel, progressToken) });
       if (converses) this.#conversing.set(ticket, caller);
       try {
         const watched = onProgress || (converses && limit.silenceMs !== undefined);
@@ -280,15 +287,14 @@ export class Connection {
     this.onListChanged?.();
   }
 
-  #metaFor({ able, logLevel }: RequestOptions, progressToken?: number): Record<string, unknown> | undefined {
-    const progress = progressToken === undefined ? undefined : { progressToken };
-    if (this.lifecycle !== "modern") return progress;
-    const abilities = this.#options.declared.filter((ability) => ability === "roots" || able?.includes(ability));
-    return {
-      ...progress,
-      [CLIENT_CAPABILITIES_META_KEY]: capabilitiesOf(abilities),
-      ...(logLevel && { [LOG_LEVEL_META_KEY]: logLevel === "any" ? "debug" : logLevel }),
-    };
+  #metaFor(able: readonly Ability[], logLevel: RequestOptions["logLevel"], progressToken?: number): Meta | undefined {
+    const meta: Meta | undefined = progressToken === undefined ? undefined : { progressToken };
+    if (this.lifecycle !== "modern") return meta;
+    const abilities = this.#options.declared.filter((ability) => ability === "roots" || able.includes(ability));
+    const envelope = meta ?? {};
+    envelope[CLIENT_CAPABILITIES_META_KEY] = capabilitiesOf(abilities);
+    if (logLevel) envelope[LOG_LEVEL_META_KEY] = logLevel === "any" ? "debug" : logLevel;
+    return envelope;
   }
 
   #startLimit(what: string): TimeLimit {

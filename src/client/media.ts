@@ -23,7 +23,10 @@ function withBase64(block: ContentBlock, base64: string): ContentBlock {
 
 /** The result with all of its base64 changed. It is the same object if there is none. */
 export function mapMedia(result: ToolResult, change: Change): ToolResult {
-  const originals = result.content.flatMap((block) => base64Of(block) ?? []).slice(0, MOST_ORIGINALS);
+  const originals = result.content
+    .map(base64Of)
+    .filter((base64) => base64 !== undefined)
+    .slice(0, MOST_ORIGINALS);
   if (originals.length === 0 && result.structuredContent === undefined) return result;
   const isMedia = (text: string, key: string, holder: Record<string, unknown>): boolean => {
     if (text.length < SHORTEST_COPY) return false;

@@ -186,6 +186,7 @@ function jsonBytes(value: unknown): number {
 
 /** The protocol's own keys describe the hop that we just made, and ours are not a server's to set. */
 export function foreignMeta(meta: ToolResult["_meta"]): ToolResult["_meta"] {
-  const entries = Object.entries(meta ?? {}).filter(([key]) => !/^(io\.modelcontextprotocol|soba-gate)\//.test(key));
+  if (!meta) return undefined;
+  const entries = Object.entries(meta).filter(([key]) => !/^(io\.modelcontextprotocol|soba-gate)\//.test(key));
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -85,7 +85,8 @@ export function withAdvice(
   call?: AdvisedCall,
 ): GateError {
   const { code, message, hint } = asGateError(thrown);
-  if (code === "aborted") return asGateError(thrown);
+  // Neither comes from the server, so neither says what it needs.
+  if (code === "aborted" || code === "internal") return asGateError(thrown);
   const advice = route.advise?.(message.slice(0, 8_000), since, call) ?? hint;
   return new GateError(code, message, [...warnings.map((warning) => `Warning: ${warning}`), advice].join(" "));
 }
@@ -100,30 +101,31 @@ async function connect(
   const { store, audience } = parts;
   const { entry, command } = route.approved;
   const local = entry.transport === "stdio";
+  const options: ConnectionOptions = {
+    local,
+    timeoutMs: entry.timeoutMs,
+    startupTimeoutMs: entry.startupTimeoutMs,
+    clock: audience.clock,
+    ...client,
+    onNews(method, params) {
+      if (method === "notifications/message") parts.output.message(params);
+      passOn(parts, method, params);
+    },
+  };
   const first: Opening = local && store.knowsLegacy(command) ? "legacy" : "probe";
 
   for (let opening: Opening = first; ; ) {
     const link = await route.open();
-    // Loaded only now, while the server itself is loading.
-    const { Connection } = await import("../client/connection.js");
-    const connection = new Connection(link, {
-      local,
-      timeoutMs: entry.timeoutMs,
-      startupTimeoutMs: entry.startupTimeoutMs,
-      clock: audience.clock,
-      ...client,
-      onNews(method, params) {
-        if (method === "notifications/message") parts.output.message(params);
-        passOn(parts, method, params);
-      },
-    });
+    let connection: Connection | undefined;
     try {
+      // Loaded only now, while the server itself is loading.
+      connection = new (await import("../client/connection.js")).Connection(link, options);
       await connection.open(opening, signal);
       if (local) await store.rememberEra(command, connection.ignoresProbe);
       return connection;
     } catch (error) {
-      await connection.close();
-      const next: Opening | undefined = local && opening === first ? connection.otherOpening(error) : undefined;
+      await link.close();
+      const next: Opening | undefined = local && opening === first ? connection?.otherOpening(error) : undefined;
       if (!next) throw error;
       opening = next;
     }

@@ -169,11 +169,11 @@ export class GatewayCore {
 
   call(reference: ToolReference, args?: object, options: GatedCallOptions = {}): Promise<ToolResult> {
     const intent = { method: "tools/call", about: wantedAs("tool", reference), arguments: args } as const;
-    return this.guard(() => this.request(this.fleet.ownerOf(reference).id, intent, options) as Promise<ToolResult>);
+    return this.#request(() => this.fleet.ownerOf(reference).id, intent, options) as Promise<ToolResult>;
   }
 
   request(id: string, intent: Intent, options: GatedCallOptions = {}): Promise<object> {
-    return this.guard(() => new Call(this.fleet, this.fleet.get(id), intent, options).run());
+    return this.#request(() => id, intent, options);
   }
 
   prompts(): GatedPrompt[] {
@@ -182,7 +182,7 @@ export class GatewayCore {
 
   getPrompt(reference: PromptReference, args?: object, options: GatedCallOptions = {}): Promise<PromptResult> {
     const intent = { method: "prompts/get", about: wantedAs("prompt", reference), arguments: args } as const;
-    return this.guard(() => this.request(this.ownerOfPrompt(reference), intent, options) as Promise<PromptResult>);
+    return this.#request(() => this.ownerOfPrompt(reference), intent, options) as Promise<PromptResult>;
   }
 
   ownerOfPrompt(reference: PromptReference): string {
@@ -244,6 +244,10 @@ export class GatewayCore {
     } catch (error) {
       throw outlet.error(error);
     }
+  }
+
+  #request(owner: () => string, intent: Intent, options: GatedCallOptions): Promise<object> {
+    return this.guard(() => new Call(this.fleet, this.fleet.get(owner()), intent, options).run());
   }
 
   #on<T>(id: string, operation: (server: Server) => T | Promise<T>): Promise<T> {

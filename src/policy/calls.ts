@@ -4,7 +4,7 @@
  * A decision sees the local policy and a tool's name, and no type here has room for anything else that a server sent.
  * The server does choose the name, so patterns only ever restrict: `allow` and `onlyTools` match exactly.
  */
-import type { CallEvent, OperationEvent } from "../audit/events.js";
+import type { DecisionEvent } from "../audit/events.js";
 import type { Receipt } from "../audit/log.js";
 import type { Verdict } from "../config/entry.js";
 import { FROM_HOST, type HostMethod } from "./operations.js";
@@ -68,11 +68,11 @@ export function decide({ verdict }: Ruling, answer: Decision | undefined): Decis
 export function permit(
   ruling: Ruling,
   answer: Decision | undefined,
-  receipt: Receipt<CallEvent | OperationEvent>,
+  receipt: Receipt<DecisionEvent>,
 ): Permit | undefined {
   if (!decide(ruling, answer).allowed || receipt.decision !== "allow") return undefined;
-  const [method, subject] = receipt.type === "call" ? ["tools/call", receipt.tool] : [receipt.method, receipt.subject];
-  return { method, subject, arguments: receipt.arguments, meta: receipt.meta, task: receipt.task } as Permit;
+  const { method, subject, meta, task } = receipt;
+  return { method, subject, arguments: receipt.arguments, meta, task } as Permit;
 }
 
 export function fits(pattern: string, verdict: Verdict, tool: string): boolean {

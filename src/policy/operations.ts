@@ -21,6 +21,7 @@ export interface Operation {
 }
 
 export interface HostOperation extends Operation {
+  readonly record: "call" | "operation";
   /** The server capability without which it is not sent. */
   readonly needs: "tools" | "prompts" | "resources" | "completions" | "logging" | "tasks";
   /** The parameter that names what it is about. */
@@ -29,12 +30,12 @@ export interface HostOperation extends Operation {
   readonly converses?: true;
 }
 
-const row = (
+const row = <Kind extends Operation["record"]>(
   policy: Operation["policy"],
-  record: Operation["record"],
+  record: Kind,
   mask: Operation["mask"],
   bound: Operation["bound"],
-): Operation => ({ policy, record, mask, bound });
+): Operation & { record: Kind } => ({ policy, record, mask, bound });
 
 const plain = (bound: Operation["bound"]) => row("approval", "operation", "data", bound);
 

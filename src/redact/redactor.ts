@@ -161,7 +161,7 @@ function masked(text: string, find: Finder): string {
 }
 
 function findIn(sets: readonly KnownValues[], text: string): Range[] {
-  return sets.flatMap((set) => set.find(text));
+  return sets.reduce((ranges: Range[], set) => ranges.concat(set.find(text)), []);
 }
 
 function revealed(secret: string | Secret): string {

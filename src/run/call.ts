@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { RequestOptions } from "../client/connection.js";
 import { abortedError } from "../client/deadline.js";
-import type { Progress } from "../client/messages.js";
+import type { Progress, ToolResult } from "../client/messages.js";
 import { foreignMeta } from "../client/output.js";
 import { isRecord } from "../config/values.js";
 import { untilAborted } from "../core/asker.js";
@@ -12,7 +12,7 @@ import { abilitiesIn, type Caller } from "../launch/host/audience.js";
 import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
 import { FLOWS } from "../policy/limiting/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";
-import type { ToolDefinition } from "../policy/pins.js";
+import type { Ability, ToolDefinition } from "../policy/pins.js";
 import { callPrompt, questionKey } from "../words/prompts.js";
 import { denial, unsupported, withheld } from "../words/refusals.js";
 import type { Fleet } from "./fleet.js";
@@ -22,6 +22,8 @@ import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
 export interface GatedCallOptions extends Caller, RequestOptions {
+  /** What this caller can do, if its callbacks do not show that. */
+  readonly able?: readonly Ability[];
   /** Who has already said yes to this request's prompt: `--yes`, or a host that does its own asking. */
   readonly answeredBy?: "flag" | "host";
   readonly task?: HostRequest["task"];
@@ -83,7 +85,8 @@ export class Call {
       try {
         const raw = await judge.noting(target.session.approved, request, () => this.#send(target, permitted));
         const presented = await presentResult(raw, outlet, sent);
-        this.#recordOutcome(permitted, startedAt, presented.failed ? "tool_error" : "ok", presented);
+        const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
+        this.#recordOutcome(permitted, startedAt, failed ? "tool_error" : "ok", presented);
         return presented.result;
       } catch (thrown) {
         const error = presentFailure(thrown, outlet, sent);
@@ -151,14 +154,17 @@ export class Call {
     return memory.recall() ?? asker.ask(callPrompt(approved, asking, outlet, signal), prompt, memory);
   }
 
-  #recordDecision({ method, subject, ...sent }: HostRequest, ruling: Ruling, answer?: Decision): Permit | undefined {
+  #recordDecision(request: HostRequest, ruling: Ruling, answer?: Decision): Permit | undefined {
     const { recorder, host } = this.#server;
+    const { method, subject, meta, task } = request;
     const { allowed, by } = decide(ruling, answer);
     const receipt = recorder.before({
-      ...(FROM_HOST[method].record === "call"
-        ? { type: "call" as const, tool: subject as string }
-        : { type: "operation" as const, method, subject }),
-      ...sent,
+      type: FROM_HOST[method].record,
+      method,
+      subject,
+      arguments: request.arguments,
+      meta,
+      task,
       callId: this.#id,
       host: host.name,
       decision: allowed ? ("allow" as const) : ("deny" as const),
@@ -184,10 +190,9 @@ export class Call {
         ...(message && { message: outlet.diagnostic(message) }),
       });
     const able = this.#options.able ?? abilitiesIn(this.#options, this.#server.abilities);
-    const caller = { ...this.#options, able, onProgress: onProgress && relay };
     const sendTo = ({ session, item }: Target): Promise<object> => {
       const tool = permitted.method === "tools/call" ? (item?.definition as ToolDefinition) : undefined;
-      return session.connection.send(permitted, tool, caller);
+      return session.connection.send(permitted, this.#options, { tool, able, onProgress: onProgress && relay });
     };
     try {
       return await sendTo(target);
@@ -199,10 +204,12 @@ export class Call {
   }
 
   #recordOutcome({ method, subject }: Permit, startedAt: number, outcome: string, presented?: Presented): void {
+    const isCall = FROM_HOST[method].record === "call";
     this.#server.recorder.after({
       type: "outcome",
       callId: this.#id,
-      ...(FROM_HOST[method].record === "call" ? { tool: subject } : { method }),
+      tool: isCall ? subject : undefined,
+      method: isCall ? undefined : method,
       outcome,
       durationMs: performance.now() - startedAt,
       resultBytes: presented?.originalBytes,

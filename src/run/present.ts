@@ -21,7 +21,6 @@ export interface Sent {
 
 export interface Presented extends Omit<BoundedResult, "result"> {
   readonly result: object;
-  readonly failed?: boolean;
 }
 
 export async function presentResult(answer: object, outlet: Outlet, sent: Sent): Promise<Presented> {
@@ -30,8 +29,7 @@ export async function presentResult(answer: object, outlet: Outlet, sent: Sent):
   const budget = sent.route.approved.entry.maxOutputBytes;
   if (mask === "result" && !(task && "task" in answer)) {
     const note = await sent.route.answered?.(textsIn(answer as ToolResult));
-    const bounded = advised(asContent(answer as ToolResult, outlet, budget), note, outlet, sent);
-    return { ...bounded, failed: bounded.result.isError };
+    return advised(asContent(answer as ToolResult, outlet, budget), note, outlet, sent);
   }
   // A host that cached an answer would pass by the prompt and the log.
   const { ttlMs: _ttl, cacheScope: _scope, _meta, ...rest } = answer as Record<string, unknown>;
@@ -81,18 +79,15 @@ function advised(bounded: BoundedResult, note: string | undefined, outlet: Outle
   if (bounded.truncated) return bounded;
   const texts = content.slice(0, 10).map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""));
   const advice = route.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
+  if (!note && !advice) return bounded;
   const ours = [note, advice].flatMap((text) => (text ? inOurVoice(outlet.diagnostic(text)) : []));
-  if (ours.length === 0) return bounded;
   return boundResult({ ...bounded.result, content: [...content, ...ours] }, route.approved.entry.maxOutputBytes);
 }
 
 function textsIn({ content, structuredContent }: ToolResult): string[] {
-  const texts = content.flatMap((block) => (block.type === "text" ? block.text : []));
-  const links = content.flatMap((block) => (block.type === "resource_link" ? block.uri : []));
-  return [
-    ...(texts.length > 0 || structuredContent === undefined ? texts : [stringifyExact(structuredContent)]),
-    ...links,
-  ];
+  const texts = content.filter((block) => block.type === "text").map(({ text }) => text);
+  if (texts.length === 0 && structuredContent !== undefined) texts.push(stringifyExact(structuredContent));
+  return texts.concat(content.filter((block) => block.type === "resource_link").map(({ uri }) => uri));
 }
 
 /** What was cut, and any note of ours, comes as plain text under the URI that was read. */

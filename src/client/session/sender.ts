@@ -54,8 +54,8 @@ export class Sender {
     if (method === "resources/unsubscribe") return this.#subscriptions.remove(subject as string, options);
     if (method === "logging/setLevel") return this.setLogLevel(permit.arguments.level as LogLevel, options);
 
-    const _meta = (permit.meta || errand.meta) && { ...permit.meta, ...errand.meta };
-    const params = { ...paramsOf(method, subject, permit.arguments), ...(_meta && { _meta }) };
+    const _meta = permit.meta ? { ...permit.meta, ...errand.meta } : errand.meta;
+    const params = { ...paramsOf(method, subject, permit.arguments), _meta };
     if (this.#runsTasks && (permit.task || tool?.execution?.taskSupport === "required"))
       return this.#asTask(params, permit.task, options);
 
@@ -79,12 +79,11 @@ export class Sender {
   }
 
   #once(method: HostMethod, params: Params, tool: ToolDefinition | undefined, given: RequestOptions): Promise<object> {
-    const options = { ...given, allowInputRequired: true };
-    if (tool) {
-      // The SDK takes from the definition the HTTP headers that a schema asks for.
-      const toolDefinition = { name: tool.name, inputSchema: tool.inputSchema } as Tool;
-      return this.#client.callTool(params as CallToolRequestParams, { ...options, toolDefinition });
-    }
+    const { signal, timeout, relatedRequestId } = given;
+    // The SDK takes from the definition the HTTP headers that a schema asks for.
+    const toolDefinition = tool && ({ name: tool.name, inputSchema: tool.inputSchema } as Tool);
+    const options = { signal, timeout, relatedRequestId, allowInputRequired: true, toolDefinition };
+    if (tool) return this.#client.callTool(params as CallToolRequestParams, options);
     if (!(method in TASK_RESULTS)) return this.#client.request({ method: method as "prompts/get", params }, options);
     const schema = specTypeSchemas[TASK_RESULTS[method as keyof typeof TASK_RESULTS]];
     return this.#client.request({ method, params }, schema, options);

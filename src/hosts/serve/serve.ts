@@ -149,10 +149,19 @@ class Front {
         // A host of 2026-07-28 has no greeting to refuse, so it learns of a failed start from its first listing.
         if (method === "tools/list" && (await this.#opening)) await this.#desk.catalogue.startOnly();
         if (this.#subscribing) await this.#subscribing;
+        const { prompt, elicit, elicitUrl, sample, roots, sharesUser } = caller ?? {};
         return await HANDLERS[method][1](this.#desk, params, {
-          ...caller,
-          ...(this.#options.host.isUnattended(request._meta) && { prompt: undefined }),
-          ...{ signal, onProgress, able, meta: request._meta, callerDecides: true },
+          prompt: this.#options.host.isUnattended(request._meta) ? undefined : prompt,
+          elicit,
+          elicitUrl,
+          sample,
+          roots,
+          sharesUser,
+          signal,
+          onProgress,
+          able,
+          meta: request._meta,
+          callerDecides: true,
           // Such a host prompts for tools, and for nothing else.
           answeredBy: this.#options.host.asks && method === "tools/call" ? "host" : undefined,
           logLevel: guest.era === "legacy" ? (guest.logLevel ?? "any") : (envelope[LOG_LEVEL_META_KEY] as LogLevel),

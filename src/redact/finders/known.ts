@@ -36,7 +36,8 @@ export class KnownValues {
 
   find(text: string): Range[] {
     if (this.isEmpty) return [];
-    const ranges = this.#short.flatMap((needle) => occurrences(text, needle));
+    const ranges: Range[] = [];
+    for (const needle of this.#short) for (const range of occurrences(text, needle)) ranges.push(range);
     const present = this.#present;
     for (let at = 0; at + GRAM <= text.length; at += STRIDE) {
       const gram = gramAt(text, at);

@@ -1,6 +1,6 @@
 // Builds dist/: the library with its dependencies left outside, the CLI with them bundled, the types and the schema.
 import { execFileSync } from "node:child_process";
-import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -37,31 +37,30 @@ await build({
   outfile: "dist/misbehaving-server.mjs",
 });
 
-// The keeper starts with every Landlock sandbox, and one CommonJS file loads fastest. It is handed koffi.
-await build({
+// One CommonJS file loads fastest, and a process that has loaded it outlives an upgrade.
+const program = {
   ...common,
   splitting: false,
   format: "cjs",
-  entryPoints: ["src/sandbox/landlock/keeper/main.ts"],
-  outfile: "dist/keeper.cjs",
-  define: { "import.meta.url": "__filename" },
-});
+  define: { "import.meta.url": "ownUrl" },
+  banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename).href;' },
+};
+await build({ ...program, entryPoints: ["src/sandbox/landlock/keeper/main.ts"], outfile: "dist/keeper.cjs" });
 
-// Loading hundreds of files takes longer than a whole call, so the CLI is bundled.
 const { metafile } = await build({
-  ...common,
+  ...program,
   entryPoints: ["src/cli/soba-gate.ts"],
-  outdir: "dist/cli",
-  chunkNames: "[hash]",
+  outfile: "dist/cli/program.cjs",
   minify: true,
   plugins: [withoutAjv()],
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],
   external: ["@peculiar/x509", "reflect-metadata", "koffi"],
-  banner: { js: 'const require = globalThis.process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
 });
-chmodSync("dist/cli/soba-gate.js", 0o755);
+// Hosts' configs name this file. An `import` would first scan the whole program for its exports.
+const launcher = 'process.getBuiltinModule("node:module").createRequire(import.meta.url)("./program.cjs");';
+writeFileSync("dist/cli/soba-gate.js", `#!/usr/bin/env node\n${launcher}\n`, { mode: 0o755 });
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 
 const schema = await build({ ...common, splitting: false, entryPoints: ["src/config/schema/schema.ts"], write: false });

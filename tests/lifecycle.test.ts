@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -183,23 +183,38 @@ test("a server that saves its work when its input ends is given the time, and th
   expect(await gateway.sh("cat ~/log")).toBe("saved terminated");
 });
 
-test("an upgrade under a running `serve` says to restart it, and each start that it fails leaves no process", async () => {
-  const w = world();
-  await w.cli("approve s --yes", { start: true });
-  const installed = scratch({ "package.json": '{"type":"module"}' });
-  cpSync(`${REPOSITORY}/dist`, `${installed}/dist`, { recursive: true });
-  symlinkSync(`${REPOSITORY}/node_modules`, `${installed}/node_modules`);
-  const args = [`${installed}/dist/cli/soba-gate.js`, "serve"];
-  const transport = new StdioClientTransport({ command: process.execPath, args, cwd: w.project, env: w.env });
-  const host = new Client({ name: "host", version: "1" });
-  onTestFinished(() => host.close());
-  await host.connect(transport);
-  // The part that is loaded only once the server's process exists.
-  for (const name of readdirSync(`${installed}/dist/cli`)) {
-    const path = `${installed}/dist/cli/${name}`;
-    if (readFileSync(path, "utf8").includes("ignoresProbe(){")) rmSync(path);
-  }
-  for (const _ of [1, 2])
-    expect(textOf(await host.callTool({ name: "mcp_s_echo" }))).toContain("restart the program that runs it");
-  expect(readFileSync(`/proc/${transport.pid}/task/${transport.pid}/children`, "utf8")).toBe("");
+describe("an upgrade under a running gateway", () => {
+  const install = () => {
+    const installed = scratch({ "package.json": '{"type":"module"}' });
+    cpSync(`${REPOSITORY}/dist`, `${installed}/dist`, { recursive: true });
+    symlinkSync(`${REPOSITORY}/node_modules`, `${installed}/node_modules`);
+    return `${installed}/dist`;
+  };
+
+  test("does not disturb `serve`", async () => {
+    const [w, dist] = [world(), install()];
+    await w.cli("approve s --yes", { start: true });
+    const args = [`${dist}/cli/soba-gate.js`, "serve"];
+    const host = new Client({ name: "host", version: "1" });
+    onTestFinished(() => host.close());
+    await host.connect(new StdioClientTransport({ command: process.execPath, args, cwd: w.project, env: w.env }));
+    rmSync(`${dist}/cli`, { recursive: true });
+    expect(textOf(await host.callTool({ name: "mcp_s_run", arguments: { code: "return 1" } }))).toBe("1");
+  });
+
+  test("tells a library's host to restart, and each start that it fails leaves no process", async () => {
+    const [w, dist] = [world(), install()];
+    await w.cli("approve s --yes");
+    // The part that is loaded only once the server's process exists.
+    const late = readdirSync(`${dist}/chunks`).find((name) => name.startsWith("connection-"));
+    w.write({
+      "host.mjs": `import fs from "node:fs";
+        const gateway = await (await import("${dist}/index.js")).openGateway();
+        fs.rmSync("${dist}/chunks/${late}");
+        for (const _ of [1, 2]) await gateway.start("s").catch(({ hint }) => console.log(hint));
+        console.log("left: [" + fs.readFileSync("/proc/self/task/" + process.pid + "/children") + "]");
+        process.exit();`,
+    });
+    expect(await w.outside("node host.mjs")).toMatch(/^(.*restart the program that runs it.*\n){2}left: \[\]$/);
+  });
 });

@@ -1,7 +1,7 @@
 /** Fits text to a terminal. Anything that is not a terminal gets it unchanged. */
+import { createRequire } from "node:module";
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
-import wrapAnsi from "wrap-ansi";
 
 /** A line's indent, with its label if it is a table row. */
 const HANGING = /^ *(?:\S+ {2,})?/;
@@ -23,6 +23,8 @@ export function wrap(text: string, stream: WriteStream, margin = 0): string {
 function wrapLine(line: string, width: number, hard: boolean): string[] {
   const label = HANGING.exec(line)?.[0].slice(0, width / 3) ?? "";
   if (line.length <= width) return [line];
+  // Its tables of Unicode take longer to load than most commands take to run.
+  const { default: wrapAnsi }: typeof import("wrap-ansi") = createRequire(import.meta.url)("wrap-ansi");
   const rest = wrapAnsi(line.slice(label.length), width - label.length, { hard }).split("\n");
   return rest.map((part, index) => (index ? " ".repeat(label.length) : label) + part);
 }

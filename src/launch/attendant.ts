@@ -17,24 +17,31 @@ const EDITED = "was changed, and your tools run what it says. If you did not cha
 export class Attendant {
   readonly #parts: Attending;
   readonly #planned: Planned;
-  readonly #watch: Watch | undefined;
+  readonly #permissions: Approved["permissions"];
+  #watch: Watch | undefined;
   readonly #outputs: Outputs | undefined;
 
   constructor(parts: Attending, { permissions }: Approved, planned: Planned) {
-    const { projectRoot } = parts.project.places;
-    const { plan, examined, temporary } = planned;
+    const { plan, temporary } = planned;
     this.#parts = parts;
     this.#planned = planned;
     this.#outputs = temporary ? new Outputs(plan, temporary) : undefined;
+    this.#permissions = permissions;
+  }
+
+  /** Notes how the project stands, just before the server starts. */
+  begin(): void {
+    const [parts, permissions, { examined }] = [this.#parts, this.#permissions, this.#planned];
+    const { projectRoot } = parts.project.places;
     const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
     if (!examined && !covers(permissions.read)) return;
     const inRoot = (): Watched => inRootOf(projectRoot, covers(permissions.write));
     const find = (): Watched => {
-      const findings = examined?.examiner.look();
+      const findings = examined?.examiner.look("search");
       // A server can lock the root against the search, but the names in it are known without one.
       return findings && !findings.closed.includes(projectRoot) ? watchedOf(findings) : inRoot();
     };
-    this.#watch = new Watch(
+    this.#watch ??= new Watch(
       projectRoot,
       examined ? watchedOf(examined.findings) : inRoot(),
       () => this.#attempt("look for changed files", find),

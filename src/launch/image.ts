@@ -124,7 +124,7 @@ function masked(parts: Planning, approved: Approved, entry: StdioEntry, sources:
   const read = [...(inProject ? [places.projectRoot] : []), ...sources];
   const permissions = { ...approved.permissions, read, keepsHome: false };
   const launch = { path: "/bin/true", args: [], mounts: [], chain: [] };
-  return planFor(parts, { ...approved, permissions }, { entry, launch, cwd: "/", standing: undefined });
+  return planFor(parts, { ...approved, permissions }, { entry, launch, cwd: "/", standing: undefined }, "search");
 }
 
 function variablesOf({ Env }: Settings): Record<string, string> {

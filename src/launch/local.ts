@@ -4,19 +4,14 @@ import type { StdioEntry } from "../config/entry.js";
 import type { Approved } from "../consent/consent.js";
 import { type Located, locate } from "../consent/proposal.js";
 import { GateError } from "../errors.js";
-import { Broker } from "../net/sandbox/broker.js";
 import type { Child } from "../sandbox/child.js";
 import { realDisk } from "../sandbox/disk.js";
 import { unconfinedEnvironment } from "../sandbox/environment.js";
-import { spawnConfined } from "../sandbox/spawn.js";
+import type { Depth } from "../sandbox/project/tree.js";
 import { spawnUnconfined } from "../sandbox/unconfined.js";
-import { Advisor } from "./advice/advisor.js";
-import { Attendant } from "./attendant.js";
+import { type Running, runConfined } from "./confined.js";
 import { planImage } from "./image.js";
 import { launchInstalled } from "./installed.js";
-import { Egress } from "./network/egress.js";
-import { OwnLogin, withOpener } from "./network/own-login.js";
-import { recordsFor } from "./network/records.js";
 import { type Planned, planFor } from "./planning.js";
 import type { Parts, Route, Using } from "./route.js";
 import type { Resolved } from "./variables.js";
@@ -49,41 +44,23 @@ export async function localRoute(
     Object.keys(permissions.secrets).length + approved.requests.length > 0
       ? await (await import("./network/standing-in.js")).standInForSecrets(resolved, approved, parts)
       : undefined;
-  const planProgram = async (program: Located): Promise<Planned> => {
-    const { request, search } = program;
-    const launch = request ? await launchInstalled(parts, { ...program, request, approved }, signal) : program;
-    return planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? search.cwd, standing });
-  };
-  const planned = await (program ? planProgram(program) : planImage(parts, approved, { entry, standing }, signal));
-  const plan = withOpener(planned.plan, approved);
-  const advisor = new Advisor(parts, approved, plan);
-  let egress: Egress | undefined;
-  let backend: string | undefined;
-  let answered: Route["answered"];
+  const launch = program?.request
+    ? await launchInstalled(parts, { ...program, request: program.request, approved }, signal)
+    : program;
+  const plan = (depth: Depth): Planned | Promise<Planned> =>
+    program && launch
+      ? planFor(parts, approved, { entry, launch, cwd: launch.cwd ?? program.search.cwd, standing }, depth)
+      : planImage(parts, approved, { entry, standing }, signal);
+  let running: Running | undefined;
   return {
     approved,
     async open() {
-      const attendant = new Attendant(parts, approved, planned);
-      const gate = new Egress(parts, approved);
-      const doorman = new OwnLogin(parts, approved);
-      const broker = new Broker(gate, standing?.interceptor, { doorman, lookUp: recordsFor(parts, approved, gate) });
-      const child = await spawnConfined(plan, broker, project).catch((error) => {
-        attendant.end();
-        throw error;
-      });
-      egress = gate;
-      backend = child.backend;
-      answered = (texts) => attendant.answered(texts, child.root);
-      doorman.follow(child.stderr);
-      void child.exited.then(() => {
-        gate.close();
-        attendant.end();
-      });
-      return link(child);
+      running = await runConfined(parts, approved, plan, standing);
+      return link(running.child);
     },
-    answered: (texts) => answered?.(texts),
-    backend: () => backend,
-    advise: (text, since, call) => advisor.advise(text, egress?.blocked ?? [], since, call),
+    answered: (texts) => running?.attendant.answered(texts, running.child.root),
+    backend: () => running?.child.backend,
+    advise: (text, since, call) => running?.advisor.advise(text, running.egress.blocked, since, call),
   };
 }
 

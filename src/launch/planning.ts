@@ -15,6 +15,7 @@ import { currentUser } from "../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../sandbox/own-code.js";
 import { type Mount, type Plan, type PlanRequest, planSandbox } from "../sandbox/plan.js";
 import { Examiner, type Findings } from "../sandbox/project/examine.js";
+import type { Depth } from "../sandbox/project/tree.js";
 import { SANDBOX_HOME } from "../sandbox/system.js";
 import { privateDirectory } from "../state/directory.js";
 import { crowdNotices } from "../words/surroundings.js";
@@ -41,7 +42,7 @@ export interface Planned {
 
 type Planning = Using<"project" | "store" | "outlet" | "exposedNeighbours">;
 
-export function planFor(parts: Planning, approved: Approved, prepared: Prepared): Planned {
+export function planFor(parts: Planning, approved: Approved, prepared: Prepared, depth: Depth): Planned {
   const { project, store, outlet } = parts;
   const { places } = project;
   // It must exist to be hidden.
@@ -62,7 +63,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared)
     { places, permissions, patterns: prepared.entry.permissions.hide ?? [], hooksPaths },
     true,
   );
-  const findings = examiner.look();
+  const findings = examiner.look(depth);
   const { masks, crowded, whole } = examiner.masksFor(findings);
   const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
   const guarded = {

@@ -25,16 +25,24 @@ export interface Site {
   readonly places: Pick<Places, "stateRoot">;
 }
 
-/** The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends. */
-export async function spawnConfined(plan: Plan, broker: Broker, { env, places }: Site): Promise<Confined> {
+/**
+ * The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends.
+ * `meanwhile` runs while the sandbox is being set up. If it throws, the server never starts.
+ */
+export async function spawnConfined(
+  plan: Plan,
+  broker: Broker,
+  { env, places }: Site,
+  meanwhile = (): void => {},
+): Promise<Confined> {
   const host = hostFor(plan.limits);
   const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
   if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  return onStrongest(env, (backend) => start(backend, { plan, host, broker, stateRoot: places.stateRoot }));
+  return onStrongest(env, (backend) => start(backend, { plan, host, broker, stateRoot: places.stateRoot }, meanwhile));
 }
 
-async function start(backend: Backend, job: Job): Promise<Confined> {
+async function start(backend: Backend, job: Job, meanwhile: () => void): Promise<Confined> {
   let [server, group]: (number | undefined)[] = [];
   let [setup, channel, child]: [Setup?, Channel?, Child?] = [];
   const watchdog = setTimeout(() => {
@@ -54,6 +62,7 @@ async function start(backend: Backend, job: Job): Promise<Confined> {
       isBusy: () => isBusy(server),
     });
     child.stderr.on("data", collect);
+    meanwhile();
     const handed = await channel.receive();
     if (!handed) throw new Error("It ended without a reason.");
     const taken = await takeOver(handed.lines, handed.pid, outermost.pid as number);

@@ -63,7 +63,7 @@ export function hiddenRows({ version, sandboxed, permissions, entry }: Proposal,
     ];
   }
   const subject = { places, permissions: withRepository(permissions, places), patterns: entry.permissions.hide ?? [] };
-  const { secrets, censored, closed } = new Examiner(subject, false).look();
+  const { secrets, censored, closed } = new Examiner(subject, false).look("search");
   const named = (paths: Iterable<string>, why = ""): string[] =>
     [...paths]
       .map((path) => (isWithin(places.projectRoot, path) ? relative(places.projectRoot, path) : path) + why)

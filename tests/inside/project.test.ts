@@ -134,12 +134,27 @@ describe("secrets", () => {
     writeFiles(root, filled(Array.from({ length: 600 }, (_, n) => `a/b/${n}`)));
     await sleep(100);
     const wants = vi.fn((_path, name) => name === ".env");
-    const look = () => new Tree(root, { key: 1, wants, enters: () => true }, state).look().entries;
+    const look = () => new Tree(root, { key: 1, wants, enters: () => true }, state).look("search").entries;
     expect([look(), readdirSync(join(state, "trees")).length]).toEqual([[], 1]);
     wants.mockClear();
     expect([look(), wants.mock.calls]).toEqual([[], []]);
     await world(null).outside(`cd ${root}; touch -r a/b ${state}/then; touch a/b/.env; touch -r ${state}/then a/b`);
     expect(look()).toEqual([[join(root, "a/b/.env"), "file"]]);
+  });
+
+  test("a secret that is new in a branch where a large project had none is hidden from the next start", async () => {
+    const w = world(undefined, filled(Array.from({ length: 600 }, (_, n) => `a/b/${n}`)));
+    await sleep(100);
+    const first = await w.approved();
+    await first.start("s");
+    await first.close();
+    expect(readdirSync(join(w.state, "trees"))).toHaveLength(1);
+    w.write({ "a/b/.env": "secret" });
+    expect([await w.outside("cat a/b/.env"), await (await w.open()).sh("cat a/b/0 a/b/.env 2>&-; true")]).toEqual([
+      "secret",
+      "x",
+    ]);
+    expect(w.records().filter(({ type }) => ["protected_path", "start_failed"].includes(type))).toEqual([]);
   });
 
   test.each([

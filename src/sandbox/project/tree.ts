@@ -9,6 +9,9 @@ import { digestOf } from "../../policy/digest.js";
 import { writeAtomically } from "../../state/atomic.js";
 import { privateDirectory } from "../../state/directory.js";
 
+/** A glance passes over each branch that held nothing of interest when it was last listed. */
+export type Depth = "glance" | "search";
+
 export type Kind = "file" | "directory" | "link";
 
 /** Paths are from the root, with a slash before them. Every symlink is of interest. */
@@ -43,6 +46,7 @@ export class Tree {
   readonly #name: string;
   #listing: Listing;
   #listed = 0;
+  #isStored: boolean;
 
   /** With `stateRoot`, what it has learnt outlasts the process. */
   constructor(root: string, interest: Interest, stateRoot?: string) {
@@ -50,17 +54,20 @@ export class Tree {
     this.#interest = interest;
     this.#stateRoot = stateRoot;
     this.#name = `${digestOf([FORMAT, root, interest.key]).slice(0, 32)}.json`;
-    this.#listing = this.#stored() ?? unlisted("");
+    const stored = this.#stored();
+    this.#listing = stored ?? unlisted("");
+    this.#isStored = stored !== undefined;
   }
 
-  look(): Sighting {
+  look(depth: Depth): Sighting {
     const sighting: Sighting = { entries: [], closed: [], garbled: [] };
-    this.#visit(this.root, this.#listing, sighting);
-    if (this.#listed >= FEWEST_WORTH_KEEPING) this.#store();
+    this.#visit(this.root, this.#listing, sighting, depth === "glance");
+    if (depth === "search" && this.#listed >= (this.#isStored ? 1 : FEWEST_WORTH_KEEPING)) this.#store();
     return sighting;
   }
 
-  #visit(directory: string, listing: Listing, sighting: Sighting): void {
+  #visit(directory: string, listing: Listing, sighting: Sighting, glancing: boolean): void {
+    if (glancing && isBare(listing)) return;
     try {
       const stats = lstatSync(directory, { throwIfNoEntry: false });
       if (!stats?.isDirectory()) return;
@@ -75,7 +82,7 @@ export class Tree {
       if (name.includes(NOT_UTF8) && !lstatSync(path, { throwIfNoEntry: false })) sighting.garbled.push(directory);
       else sighting.entries.push([path, kind]);
     }
-    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting);
+    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting, glancing);
   }
 
   #list(directory: string, listing: Listing, { ctimeMs, ino }: { ctimeMs: number; ino: number }): void {
@@ -108,6 +115,7 @@ export class Tree {
 
   #store(): void {
     this.#listed = 0;
+    this.#isStored = true;
     try {
       if (this.#stateRoot)
         writeAtomically(join(privateDirectory(this.#stateRoot, "trees"), this.#name), JSON.stringify(this.#listing));
@@ -115,6 +123,10 @@ export class Tree {
       // The next start lists again.
     }
   }
+}
+
+function isBare(listing: Listing): boolean {
+  return listing[1] !== 0 && listing[3].length === 0 && listing[4].every(isBare);
 }
 
 function unlisted(name: string): Listing {

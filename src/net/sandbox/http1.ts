@@ -25,7 +25,8 @@ export async function readHead(from: Reader): Promise<Head | undefined> {
   const fields = rest.map((text) => {
     const [, name, value] = FIELD.exec(text) ?? [];
     if (name === undefined || value === undefined) throw new Error("a header is malformed");
-    return [name, value.replace(/^[ \t]+/, "")] as const;
+    // Not `trim`: it drops more than a host does, which could then see another length.
+    return [name, value.replace(/^[ \t]+|(?<![ \t])[ \t]+$/g, "")] as const;
   });
   return { line, fields };
 }
@@ -37,7 +38,7 @@ export function headBytes({ line, fields }: Head): Buffer {
 }
 
 export function valuesOf(fields: Fields, wanted: string): string[] {
-  return fields.filter(([name]) => name.toLowerCase() === wanted).map(([, value]) => value.trim());
+  return fields.filter(([name]) => name.toLowerCase() === wanted).map(([, value]) => value);
 }
 
 export function without(fields: Fields, ...unwanted: string[]): Fields {

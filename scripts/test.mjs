@@ -1,5 +1,6 @@
 // `npm test`. Arguments go to Vitest, and reach the slow files too. With --slow, it runs those alone.
-// With --unprivileged, it runs the security tests as an ordinary user, on both back ends.
+// With --unprivileged, it runs the security tests as an ordinary user, on both back ends, and those of images.
+// With --no-namespaces, it runs where user namespaces are switched off, so that Landlock has to take over.
 import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -23,22 +24,25 @@ const VITEST = vitest("main", "slow");
 const NOBODY = "65534";
 /** The kit's scenarios are part of these files. The first pass takes the strongest back end that works here. */
 const PASSES = [
-  [["tests/security"], {}],
-  [["tests/security", "--exclude", "**/landlock.test.ts"], { SOBA_GATE_BACKEND: "landlock" }],
+  [[...VITEST, "tests/security"], {}],
+  [[...VITEST, "tests/security"], { SOBA_GATE_BACKEND: "landlock" }],
+  [[...vitest("real-servers"), "tests/real-servers/images"], {}],
 ];
 const filters = process.argv.slice(2);
 
 wantBubblewrap();
 needSystemPrograms("curl", "dbus-daemon", "git", "gnome-keyring-daemon", "python3");
 needBuild();
-if (filters[0] !== "--unprivileged") {
+if (filters[0] === "--unprivileged") needSystemPrograms("busybox", "docker-registry", "skopeo", "umoci");
+if (filters[0] === "--no-namespaces") {
+  const outer = ["--dev-bind", "/", "/", "--unshare-user", "--disable-userns"];
+  run("bwrap", [...outer, process.execPath, "scripts/test.mjs", ...filters.slice(1)]);
+} else if (filters[0] !== "--unprivileged") {
   const env = { ...process.env, TEST_BUN: needBun(), TEST_SOBA_BUN: needSobaBun() };
   const named = filters[0] === "--slow" ? [...vitest("slow"), ...filters.slice(1)] : [...VITEST, ...filters];
   run(process.execPath, filters.length === 0 ? vitest("main") : named, { env });
 } else if (isRoot) runUnprivileged();
-else
-  for (const [tests, forced] of PASSES)
-    run(process.execPath, [...VITEST, ...tests], { env: { ...process.env, ...forced } });
+else for (const [tests, forced] of PASSES) run(process.execPath, tests, { env: { ...process.env, ...forced } });
 
 function runUnprivileged() {
   // Root's checkout, and root's Node, may be where nobody else can read them.
@@ -56,7 +60,7 @@ function runUnprivileged() {
   chmodSync(copy, 0o755);
   run("chown", ["-R", `${NOBODY}:${NOBODY}`, copy]);
   const env = { PATH: `${copy}:/usr/local/bin:/usr/bin:/bin`, HOME: copy };
-  const asNobody = ["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", node, ...VITEST];
+  const asNobody = ["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", node];
   for (const [tests, forced] of PASSES)
     run("setpriv", [...asNobody, ...tests], { cwd: copy, env: { ...env, ...forced } });
 }

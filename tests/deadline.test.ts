@@ -59,7 +59,11 @@ describe("on a clock that the test moves", () => {
     await open();
     const reporting = setInterval(() => (reports-- > 0 ? report() : clearInterval(reporting)), 5_000);
     const ended = await timed(
-      connection.send({ method: "tools/call", subject: "t", arguments: {} }, { inputSchema: {} }, request),
+      connection.send({ method: "tools/call", subject: "t", arguments: {} }, request, {
+        ...request,
+        tool: { inputSchema: {} },
+        able: [],
+      }),
     );
     expect(ended.hint).toContain('"timeoutMs"');
     expect(Math.abs(ended.seconds - seconds)).toBeLessThanOrEqual(1);

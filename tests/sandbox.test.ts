@@ -4,6 +4,7 @@ import { describe, expect, test } from "vitest";
 import { Broker } from "../src/net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
 import { realDisk, strictDisk } from "../src/sandbox/disk.js";
+import { runErrand } from "../src/sandbox/errand.js";
 import { seccompFilter } from "../src/sandbox/linux/seccomp.js";
 import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";
@@ -256,4 +257,14 @@ test("a path that cannot be quoted for a shell gets no advice", async () => {
   const gateway = await w.approved();
   expect(await gateway.run('fs.readFileSync("plain.txt")')).toContain("soba-gate allow");
   expect(await gateway.run('fs.readFileSync("quote.txt")')).not.toContain("soba-gate allow");
+});
+
+test("an install cannot see a project that lies among the system's files", async () => {
+  const w = world(null);
+  const list = async (projectRoot) => {
+    const places = { projectRoot, home: w.home, stateRoot: w.state };
+    const [program, args] = [{ path: "/bin/sh", mounts: [], chain: [] }, ["-c", "ls /usr/share/doc 2>&-"]];
+    return (await runErrand({ program, args, places, signal: new AbortController().signal })).output;
+  };
+  expect([await list(w.project), await list("/usr/share/doc")]).toEqual([expect.stringMatching(/\w/), ""]);
 });

@@ -85,7 +85,7 @@ test("only the CLI and the kit's server write to the console or handle signals",
 });
 
 test("every dependency is loaded by what is shipped, and not just bundled into it", () => {
-  const shipped = readdirSync(join(REPOSITORY, "dist"), { recursive: true }).filter((file) => file.endsWith(".js"));
+  const shipped = readdirSync(join(REPOSITORY, "dist"), { recursive: true }).filter((file) => /\.c?js$/.test(file));
   const imported = shipped.flatMap((file) => importsOf(readFileSync(join(REPOSITORY, "dist", file), "utf8")));
   expect(
     Object.keys(manifest.dependencies).filter(

@@ -3,7 +3,7 @@ import { relative } from "node:path";
 import { credentialPaths, isWithin, type Places } from "../policy/paths.js";
 import { printableLine } from "../redact/printable.js";
 import { realDisk } from "../sandbox/disk.js";
-import { describe } from "../words/describe.js";
+import { backendRow, describe } from "../words/describe.js";
 import { counted, keyText, type Row, table } from "../words/layout.js";
 import type { Target } from "./destination.js";
 import type { Found } from "./discover.js";
@@ -92,13 +92,13 @@ export function short(path: string, { home, projectRoot }: Places): string {
 
 function rowsOf(target: Target, moves: readonly Move[], places: Places): Row[] {
   const own = moves.filter((move) => move.target === target);
-  const { configFile, places: its } = target.destination.core.project;
+  const { configFile, places: its, env } = target.destination.core.project;
   return [
     ["Host", own.map((move) => whereIs(move, places))],
     ["Today", [...new Set(own.flatMap((move) => todayOf(move, places)))]],
     ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
     ["Config", [`${short(configFile, places)}${target.entry ? "" : ", which has it already"}`]],
-    ...(target.isApproved ? [] : describe(target.proposal, its)),
+    ...(target.isApproved ? [] : [...describe(target.proposal, its), backendRow(target.proposal, env)]),
     ["Implied", labelled(target.grants)],
   ];
 }

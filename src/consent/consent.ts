@@ -55,7 +55,11 @@ export class Consent {
     for (const approval of config.error ? [] : this.#approvals()) {
       for (const searchPath of searchPathsFor(approval.searchPath, this.#project.env.PATH)) {
         const proposal = propose(config, this.#project, { termsVersion: 1, ...approval, searchPath });
-        if (proposal.digest === approval.digest && !bringsMore(proposal.program, approval))
+        if (
+          proposal.digest === approval.digest &&
+          !bringsMore(proposal.program, approval) &&
+          !hidesLess(proposal, approval)
+        )
           return { proposal, approval };
       }
     }
@@ -76,7 +80,10 @@ export class Consent {
     refuseBarred(proposal);
     refuseUnconfinable(proposal);
     if (approval) return { ...proposal, revokedAt } as Approved;
-    throw notApproved(id, this.last() ? `"${id}" has changed since it was approved.` : undefined);
+    const last = this.last();
+    const change =
+      last && hidesLess(proposal, last) ? "would run under Landlock, and not bubblewrap as when" : "has changed since";
+    throw notApproved(id, last && `"${id}" ${change} it was approved.`);
   }
 
   /** Checks the program that is really about to run. An approval that does not say what that brings in is bound now. */
@@ -180,6 +187,10 @@ export class Consent {
 
 export function notApproved(id: string, cause = `"${id}" is not approved in this project.`): GateError {
   return new GateError("not_approved", cause, `Run soba-gate approve ${id}`);
+}
+
+function hidesLess({ underLandlock }: Proposal, approval: Approval): boolean {
+  return underLandlock && !approval.underLandlock && !approval.unsandboxed;
 }
 
 function bringsMore(program: Located | undefined, { brings }: Approval): boolean {

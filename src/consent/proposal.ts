@@ -12,6 +12,7 @@ import { digestOf } from "../policy/digest.js";
 import { type RequestRules, requestRulesOf } from "../policy/limiting/requests.js";
 import { isWithin } from "../policy/paths.js";
 import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../policy/permissions.js";
+import { backendHere } from "../sandbox/choice.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
@@ -26,6 +27,8 @@ export interface Proposal {
   readonly permissions: Permissions;
   readonly requests: readonly RequestRules[];
   readonly sandboxed: boolean;
+  /** Landlock hides less than bubblewrap, so only an approval that said so covers it. */
+  readonly underLandlock: boolean;
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
   /** For `docker run`, unless it is to have no sandbox. */
@@ -98,6 +101,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     permissions,
     requests: requestRulesOf(entry, place),
     sandboxed,
+    underLandlock: sandboxed && backendHere(project.env) === "landlock",
     personal,
     program,
     image,

@@ -24,6 +24,7 @@ const approvalSchema = z.object({
   /** Absent for version 1. */
   termsVersion: z.optional(z.literal(TERMS_VERSIONS)),
   unsandboxed: z.boolean(),
+  underLandlock: z.optional(z.boolean()),
   /** The approved terms with credentials masked, to show what a later change changed. */
   terms: z.array(z.string()),
   command: z.optional(z.string()),

@@ -41,7 +41,7 @@ export class Attendant {
       // A server can lock the root against the search, but the names in it are known without one.
       return findings && !findings.closed.includes(projectRoot) ? watchedOf(findings) : inRoot();
     };
-    this.#watch ??= new Watch(
+    this.#watch = new Watch(
       projectRoot,
       examined ? watchedOf(examined.findings) : inRoot(),
       () => this.#attempt("look for changed files", find),

@@ -12,9 +12,8 @@ import { forgetFailure } from "../live/running.js";
 import { discard } from "../packages/discard.js";
 import type { Decision } from "../policy/calls.js";
 import type { Server } from "../run/server.js";
-import { backendHere, describeBackend } from "../sandbox/choice.js";
 import { difference, pinChanges, rowChanges, termLines } from "../words/changes.js";
-import { describe, neighbourRows } from "../words/describe.js";
+import { backendRow, describe, neighbourRows } from "../words/describe.js";
 import { type Row, table } from "../words/layout.js";
 import { aboutServer } from "../words/prompts.js";
 import { notGivenRows } from "../words/suggestions.js";
@@ -102,7 +101,7 @@ export function askAboutEntry(
   const changes = comparable && comparable.digest !== last.digest && difference(last.terms, termLines(comparable));
   const text = table([
     ...describe(proposal, project.places),
-    ["Back end", proposal.sandboxed && backendHere(project.env) === "landlock" ? describeBackend(project.env) : []],
+    backendRow(proposal, project.env),
     ...neighbourRows(server.exposedNeighbours(proposal)),
     ["Warning", config.warnings.map(outlet.diagnostic)],
     ...more,
@@ -114,13 +113,14 @@ export function askAboutEntry(
 
 /** Writes the audit record, and gives the approval to store. */
 export function recorded({ recorder }: Pick<Server, "recorder">, proposal: Proposal, by: Decision["by"]): Approval {
-  const { entry, digest, version, command, program, permissions, sandboxed } = proposal;
+  const { entry, digest, version, command, program, permissions, sandboxed, underLandlock } = proposal;
   const unsandboxed = entry.transport === "stdio" && !sandboxed;
   recorder.before({ type: "approve", digest, trustMode: permissions.trustMode, unsandboxed, by });
   return {
     digest,
     termsVersion: version,
     unsandboxed,
+    underLandlock,
     terms: termLines(proposal),
     command,
     brings: program?.brings,

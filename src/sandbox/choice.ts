@@ -8,7 +8,7 @@ import { hasSandbox } from "./machine.js";
 const STRONGEST_FIRST: readonly Backend[] = [bubblewrap, landlock];
 const VARIABLE = "SOBA_GATE_BACKEND";
 
-/** A trial costs a process, so each is made once, and not at all for a start that succeeds. */
+/** Each trial is made once, so the back end cannot change between the check of an approval and a start. */
 const obstacles = new Map<Backend, GateError | undefined>();
 
 export function obstacleTo(backend: Backend): GateError | undefined {
@@ -16,7 +16,7 @@ export function obstacleTo(backend: Backend): GateError | undefined {
   return obstacles.get(backend);
 }
 
-export function candidates(env: NodeJS.ProcessEnv): readonly Backend[] {
+function candidates(env: NodeJS.ProcessEnv): readonly Backend[] {
   const forced = env[VARIABLE]?.trim().toLowerCase();
   const found = STRONGEST_FIRST.filter(({ name }) => !forced || name === forced);
   if (found.length > 0) return found;
@@ -27,16 +27,10 @@ export function candidates(env: NodeJS.ProcessEnv): readonly Backend[] {
   );
 }
 
-/** Runs `start` on the first back end that has no obstacle. */
-export async function onStrongest<T>(env: NodeJS.ProcessEnv, start: (backend: Backend) => Promise<T>): Promise<T> {
+export function strongest(env: NodeJS.ProcessEnv): Backend {
   const backends = candidates(env);
-  for (const backend of backends.filter((each) => !obstacles.get(each))) {
-    try {
-      return await start(backend);
-    } catch (error) {
-      if (!obstacleTo(backend)) throw error;
-    }
-  }
+  const found = backends.find((backend) => !obstacleTo(backend));
+  if (found) return found;
   const all = backends.flatMap((backend) => obstacleTo(backend) ?? []);
   throw new GateError("sandbox_unavailable", all.map(({ message }) => message).join("\n"), all[0]?.hint ?? "");
 }
@@ -44,7 +38,7 @@ export async function onStrongest<T>(env: NodeJS.ProcessEnv, start: (backend: Ba
 /** The one that a start would use. Undefined if a start would be refused. */
 export function backendHere(env: NodeJS.ProcessEnv): BackendName | undefined {
   try {
-    return hasSandbox() ? candidates(env).find((backend) => !obstacleTo(backend))?.name : undefined;
+    return hasSandbox() ? strongest(env).name : undefined;
   } catch {
     return undefined;
   }

@@ -6,7 +6,7 @@ import type { Broker } from "../net/sandbox/broker.js";
 import type { Places } from "../policy/paths.js";
 import type { Backend, BackendName, Job, Setup } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";
-import { onStrongest } from "./choice.js";
+import { strongest } from "./choice.js";
 import { Channel, type Passed } from "./linux/helper.js";
 import { call, O_CLOEXEC, O_PATH } from "./linux/libc.js";
 import { hostFor } from "./machine.js";
@@ -39,7 +39,7 @@ export async function spawnConfined(
   const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
   if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  return onStrongest(env, (backend) => start(backend, { plan, host, broker, stateRoot: places.stateRoot }, meanwhile));
+  return start(strongest(env), { plan, host, broker, stateRoot: places.stateRoot }, meanwhile);
 }
 
 async function start(backend: Backend, job: Job, meanwhile: () => void): Promise<Confined> {

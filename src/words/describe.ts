@@ -10,6 +10,7 @@ import { inWords } from "../policy/limiting/arguments.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin, outermost, type Places } from "../policy/paths.js";
 import { printableJson } from "../redact/printable.js";
+import { describeBackend } from "../sandbox/choice.js";
 import { realPath } from "../sandbox/disk.js";
 import { sourceHostsOf } from "../sandbox/programs/launchers.js";
 import type { Row } from "./layout.js";
@@ -80,6 +81,10 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
     !sandboxed && entry.permissions.requests !== undefined && "With no sandbox, its rules on requests do nothing.",
     !entry.pinTools && "Its tools are not pinned: they can change without notice.",
   ].filter((risk) => risk !== false);
+}
+
+export function backendRow({ underLandlock }: Proposal, env: NodeJS.ProcessEnv): Row {
+  return ["Back end", underLandlock ? describeBackend(env) : []];
 }
 
 export function neighbourRows(neighbours: readonly Neighbour[]): Row[] {

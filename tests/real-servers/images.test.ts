@@ -7,9 +7,9 @@ import { afterAll, beforeAll, expect } from "vitest";
 import { Puller } from "../../src/images/pull.js";
 import { referenceOf } from "../../src/images/reference.js";
 import { systemDialer } from "../../src/net/dial.js";
-import { directory, file, hardLink, push, symlink } from "../images/layers.js";
+import { ARCHITECTURE, directory, file, hardLink, push, pushIndex, symlink } from "../images/layers.js";
 import { bubblewrapTest as test } from "../support/backend.js";
-import { web } from "../support/listeners.js";
+import { certificateFor, dialler, web } from "../support/listeners.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { failure, textOf, world } from "../support/world.js";
 
@@ -80,8 +80,8 @@ function running(name, { flags = "", args = [], files = {}, variables = {}, ...e
   return w;
 }
 
-async function shellOf(w) {
-  const gateway = await w.approved();
+async function shellOf(w, options = {}) {
+  const gateway = await w.approved(options);
   const sh = async (command) => {
     const result = await gateway.call({ server: "s", tool: "sh" }, { base64: Buffer.from(command).toString("base64") });
     return Buffer.from(textOf(result), "hex").toString().trim();
@@ -214,6 +214,58 @@ test("a pull without the login fails, and names the helper that holds it", async
     code: "install_failed",
     hint: expect.stringContaining("docker-credential-pass"),
   });
+});
+
+/** As public registries are: TLS, a token for the login, and layers by redirect. The real one is behind it. */
+async function publicRegistry() {
+  const { tls, caFile } = await certificateFor("*.example.com");
+  const { port, requests } = await web(async ({ headers, url }, response) => {
+    const answer = (status, fields, body = "") => response.writeHead(status, fields).end(body);
+    if (headers.host === "auth.example.com")
+      return answer(headers.authorization === registry.authorization ? 200 : 401, {}, '{"token":"issued"}');
+    if (headers.host === "registry.example.com" && headers.authorization !== "Bearer issued")
+      return answer(401, { "www-authenticate": 'Bearer realm="https://auth.example.com/token",service="test"' });
+    if (headers.host === "registry.example.com" && url.includes("/blobs/"))
+      return answer(307, { location: `https://layers.example.com${url}` });
+    const real = await fetch(registry.origin + url, {
+      headers: { authorization: registry.authorization, accept: headers.accept ?? "" },
+    });
+    answer(real.status, { "content-type": real.headers.get("content-type") }, Buffer.from(await real.arrayBuffer()));
+  }, tls);
+  return { caFile, requests, dial: dialler(port) };
+}
+
+test("an image for several platforms is pulled over TLS with a token, and not from an unknown authority", async () => {
+  const built = (name) => push(registry, `multi:${name}`, [BASE, [file("for", name)]], ENTRYPOINT);
+  const index = await pushIndex(registry, "multi", { s390x: await built("others"), [ARCHITECTURE]: await built("us") });
+  const { caFile, requests, dial } = await publicRegistry();
+  const shellWith = (variables) => {
+    const w = world({ s: { command: "podman", args: ["run", "-i", "registry.example.com/multi"] } }, {}, variables);
+    writeFiles(w.home, {
+      ".docker/config.json": JSON.stringify({ auths: { "registry.example.com": { auth: AUTH } } }),
+    });
+    return shellOf(w, { dial });
+  };
+  expect((await failure((await shellWith({})).sh("id"))).message).toContain("unknown authority");
+  expect(requests).toEqual([]);
+  const { gateway, sh } = await shellWith({ SSL_CERT_FILE: caFile });
+  expect([await sh("cat /for"), gateway.status().servers[0].package.version]).toEqual(["us", index]);
+  const given = (host) =>
+    new Set(requests.flatMap(({ headers }) => (headers.host === host ? [headers.authorization] : [])));
+  expect([given("auth.example.com"), given("layers.example.com")]).toEqual([
+    new Set([registry.authorization]),
+    new Set([undefined]),
+  ]);
+});
+
+test.skipIf(!process.env.TEST_BUN)("a gateway under Bun pulls an image and runs it", async () => {
+  await push(registry, "bun", [BASE], ENTRYPOINT);
+  const w = running("bun");
+  await w.approved();
+  const { all } = await w.cli(["call", "s", "sh", `base64=${btoa("ls /bin/server")}`], {
+    runtime: process.env.TEST_BUN,
+  });
+  expect(all).toContain(Buffer.from("/bin/server").toString("hex"));
 });
 
 async function unpack(name, layers, mostBytes = undefined) {

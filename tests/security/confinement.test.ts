@@ -8,7 +8,6 @@ import {
   openSync,
   readdirSync,
   readFileSync,
-  rmSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
@@ -364,6 +363,25 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     }
   });
 
+  /** The CLI in a project that is approved, on a machine whose bubblewrap is broken by these options. */
+  async function withBrokenBubblewrap(breakIt) {
+    const w = world(null);
+    copyFileSync(process.execPath, join(w.root, "node"));
+    w.configure({ s: scriptable({ ...WRITABLE, command: join(w.root, "node") }) });
+    w.write({ "prelude.js": 'fs.writeFileSync("started", "")' });
+    await w.cli("approve --yes");
+    const outer = ["--dev-bind", "/", "/", "--unshare-user", ...breakIt(w), join(w.root, "node"), CLI];
+    return (line, forced = "") => {
+      const env = { ...w.env, SOBA_GATE_BACKEND: forced };
+      const { status, stderr } = spawnSync("bwrap", [...outer, ...line.split(" ")], { cwd: w.project, env });
+      return { status, stderr: String(stderr), started: existsSync(join(w.project, "started")) };
+    };
+  }
+  const failingWith = (complaint) => (w) => {
+    writeFileSync(join(w.root, "bwrap"), `#!/bin/sh\necho "bwrap: ${complaint}" >&2; exit 1`, { mode: 0o755 });
+    return ["--ro-bind", join(w.root, "bwrap"), "/usr/bin/bwrap"];
+  };
+
   bubblewrapTest.each([
     [
       "missing",
@@ -371,28 +389,24 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
       "sudo apt install bubblewrap",
     ],
     ["unable to make namespaces", () => ["--disable-userns"], "user namespaces"],
-  ])(
-    "with bubblewrap %s, Landlock takes over, or if bubblewrap is forced the exit code is 6",
-    async (_name, breakIt, fix) => {
-      const w = world(null);
-      copyFileSync(process.execPath, join(w.root, "node"));
-      w.configure({ s: scriptable({ ...WRITABLE, command: join(w.root, "node") }) });
-      w.write({ "prelude.js": 'fs.writeFileSync("started", "")' });
-      await w.cli("approve --yes");
-      const call = (forced) =>
-        spawnSync(
-          "bwrap",
-          ["--dev-bind", "/", "/", "--unshare-user", ...breakIt(), join(w.root, "node"), CLI, "call", "s", "echo"],
-          { cwd: w.project, env: { ...w.env, SOBA_GATE_BACKEND: forced }, encoding: "utf8" },
-        );
-      const started = join(w.project, "started");
-      rmSync(started, { force: true });
-      const { status, stderr } = call("bubblewrap");
-      expect([status, existsSync(started)]).toEqual([6, false]);
-      expect(stderr).toContain(fix);
-      expect([call("").status, existsSync(started)]).toEqual(hasLandlock ? [0, true] : [6, false]);
-    },
-  );
+    ["too old", failingWith("Unknown option --disable-userns"), "Upgrade bubblewrap"],
+  ])("with bubblewrap %s, Landlock takes over once the user has seen that", async (_name, breakIt, fix) => {
+    const cli = await withBrokenBubblewrap(breakIt);
+    const refused = (status, words) => ({ status, stderr: expect.stringContaining(words), started: false });
+    expect(cli("call s echo", "bubblewrap")).toEqual(refused(6, fix));
+    if (!hasLandlock) return;
+    expect(cli("call s echo")).toEqual(refused(3, "would run under Landlock"));
+    expect(cli("approve --yes --no-start").stderr).toMatch(/Back end +landlock/);
+    expect(cli("call s echo")).toMatchObject({ status: 0, started: true });
+  });
+
+  bubblewrapTest("a machine that is out of processes for a moment does not fall back to Landlock", async () => {
+    const cli = await withBrokenBubblewrap(
+      failingWith("Creating new namespace failed: Resource temporarily unavailable"),
+    );
+    expect(cli("call s echo")).toMatchObject({ status: 6, started: false });
+    expect(cli("approve --yes --no-start").stderr).not.toContain("landlock");
+  });
 
   test("docker exec cannot be confined, and is refused with the way round", async () => {
     const w = world({ s: { command: "docker", args: ["exec", "-i", "container", "server"] } });

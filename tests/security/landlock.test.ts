@@ -144,6 +144,8 @@ describe.skipIf(!hasLandlock).each([
       `socket.socket(socket.AF_UNIX).connect(${name})`,
       `socket.socket(socket.AF_UNIX).bind("${w.home}/new")`,
       "socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)",
+      // The kernel has no such pair either, and says so in another way than the filter.
+      "assert ctypes.CDLL(None, use_errno=True).socketpair(socket.AF_INET, 1, 0, bytes(8)) and ctypes.get_errno() != 1",
     ]);
   });
 });

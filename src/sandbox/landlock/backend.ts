@@ -44,8 +44,6 @@ function obstacle(): GateError | undefined {
 }
 
 function prepare({ plan: planned, host, broker, stateRoot }: Job): Setup {
-  const missing = obstacle();
-  if (missing) throw missing;
   if (planned.antechamber)
     throw new GateError("sandbox_unavailable", "An image needs bubblewrap.", "Run soba-gate doctor");
   // Below the state, which no other sandbox can see.

@@ -7,7 +7,7 @@ export function readEnvFile(file: string, given: Readonly<Record<string, string>
   if (text === undefined) throw new GateError("config_invalid", `--env-file ${file} does not exist.`, "Create it.");
   const pairs = text
     .replace(BOM, "")
-    .split(/\r?\n/)
+    .split(/\r\n?|\n/)
     .flatMap((line, index): [string, string][] => {
       if (/^\s*(#|$)/.test(line)) return [];
       const [, name, value] = /^\s*([^\s=]+)(?:=(.*))?$/s.exec(line) ?? [];

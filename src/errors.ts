@@ -108,3 +108,12 @@ export function asGateError(error: unknown): GateError {
       : "This is a fault in soba-gate. Please report it.";
   return new GateError("internal", messageOf(error), hint);
 }
+
+/** Undefined if it throws. For where a failure is an answer, or is somebody else's to report. */
+export function attempt<T>(step: () => T): T | undefined {
+  try {
+    return step();
+  } catch {
+    return undefined;
+  }
+}

@@ -62,13 +62,13 @@ describe("advice works when it is followed", () => {
     ],
     [
       "a unix socket",
-      'const net = await import("node:net"); await new Promise((ok, no) => net.createServer().on("error", no).listen("/tmp/s", ok))',
+      'const net = await import("node:net"); await new Promise((ok, no) => net.createServer().on("error", no).listen(process.env.TMPDIR + "/s", ok))',
       {},
       "--unix-sockets",
     ],
     [
       "a unix socket, far down in an ordinary result",
-      `const daemon = require("net").createServer().listen("/tmp/s");
+      `const daemon = require("net").createServer().listen(process.env.TMPDIR + "/s");
       const error = await new Promise((done) => daemon.on("error", done).on("listening", done));
       if (error) return "a\\n".repeat(99) + error`,
       {},

@@ -12,7 +12,7 @@ import { type Failure, GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
 import { isWithin } from "../policy/paths.js";
 import type { Secret } from "../redact/secret.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import { kindBehind, realDisk, realPath } from "../sandbox/disk.js";
 import type { Target } from "./destination.js";
 import type { Destinations } from "./destinations.js";
 import { discover, type Found, type Unreadable } from "./discover.js";
@@ -73,7 +73,7 @@ export async function plan(planning: Planning): Promise<Plan> {
     const starts = (words: readonly string[]): boolean => isDeepStrictEqual(line.slice(0, words.length), words);
     const original = planning.originals.findLast((other) => other.file === each.file && starts(other.line));
     if (original || (goesThroughUs(each.server.fields) && [["soba-gate"], program].some(starts))) {
-      const isStale = original && line.slice(0, program.length).some((path) => !realDisk.kind(realPath(path)));
+      const isStale = original && line.slice(0, program.length).some((path) => !kindBehind(path));
       if (isStale) stale.push(repointed(each, original, program));
       else already.push(each);
       continue;

@@ -5,7 +5,7 @@ import { Outlet } from "../core/outlet.js";
 import { exitCodeOf, GateError } from "../errors.js";
 import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import { kindBehind } from "../sandbox/disk.js";
 import { hostNamed } from "../words/refusals.js";
 import { paint, wrap } from "./layout.js";
 
@@ -35,7 +35,7 @@ export class Session {
   core(options: CoreOptions = {}): GatewayCore {
     if (this.#core) return this.#core;
     const { project, config, user } = this.flags;
-    if (project !== undefined && realDisk.kind(realPath(project)) !== "directory") {
+    if (project !== undefined && kindBehind(project) !== "directory") {
       throw new GateError("usage", `--project ${project} is not a directory.`, "Name the directory that holds .soba.");
     }
     const asking: GatewayOptions = {

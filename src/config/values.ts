@@ -1,4 +1,6 @@
 /** Helpers for plain data, as JSON gives it. */
+
+import { attempt } from "../errors.js";
 import { ExactNumber } from "../json.js";
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -14,9 +16,5 @@ export function mapValues<T, U>(
 
 /** Undefined for text that is not JSON. */
 export function parseJson(text: string, parse: (text: string) => unknown = JSON.parse): unknown {
-  try {
-    return parse(text);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => parse(text));
 }

@@ -2,6 +2,7 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { credentialNames } from "../config/credentials.js";
 import { variablesIn } from "../config/placeholders.js";
+import { attempt } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin, type Places } from "../policy/paths.js";
@@ -42,6 +43,7 @@ export function exposedNeighbours(writer: Proposal, others: readonly (() => Prop
   const { write } = writer.permissions;
   const overlaps = (path: string): boolean => write.some((each) => isWithin(each, path) || isWithin(path, each));
   return (writer.sandboxed && write.length > 0 ? others : []).flatMap((other) => {
+    // An entry that cannot be worked out cannot run either.
     const proposal = attempt(other);
     if (!proposal?.program || !proposal.entry.enabled) return [];
     const { id } = proposal.entry;
@@ -70,13 +72,4 @@ function codeOf(
   return [...new Set([...files, ...around, ...mounts].map(realPath))].filter(
     (each) => !isWithin(each, projectRoot) && realDisk.kind(each),
   );
-}
-
-/** An entry that cannot be worked out cannot run either. */
-function attempt(standing: () => Proposal): Proposal | undefined {
-  try {
-    return standing();
-  } catch {
-    return undefined;
-  }
 }

@@ -4,10 +4,10 @@ import { join, resolve } from "node:path";
 import type { GatewayOptions } from "../api.js";
 import { findProjectRoot } from "../config/load.js";
 import { readText } from "../config/source.js";
-import { GateError } from "../errors.js";
+import { attempt, GateError } from "../errors.js";
 import { obeyedThrough } from "../policy/obeyed.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import { kindBehind, realDisk, realPath } from "../sandbox/disk.js";
 import { stateRoot } from "../state/directory.js";
 import { mainWorktreeOf } from "./worktree.js";
 
@@ -66,7 +66,7 @@ export function findProject(
 export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   if (!process.versions.bun) return env;
   const files = realDisk.list(".").filter((name) => name.startsWith(".env"));
-  const texts = files.flatMap((name) => (realDisk.kind(realPath(resolve(name))) === "file" ? [textOf(name)] : []));
+  const texts = files.flatMap((name) => (kindBehind(resolve(name)) === "file" ? [textOf(name)] : []));
   const mentioned = (name: string): boolean => texts.some((text) => text?.includes(name) ?? true);
   const initial = `\0${textOf("/proc/self/environ")}`;
   return Object.fromEntries(
@@ -78,9 +78,5 @@ export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
 
 /** Undefined for what cannot be read as text, which may then hold anything. */
 function textOf(file: string): string | undefined {
-  try {
-    return readText(file) ?? "";
-  } catch {
-    return undefined;
-  }
+  return attempt(() => readText(file) ?? "");
 }

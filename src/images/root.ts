@@ -13,7 +13,7 @@ import { currentUser } from "../sandbox/machine.js";
 import { SANDBOX_DIRECTORY, syntheticFiles, type User } from "../sandbox/system.js";
 
 /** The sandbox supplies these, and nothing else may be mounted in them. */
-export const RESERVED: readonly string[] = ["/proc", "/dev", SANDBOX_DIRECTORY];
+const RESERVED: readonly string[] = ["/proc", "/dev", SANDBOX_DIRECTORY];
 
 const NETWORK_FILES = ["/etc/hosts", "/etc/resolv.conf"];
 const MOST_LINKS = 40;

@@ -2,8 +2,8 @@
 import type { Answer, GatewayEvents, PromptRequest, ServerState } from "../api.js";
 import type { Connection } from "../client/connection.js";
 import type { ErrorCode } from "../errors.js";
+import { attempt } from "../errors.js";
 import type { Places } from "../policy/paths.js";
-import { attempt } from "./notes.js";
 import { Presence } from "./presence.js";
 import { askWatchers, isWatched } from "./questions.js";
 import { takeRestarts } from "./restarts.js";

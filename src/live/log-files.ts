@@ -3,7 +3,8 @@ import { appendFileSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { LineCursor } from "../audit/lines.js";
-import { attempt, decodeNote, encodeNote, namesIn } from "./notes.js";
+import { attempt } from "../errors.js";
+import { decodeNote, encodeNote, namesIn } from "./notes.js";
 
 const FILE_BYTES = 512 * 1024;
 const FILES_KEPT = 4;

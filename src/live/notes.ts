@@ -1,7 +1,11 @@
-/** The small files by which processes tell each other things. They are news, not records: none is synced to disk. */
+/**
+ * The small files by which processes tell each other things. They are news, not records: none is synced to disk.
+ * Another process may remove any of them at any time, and a full disk must not fail a server's work.
+ */
 import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import * as z from "zod/mini";
 import type { Failure } from "../errors.js";
+import { attempt } from "../errors.js";
 
 const VERSION = 1;
 
@@ -34,13 +38,4 @@ export function readNote<T>(path: string, schema: z.ZodMiniType<T>): T | undefin
 
 export function namesIn(directory: string, suffix = ""): string[] {
   return attempt(() => readdirSync(directory).filter((name) => name.endsWith(suffix)))?.sort() ?? [];
-}
-
-/** Another process may remove any of these files at any time, and a full disk must not fail a server's work. */
-export function attempt<T>(step: () => T): T | undefined {
-  try {
-    return step();
-  } catch {
-    return undefined;
-  }
 }

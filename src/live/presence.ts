@@ -8,10 +8,11 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, readFileSync, readlinkSync, rmSync, statSync, utimesSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
+import { attempt } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { privateDirectory } from "../state/directory.js";
 import { isRunning } from "../state/lock.js";
-import { attempt, namesIn } from "./notes.js";
+import { namesIn } from "./notes.js";
 
 export type Role = "gateways" | "watchers";
 

@@ -10,7 +10,8 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import type { Answer, PromptRequest } from "../api.js";
-import { attempt, namesIn, readNote, writeNote } from "./notes.js";
+import { attempt } from "../errors.js";
+import { namesIn, readNote, writeNote } from "./notes.js";
 import { present } from "./presence.js";
 
 export const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];

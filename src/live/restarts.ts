@@ -4,8 +4,8 @@ import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
-import { asGateError, type Failure } from "../errors.js";
-import { attempt, failureSchema, namesIn, readNote, writeNote } from "./notes.js";
+import { asGateError, attempt, type Failure } from "../errors.js";
+import { failureSchema, namesIn, readNote, writeNote } from "./notes.js";
 import { present } from "./presence.js";
 
 const [SUFFIX, DONE] = [".restart", ".done"];

@@ -7,10 +7,10 @@
 import type { Readable, Transform } from "node:stream";
 import { finished } from "node:stream/promises";
 import { shorten } from "../core/outlet.js";
+import { attempt } from "../errors.js";
 import { stringifyExact } from "../json.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import type { LogEntry, LogFiles } from "./log-files.js";
-import { attempt } from "./notes.js";
 
 const QUEUED_BYTES = 256 * 1024;
 /** The server's pipe is not read during a piece of work, so each is small. */

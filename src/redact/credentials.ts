@@ -35,7 +35,7 @@ export function valuesAt(text: string, ranges: readonly Range[]): string[] {
 }
 
 /** A credential without the scheme before it, and without the user name unless that is a token too. */
-export function secretPartsOf(text: string, [start, end]: Range): Range[] {
+function secretPartsOf(text: string, [start, end]: Range): Range[] {
   const isLogin = text[end] === "@";
   const lead = (isLogin ? /^[^:]*:(?=.)/ : SCHEME).exec(text.slice(start, end))?.[0] ?? "";
   const rest: Range = [start + lead.length, end];

@@ -1,5 +1,5 @@
 /** Which back end a sandbox gets: the one that is forced, or the strongest that works on this machine. */
-import { GateError } from "../errors.js";
+import { attempt, GateError } from "../errors.js";
 import type { Backend, BackendName } from "./backend.js";
 import { bubblewrap } from "./bwrap.js";
 import { landlock } from "./landlock/backend.js";
@@ -37,11 +37,7 @@ export function strongest(env: NodeJS.ProcessEnv): Backend {
 
 /** The one that a start would use. Undefined if a start would be refused. */
 export function backendHere(env: NodeJS.ProcessEnv): BackendName | undefined {
-  try {
-    return hasSandbox() ? strongest(env).name : undefined;
-  } catch {
-    return undefined;
-  }
+  return attempt(() => (hasSandbox() ? strongest(env).name : undefined));
 }
 
 /** Its name, what it leaves visible, and why no stronger one is used. */

@@ -29,6 +29,11 @@ export const strictDisk = diskThat((path, code) => {
 /** Follows symlinks as far as the path exists. */
 export const realPath = realDisk.realPath;
 
+/** What a path is once its symlinks are followed. */
+export function kindBehind(path: string): ReturnType<Disk["kind"]> {
+  return realDisk.kind(realPath(path));
+}
+
 function diskThat(onFailure: (path: string, code: string | undefined) => void): Disk {
   const look = <T>(path: string, at: () => T): T | undefined => {
     try {

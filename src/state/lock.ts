@@ -10,7 +10,7 @@ import { mkdirSync, readdirSync, renameSync, rmdirSync, rmSync, statSync, utimes
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { errnoOf, GateError } from "../errors.js";
+import { attempt, errnoOf, GateError } from "../errors.js";
 import { stateUnavailable } from "./directory.js";
 
 const HEARTBEAT_MS = 5_000;
@@ -72,6 +72,7 @@ function tryToTake(lock: string, owner: string): boolean {
   }
 }
 
+/** This and `release` can lose a race to another process, which then has done the same job. */
 function breakIfAbandoned(lock: string): void {
   attempt(() => {
     const [owner] = readdirSync(lock);
@@ -86,11 +87,4 @@ function release(lock: string, owner: string): void {
     rmSync(join(lock, owner));
     rmdirSync(lock);
   });
-}
-
-/** Each of these steps can lose a race to another process, which then has done the same job. */
-function attempt(step: () => void): void {
-  try {
-    step();
-  } catch {}
 }

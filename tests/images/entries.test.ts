@@ -136,7 +136,7 @@ test("only the login of the image's own registry is taken", () => {
 });
 
 test("an env file is read as docker reads it", () => {
-  const root = scratch({ good: '\ufeffA=1\r\n\r\n # note\r\n B="x=y" \nGIVEN\nPATH\n', bad: "A=1\nexport B=2" });
+  const root = scratch({ good: '\ufeffA=1\r\n\r\n # note\r B="x=y" \nGIVEN\nPATH\n', bad: "A=1\nexport B=2" });
   expect(readEnvFile(join(root, "good"), { GIVEN: "g" })).toEqual({ A: "1", B: '"x=y" ', GIVEN: "g" });
   expect(() => readEnvFile(join(root, "bad"), {})).toThrow("bad:2");
 });

@@ -132,7 +132,7 @@ test("hoisted node_modules are found by a script and by npx, and nothing else ab
   writeFiles(w.root, {
     "node_modules/hoisted/package.json": '{"name":"hoisted","bin":"main.mjs"}',
     "node_modules/dep/index.js": "module.exports = 7",
-    beside: "",
+    beside: "text",
   });
   const main = join(w.root, "node_modules/hoisted/main.mjs");
   program(main, `#!/usr/bin/env node\nimport "${w.project}/scriptable.mjs"`);
@@ -140,7 +140,8 @@ test("hoisted node_modules are found by a script and by npx, and nothing else ab
   symlinkSync("../hoisted/main.mjs", join(w.root, "node_modules/.bin/hoisted"));
   const { sh } = await w.approved();
   for (const id of ["s", "t"])
-    expect(await sh(`node -p 'require("dep")'; ls ${w.root}`, id)).toBe("7\nnode_modules\nproject");
+    expect(await sh(`node -p 'require("dep")'; cat ${w.root}/beside 2>&-; true`, id)).toBe("7");
+  expect(await w.outside(`cat ${w.root}/beside`)).toBe("text");
 });
 
 test("a host with another PATH runs the approved Node, also after an upgrade", async () => {

@@ -44,7 +44,10 @@ test("projects share one copy, unless its registry differs, and gc frees only wh
     2,
   ]);
   expect(await gateways[1].sh(`echo >> ${one}`)).toContain("Read-only");
-  expect(await gateways[1].sh(`ls ${first.state}/packages | wc -l`)).toBe("1");
+  expect([await first.outside(`cat ${three}`), await gateways[1].sh(`cat ${three} 2>&-; true`)]).toEqual([
+    expect.stringMatching(/\w/),
+    "",
+  ]);
 
   const gc = async (flags = "") => (await first.cli(`gc --json${flags}`)).json.freed.map(({ name }) => name);
   other.publish("server", "2.0.0");

@@ -16,7 +16,7 @@ import { userInfo } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
-import { BACKEND, bubblewrapTest, hasLandlock } from "../support/backend.js";
+import { BACKEND, bubblewrapTest, hasBubblewrap, hasLandlock } from "../support/backend.js";
 import { kitScenarios } from "../support/kit.js";
 import { certificateFor, dialler, listening, web } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";
@@ -300,11 +300,12 @@ describe("the process", () => {
     ]).toEqual(["seen", ""]);
   });
 
-  test.each([
-    ["a user namespace", "unshare --user true"],
+  test.for([
+    ["a user namespace", "unshare --user true", !hasBubblewrap],
     ["ptrace", python("import ctypes,sys; sys.exit(ctypes.CDLL(None).ptrace(0,0,0,0))")],
     ["a datagram socket pair", python("import socket; socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)")],
-  ])("%s is refused", async (_name, attempt) => {
+  ])("%s is refused", async ([_name, attempt, hasNoControl = false], { skip }) => {
+    skip(hasNoControl);
     const w = world();
     const command = `${attempt} 2>/dev/null && echo worked`;
     expect([await w.outside(command), await (await w.approved()).sh(command)]).toEqual(["worked", ""]);

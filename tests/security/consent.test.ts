@@ -169,7 +169,8 @@ test("an approval on earlier terms keeps its access, also through allow, and app
   const gateway = await w.open();
   const server = gateway.core.fleet.get("s");
   const old = propose(server.config, server.project, { termsVersion: 1 });
-  await server.store.consent.grant({ digest: old.digest, unsandboxed: false, terms: termLines(old) }, "always");
+  const { digest, underLandlock } = old;
+  await server.store.consent.grant({ digest, unsandboxed: false, underLandlock, terms: termLines(old) }, "always");
   const network = async () => /^Network +(.*)/m.exec((await (await w.open()).explain("s")).text)[1];
 
   await w.cli(`allow s --read ${w.root}/home/notes --yes`);

@@ -1,6 +1,7 @@
 /** `npx mcp-remote URL` is a bridge for hosts that speak only stdio. We need none, and keep its login in the keychain. */
 import { basename } from "node:path";
 import { type ParseArgsConfig, parseArgs } from "node:util";
+import { attempt } from "../../errors.js";
 import { isRecord, parseJson } from "../values.js";
 import type { Fields } from "./foreign.js";
 import { Keys } from "./keys.js";
@@ -72,9 +73,5 @@ function directly(args: string[], env: Readonly<Record<string, string>>, origin:
 }
 
 function parsed(args: string[]) {
-  try {
-    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
-  } catch {
-    return undefined;
-  }
+  return attempt(() => parseArgs({ args, options: OPTIONS, allowPositionals: true }));
 }

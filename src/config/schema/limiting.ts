@@ -1,7 +1,7 @@
 /** The keys of an entry that limit what a server does with its access: rules on arguments and requests, and labels. */
 import * as z from "zod/mini";
 
-export const LABELS = ["private", "untrusted", "outward"] as const;
+const LABELS = ["private", "untrusted", "outward"] as const;
 export const FLOW_VERDICTS = ["ask", "deny"] as const;
 
 const text = z.string().check(z.regex(/\S/, "This may not be blank."));

@@ -6,7 +6,7 @@ import { delimiter, dirname, extname, resolve } from "node:path";
 import { unescape as decoded } from "node:querystring";
 import { expandHome } from "../../config/placeholders.js";
 import { isWithin, type Places } from "../../policy/paths.js";
-import { realDisk, realPath, upwards } from "../../sandbox/disk.js";
+import { kindBehind, realPath, upwards } from "../../sandbox/disk.js";
 import type { Proposal } from "../proposal.js";
 import { type Setting, whereIs } from "./settings.js";
 import { type Need, toChangeFile } from "./suggestion.js";
@@ -49,18 +49,18 @@ function pathsIn({ name, value }: Setting, context: Context): string[] {
   }
   if (value.includes("://")) return [];
   const whole = absolute(value, context);
-  const isList = !kindOf(whole) && /[,;:]/.test(value);
+  const isList = !kindBehind(whole) && /[,;:]/.test(value);
   const items = isList ? value.replace(/^\[|\]$|"/g, "").split(new RegExp(`\\s*[,;${delimiter}]\\s*`)) : [value];
   const isNamed = (item: string): boolean => DATA_FILE.test(item) || NAMES_A_PATH.test(name);
   // "text/plain" and "owner/repo" have a slash too, so a relative path that is missing takes more than that.
   const isPath = (item: string): boolean =>
     /^(~|\.{1,2})?\/|^(~|\.{1,2})$/.test(item) ||
-    (kindOf(absolute(item, context)) ? item.includes("/") || isNamed(item) : isNamed(item) && /[./]/.test(item));
+    (kindBehind(absolute(item, context)) ? item.includes("/") || isNamed(item) : isNamed(item) && /[./]/.test(item));
   return items.filter((item) => item !== "" && isPath(item)).map((item) => absolute(item, context));
 }
 
 function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, places }: Context): Need[] {
-  const [kind, why] = [kindOf(path), whereIs(setting)];
+  const [kind, why] = [kindBehind(path), whereIs(setting)];
   const isData = DATA_FILE.test(path) || CHANGED.test(setting.name);
   const onlyRead = readOnly || /[?&]mode=ro\b/.test(setting.value) || (isOnlyRead(setting) && !DATA_FILE.test(path));
   if (!kind && (onlyRead || !isData || !isPlausible(path, places))) return [];
@@ -95,14 +95,10 @@ function isCode(path: string, { program }: Proposal, { projectRoot }: Places): b
 
 /** Whether a missing path could be made, unlike a README's `/path/to/data.db`. */
 function isPlausible(path: string, { home }: Places): boolean {
-  const existing = upwards(path).find(kindOf) ?? "/";
+  const existing = upwards(path).find(kindBehind) ?? "/";
   return dirname(existing) !== "/" || (existing !== "/" && (existing === home || existing === dirname(path)));
 }
 
 function absolute(written: string, { cwd, places }: Context): string {
   return resolve(cwd, expandHome(written, places.home));
-}
-
-function kindOf(path: string): string | undefined {
-  return realDisk.kind(realPath(path));
 }

@@ -16,7 +16,7 @@ import {
 } from "../../policy/network.js";
 import { touchesObeyed } from "../../policy/obeyed.js";
 import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
-import { realDisk, realPath } from "../../sandbox/disk.js";
+import { kindBehind, realDisk, realPath } from "../../sandbox/disk.js";
 import { isSecretFile } from "../../sandbox/project/secrets.js";
 import { isSystemPath, SYSTEM_SETTINGS } from "../../sandbox/system.js";
 import type { Proposal } from "../proposal.js";
@@ -208,7 +208,7 @@ function isMasked(path: string, { version }: Proposal, { projectRoot }: Places):
 
 /** A folder named .env is a Python environment. */
 function holdsVariables(path: string): boolean {
-  return isEnvFile(basename(path)) && realDisk.kind(realPath(path)) !== "directory";
+  return isEnvFile(basename(path)) && kindBehind(path) !== "directory";
 }
 
 function admits(trustMode: TrustMode, { key, value }: Wanted, { entry }: Proposal, places: Places): boolean {

@@ -5,7 +5,7 @@ import { DATA_FILE } from "../../consent/needs/paths.js";
 import { toChangeFile, type Wanted } from "../../consent/needs/suggestion.js";
 import type { Proposal } from "../../consent/proposal.js";
 import { isWithin, type Places } from "../../policy/paths.js";
-import { realDisk, realPath, upwards } from "../../sandbox/disk.js";
+import { kindBehind, realPath, upwards } from "../../sandbox/disk.js";
 import { mountAt, type Plan } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../../sandbox/system.js";
 
@@ -51,12 +51,14 @@ export function claimedPaths(failure: string, given: readonly string[], scene: S
 function toWrite(path: string, failure: string, scene: Scene): Wanted | undefined {
   const mount = mountAt(scene.plan.mounts, realPath(path));
   // A file that is granted alone can be changed in place, but not replaced.
-  const alone = mount?.kind === "write" && kindOf(mount.path) === "file";
+  const alone = mount?.kind === "write" && kindBehind(mount.path) === "file";
   const isOwn = mount?.kind === "system" || isWithin(SANDBOX_DIRECTORY, path) || isWithin(scene.places.stateRoot, path);
   if (isOwn || (mount?.kind === "write" && !alone) || isStackFrame(path, failure)) return undefined;
-  if (mount?.kind === "scratch" && !isHidden(kindOf(path) ? path : dirname(path), scene)) return undefined;
-  if (kindOf(path) === "directory") return { key: "write", value: path };
-  const missing = upwards(path).findLast((each) => !kindOf(each));
+  // Under Landlock its temporary files are elsewhere, and /tmp is closed like any other folder.
+  const isTemporary = mount?.kind === "scratch" && !scene.proposal.underLandlock;
+  if (isTemporary && !isHidden(kindBehind(path) ? path : dirname(path), scene)) return undefined;
+  if (kindBehind(path) === "directory") return { key: "write", value: path };
+  const missing = upwards(path).findLast((each) => !kindBehind(each));
   const makesFolder = missing !== undefined && (missing !== path || /\bmkdir\b/.test(failure));
   return { key: "write", value: makesFolder ? missing : toChangeFile(path, scene.proposal, scene.places) };
 }
@@ -69,7 +71,7 @@ function toFind(named: string, failure: string, scene: Scene): Wanted | undefine
     return isData ? { key: "write", value: toChangeFile(path, proposal, places) } : { key: "read", value: path };
   }
   // Outside, too, there is no such file. Only making it could have worked there.
-  const creating = path === named && !kindOf(path) && extname(path) && CREATING.test(failure);
+  const creating = path === named && !kindBehind(path) && extname(path) && CREATING.test(failure);
   return creating && isHidden(dirname(path), scene) ? { key: "write", value: dirname(path) } : undefined;
 }
 
@@ -79,7 +81,7 @@ function isHidden(path: string, { plan }: Scene): boolean {
   const kind = mountAt(plan.mounts, real)?.kind;
   if (kind === "hidden-file" || kind === "hidden-directory") return true;
   const leadsOn = plan.mounts.some((mount) => isWithin(real, mount.path));
-  return kindOf(real) !== undefined && (kind === undefined || kind === "scratch") && !leadsOn;
+  return kindBehind(real) !== undefined && (kind === undefined || kind === "scratch") && !leadsOn;
 }
 
 /** The code that failed is read-only too, and is not what it tried to write. */
@@ -87,8 +89,4 @@ function isStackFrame(path: string, failure: string): boolean {
   return (
     failure.includes(`File "${path}", line`) || failure.split(`${path}:`).some((rest, at) => at > 0 && /^\d/.test(rest))
   );
-}
-
-function kindOf(path: string): string | undefined {
-  return realDisk.kind(realPath(path));
 }

@@ -4,8 +4,9 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import type { Root } from "../../client/messages.js";
 import type { StdioEntry } from "../../config/entry.js";
 import type { Approved } from "../../consent/consent.js";
+import { attempt } from "../../errors.js";
 import { isWithin, outermost } from "../../policy/paths.js";
-import { realDisk, realPath } from "../../sandbox/disk.js";
+import { kindBehind, realPath } from "../../sandbox/disk.js";
 
 /** `local` is the entry with its placeholders filled in. A remote server has none, and sees no file. */
 export function rootsFor(
@@ -35,7 +36,7 @@ function namesOtherDirectories({ args, cwd }: StdioEntry, projectRoot: string): 
 }
 
 function isDirectory(path: string): boolean {
-  return realDisk.kind(realPath(path)) === "directory";
+  return kindBehind(path) === "directory";
 }
 
 function rootAt(path: string): Root {
@@ -43,9 +44,5 @@ function rootAt(path: string): Root {
 }
 
 function pathOf({ uri }: Root): string | undefined {
-  try {
-    return resolve(fileURLToPath(uri));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => resolve(fileURLToPath(uri)));
 }

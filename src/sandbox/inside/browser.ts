@@ -4,7 +4,7 @@
  */
 import { basename, join, resolve } from "node:path";
 import { expandHome } from "../../config/placeholders.js";
-import { realDisk, realPath } from "../disk.js";
+import { kindBehind, realDisk, realPath } from "../disk.js";
 import type { Mount } from "../plan.js";
 import { registrySpec } from "../programs/launchers.js";
 import type { Program } from "../programs/program.js";
@@ -105,5 +105,5 @@ function matching(pattern: string): string[] {
   return pattern
     .split("/")
     .reduce((found, name) => found.flatMap((directory) => step(directory, name)), ["/"])
-    .filter((path) => realDisk.kind(realPath(path)) === "file");
+    .filter((path) => kindBehind(path) === "file");
 }

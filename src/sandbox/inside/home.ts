@@ -20,7 +20,7 @@ import {
 import { join, relative } from "node:path";
 import { isWithin, outermost } from "../../policy/paths.js";
 import { writeAtomically } from "../../state/atomic.js";
-import { realDisk, realPath } from "../disk.js";
+import { kindBehind, realDisk, realPath } from "../disk.js";
 import { beneath, readBeneath } from "./beneath.js";
 
 /** By its place in HOME, the real path that each link leads to. */
@@ -40,7 +40,7 @@ export function homeLinks(granted: readonly string[], home: string): HomeLinks {
     // With all of HOME to read, a server still needs a cache that it can write.
     return realDisk.list(home).flatMap((name) => (name === ".cache" ? [] : join(home, name)));
   });
-  const present = paths.filter((path) => realDisk.kind(realPath(path)));
+  const present = paths.filter((path) => kindBehind(path));
   return new Map(outermost(present).map((path) => [relative(home, path), realPath(path)]));
 }
 

@@ -10,7 +10,7 @@ export interface Kin {
 const MOST_GENERATIONS = 256;
 
 /** Takes a thread's id as well. Undefined once it has gone. */
-export function kinOf(pid: number): Kin | undefined {
+function kinOf(pid: number): Kin | undefined {
   try {
     const text = readFileSync(`/proc/${pid}/stat`, "latin1");
     // A process chooses its own name, which comes first and in brackets.

@@ -1,8 +1,9 @@
 /** What an entry's command line really runs, and where that comes from. */
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import { readText } from "../../config/source.js";
+import { attempt } from "../../errors.js";
 import { isWithin, outermost } from "../../policy/paths.js";
-import { realDisk, realPath, upwards } from "../disk.js";
+import { kindBehind, realPath, upwards } from "../disk.js";
 import { isSystemPath } from "../system.js";
 import {
   type Executable,
@@ -72,7 +73,7 @@ function ordinaryProgram(command: string, args: readonly string[], search: Searc
   // Only a script that the entry names outside the project: the project's own symlinks open nothing.
   const named = scriptOf(command, args);
   const script = named && resolve(search.cwd, named);
-  const outside = script && !inProject(script) && realDisk.kind(realPath(script)) === "file";
+  const outside = script && !inProject(script) && kindBehind(script) === "file";
   const real = realPath(executable.path);
   return {
     ...together(
@@ -118,11 +119,7 @@ export function whyUnconfinable(command: string): string | undefined {
 }
 
 export function readManifest(directory: string): Manifest | undefined {
-  try {
-    return JSON.parse(readText(join(directory, "package.json")) ?? "");
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(readText(join(directory, "package.json")) ?? ""));
 }
 
 /** The program that npx picks from a package: its only one, or the one that is named after it. */

@@ -1,6 +1,6 @@
 /** Version managers put a shim on PATH that needs all of HOME. This finds what it would run, without running it. */
 import { basename, dirname, join } from "node:path";
-import { realDisk, upwards } from "../disk.js";
+import { kindBehind, realDisk, upwards } from "../disk.js";
 import type { Search } from "./executable.js";
 import { asdfVersions, miseVersions, textOf } from "./version-files.js";
 
@@ -19,7 +19,7 @@ export function behindShim(path: string, search: Search): string | undefined {
     return beforeSystem
       .flatMap((version) => (version ? matching(installed, version) : []))
       .flatMap((version) => programsIn(join(installs, version), name))
-      .find((program) => realDisk.kind(realDisk.realPath(program)) === "file");
+      .find((program) => kindBehind(program) === "file");
   };
 
   if (directory === "bin" && basename(realDisk.realPath(path)) === "volta-shim") {

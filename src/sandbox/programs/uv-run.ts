@@ -4,7 +4,7 @@
  */
 import { basename, dirname, join, resolve } from "node:path";
 import { isWithin } from "../../policy/paths.js";
-import { realDisk, realPath, upwards } from "../disk.js";
+import { kindBehind, realDisk, realPath, upwards } from "../disk.js";
 import { type Executable, findExecutable, isInProject, type Search, together } from "./executable.js";
 import { type CommandLine, type PackageRequest, registrySpec, requestOf, unsupported } from "./launchers.js";
 import {
@@ -109,7 +109,7 @@ export function uvRun(line: CommandLine, search: Search): Ready | PackageRequest
 function read(line: CommandLine, search: Search): Reading {
   const { given, target } = line;
   const cwd = resolve(search.cwd, ...given.directory);
-  if (realDisk.kind(realPath(cwd)) !== "directory")
+  if (kindBehind(cwd) !== "directory")
     throw unsupported(`The directory ${cwd} does not exist.`, 'Correct --directory in "args".');
   const isScript = given.module.length === 0 && /\.pyw?$/.test(target);
   const inline = isScript ? inlineMetadataOf(resolve(cwd, target)) : undefined;

@@ -4,7 +4,7 @@
  */
 import { accessSync, constants, lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { errnoOf } from "../../errors.js";
+import { attempt, errnoOf } from "../../errors.js";
 import { digestOf } from "../../policy/digest.js";
 import { writeAtomically } from "../../state/atomic.js";
 import { privateDirectory } from "../../state/directory.js";
@@ -106,11 +106,9 @@ export class Tree {
   }
 
   #stored(): Listing | undefined {
-    try {
-      return this.#stateRoot ? JSON.parse(readFileSync(join(this.#stateRoot, "trees", this.#name), "utf8")) : undefined;
-    } catch {
-      return undefined;
-    }
+    return attempt(() =>
+      this.#stateRoot ? JSON.parse(readFileSync(join(this.#stateRoot, "trees", this.#name), "utf8")) : undefined,
+    );
   }
 
   #store(): void {

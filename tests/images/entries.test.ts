@@ -184,6 +184,15 @@ describe("an image's symlinks", () => {
     }
   });
 
+  test("do not make a hidden file a volume", () => {
+    const folder = image({});
+    const volumes = [{ type: "bind", source: join(folder, "real/passwd"), target: "/x", readOnly: true }];
+    const under = (kind) => () =>
+      mountsFor({ root: image({}), volumes, expected: [], granted: [{ kind, path: folder, source: folder }] });
+    expect(under("read")).not.toThrow();
+    expect(under("hidden-directory")).toThrow("hidden from servers");
+  });
+
   test("cannot ask for endless volumes", () => {
     const declaring = (length) => () =>
       mountsFor({ root: image({}), volumes: [], expected: Array.from({ length }, (_, n) => `/v${n}`), granted: [] });

@@ -1,7 +1,7 @@
 // What namespaces give for nothing, and the Landlock back end has to enforce. Every target is the test's own.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -53,6 +53,7 @@ describe.skipIf(!hasLandlock).each([
       ".git/config": "a",
       ".git/HEAD": "a",
       ".soba/extra": "a",
+      "apps/web/.env": "A=1",
       spare: "",
     });
     writeFiles(w.home, { diary: "a" });
@@ -74,6 +75,8 @@ describe.skipIf(!hasLandlock).each([
       'os.symlink(".env", "link%d" % os.getpid()); open("link%d" % os.getpid())',
       'os.symlink(".git/new", "new%d" % os.getpid()); open("new%d" % os.getpid(), "w")',
       'os.listdir(".soba")',
+      'os.rename("apps", "moved"); os.rename("moved", "apps")',
+      'open("/proc/self/cwd/spare")',
       `os.listdir("${w.state}")`,
       `assert libc.inotify_add_watch(libc.inotify_init(), b"${w.home}", 256) > 0`,
       'os.listxattr(".env")',
@@ -117,6 +120,7 @@ describe.skipIf(!hasLandlock).each([
       ...about(other.pid),
       `fcntl.fcntl(os.pipe()[0], fcntl.F_SETOWN, ${other.pid})`,
       'open("/proc/self/net/tcp")',
+      'open("/proc/self/mem", "rb")',
       "id = libc.shmget(0, 1, 0o600); assert id >= 0; libc.shmctl(id, 0, 0)",
       "os.openpty()",
     ]);
@@ -151,6 +155,28 @@ describe.skipIf(!hasLandlock).each([
 });
 
 describe.skipIf(!hasLandlock)("under Landlock", () => {
+  test("a secret that you replace cannot be read through a handle on the old file", async () => {
+    const w = landlocked({}, { ".env": "secret", notes: "plain" });
+    const { run } = await w.approved();
+    await run('globalThis.handles = [".env", "notes"].map((name) => fs.openSync(name, 0o10000000)); return 1');
+    for (const name of [".env", "notes"]) rmSync(join(w.project, name));
+    const read = (at) =>
+      run(`try { return fs.readFileSync("/proc/self/fd/" + handles[${at}], "utf8") } catch { return "no" }`);
+    expect([await read(0), await read(1)]).toEqual(["no", "plain"]);
+  });
+
+  test.each([false, true])(
+    "half of a socket pair reaches a socket file: %s, as unixSockets says",
+    async (unixSockets) => {
+      const w = landlocked({ permissions: { unixSockets } });
+      const listener = net.createServer((socket) => socket.destroy());
+      await once(listener.listen(join(w.project, "door")), "listening");
+      onTestFinished(() => void listener.close());
+      const statement = 'pair = socket.socketpair(); pair[0].connect("door")';
+      expect(await (await w.approved()).sh(trying([statement]))).toBe(unixSockets ? statement : "");
+    },
+  );
+
   test("a listener takes no port of this machine, not even one that is in use", async () => {
     const taken = await listening(net.createServer((socket) => socket.end("outside")));
     const gateway = await landlocked().approved();

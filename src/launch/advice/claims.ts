@@ -1,5 +1,5 @@
 /** What a server's failure says that it lacks, held against what its sandbox really has. Nothing here is trusted. */
-import { dirname, extname, join, relative, resolve } from "node:path";
+import { basename, dirname, extname, join, relative, resolve } from "node:path";
 import { expandHome } from "../../config/placeholders.js";
 import { DATA_FILE } from "../../consent/needs/paths.js";
 import { toChangeFile, type Wanted } from "../../consent/needs/suggestion.js";
@@ -60,7 +60,14 @@ function toWrite(path: string, failure: string, scene: Scene): Wanted | undefine
   if (kindBehind(path) === "directory") return { key: "write", value: path };
   const missing = upwards(path).findLast((each) => !kindBehind(each));
   const makesFolder = missing !== undefined && (missing !== path || /\bmkdir\b/.test(failure));
-  return { key: "write", value: makesFolder ? missing : toChangeFile(path, scene.proposal, scene.places) };
+  if (makesFolder) return { key: "write", value: missing };
+  return { key: "write", value: toChangeFile(fileSavedBy(path, scene) ?? path, scene.proposal, scene.places) };
+}
+
+/** A temporary file or a journal takes the name of the file that it is for. */
+function fileSavedBy(path: string, { proposal }: Scene): string | undefined {
+  const isFor = (file: string): boolean => dirname(file) === dirname(path) && basename(path).includes(basename(file));
+  return proposal.permissions.write.find((file) => isFor(file) && kindBehind(file) === "file");
 }
 
 function toFind(named: string, failure: string, scene: Scene): Wanted | undefined {

@@ -1,7 +1,7 @@
 /** Compares what two servers may do, and finds the code by which the lesser could borrow from the greater. */
 import { basename, dirname, join, resolve } from "node:path";
 import { credentialNames } from "../config/credentials.js";
-import { variablesIn } from "../config/placeholders.js";
+import { namesIn, variablesIn } from "../config/placeholders.js";
 import { attempt } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { formatHostRule } from "../policy/network.js";
@@ -9,6 +9,7 @@ import { isWithin, type Places } from "../policy/paths.js";
 import { realDisk, realPath, upwards } from "../sandbox/disk.js";
 import { scriptOf } from "../sandbox/programs/program.js";
 import { rootsOf } from "../sandbox/programs/toolchain.js";
+import { maybeSecret } from "../sandbox/project/secrets.js";
 import type { Located, Proposal } from "./proposal.js";
 
 export interface Neighbour {
@@ -23,18 +24,49 @@ const OPENNESS = ["deny", "ask", "allow"];
 export function exceeds(a: Proposal, b: Proposal): boolean {
   const more = (of: (proposal: Proposal) => readonly string[], covers = (x: string, y: string) => x === y): boolean =>
     of(a).some((wanted) => !of(b).some((given) => covers(given, wanted)));
-  if (more(({ entry }) => [...variablesIn(entry), ...credentialNames(entry)])) return true;
+  if (more(variablesOf, (given, wanted) => wanted === given || wanted.startsWith(`${given} at `))) return true;
   if (!a.sandboxed || !b.sandboxed) return b.sandboxed;
   const [mine, theirs] = [a.permissions, b.permissions];
   return (
-    more(({ permissions }) => [...permissions.read, ...permissions.write], isWithin) ||
+    (mine.trustMode === "dangerous" && theirs.trustMode !== "dangerous") ||
+    more(grantedPaths, isWithin) ||
     more(({ permissions }) => permissions.write, isWithin) ||
+    masksLess(a, b) ||
     more(({ permissions }) => permissions.network.granted.map(formatHostRule)) ||
     OPENNESS.indexOf(mine.network.otherPublicHosts) > OPENNESS.indexOf(theirs.network.otherPublicHosts) ||
     (b.requests.length > 0 && digestOf(a.requests) !== digestOf(b.requests)) ||
     more(({ permissions }) => permissions.listen.map(String)) ||
     OPENNESS.indexOf(mine.sampling) > OPENNESS.indexOf(theirs.sampling) ||
     (mine.unixSockets && !theirs.unixSockets)
+  );
+}
+
+/** Each variable that it is given: `NAME`, or for a stand-in `NAME at host` for each host. */
+function variablesOf({ entry, permissions: { secrets } }: Proposal): string[] {
+  const env = entry.transport === "stdio" ? entry.env : {};
+  return [...variablesIn(entry), ...credentialNames(entry)].flatMap((name) => {
+    const standIns = Object.entries(secrets).filter(([key]) => [key, ...namesIn(env[key] ?? "")].includes(name));
+    if (standIns.length === 0) return name;
+    return standIns.flatMap(([, hosts]) => hosts.map((host) => `${name} at ${formatHostRule(host)}`));
+  });
+}
+
+function grantedPaths({ permissions }: Proposal): string[] {
+  return [...permissions.read, ...permissions.write];
+}
+
+/** What is masked is opened only by a grant of that very path, so a grant of its folder does not cover one. */
+function masksLess(a: Proposal, b: Proposal): boolean {
+  const [mine = [], theirs = []] = [a, b].map(({ entry }) => entry.permissions.hide);
+  const mayBeMasked = (path: string): boolean =>
+    theirs.length > 0 || maybeSecret(path) || basename(path) === ".git" || realDisk.kind(path) === "file";
+  const opens = (wanted: readonly string[], given: readonly string[]): boolean =>
+    wanted.some((path) => !given.includes(path) && mayBeMasked(path));
+  return (
+    a.version < b.version ||
+    theirs.some((pattern) => !mine.includes(pattern)) ||
+    opens(a.permissions.read, grantedPaths(b)) ||
+    opens(a.permissions.write, b.permissions.write)
   );
 }
 

@@ -1,6 +1,7 @@
 /** A server must not get, by way of files that it may write, what it was not approved for. */
 import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
 import { createCanary } from "../../src/testing/canary.js";
 import { web } from "../support/listeners.js";
@@ -8,6 +9,8 @@ import { writeFiles } from "../support/scratch.js";
 import { answering, failure, scriptable, world } from "../support/world.js";
 
 const WRITER = { permissions: { write: ["."] } };
+const TOKEN = { env: { API_TOKEN: "${ENV:API_TOKEN}" } };
+const STANDING_IN = { ...TOKEN, permissions: { write: ["."], secrets: { API_TOKEN: ["a.example"] } } };
 
 test("a rewritten shebang brings in nothing until that is approved", async () => {
   const canary = createCanary();
@@ -27,14 +30,21 @@ test("a rewritten shebang brings in nothing until that is approved", async () =>
 
 test.each([
   ["may do more is read-only", { trustMode: "dangerous" }, false],
-  ["holds a credential is read-only", { env: { API_TOKEN: "${ENV:API_TOKEN}" } }, false],
+  ["holds a credential is read-only", TOKEN, false],
   ["may do no more can be changed (control)", { trustMode: "safe" }, true],
-])("the code of a neighbour that %s", async (_name, more, changeable) => {
+  ["may read a hidden file is read-only", { permissions: { read: ["apps/.env"] } }, false],
+  ["may write a hidden file is read-only", { permissions: { write: ["apps/.env"] } }, false],
+  ["may write a folder that the writer may too can be changed (control)", { permissions: { write: ["apps"] } }, true],
+  ["sees what is hidden from the writer is read-only", {}, false, { permissions: { write: ["."], hide: ["*.db"] } }],
+  ["has the token of the writer's stand-in is read-only", TOKEN, false, STANDING_IN],
+  ["has the same stand-in can be changed (control)", STANDING_IN, true, STANDING_IN],
+])("the code of a neighbour that %s", async (_name, more, changeable, writer = WRITER) => {
   const files = ["tools/big/server.js", "tools/big/helper.js", "node_modules/library/index.js"];
   const w = world(
-    { s: scriptable(WRITER), big: { command: "node", args: [files[0]], ...more } },
-    Object.fromEntries(files.map((file) => [file, "original"])),
+    { s: scriptable(writer), big: { command: "node", args: [files[0]], ...more } },
+    Object.fromEntries([...files, "apps/.env"].map((file) => [file, "original"])),
   );
+  w.env.API_TOKEN = createCanary().value;
   const gateway = await w.approved();
   await gateway.sh(`for file in ${files.join(" ")} notes; do echo changed > $file; done; mv tools moved`);
   const changed = (file) =>
@@ -76,6 +86,28 @@ test.each([
   expect(allowed()).toBe(before);
   await w.cli("approve s --yes");
   expect(await gateway.run("return 1")).toBe("1");
+});
+
+test.each([
+  ["a hidden file is no longer named", { permissions: { read: [".env"] } }, {}],
+  ["more is hidden", {}, { permissions: { hide: ["*.db"] } }],
+  ["a token gets a stand-in", { ...TOKEN, permissions: { write: ["."] } }, STANDING_IN],
+])("an idle host's server ends when %s, and not when more is granted", async (_name, before, after) => {
+  const w = world({ s: scriptable(before) }, { ".env": "A=1" });
+  w.env.API_TOKEN = createCanary().value;
+  const gateway = await w.approved();
+  const watched = async (change) => {
+    await gateway.run("return 1");
+    await change();
+    // Several looks of the watch.
+    await sleep(1_200);
+  };
+  const state = () => gateway.status().servers[0].state;
+  await watched(() => w.cli("allow s --network b.example --yes"));
+  expect(state()).toBe("ready");
+  const narrower = { ...after, permissions: { ...after.permissions, network: ["b.example"] } };
+  await watched(() => w.configure({ s: scriptable(narrower) }) ?? w.cli("approve s --yes --no-start"));
+  await vi.waitFor(() => expect(state()).toBe("idle"), 10_000);
 });
 
 test("a neighbour that comes later is guarded too, once the config is read again", async () => {

@@ -83,8 +83,10 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
     personal ? fixedPaths(entry.permissions[key], places) : permissions[key];
-  const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin });
-  const command = digestOf(local ? [entry.command, entry.args, entry.cwd] : [entry.url]);
+  const filledIn = image?.container?.filledIn ?? {};
+  const bound = Object.keys(filledIn).length > 0 ? { filledIn } : {};
+  const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin, ...bound });
+  const command = digestOf(local ? [entry.command, entry.args, entry.cwd, ...Object.values(bound)] : [entry.url]);
   const sandboxed = local && !unsandboxed;
   const barredBy = (running = program, trustMode = permissions.trustMode): string | undefined =>
     ruleBarring(ceilings, {

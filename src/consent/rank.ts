@@ -1,8 +1,11 @@
 /** Compares what two servers may do, and finds the code by which the lesser could borrow from the greater. */
 import { basename, dirname, join, resolve } from "node:path";
 import { credentialNames } from "../config/credentials.js";
+import type { StdioEntry } from "../config/entry.js";
 import { namesIn, variablesIn } from "../config/placeholders.js";
 import { attempt } from "../errors.js";
+import type { Container } from "../images/container.js";
+import { hostPathOf, sourcePath } from "../images/host-path.js";
 import { digestOf } from "../policy/digest.js";
 import { formatHostRule } from "../policy/network.js";
 import { isWithin, type Places } from "../policy/paths.js";
@@ -59,7 +62,7 @@ function grantedPaths({ permissions }: Proposal): string[] {
 function masksLess(a: Proposal, b: Proposal): boolean {
   const [mine = [], theirs = []] = [a, b].map(({ entry }) => entry.permissions.hide);
   const mayBeMasked = (path: string): boolean =>
-    theirs.length > 0 || maybeSecret(path) || basename(path) === ".git" || realDisk.kind(path) === "file";
+    theirs.length > 0 || upwards(path).some(maybeSecret) || basename(path) === ".git" || realDisk.kind(path) === "file";
   const opens = (wanted: readonly string[], given: readonly string[]): boolean =>
     wanted.some((path) => !given.includes(path) && mayBeMasked(path));
   return (
@@ -77,31 +80,42 @@ export function exposedNeighbours(writer: Proposal, others: readonly (() => Prop
   return (writer.sandboxed && write.length > 0 ? others : []).flatMap((other) => {
     // An entry that cannot be worked out cannot run either.
     const proposal = attempt(other);
-    if (!proposal?.program || !proposal.entry.enabled) return [];
+    if (!proposal?.entry.enabled) return [];
     const { id } = proposal.entry;
     if (id === writer.entry.id || !exceeds(proposal, writer)) return [];
-    const code = codeOf(proposal.program, places.projectRoot).filter(overlaps);
+    const code = codeOf(proposal, places).filter(overlaps);
     return code.length > 0 ? { id, code } : [];
   });
 }
 
 /** The program, its script, and where those load more from. Not the project's root: that would leave nothing to write. */
-function codeOf(
-  { path, args, chain, mounts, search, request, cwd = search.cwd }: Located,
-  projectRoot: string,
-): string[] {
-  const module = basename(path).startsWith("python") && args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
-  const named = [scriptOf(path, args), ...(module ? [module.split(".")[0], `${module}.py`] : [])];
-  const files = [
-    ...chain,
-    ...(request?.project?.code ?? []),
-    ...named.flatMap((name) => (name ? resolve(cwd, name) : [])),
-  ];
+function codeOf({ program, image }: Proposal, places: Places): string[] {
+  const { projectRoot } = places;
+  const files = program ? filesRunBy(program) : image?.container ? mountedCodeOf(image, places) : [];
   const around = files.flatMap((file) => [
     ...[file, realPath(file)].flatMap((each) => [dirname(each), ...rootsOf(each)]),
     ...(isWithin(projectRoot, file) ? upwards(dirname(file)).map((each) => join(each, "node_modules")) : []),
   ]);
-  return [...new Set([...files, ...around, ...mounts].map(realPath))].filter(
+  // A variable such as NODE_OPTIONS is code too.
+  const envFiles = (image?.container?.envFiles ?? []).map((file) => sourcePath(file, places));
+  return [...new Set([...files, ...around, ...envFiles, ...(program?.mounts ?? [])].map(realPath))].filter(
     (each) => !isWithin(each, projectRoot) && realDisk.kind(each),
   );
+}
+
+function filesRunBy({ path, args, chain, search, request, cwd = search.cwd }: Located): string[] {
+  const module = basename(path).startsWith("python") && args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
+  const named = [scriptOf(path, args), ...(module ? [module.split(".")[0], `${module}.py`] : [])];
+  return [...chain, ...(request?.project?.code ?? []), ...named.flatMap((name) => (name ? resolve(cwd, name) : []))];
+}
+
+/** As far as the command line tells: the image's own entrypoint is not known before a pull. */
+function mountedCodeOf({ container, entry }: { container: Container; entry: StdioEntry }, places: Places): string[] {
+  const [command = "", ...args] = [
+    ...(container.entrypoint ? [container.entrypoint] : []),
+    ...entry.args.slice(container.skipped),
+  ];
+  return [command, scriptOf(command, args)]
+    .flatMap((word) => (word && hostPathOf(container, word, places)) || [])
+    .filter((path) => realDisk.kind(realPath(path)) === "file");
 }

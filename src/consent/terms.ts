@@ -12,6 +12,8 @@ export interface Terms {
   readonly entry: Entry;
   readonly read: readonly string[];
   readonly write: readonly string[];
+  /** For an image whose name or flags have placeholders: their values. */
+  readonly filledIn?: Readonly<Record<string, string>>;
   readonly origin: Program["origin"] | "remote" | "unknown";
 }
 

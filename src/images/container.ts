@@ -21,6 +21,8 @@ export interface Container {
   readonly offline: boolean;
   /** How many of the entry's arguments come before the server's own. */
   readonly skipped: number;
+  /** The values of the placeholders in all of the above. */
+  readonly filledIn: Readonly<Record<string, string>>;
 }
 
 export interface Translated {
@@ -32,7 +34,12 @@ export interface Translated {
 
 export function translate(written: StdioEntry, start: number, exported: NodeJS.ProcessEnv): Translated {
   const { given, image } = readRunLine(written.args, start);
-  const text = ({ value }: Word): string => expand(value, (name) => exported[name] ?? notExported(name));
+  const filledIn: Record<string, string> = {};
+  const text = ({ value }: Word): string =>
+    expand(value, (name) => {
+      filledIn[name] = exported[name] ?? notExported(name);
+      return filledIn[name];
+    });
   const last = (words: readonly Word[]): string | undefined => words.map(text).at(-1);
   const asGrant = (path: string): string =>
     isAbsolute(expandHome(path, "/")) ? path : join(text({ value: written.cwd, at: 0 }), path);
@@ -67,6 +74,7 @@ export function translate(written: StdioEntry, start: number, exported: NodeJS.P
       workdir: last(given.workdir),
       offline: network === "none",
       skipped: image.at + 1,
+      filledIn,
     },
     entry: {
       ...written,
@@ -83,7 +91,7 @@ export function translate(written: StdioEntry, start: number, exported: NodeJS.P
 
 /** A bare name is the entry's variable, or else the user's. */
 function variableOf(text: string, { env }: StdioEntry): [name: string, value: string] {
-  const [, name, value] = /^([A-Za-z_]\w*)(?:=(.*))?$/s.exec(text) ?? [];
+  const [, name, value] = /^([A-Za-z_](?:\w*|[\w.-]*(?==)))(?:=(.*))?$/s.exec(text) ?? [];
   if (name === undefined)
     throw new GateError("config_invalid", "One -e does not start with a variable's name.", "Write -e NAME=value.");
   return [name, value ?? (Object.hasOwn(env, name) ? (env[name] as string) : `\${ENV:${name}}`)];

@@ -114,7 +114,8 @@ export class Puller {
       { kind: "text", path: AUTH_FILE, content: file },
       ...certificates.mounts,
     ];
-    const login = `skopeo login ${reference.registry}`;
+    // Its default file is under /run, where a host that drops XDG_RUNTIME_DIR would not find it.
+    const login = `skopeo login --authfile ~/.config/containers/auth.json ${reference.registry}`;
     const hint = helper
       ? `Your login is kept by docker-credential-${helper}, which soba-gate does not run. If the image is private, run ${login}`
       : `Check the image's name. If it is private, run ${login}`;

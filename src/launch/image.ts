@@ -1,12 +1,12 @@
 /** Turns a `docker run` entry into a sandbox whose root is the image. No engine is involved. */
-import { join, posix, resolve } from "node:path";
+import { join, posix } from "node:path";
 import type { StdioEntry } from "../config/entry.js";
-import { expandHome } from "../config/placeholders.js";
 import { mapValues } from "../config/values.js";
 import { type Approved, notApproved } from "../consent/consent.js";
 import { GateError } from "../errors.js";
 import type { Container } from "../images/container.js";
 import { readEnvFile } from "../images/env-file.js";
+import { sourcePath } from "../images/host-path.js";
 import { mountsFor } from "../images/mounts.js";
 import type { Settings } from "../images/pull.js";
 import { accountIn, makeMountPoint, resolveIn } from "../images/root.js";
@@ -14,7 +14,7 @@ import { mountsProject } from "../policy/derive.js";
 import { isWithin, type Places } from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
 import { isCredential } from "../redact/credentials.js";
-import { realDisk, realPath, strictDisk } from "../sandbox/disk.js";
+import { realDisk, strictDisk } from "../sandbox/disk.js";
 import { trustedCertificates } from "../sandbox/environment.js";
 import { newTemporaryDirectory } from "../sandbox/inside/outputs.js";
 import { currentUser } from "../sandbox/machine.js";
@@ -53,7 +53,7 @@ export async function planImage(
   const root = store.images.rootOf(pulled);
   // A path that is not among the grants does not apply in this project, or has become a link since it was approved.
   const granted = (written: string): string => {
-    const path = realPath(resolve(places.projectRoot, expandHome(written, places.home)));
+    const path = sourcePath(written, places);
     if ([...permissions.read, ...permissions.write].includes(path)) return path;
     throw notApproved(entry.id, `${written} leads to ${path}, which "${entry.id}" is not granted.`);
   };

@@ -3,6 +3,8 @@ import { lstatSync, readlinkSync } from "node:fs";
 import { dirname, isAbsolute, join, posix, resolve, sep } from "node:path";
 import { expandHome } from "../config/placeholders.js";
 import type { Proposal } from "../consent/proposal.js";
+import { startOfRun } from "../images/command-line.js";
+import { hostPathOf } from "../images/host-path.js";
 import type { Paths } from "../policy/limiting/arguments.js";
 import type { Places } from "../policy/paths.js";
 
@@ -10,15 +12,27 @@ const [LONGEST_PATH, MOST_LINKS] = [4096, 40];
 /** Servers differ on what these mean: a URL or drive, a variable, an escape, another user's HOME, a pattern. */
 const AMBIGUOUS = /^[a-z][\w+.-]*:|^~[^/]|^\s|\s$|[\0\\$*{]|%[\da-f]{2}/i;
 
-export function pathsFor({ program, entry }: Proposal, { projectRoot, home }: Places): Paths {
+export function pathsFor({ program, entry, image }: Proposal, places: Places): Paths {
+  const { projectRoot, home } = places;
   const isPlain = (value: string): boolean => value !== "" && value.length <= LONGEST_PATH && !AMBIGUOUS.test(value);
   // A remote server's files are not here, so there only the spelling counts. Nothing can be spelled to re-enter this root.
   const spelled = (path: string): string => posix.resolve("/\0", `./${path}`);
   if (entry.transport !== "stdio")
     return { folder: spelled, readings: (value) => (isPlain(value) ? [spelled(value)] : []) };
+  const folder = (written: string): string => followed(resolve(projectRoot, expandHome(written, home))) ?? "\0";
+  if (startOfRun(entry.command, entry.args) !== undefined) {
+    return {
+      folder,
+      readings(value) {
+        const path = image?.container && isPlain(value) && hostPathOf(image.container, value, places);
+        // In a container, a symlink leads somewhere else than it does here.
+        return path && !value.startsWith("~") && followed(path) === path ? [path] : [];
+      },
+    };
+  }
   const cwd = program?.search.cwd ?? projectRoot;
   return {
-    folder: (written) => followed(resolve(projectRoot, expandHome(written, home))) ?? "\0",
+    folder,
     readings(value) {
       if (!isPlain(value)) return [];
       const path = expandHome(value, home);

@@ -5,8 +5,8 @@ import type { Proposal } from "../consent/proposal.js";
 import { keyText, leaves, type Row } from "./layout.js";
 
 /** The terms as `key: value` lines, with credentials masked. These are stored with the approval. */
-export function termLines({ terms: { entry, read, write, origin } }: Proposal): string[] {
-  return linesOf({ ...masked(entry), resolved: { read, write, origin } });
+export function termLines({ terms: { entry, read, write, origin, filledIn } }: Proposal): string[] {
+  return linesOf({ ...masked(entry), resolved: { read, write, origin, ...(filledIn && { filledIn }) } });
 }
 
 export function rowChanges(before: readonly Row[], now: readonly Row[]): string[] {

@@ -11,7 +11,7 @@ import { accountIn, resolveIn } from "../../src/images/root.js";
 import { digestOf } from "../../src/policy/digest.js";
 import { bubblewrapTest } from "../support/backend.js";
 import { scratch, writeFiles } from "../support/scratch.js";
-import { answering, failure, world } from "../support/world.js";
+import { answering, failure, scriptable, world } from "../support/world.js";
 
 const docker = (line, more = {}) => ({ command: "docker", args: line.split(" "), ...more });
 const always = { prompt: () => "always" };
@@ -90,6 +90,45 @@ test.each([
   expect([gateway.status().servers[0].sandboxed, (await gateway.explain("s")).sandboxed]).toEqual([false, false]);
   await gateway.core.approve("s", { ...always, unsandboxed: true });
   expect(gateway.status().servers[0]).toMatchObject({ approved: true, sandboxed: false });
+});
+
+bubblewrapTest("an approval holds only for the value that a placeholder had", async () => {
+  const w = world({ s: docker("run -e a.b-c=1 ${ENV:IMAGE}") }, {}, { IMAGE: "one" });
+  await w.cli("approve s --yes --no-start");
+  const approved = async () => (await w.cli("explain s --json")).json.approved;
+  expect(await approved()).toBe(true);
+  w.env.IMAGE = "two";
+  expect(await approved()).toBe(false);
+  expect((await w.cli("approve s --yes --no-start")).stderr).toMatch(/- .*IMAGE.*one.*\+ .*IMAGE.*two/s);
+});
+
+bubblewrapTest.each([
+  ["/work/infra/main.tf", "deny"],
+  ["infra/main.tf", "deny"],
+  ["/other/main.tf", "deny"],
+  ["/work/link/main.tf", "deny"],
+  ["/work/src/../infra/main.tf", "deny"],
+  ["/work/src/a.ts", "allow"],
+  ["src/a.ts", "allow"],
+])("a rule on a folder follows %s through the mounts: %s", async (path, verdict) => {
+  const rules = [JSON.parse('{ "tool": "write", "when": { "path": { "under": "infra" } }, "then": "deny" }')];
+  const { w, gateway, proposed } = await opened(docker("run -v .:/work -w /work x", { permissions: { rules } }));
+  symlinkSync("/work/infra", join(w.project, "link"));
+  const request = { method: "tools/call", subject: "write", arguments: { path } };
+  const { judge } = gateway.core.fleet.get("s");
+  expect(judge.rule(proposed(), request).verdict).toBe(verdict);
+  expect(judge.rule(proposed({ unsandboxed: true }), request).verdict).toBe("deny");
+});
+
+bubblewrapTest("the script and env file that an image is given are guarded from a lesser writer", async () => {
+  const big = docker(
+    "run -e TOKEN --env-file vars -v ./server:/app:ro -v ./data:/data node:22 node /app/index.js /data",
+  );
+  const files = { "server/index.js": "original", vars: "A=original", "data/rows": "original" };
+  const w = world({ big, s: scriptable({ permissions: { write: ["."] } }) }, files);
+  await w.cli("approve s --yes --no-start");
+  await (await w.open()).sh(`for file in ${Object.keys(files).join(" ")}; do echo changed > $file; done`);
+  expect(await w.outside("grep -l changed server/index.js vars data/rows")).toBe("data/rows");
 });
 
 test("with Landlock an image is refused, and is not called sandboxed", async () => {

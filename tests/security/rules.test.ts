@@ -50,7 +50,7 @@ describe("under", () => {
       ["loop", "docs/loop"],
     ])
       symlinkSync(target, join(projectRoot, link));
-    const paths = pathsFor({ entry: { transport } }, { projectRoot, home: projectRoot });
+    const paths = pathsFor({ entry: { transport, command: "server", args: [] } }, { projectRoot, home: projectRoot });
     const value = typeof path === "string" ? path.replace("ROOT", projectRoot) : path;
     return (
       ruleOnArguments([rule("*", "ask", { [key]: { path: { under: "docs" } } })], "write", { path: value }, paths)

@@ -30,10 +30,8 @@ export function ruleAgainst(
   ceiling: WrittenCeiling,
 ): string | undefined {
   const { file, maxTrust = "dangerous", network, packages: { allow, deny = [] } = {} } = ceiling;
-  const matching = (patterns: readonly string[], name: string): string | undefined =>
-    patterns.find((pattern) => fits(canonical(pattern), "deny", canonical(name)));
-  const denied = packages.map((name) => matching(deny, name)).find(Boolean);
-  const unlisted = allow && packages.find((name) => !matching(allow, name));
+  const denied = deny.find((pattern) => packages.some((name) => fits(canonical(pattern), "deny", canonical(name))));
+  const unlisted = allow && packages.find((name) => !allow.some((pattern) => fits(pattern, "deny", name)));
   const rule = [
     TRUST_MODES.indexOf(permissions.trustMode) > TRUST_MODES.indexOf(maxTrust) && `maxTrust "${maxTrust}"`,
     unsandboxed && ceiling.unsandboxed === false && "unsandboxed: false",
@@ -55,7 +53,7 @@ export function hostCeilingOf({ file, network = {}, place }: WrittenCeiling): Ho
   return { file, allow: rules("allow"), deny: rules("deny") ?? [] };
 }
 
-/** A Python index takes "-", "_" and "." for the same, so a deny list must too. */
+/** A Python index takes "-", "_" and "." for the same, so a deny list must too. To npm and in a host they differ, so an allow list must not. */
 function canonical(name: string): string {
   return name.replace(/[-_.]+/g, "-");
 }

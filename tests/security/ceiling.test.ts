@@ -21,6 +21,7 @@ test.each([
   ["network, which only a sandbox", { network: { deny: ["a.example"] } }, scriptable(), { unsandboxed: true }],
   ['packages.deny "@acme/*"', { packages: { deny: ["@acme/*"] } }, NPX, {}],
   ["packages.allow", { packages: { allow: ["@other/*"] } }, NPX, {}],
+  ["packages.allow", { packages: { allow: ["a.b"] } }, { command: "npx", args: ["a-b"] }, {}],
 ])("%s stops an approved server and a new approval, by name and on record", async (rule, policy, entry, approval) => {
   const w = world({ s: entry });
   await w.approved({}, approval);

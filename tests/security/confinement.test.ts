@@ -391,6 +391,7 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     ],
     ["unable to make namespaces", () => ["--disable-userns"], "user namespaces"],
     ["too old", failingWith("Unknown option --disable-userns"), "Upgrade bubblewrap"],
+    ["failing in a new way", failingWith("pivot_root: Operation not permitted"), "pivot_root"],
   ])("with bubblewrap %s, Landlock takes over once the user has seen that", async (_name, breakIt, fix) => {
     const cli = await withBrokenBubblewrap(breakIt);
     const refused = (status, words) => ({ status, stderr: expect.stringContaining(words), started: false });

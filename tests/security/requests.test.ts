@@ -15,6 +15,8 @@ test.each([
   ["GET /repos/acme/app/contents/read%20me.md?ref=a%2Fb&x=../y", true],
   ["GET /repos/acme/.github", true],
   ["POST /repos/acme/app/issues?payment_method=card", true],
+  ["GET /repos/acme/app?q=httpMethod&name=_method", true],
+  ["GET /repos/acme/app?a=1;+_method=DELETE", false],
   ["DELETE /users/ada/keys", true],
   ["POST /repos/acme/app", false],
   ["POST /repos/acme/app/issues/", false],
@@ -67,14 +69,21 @@ test("a full token becomes a narrow one, on every request of a connection, and e
     const at = "https://api.example.com/repos";
     const output = await (await w.approved({ dial: dialler(api.port) })).sh(
       `${curl} ${at}/acme/app?page=2 ${at}/other/app; ${curl} -X DELETE ${at}/acme/app;
-       ${curl} -d title=a ${at}/acme/app/issues; ${curl} -d _method=DELETE ${at}/acme/app/issues?form`,
+       ${curl} -d title=a ${at}/acme/app/issues; ${curl} -d _method=DELETE ${at}/acme/app/issues?form;
+       ${curl} -F 'code=a  method: "POST"' ${at}/acme/app/issues?file; ${curl} -F _method=DELETE ${at}/acme/app/issues?part`,
     );
     return { output, done: done.splice(0), records: w.records().filter(({ type }) => type === "request") };
   };
-  expect((await attempts({})).done).toHaveLength(5);
+  expect((await attempts({})).done).toHaveLength(7);
 
   const narrow = await attempts({ requests: { "api.example.com": ALLOWED } });
-  expect(narrow.done).toEqual(["GET /repos/acme/app?page=2", "POST /repos/acme/app/issues"]);
+  expect(narrow.done).toEqual([
+    "GET /repos/acme/app?page=2",
+    "POST /repos/acme/app/issues",
+    "POST /repos/acme/app/issues?file",
+  ]);
+  expect(narrow.output.match(/it overrides the method/g)).toHaveLength(2);
+  expect(narrow.records.filter(({ rule }) => rule.includes("overrides"))).toHaveLength(2);
   expect(narrow.output).toContain('GET /repos/other/app is refused by permissions.requests "api.example.com"');
   expect(
     narrow.records

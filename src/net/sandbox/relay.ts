@@ -49,7 +49,7 @@ interface Request extends Head {
 }
 
 const UNCHANGED: Rewriter = (fields) => ({ fields, response: (head) => ({ ...head, body: [] }) });
-const LONGEST_FIELD_NAME = 128;
+const LONGEST_FIELD_NAME = 512;
 const REQUEST_LINE = /^([\w-]+) (?:[a-z]+:\/\/([^/?# ]*))?(|\*|[/?][^\s]*) (HTTP\/1\.[01])$/i;
 
 /** Resolves when the connection is over. */
@@ -61,6 +61,7 @@ export async function relayHttp(
   let upstream: Reader | undefined;
   /** Whose fault a failure would be now. Undefined in the middle of a response, where nothing more can be said. */
   let blame: number | undefined;
+  let objection: string | undefined;
   try {
     for (let open = true; open; ) {
       blame = 400;
@@ -75,15 +76,20 @@ export async function relayHttp(
       }
       blame = 403;
       const headerNames = request.fields.map(([name]) => name);
-      const objection = screen?.({ method: request.method, target: request.line.split(" ")[1] as string, headerNames });
+      const judged = { method: request.method, target: request.line.split(" ")[1] as string, headerNames };
+      objection = screen?.(judged);
       if (objection) throw new Error(objection);
       blame = 502;
       upstream ??= new Reader(await connect());
-      open = await exchange(request, client, upstream, rewriter ?? UNCHANGED, () => (blame = undefined));
+      open = await exchange(request, client, upstream, rewriter ?? UNCHANGED, {
+        answer: () => (blame = undefined),
+        override: () => (objection = screen?.({ ...judged, formOverrides: true })),
+      });
     }
   } catch (error) {
     if (!blame) client.stream.destroy(error as Error);
-    else if (client.stream.writable) client.stream.write(failure(blame, messageOf(error)));
+    else if (client.stream.writable)
+      client.stream.write(objection ? failure(403, objection) : failure(blame, messageOf(error)));
   }
   hangUp(client.stream);
   if (upstream) hangUp(upstream.stream);
@@ -110,14 +116,14 @@ async function exchange(
   client: Reader,
   upstream: Reader,
   rewriter: Rewriter,
-  onAnswer: () => void,
+  on: Record<"answer" | "override", () => void>,
 ): Promise<boolean> {
   const rewritten = rewriter(request.fields);
   // What follows an upgrade cannot be scrubbed, so its request is never given a real credential.
   upstream.stream.write(
     headBytes({ line: request.line, fields: request.upgrades ? request.fields : rewritten.fields }),
   );
-  const sent = sendBody(request, client, upstream.stream);
+  const sent = sendBody(request, client, upstream.stream, on.override);
   for (;;) {
     const head = await readHead(upstream);
     const status = Number(/^HTTP\/1\.\d (\d{3})\b/.exec(head?.line ?? "")?.[1]);
@@ -129,7 +135,7 @@ async function exchange(
     const outgoing = body.length === 0 ? framing : knowsChunks ? "chunked" : "close";
     const added: Fields = body.length > 0 && knowsChunks ? [["Transfer-Encoding", "chunked"]] : [];
     const bytes = headBytes({ line, fields: [...fields, ...added] });
-    onAnswer();
+    on.answer();
     await pour([bytes], client.stream);
     if (status === 101) {
       await Promise.all([forward(upstream, client.stream), sent.then(() => forward(client, upstream.stream))]);
@@ -144,9 +150,14 @@ async function exchange(
 }
 
 /** It runs beside the response, which may come first. A client that then leaves is seen to leave. */
-async function sendBody({ framing, checksForm }: Request, client: Reader, upstream: Duplex): Promise<boolean> {
+async function sendBody(
+  { framing, checksForm }: Request,
+  client: Reader,
+  upstream: Duplex,
+  onOverride: () => void,
+): Promise<boolean> {
   try {
-    const body = checksForm ? withoutOverride(readBody(client, framing)) : readBody(client, framing);
+    const body = checksForm ? withoutOverride(readBody(client, framing), onOverride) : readBody(client, framing);
     await pour(framing === "chunked" ? inChunks(body) : body, upstream);
     void client.hasMore().then((more) => more || (client.stream.destroyed ? hangUp(upstream) : upstream.end()));
     return true;
@@ -163,11 +174,14 @@ function mayBeForm({ fields }: Head): boolean {
 }
 
 /** Breaks the request off before the host has read a field that would change its method. */
-async function* withoutOverride(body: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+async function* withoutOverride(body: AsyncIterable<Buffer>, onOverride: () => void): AsyncGenerator<Buffer> {
   let tail = "";
   for await (const bytes of body) {
     const text = tail + bytes.toString("latin1");
-    if (overridesMethod(text)) throw new Error("a field overrides the method");
+    if (overridesMethod(text)) {
+      onOverride();
+      throw new Error("a field overrides the method");
+    }
     tail = text.slice(-LONGEST_FIELD_NAME);
     yield bytes;
   }

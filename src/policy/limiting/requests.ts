@@ -15,12 +15,18 @@ export interface HttpRequest {
   readonly method: string;
   readonly target: string;
   readonly headerNames: readonly string[];
+  /** Known only once its body is under way. */
+  readonly formOverrides?: boolean;
 }
 
 const OVERRIDING_HEADER =
   /^(upgrade|(x-)?(http-)?method(-override)?|x-(original|rewrite|forwarded)-(url|uri|method|prefix))$/;
-const OVERRIDING_FIELD =
-  /(^|[&;"'=\s])([_. +]method|\$(http)?method|\$?_?http_?method|(x[-_])?(http[-_])?method[-_]override)\b(?![-.])/i;
+const OVERRIDING_NAME = String.raw`[ +]{0,64}([_. +]method|\$(http)?method|\$?_?http_?method|(x[-_])?(http[-_])?method[-_]override)\b(?![-.])`;
+const OVERRIDING_KEY = new RegExp(`(^|[&;])${OVERRIDING_NAME}`, "i");
+const OVERRIDING_PART = new RegExp(
+  String.raw`[:;]\s{0,64}name\*?\s{0,8}=\s{0,8}([\w-]{0,16}'\w{0,8}')?["']?${OVERRIDING_NAME}`,
+  "i",
+);
 const AMBIGUOUS_PATH = /%(2e|2f|5c|25|3b|3f|23|[01].)|[^!-~]|[\\;#]|\/\/|\/\.+(\/|$|%20)/i;
 
 export function requestRulesOf({ permissions, transport }: Entry, place: (path: KeyPath) => string): RequestRules[] {
@@ -39,10 +45,12 @@ export function rulesAt(rules: readonly RequestRules[], host: string, port: numb
 }
 
 /** `rules` are those for the request's host. Each must let it through. */
-export function ruleOnRequest(rules: readonly RequestRules[], { method, target, headerNames }: HttpRequest): Ruling {
+export function ruleOnRequest(rules: readonly RequestRules[], request: HttpRequest): Ruling {
+  const { method, target, headerNames, formOverrides } = request;
   const [path = "", query = ""] = target.split(/\?(.*)/s);
   const segments = path.startsWith("/") && !AMBIGUOUS_PATH.test(path) ? decoded(path)?.split("/") : undefined;
   const overridden =
+    formOverrides ||
     overridesMethod(query) ||
     headerNames.some((name) => OVERRIDING_HEADER.test(name.toLowerCase().replaceAll("_", "-")));
   const about = (each = rules[0]): string => `permissions.requests "${each?.written}"`;
@@ -55,9 +63,8 @@ export function ruleOnRequest(rules: readonly RequestRules[], { method, target, 
 
 /** For a query, or part of a form. Many frameworks take the method from a field. */
 export function overridesMethod(text: string): boolean {
-  return OVERRIDING_FIELD.test(
-    text.replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16))),
-  );
+  const plain = text.replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
+  return OVERRIDING_KEY.test(plain) || OVERRIDING_PART.test(plain);
 }
 
 function admits(pattern: string, method: string, segments: readonly string[]): boolean {

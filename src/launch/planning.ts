@@ -64,7 +64,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
     true,
   );
   const findings = examiner.look(depth);
-  const { masks, crowded, whole } = examiner.masksFor(findings);
+  const { masks, crowded, whole, ajar } = examiner.masksFor(findings);
   const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
   const guarded = {
     ...request,
@@ -74,7 +74,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
     ],
     guard: [...request.guard, ...masked("guard")],
     censored: findings.censored,
-    crowded,
+    crowded: [...crowded, ...ajar],
   };
   const plan = planned(guarded, findings.closed, [...whole, ...crowded.map(([directory]) => directory)]);
   return { plan, examined: { examiner, findings }, temporary, saves };

@@ -61,7 +61,7 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   readonly guard: readonly string[];
   /** More files to hide, each with what may be shown of it unless it is hidden for another reason too. */
   readonly censored?: ReadonlyMap<string, string | undefined>;
-  /** Directories with too much in them to mask, each with the entries that it keeps. */
+  /** Directories that show only these of their entries: those with too much to mask, and hidden ones that a grant reaches into. */
   readonly crowded?: Iterable<readonly [string, readonly string[]]>;
   /** Files to make, wherever no grant covers them. */
   readonly files?: Readonly<Record<string, string>>;
@@ -82,7 +82,9 @@ export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Pla
   };
   add(["/tmp", "/dev/shm", SANDBOX_HOME].map((path) => ({ kind: "scratch", path })));
   const visible = add([...systemMounts(disk), ...grantMounts(request, disk)]);
-  const crowded = new Map(request.crowded);
+  const crowded = new Map<string, readonly string[]>();
+  for (const [directory, kept] of request.crowded ?? [])
+    crowded.set(directory, crowded.get(directory)?.filter((name) => kept.includes(name)) ?? kept);
   const envFiles = [request.places.projectRoot, ...request.toolchain].flatMap((directory) => {
     const names = strict.list(directory);
     // A directory named .env is a Python environment.

@@ -82,6 +82,22 @@ describe("secrets", () => {
     ).toEqual([true, true, false]);
   });
 
+  test("a grant reaches into a hidden folder, and shows nothing else of it", async () => {
+    const named = [".secrets/token", "private/db/schema.sql", "private/log"];
+    const others = [".secrets/other", "private/db/rows.sql", "private/notes"];
+    const permissions = { read: named.slice(0, 2), write: [".", named[2]], hide: ["/private"] };
+    const all = [...named, ...others];
+    const w = world({ s: scriptable({ permissions }) }, Object.fromEntries(all.map((path) => [path, "text"])));
+    const notices = [];
+    const gateway = await w.approved();
+    gateway.on("notice", (notice) => notices.push(notice));
+    expect((await w.outside(each(all, "grep . $f"))).split("\n")).toEqual(all);
+    expect((await gateway.sh(each(all, "grep . $f"))).split("\n")).toEqual(named);
+    expect(await gateway.sh(each([...all, "private/new"], "echo more >> $f"))).toMatch(/^private\/log$/m);
+    expect(await w.outside("grep -rl more private .secrets")).toBe("private/log");
+    expect(notices).toEqual([]);
+  });
+
   test("a writer cannot move one to where nobody looks, and can still move other files", async () => {
     const canary = createCanary();
     const w = world({ s: WRITER }, { "apps/web/.env": canary.value, "apps/web/a.ts": "", "node_modules/keep": "" });

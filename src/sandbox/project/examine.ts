@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { mountsProject } from "../../policy/derive.js";
 import { CONFIG_DIRECTORY, isWithin, outermost, type Places } from "../../policy/paths.js";
 import type { Permissions } from "../../policy/permissions.js";
-import { realDisk, realPath } from "../disk.js";
+import { realDisk, realPath, upwards } from "../disk.js";
 import { repositoryOf } from "../inside/repository.js";
 import { type Mask, type Thinned, thin } from "./crowds.js";
 import { gitFilesOf } from "./git-files.js";
@@ -30,6 +30,9 @@ export interface Findings {
   readonly closed: string[];
   readonly garbled: string[];
 }
+
+/** Hidden folders, each with the names in it that stay. */
+type Ajar = Map<string, string[]>;
 
 /** Installed packages hold other people's files, and most of a project's directories. */
 const NOT_ENTERED = ["node_modules", "site-packages", ".git"];
@@ -92,7 +95,9 @@ export class Examiner {
       guarded: [
         ...new Set([
           ...guarded,
-          ...secrets.filter((path) => permissions.read.includes(path) && !permissions.write.includes(path)),
+          ...permissions.read.filter(
+            (path) => !permissions.write.includes(path) && secrets.some((secret) => isWithin(secret, path)),
+          ),
         ]),
       ].filter((path) => this.#touchesWritable(path)),
       watched: watched.filter((path) => this.#touchesWritable(path)),
@@ -102,17 +107,18 @@ export class Examiner {
   }
 
   /** As few as a sandbox can have. */
-  masksFor({ secrets, censored, guarded, closed, garbled }: Findings): Omit<Thinned, "cost"> {
+  masksFor({ secrets, censored, guarded, closed, garbled }: Findings): Omit<Thinned, "cost"> & { ajar: Ajar } {
+    const { read, write } = this.#subject.permissions;
+    const ajar = leftAjar(secrets, [...read, ...write]);
     const marked = (paths: readonly string[], how: Mask[1]): Mask[] => paths.map((path) => [path, how]);
     let rest = [
-      ...marked([...secrets, ...censored.keys(), ...closed], "hide"),
+      ...marked([...secrets.filter((path) => !ajar.has(path)), ...censored.keys(), ...closed], "hide"),
       ...marked(
         guarded.filter((path) => ["file", "directory"].includes(realDisk.kind(path) ?? "") && realPath(path) === path),
         "guard",
       ),
       ...marked(garbled, "remake"),
     ];
-    const { read, write } = this.#subject.permissions;
     const parts = [...this.#trees.map(({ root }) => root), ...outermost([...read, ...write])].map((root) => {
       const within = rest.filter(([path]) => isWithin(root, path));
       rest = rest.filter(([path]) => !isWithin(root, path));
@@ -122,6 +128,7 @@ export class Examiner {
       masks: [...parts.flatMap((part) => part.masks), ...rest],
       crowded: parts.flatMap((part) => part.crowded),
       whole: parts.flatMap((part) => part.whole),
+      ajar,
     };
   }
 
@@ -154,6 +161,18 @@ export class Examiner {
   #touchesWritable(path: string): boolean {
     return this.#subject.permissions.write.some((each) => isWithin(each, path) || isWithin(path, each));
   }
+}
+
+/** A hidden folder shows only the way to the paths in it that grants name. */
+function leftAjar(hidden: readonly string[], named: readonly string[]): Ajar {
+  const ajar: Ajar = new Map();
+  for (const folder of hidden) {
+    for (const path of outermost(named.filter((each) => isWithin(folder, each) && realDisk.kind(each)))) {
+      for (const step of upwards(path).filter((each) => isWithin(folder, dirname(each))))
+        ajar.set(dirname(step), [...new Set([...(ajar.get(dirname(step)) ?? []), basename(step)])]);
+    }
+  }
+  return ajar;
 }
 
 /** The path, and where it leads. Not a folder above it: a planted symlink would make all of that read-only. */

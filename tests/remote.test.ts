@@ -125,6 +125,16 @@ test("an expired session reconnects once", async () => {
   expect([(await failure(ping(gateway))).code, remote.calls.length - before]).toEqual(["session_expired", 2]);
 });
 
+test("a call that is sent again is not held to the flow that it began", async () => {
+  const remote = await remoteServer();
+  const w = world(null);
+  w.configure({ r: { url: remote.url, labels: ["private", "untrusted", "outward"] } }, { flows: "deny" });
+  const gateway = await w.approved();
+  await gateway.start("r");
+  remote.sessions.clear();
+  expect([await ping(gateway), (await failure(ping(gateway))).code]).toEqual(["pong", "denied"]);
+});
+
 test("429 is waited out, also on the probe, which then still finds the newer protocol", async () => {
   const limited = new Set();
   const remote = await remoteServer({

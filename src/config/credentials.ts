@@ -10,6 +10,8 @@ import { mapValues } from "./values.js";
 /** Stands for a value that has not been looked up. */
 const SOME_TOKEN = "x9Kq2mVw7Lp4Rt8z";
 const WORDS_OF_CONTEXT = 12;
+/** A query, or a segment long enough to be a token. */
+const PERSONAL_URL = /\?|[^/]\/[^/]{20}/;
 
 /** The entry as it may be shown or stored for approval. Placeholders, and whatever could run, stay visible. */
 export function masked(entry: Entry): Entry {
@@ -59,6 +61,14 @@ export function credentialNames(entry: Entry): string[] {
       return sources.length > 0 ? [name, ...sources].some(isTelling) : isCredential(name, value);
     })
     .map(([name]) => name);
+}
+
+/** Whether it is given any variable, or has a credential written anywhere in it. */
+export function mayHoldCredential(entry: Entry): boolean {
+  if (variablesIn(entry).length + credentialNames(entry).length > 0) return true;
+  if (entry.transport === "stdio")
+    return entry.args.some((_, index) => findInWord(entry.args, index, credentialRanges).length > 0);
+  return entry.auth.type !== "none" || Object.keys(entry.headers).length > 0 || PERSONAL_URL.test(entry.url);
 }
 
 /** The credentials in one word of a command line. The words before it may tell: `--token x`, `curl -u a:x`. */

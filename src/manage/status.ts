@@ -6,7 +6,7 @@ import { barred, ceilingsOf } from "../consent/ceilings.js";
 import { needsAccepting } from "../consent/pins.js";
 import { type Proposal, unconfinable } from "../consent/proposal.js";
 import { missingVariable } from "../launch/variables.js";
-import { labelsOf } from "../policy/limiting/flows.js";
+import { defaultLabels } from "../policy/limiting/flows.js";
 import { formatHostRule } from "../policy/network.js";
 import type { Server } from "../run/server.js";
 import { backendHere, describeBackend } from "../sandbox/choice.js";
@@ -74,7 +74,7 @@ export function mistakesIn({ config: { entry, warnings }, store, outlet, supervi
   const dropped = session?.connection.droppedTools;
   return [
     ...warnings,
-    ...(entry && names ? idleRules(entry.permissions, names) : []),
+    ...(entry && names ? idleRules(entry, names) : []),
     ...(dropped ? [`${counted(dropped, "invalid tool")} had to be left out.`] : []),
   ].map(outlet.diagnostic);
 }
@@ -103,7 +103,7 @@ export function explain(server: Server): Explanation {
     ["Holds", credentials.length > 0 ? [`the real ${credentials.join(", ")}`] : []],
     ["Safer", sandboxed && entry.trustMode !== "safe" && credentials[0] ? standInAdvice(credentials[0]) : []],
     ["Always", always],
-    ["Flows", entry.labels ? [] : [`by default: ${labelsOf(proposal, undefined, false).join(", ")}`]],
+    ["Flows", Array.isArray(entry.labels) ? [] : [`by default: ${defaultLabels(proposal, false).join(", ")}`]],
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...hiddenRows(proposal, project.places),
     ["Back end", sandboxed ? describeBackend(project.env) : []],

@@ -10,7 +10,7 @@ import { asGateError, exitCodeOf, GateError } from "../errors.js";
 import { parseExact, stringifyExact } from "../json.js";
 import { abilitiesIn, type Caller } from "../launch/host/audience.js";
 import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../policy/calls.js";
-import { FLOWS } from "../policy/limiting/flows.js";
+import { FLOWS, type Received } from "../policy/limiting/flows.js";
 import { FROM_HOST, type HostMethod } from "../policy/operations.js";
 import type { Ability, ToolDefinition } from "../policy/pins.js";
 import { callPrompt, questionKey } from "../words/prompts.js";
@@ -40,6 +40,8 @@ interface Target {
   readonly session: Session;
   readonly request: HostRequest;
   readonly ruling: Ruling;
+  /** What the ruling took the host to have had. */
+  readonly received: Received;
   readonly item: Offered | undefined;
 }
 
@@ -99,15 +101,16 @@ export class Call {
     }
   }
 
-  async #lookUp(about: Intent["about"]): Promise<Target> {
+  async #lookUp(about: Intent["about"], had?: Received): Promise<Target> {
     const session = this.#fleet.ready(this.#server) ?? (await this.#acquire());
     if (!session || this.#options.signal?.aborted) throw abortedError();
     const item = typeof about === "object" ? offeredBy(session, about) : undefined;
     const { needs } = FROM_HOST[this.#request.method];
     if (!session.offer.capabilities?.[needs]) throw unsupported(this.#server.id, needs);
     const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
-    const ruling = this.#server.judge.rule(session.approved, request);
-    if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, item };
+    const received = had ?? this.#server.judge.received();
+    const ruling = this.#server.judge.rule(session.approved, request, received);
+    if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, received, item };
     throw this.#refuse(request, "pins", withheld(this.#server.id, item.definition.name));
   }
 
@@ -120,10 +123,10 @@ export class Call {
   }
 
   /** A wider approval may have come meanwhile. The answer holds as long as it is for the same thing. */
-  async #lookUpAgain(before: Target): Promise<Target> {
+  async #lookUpAgain(before: Target, had?: Received): Promise<Target> {
     const about = this.#about;
     const key = before.request.subject as string;
-    const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about);
+    const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about, had);
     const identity = ({ session: { approved }, ruling, item }: Target): string =>
       [
         approved.command,
@@ -199,7 +202,8 @@ export class Call {
     } catch (error) {
       if (asGateError(error).code !== "session_expired") throw error;
       supervisor.degrade(target.session, error);
-      return sendTo(await this.#lookUpAgain(target));
+      // By now the call's own labels have been noted.
+      return sendTo(await this.#lookUpAgain(target, target.received));
     }
   }
 

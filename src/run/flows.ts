@@ -3,15 +3,16 @@ import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import type { Label } from "../config/schema/limiting.js";
+import { launchesItself } from "../consent/proposal.js";
 import type { Received } from "../policy/limiting/flows.js";
 import { StateDocument } from "../state/document.js";
 import { isRunning } from "../state/lock.js";
 
 const schema = z.object({ private: z.optional(z.string()), untrusted: z.optional(z.string()) });
 
-/** A host may start us by way of a shell or a package runner, and a new one each time. */
+/** A host may start us by way of a shell, a script or a package runner, and a new one each time. */
 const GO_BETWEEN =
-  /^(\S*\/)?((ba|da|z|k|fi)?sh( -\w+)* -\w*c |npm (exec|run)|npx |bunx |bun x |pnpm |yarn |volta-shim|env )|^\S+ \S*\/(npx|npm|pnpm|yarn)(-cli)?(\.c?js)? /;
+  /^(\S*\/)?((ba|da|z|k|fi)?sh( -\S+)* [^-]|npm (exec|run)|npx |bunx |bun x |pnpm |yarn |volta-shim|env )|^\S+ \S*\/(npx|npm|pnpm|yarn)(-cli)?(\.c?js)? /;
 
 export class Flows {
   /** The config's `flows`. Nothing is kept while it is unset. */
@@ -58,8 +59,10 @@ function identityOf(pid: number, pastGoBetweens: boolean): string {
     const [, parent, ...rest] = readFileSync(`/proc/${pid}/stat`, "utf8")
       .replace(/^.*\) /s, "")
       .split(" ");
-    const line = readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ");
-    return pastGoBetweens && GO_BETWEEN.test(line) ? identityOf(Number(parent), true) : `${pid}-${rest[17]}`;
+    const [command = "", ...args] = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
+    // Any other wrapper, such as `op run --`, has our command line in its own.
+    const isGoBetween = GO_BETWEEN.test([command, ...args].join(" ")) || launchesItself({ command, args });
+    return pastGoBetweens && isGoBetween ? identityOf(Number(parent), true) : `${pid}-${rest[17]}`;
   } catch {
     return String(pid);
   }

@@ -8,7 +8,7 @@ import type { Using } from "../launch/route.js";
 import { looksPrivate } from "../policy/addresses.js";
 import { type HostRequest, type Ruling, ruleOn } from "../policy/calls.js";
 import { ruleOnArguments, tightened } from "../policy/limiting/arguments.js";
-import { labelsOf, ruleOnFlow } from "../policy/limiting/flows.js";
+import { labelsOf, type Received, ruleOnFlow } from "../policy/limiting/flows.js";
 import { FROM_HOST } from "../policy/operations.js";
 import { keyText } from "../words/layout.js";
 import type { Flows } from "./flows.js";
@@ -28,7 +28,12 @@ export class Judge {
     });
   }
 
-  rule(approved: Approved, request: HostRequest): Ruling {
+  /** What the host has had so far. */
+  received(): Received {
+    return this.#flows.verdict ? this.#flows.received() : {};
+  }
+
+  rule(approved: Approved, request: HostRequest, received = this.received()): Ruling {
     const [{ rules }, { verdict }, tool] = [approved.entry.permissions, this.#flows, toolOf(request)];
     const { policy } = FROM_HOST[request.method];
     const carriesWords = policy === "tool" || policy === "trustMode";
@@ -36,7 +41,7 @@ export class Judge {
       ...(rules && tool
         ? ruleOnArguments(rules, tool, request.arguments, pathsFor(approved, this.#parts.project.places))
         : []),
-      ...(verdict && carriesWords ? ruleOnFlow(verdict, this.#labels(approved, tool), this.#flows.received()) : []),
+      ...(verdict && carriesWords ? ruleOnFlow(verdict, this.#labels(approved, tool), received) : []),
     ]);
   }
 

@@ -1,6 +1,6 @@
 /** Why a call was not sent, and what would let it through. */
 
-import type { Grants } from "../config/entry.js";
+import type { Entry } from "../config/entry.js";
 import { closest } from "../config/suggest.js";
 import { GateError } from "../errors.js";
 import { type Decision, fits, type Ruling } from "../policy/calls.js";
@@ -17,16 +17,17 @@ export interface Host {
   readonly toSetVariable?: (name: string) => string | undefined;
 }
 
+const WATCH = "The user can run soba-gate watch in a terminal, and answer there when it is called again.";
+
 export function hostNamed(name: string): Host {
   return {
     name,
     toRestart: (id) => `run /mcp restart ${id}`,
-    withNobodyToAsk:
-      'The user can run soba-gate watch in a terminal, and answer there when it is called again. Or they can set it to "allow" in "permissions.tools".',
+    withNobodyToAsk: `${WATCH} Or they can set it to "allow" in "permissions.tools".`,
   };
 }
 
-export function denial(id: string, tool: string, { rule }: Ruling, { by }: Decision, host: Host): GateError {
+export function denial(id: string, tool: string, { rule, caughtBy }: Ruling, { by }: Decision, host: Host): GateError {
   const subject = `"${tool}" on "${id}"`;
   if (by === "user") return new GateError("denied", `The user denied ${subject}.`, "Do not repeat it unless they ask.");
   if (by === "policy")
@@ -34,7 +35,8 @@ export function denial(id: string, tool: string, { rule }: Ruling, { by }: Decis
   return new GateError(
     "denied",
     `${subject} needs an answer (${rule}), and there is nobody to ask.`,
-    host.withNobodyToAsk,
+    // No setting for the tool answers a rule's question.
+    caughtBy ? WATCH : host.withNobodyToAsk,
   );
 }
 
@@ -44,14 +46,14 @@ export function withheld(id: string, tool: string): GateError {
 }
 
 /** A rule for a misspelt tool does nothing, and looks as if it did. */
-export function idleRules(
-  { tools: rules = {}, onlyTools: only = [], rules: byArguments = [] }: Grants,
-  tools: readonly string[],
-): string[] {
+export function idleRules({ permissions, labels }: Entry, tools: readonly string[]): string[] {
+  const { tools: rules = {}, onlyTools: only = [], rules: byArguments = [] } = permissions;
+  const labelled = Array.isArray(labels) ? [] : Object.keys(labels ?? {});
   const written = [
-    ...Object.entries(rules).map(([pattern, verdict]) => ({ key: "tools", pattern, verdict })),
-    ...byArguments.map(({ tool, then }) => ({ key: "rules", pattern: tool, verdict: then })),
-    ...only.map((pattern) => ({ key: "onlyTools", pattern, verdict: "allow" as const })),
+    ...Object.entries(rules).map(([pattern, verdict]) => ({ key: "permissions.tools", pattern, verdict })),
+    ...byArguments.map(({ tool, then }) => ({ key: "permissions.rules", pattern: tool, verdict: then })),
+    ...only.map((pattern) => ({ key: "permissions.onlyTools", pattern, verdict: "allow" as const })),
+    ...labelled.map((pattern) => ({ key: "labels", pattern, verdict: "ask" as const })),
   ];
   return written
     .filter(({ pattern, verdict }) => !tools.some((tool) => fits(pattern, verdict, tool)))
@@ -61,7 +63,7 @@ export function idleRules(
         respelt.find((each) => tools.some((tool) => fits(each, verdict, tool))) ??
         closest(pattern, tools) ??
         tools.find((tool) => pattern.endsWith(`_${tool.replace(/\W/g, "_")}`));
-      return `permissions.${key} "${pattern}" matches no tool, so it does nothing.${guess ? ` Did you mean "${guess}"?` : ""}`;
+      return `${key} "${pattern}" matches no tool, so it does nothing.${guess ? ` Did you mean "${guess}"?` : ""}`;
     });
 }
 

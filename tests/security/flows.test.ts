@@ -7,6 +7,7 @@ import { derivePermissions } from "../../src/policy/derive.js";
 import { labelsOf, ruleOnFlow } from "../../src/policy/limiting/flows.js";
 import { dialler, web } from "../support/listeners.js";
 import { read } from "../support/manual.js";
+import { writeFiles } from "../support/scratch.js";
 import { answering, CLI, failure, scriptable, textOf, world } from "../support/world.js";
 
 const THREE = {
@@ -65,22 +66,61 @@ test("a server that reached a host by a prompt has brought untrusted text", asyn
   expect((await failure(gateway.call("mcp_mail_echo"))).code).toBe("denied");
 });
 
-test("it holds across the serve processes of one host, also under --host-asks, and not for another host", async () => {
-  const w = flowing("ask");
-  await w.approved();
-  const call = async (id, ...launcher) => {
-    const [command, ...args] = [...launcher, process.execPath, CLI, "serve", id, "--bare-names", "--host-asks"];
-    const client = new Client({ name: "host", version: "1" });
-    await client.connect(new StdioClientTransport({ command, args, cwd: w.project, env: w.env, stderr: "ignore" }));
-    onTestFinished(() => client.close());
-    return textOf(await client.callTool({ name: "echo", arguments: {} }));
-  };
-  await Promise.all([call("web"), call("files", "sh", "-c", '"$@"; exit', "sh")]);
-  expect(await call("mail")).toContain("private data from echo on files");
-  const otherHost = `require("child_process").execFileSync(process.execPath, process.argv.slice(1))`;
-  expect(
-    spawnSync(process.execPath, ["-e", otherHost, CLI, "call", "mail", "echo"], { cwd: w.project, env: w.env }).status,
-  ).toBe(0);
+const WRAPPER = `require("child_process").spawn(process.argv[1], process.argv.slice(2), { stdio: "inherit" })`;
+
+test.each([
+  ["sh -c", ["sh", "-c", '"$@"; exit', "sh"]],
+  ["a script", ["sh", "launch.sh"]],
+  ["a wrapper", [process.execPath, "-e", WRAPPER]],
+])(
+  "it holds across the serve processes of one host, behind %s and under --host-asks, and not for another host",
+  async (_name, between) => {
+    const w = flowing("ask");
+    writeFiles(w.project, { "launch.sh": '"$@"; exit' });
+    await w.approved();
+    const call = async (id, ...launcher) => {
+      const [command, ...args] = [...launcher, process.execPath, CLI, "serve", id, "--bare-names", "--host-asks"];
+      const client = new Client({ name: "host", version: "1" });
+      await client.connect(new StdioClientTransport({ command, args, cwd: w.project, env: w.env, stderr: "ignore" }));
+      onTestFinished(() => client.close());
+      return textOf(await client.callTool({ name: "echo", arguments: {} }));
+    };
+    await Promise.all([call("web"), call("files", ...between)]);
+    expect(await call("mail")).toMatch(/private data from echo on files.*called again\.$/s);
+    const otherHost = `require("child_process").execFileSync(process.execPath, process.argv.slice(1))`;
+    expect(
+      spawnSync(process.execPath, ["-e", otherHost, CLI, "call", "mail", "echo"], { cwd: w.project, env: w.env })
+        .status,
+    ).toBe(0);
+  },
+);
+
+function labelsOfEntry(written, tool) {
+  const places = { projectRoot: "/home/u/project", home: "/home/u", stateRoot: "/state" };
+  const [{ entry, place }] = parseConfig("f", JSON.stringify({ servers: { s: written } })).servers;
+  const permissions = derivePermissions(entry, { places, place, realPath: (path) => path });
+  return labelsOf({ entry, permissions, sandboxed: entry.transport === "stdio" }, tool, false);
+}
+
+test.each([
+  [{ args: ["--verbose"] }, false],
+  [{ args: ["--api-key", "${ENV:KEY}"] }, true],
+  [{ args: ["postgresql://u:x9Kq2mVw7Lp4@db.example.com/prod"] }, true],
+  [{ url: "https://a-rather-long-name.example.com/v1/mcp" }, false],
+  [{ url: "https://example.com/s/x9Kq2mVw7Lp4Rt8zx9Kq2mVw/mcp" }, true],
+])("%j is private by default: %s", (more, isPrivate) => {
+  const local = { command: "x", permissions: { network: ["db.example.com:5432"] } };
+  expect(labelsOfEntry({ ...(more.args && local), ...more }).includes("private")).toBe(isPrivate);
+});
+
+test("a label for a misspelt tool is pointed out, and explain still shows the default", async () => {
+  const gateway = await flowing("ask", {
+    s: scriptable({ labels: { ecoh: ["untrusted"], run: ["private"] } }),
+  }).approved();
+  await gateway.start("s");
+  const { warnings, text } = await gateway.explain("s");
+  expect(warnings).toEqual([expect.stringMatching(/^labels "ecoh" matches no tool.*"echo"/)]);
+  expect(text).toContain("by default: private");
 });
 
 const SERVERS = {
@@ -113,15 +153,7 @@ test.each([
   ["the default labels", {}],
   ["labels for the two remote servers", BY_TOOL],
 ])("the manual says how many prompts ten tasks get with %s", (name, labels) => {
-  const places = { projectRoot: "/home/u/project", home: "/home/u", stateRoot: "/state" };
-  const labelsFor = (id, tool) => {
-    const [{ entry, place }] = parseConfig(
-      "f",
-      JSON.stringify({ servers: { [id]: { ...SERVERS[id], labels: labels[id] } } }),
-    ).servers;
-    const permissions = derivePermissions(entry, { places, place, realPath: (path) => path });
-    return labelsOf({ entry, permissions, sandboxed: entry.transport === "stdio" }, tool, false);
-  };
+  const labelsFor = (id, tool) => labelsOfEntry({ ...SERVERS[id], labels: labels[id] }, tool);
   const prompts = TASKS.map((task) => {
     const [received, asked] = [{}, []];
     for (const call of task.split(" ")) {

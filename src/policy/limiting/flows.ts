@@ -2,9 +2,8 @@
  * Where data may go. Once a host holds the user's data and an outsider's text, that text can have the data sent out.
  * This is a rule about such a combination. It does not look at any text.
  */
-import { credentialNames } from "../../config/credentials.js";
+import { mayHoldCredential } from "../../config/credentials.js";
 import type { Entry } from "../../config/entry.js";
-import { variablesIn } from "../../config/placeholders.js";
 import type { Label } from "../../config/schema/limiting.js";
 import { looksPrivate } from "../addresses.js";
 import { fitsGlob, type Ruling } from "../calls.js";
@@ -42,22 +41,14 @@ export function ruleOnFlow(verdict: "ask" | "deny", labels: readonly Label[], re
   ];
 }
 
-function defaultLabels({ entry, permissions, sandboxed }: Labelled, online: boolean): Label[] {
+export function defaultLabels({ entry, permissions, sandboxed }: Labelled, online: boolean): Label[] {
   const open: Label[] = ["untrusted", "outward"];
-  if (entry.transport !== "stdio") {
-    const anonymous =
-      entry.auth.type === "none" &&
-      !entry.url.includes("?") &&
-      variablesIn(entry).length + Object.keys(entry.headers).length === 0;
-    return anonymous ? open : ["private", ...open];
-  }
+  if (entry.transport !== "stdio") return mayHoldCredential(entry) ? ["private", ...open] : open;
   const { granted, otherPublicHosts } = permissions.network;
   const nearby = granted.filter(({ host }) => looksPrivate(host));
   if (sandboxed && !online && otherPublicHosts !== "allow" && nearby.length === granted.length) return ["private"];
   // Every server can read the project, but one that was given only hosts is there to fetch.
   const holdsMore =
-    !sandboxed ||
-    entry.permissions.read ||
-    permissions.write.length + nearby.length + credentialNames(entry).length > 0;
+    !sandboxed || entry.permissions.read || permissions.write.length + nearby.length > 0 || mayHoldCredential(entry);
   return holdsMore ? ["private", ...open] : open;
 }

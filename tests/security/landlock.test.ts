@@ -1,7 +1,7 @@
 // What namespaces give for nothing, and the Landlock back end has to enforce. Every target is the test's own.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -176,6 +176,33 @@ describe.skipIf(!hasLandlock)("under Landlock", () => {
       expect(await (await w.approved()).sh(trying([statement]))).toBe(unixSockets ? statement : "");
     },
   );
+
+  test.each([
+    ["a redirected /dev/stderr", "sh -c 'echo x >/dev/stderr' 2>log; cat /dev/stdin <log"],
+    ["a write through a symlink to nothing", "rm -f today; ln -sf today latest; echo x >latest; cat today"],
+    ["a lock file that is made for reading", 'rm -f lock; flock "$PWD/lock" echo x'],
+    ["a program beside a crowded folder", "scripts/run"],
+    [
+      "a unix socket's name",
+      `rm -f data/s; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.bind("data/s"); print(s.getsockname() == "data/s" and "x")'`,
+    ],
+  ])("%s works as it does outside", async (name, command) => {
+    const crowd = Array.from({ length: name.includes("crowded") ? 2_100 : 1 }, (_, index) => [`data/${index}.csv`, ""]);
+    const files = { ...Object.fromEntries(crowd), "data/.env": "A=1", "scripts/run": "#!/bin/sh\necho x" };
+    const w = landlocked({ permissions: { write: ["."], unixSockets: true } }, files);
+    chmodSync(join(w.project, "scripts/run"), 0o755);
+    expect([await (await w.approved()).sh(command), await w.outside(command)]).toEqual(["x", "x"]);
+  });
+
+  test("a symlink to nothing leads no new file out of the grant, or into .git", async () => {
+    const w = landlocked(WRITABLE, { ".git/config": "" });
+    const targets = [join(w.home, "planted"), join(w.project, ".git/planted")];
+    const command = targets.map((target, index) => `ln -sf ${target} l${index}; echo x >l${index}`).join(";");
+    await (await w.approved()).sh(command);
+    expect(targets.filter(existsSync)).toEqual([]);
+    await w.outside(command);
+    expect(targets.filter(existsSync)).toEqual(targets);
+  });
 
   test("a listener takes no port of this machine, not even one that is in use", async () => {
     const taken = await listening(net.createServer((socket) => socket.end("outside")));

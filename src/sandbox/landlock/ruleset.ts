@@ -32,7 +32,8 @@ export function rulesetFor(regions: readonly Region[], version = landlockVersion
   const ruleset = call("syscall", CREATE_RULESET, handled, handled.length, 0);
   const rights = { [NONE]: 0, [READ]: EXECUTE | READ_FILE | READ_DIR, [WRITE]: ~(MAKE_CHAR | MAKE_BLOCK) };
   const view = new View(regions);
-  let children = 0;
+  /** Shallowest first, so that one crowded folder cannot use up its siblings' share. */
+  const children: string[] = [];
 
   const cover = (path: string, most: Access, isRegion: boolean): void => {
     const fd = call("open", cString(path), O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -46,15 +47,15 @@ export function rulesetFor(regions: readonly Region[], version = landlockVersion
         : rights[access] & (stats.isDirectory() ? known : known & ON_A_FILE);
       if (allowed) call("syscall", ADD_RULE, ruleset, PATH_BENEATH, words(allowed, fd), 0);
       else
-        for (const name of readdirSync(`/proc/self/fd/${fd}`, "latin1"))
-          coverChild(`${path === "/" ? "" : path}/${name}`);
+        for (const name of readdirSync(`/proc/self/fd/${fd}`, "latin1").slice(0, MOST_CHILDREN - children.length))
+          children.push(`${path === "/" ? "" : path}/${name}`);
     } finally {
       closeSync(fd);
     }
   };
   const coverChild = (path: string): void => {
     try {
-      if (view.accessAt(path) > NONE && children++ < MOST_CHILDREN) cover(path, READ, false);
+      if (view.accessAt(path) > NONE) cover(path, READ, false);
     } catch {
       // It has gone, or is a symlink. With no rule, it is the keeper's.
     }
@@ -62,6 +63,7 @@ export function rulesetFor(regions: readonly Region[], version = landlockVersion
 
   try {
     for (const [path] of regions) if (view.accessAt(path) > NONE) cover(path, WRITE, true);
+    for (const path of children) coverChild(path);
     return ruleset;
   } catch (error) {
     closeSync(ruleset);

@@ -28,6 +28,7 @@ export interface Entry {
 
 const [OPENAT2, RESOLVE_NO_MAGICLINKS] = [437, 2];
 const OWN_DESCRIPTOR = /^\/(?:proc\/(?:self|thread-self)|dev)\/fd\/(\d{1,9})(?:\/+|$)/;
+const STREAMS = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 const OWN_PROCESS = /^\/proc\/(self|thread-self)(?=\/|$)/;
 
 /** The lookups of one call. */
@@ -49,6 +50,7 @@ export class Lookup {
   }
 
   file([from, path]: Named, flags = 0): Found {
+    if (STREAMS.includes(path)) return this.file([STREAMS.indexOf(path), ""]);
     const [prefix, descriptor] = OWN_DESCRIPTOR.exec(path) ?? [];
     if (prefix) return this.file([Number(descriptor), path.slice(prefix.length)], flags);
     const { thread } = this.caller;

@@ -15,7 +15,7 @@ import { fileHandlers } from "./files.js";
 import { endAll, processHandlers, reap } from "./processes.js";
 import { Rights } from "./rights.js";
 import { removeAll, ScratchLimit } from "./scratch.js";
-import { bindUnix, connectUnix } from "./unix-sockets.js";
+import { bindUnix, connectUnix, nameUnix } from "./unix-sockets.js";
 
 type Handler = (caller: Caller) => void;
 
@@ -86,6 +86,7 @@ function allHandlers(): Map<number, Handler> {
     ...fileHandlers(rights),
     ...processHandlers(),
     ...Object.values(SOCKET_CALLS).map((numbers) => [numberOf(numbers), toGateway] as const),
+    [numberOf(SOCKET_CALLS.getsockname), (caller) => void (nameUnix(caller) || toGateway(caller))],
     [numberOf(SOCKET_CALLS.bind), unlessUnix(bindUnix)],
     [numberOf(SOCKET_CALLS.connect), unlessUnix(connectUnix)],
   ]);

@@ -1,24 +1,27 @@
 /** `open` and `access`. Landlock judges whatever is left to the kernel, so leaving a call to it grants nothing. */
-import { fstatSync, writeFileSync } from "node:fs";
+import { fstatSync, readlinkSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { attempt } from "../../../errors.js";
 import { call, F_SETFL, O_CLOEXEC, O_DIRECTORY, O_NOFOLLOW, O_NONBLOCK, O_PATH, refusal } from "../../linux/libc.js";
 import { isDevice } from "../layout.js";
 import { type Access, cString, NONE, READ, WRITE } from "../view.js";
-import type { Found, Lookup, Named } from "./lookup.js";
+import { AT_FDCWD, type Found, type Lookup, type Named } from "./lookup.js";
 import type { Rights } from "./rights.js";
 
 export const [O_WRONLY, O_CREAT, O_TRUNC] = [1, 0o100, 0o1000];
 const [O_ACCMODE, O_EXCL, O_NOCTTY, O_TMPFILE, W_OK, MFD_CLOEXEC] = [3, 0o200, 0o400, 0o20000000, 2, 1];
+const MOST_LINKS = 40;
 /** Pipes, and the running program, which only the kernel can open again. */
 const KERNELS_OWN = /^\/(dev\/(std(in|out|err)|fd\/\d+)|proc\/self\/(exe|fd\/\d+))$/;
 
-export function open(rights: Rights, lookup: Lookup, named: Named, flags: number, mode: number): void {
+export function open(rights: Rights, lookup: Lookup, named: Named, flags: number, mode: number, hops = 0): void {
   const { caller } = lookup;
   const [, path] = named;
   const wanted = flags & (O_ACCMODE | O_TRUNC) ? WRITE : READ;
   if (flags & O_PATH || isDevice(path)) return void caller.leaveToKernel();
   if (rights.texts.has(path)) return void serveText(lookup, rights.texts.get(path), flags);
   // Most of what a program opens is the system's or its own package's. No lookup is spent on that.
-  if (wanted === READ && rights.isPlainlyRuled(path)) return void caller.leaveToKernel();
+  if (wanted === READ && !(flags & O_CREAT) && rights.isPlainlyRuled(path)) return void caller.leaveToKernel();
 
   const exclusive = (flags & (O_CREAT | O_EXCL)) === (O_CREAT | O_EXCL);
   const target = rights.moved(named);
@@ -28,7 +31,10 @@ export function open(rights: Rights, lookup: Lookup, named: Named, flags: number
   } catch (error) {
     if (KERNELS_OWN.test(path)) return void caller.leaveToKernel();
     if (!(flags & O_CREAT) || (error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
-    return void create(rights, lookup, target, flags, mode);
+    const taken = create(rights, lookup, target, flags, mode);
+    if (taken === undefined) return;
+    if (hops > MOST_LINKS) throw refusal("ELOOP");
+    return void open(rights, lookup, [AT_FDCWD, taken], flags, mode, hops + 1);
   }
   if (exclusive) throw refusal("EEXIST");
   if (rights.texts.has(found.path)) return void serveText(lookup, rights.texts.get(found.path), flags);
@@ -56,15 +62,18 @@ export function access(rights: Rights, lookup: Lookup, named: Named, mode: numbe
   lookup.caller.leaveToKernel();
 }
 
-function create(rights: Rights, lookup: Lookup, named: Named, flags: number, mode: number): void {
-  const { directory, name } = rights.changeable(lookup.entry(named));
+/** If the name is taken after all, by a symlink to nothing or by another thread, gives the path to open instead. */
+function create(rights: Rights, lookup: Lookup, named: Named, flags: number, mode: number): string | undefined {
+  const { directory, name, path } = rights.changeable(lookup.entry(named));
   lookup.takeUmask();
   try {
     // Exclusive, so that it is this name and not where a symlink leads.
     hand(lookup, call("openat", directory, name, own(flags & ~O_DIRECTORY) | O_EXCL, mode), flags);
+    return undefined;
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "EEXIST" || flags & O_EXCL) throw error;
-    lookup.caller.leaveToKernel();
+    const target = attempt(() => readlinkSync(Buffer.from(path, "latin1"), "latin1"));
+    return target === undefined ? path : target.startsWith("/") ? target : `${dirname(path)}/${target}`;
   }
 }
 

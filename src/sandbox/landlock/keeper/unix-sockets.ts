@@ -2,28 +2,43 @@
  * Socket files, for a server that may make unix sockets. The keeper binds or connects a socket of its own, and puts that
  * in place of the server's. Abstract names are refused, since they are the whole machine's.
  */
-import { readFileSync } from "node:fs";
+import { fstatSync, readFileSync } from "node:fs";
 import type { Caller } from "../../linux/caller.js";
 import { AF_UNIX, call, F_SETFL, O_CLOEXEC, O_NONBLOCK, refusal, SOCK_STREAM } from "../../linux/libc.js";
-import { READ } from "../view.js";
+import { tellAddress } from "../../linux/sockets.js";
+import { cString, READ } from "../view.js";
 import { AT_FDCWD, Lookup, type Named } from "./lookup.js";
 import type { Rights } from "./rights.js";
 
-const [LONGEST_ADDRESS, BACKLOG] = [110, 128];
+const [LONGEST_ADDRESS, BACKLOG, MOST_NAMED] = [110, 128, 4_096];
+
+/** By inode, the address that each bound socket was asked to have. The kernel knows only its last part. */
+const names = new Map<number, Buffer>();
+
+/** Answers `getsockname`, if it is about such a socket. */
+export function nameUnix(caller: Caller): boolean {
+  const address = names.get(caller.socketInode());
+  if (!address) return false;
+  tellAddress(caller, address);
+  caller.answer();
+  return true;
+}
 
 export function bindUnix(caller: Caller, rights: Rights): void {
   replacing(caller, rights, (lookup, named, socket) => {
-    const { directory, name } = rights.changeable(lookup.entry(named));
+    const { directory, name } = rights.changeable(lookup.entry(rights.moved(named)));
     lookup.takeUmask();
     call("fchdir", directory);
     call("bind", socket, ...addressOf(name));
     call("listen", socket, BACKLOG);
+    if (names.size >= MOST_NAMED) names.delete(names.keys().next().value as number);
+    names.set(fstatSync(socket).ino, addressOf(cString(named[1]))[0]);
   });
 }
 
 export function connectUnix(caller: Caller, rights: Rights): void {
   replacing(caller, rights, (lookup, named, socket) => {
-    const { path, handle } = lookup.file(named);
+    const { path, handle } = lookup.file(rights.moved(named));
     rights.require(path, READ);
     call("connect", socket, ...addressOf(handle));
   });

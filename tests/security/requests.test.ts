@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
+import { asFormText, overridesMethod, requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";
 import { scriptable, world } from "../support/world.js";
@@ -17,6 +17,7 @@ test.each([
   ["POST /repos/acme/app/issues?payment_method=card", true],
   ["GET /repos/acme/app?q=httpMethod&name=_method", true],
   ["GET /repos/acme/app?a=1;+_method=DELETE", false],
+  [`GET /repos/acme/app?a=1&${"%20".repeat(200)}_method=DELETE`, false],
   ["DELETE /users/ada/keys", true],
   ["POST /repos/acme/app", false],
   ["POST /repos/acme/app/issues/", false],
@@ -43,6 +44,16 @@ test.each([
 ])("%s passes: %s", (line, passes) => {
   const [method, target, ...headerNames] = line.split(" ");
   expect(ruleOnRequest(rules, { method, target, headerNames }).verdict).toBe(passes ? "allow" : "deny");
+});
+
+test.each([
+  [`Content-Disposition: form-data;\r\n${" ".repeat(200)}name="_method"`, true],
+  ["Content-Disposition: form-data; name*=utf-8''%5Fmethod", true],
+  ["Content-ID: _method", true],
+  ['Content-Disposition: form-data; name="a"; filename="_method.js"', false],
+  ['send();\n  method: "POST"', false],
+])("a form's part with %j overrides the method: %s", (text, overrides) => {
+  expect(overridesMethod(asFormText(text))).toBe(overrides);
 });
 
 test.each(["/repos", "GET repos", "GET /a/**/b", "GET /a?b=c", "GET /a/../b"])("the rule %j is refused", (rule) => {

@@ -2,7 +2,7 @@
 import { STATUS_CODES } from "node:http";
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { messageOf } from "../../errors.js";
-import { type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
+import { asFormText, type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
 import { hostOf, sameHost } from "../../policy/network.js";
 import type { Connect } from "../dial.js";
 import { forward, hangUp, pour, Reader } from "../splice.js";
@@ -49,7 +49,7 @@ interface Request extends Head {
 }
 
 const UNCHANGED: Rewriter = (fields) => ({ fields, response: (head) => ({ ...head, body: [] }) });
-const LONGEST_FIELD_NAME = 512;
+const LONGEST_FIELD_NAME = 128;
 const REQUEST_LINE = /^([\w-]+) (?:[a-z]+:\/\/([^/?# ]*))?(|\*|[/?][^\s]*) (HTTP\/1\.[01])$/i;
 
 /** Resolves when the connection is over. */
@@ -177,7 +177,7 @@ function mayBeForm({ fields }: Head): boolean {
 async function* withoutOverride(body: AsyncIterable<Buffer>, onOverride: () => void): AsyncGenerator<Buffer> {
   let tail = "";
   for await (const bytes of body) {
-    const text = tail + bytes.toString("latin1");
+    const text = asFormText(tail + bytes.toString("latin1"));
     if (overridesMethod(text)) {
       onOverride();
       throw new Error("a field overrides the method");

@@ -21,10 +21,10 @@ export interface HttpRequest {
 
 const OVERRIDING_HEADER =
   /^(upgrade|(x-)?(http-)?method(-override)?|x-(original|rewrite|forwarded)-(url|uri|method|prefix))$/;
-const OVERRIDING_NAME = String.raw`[ +]{0,64}([_. +]method|\$(http)?method|\$?_?http_?method|(x[-_])?(http[-_])?method[-_]override)\b(?![-.])`;
+const OVERRIDING_NAME = String.raw` ?([_. ]method|\$(http)?method|\$?_?http_?method|(x[-_])?(http[-_])?method[-_]override)\b(?![-.])`;
 const OVERRIDING_KEY = new RegExp(`(^|[&;])${OVERRIDING_NAME}`, "i");
 const OVERRIDING_PART = new RegExp(
-  String.raw`[:;]\s{0,64}name\*?\s{0,8}=\s{0,8}([\w-]{0,16}'\w{0,8}')?["']?${OVERRIDING_NAME}`,
+  String.raw`([:;]\s?name\*?\s?=\s?([\w-]{0,16}'\w{0,8}')?|content-id:\s?)["'<]?${OVERRIDING_NAME}`,
   "i",
 );
 const AMBIGUOUS_PATH = /%(2e|2f|5c|25|3b|3f|23|[01].)|[^!-~]|[\\;#]|\/\/|\/\.+(\/|$|%20)/i;
@@ -51,7 +51,7 @@ export function ruleOnRequest(rules: readonly RequestRules[], request: HttpReque
   const segments = path.startsWith("/") && !AMBIGUOUS_PATH.test(path) ? decoded(path)?.split("/") : undefined;
   const overridden =
     formOverrides ||
-    overridesMethod(query) ||
+    overridesMethod(asFormText(query)) ||
     headerNames.some((name) => OVERRIDING_HEADER.test(name.toLowerCase().replaceAll("_", "-")));
   const about = (each = rules[0]): string => `permissions.requests "${each?.written}"`;
   if (!segments) return { verdict: "deny", rule: `${about()}: the path is ambiguous` };
@@ -61,10 +61,16 @@ export function ruleOnRequest(rules: readonly RequestRules[], request: HttpReque
   return { verdict: "allow", rule: `${about()}: ${matching[0]}` };
 }
 
-/** For a query, or part of a form. Many frameworks take the method from a field. */
-export function overridesMethod(text: string): boolean {
-  const plain = text.replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
-  return OVERRIDING_KEY.test(plain) || OVERRIDING_PART.test(plain);
+/** Decodes a query, or part of a form. Runs of space shrink to one, so that no padding can part a name from its sign. */
+export function asFormText(text: string): string {
+  return text
+    .replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)))
+    .replace(/[\s+]+/g, (run) => (run.includes("\n") ? "\n" : " "));
+}
+
+/** Many frameworks take the method from a field. */
+export function overridesMethod(formText: string): boolean {
+  return OVERRIDING_KEY.test(formText) || OVERRIDING_PART.test(formText);
 }
 
 function admits(pattern: string, method: string, segments: readonly string[]): boolean {

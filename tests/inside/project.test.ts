@@ -98,6 +98,26 @@ describe("secrets", () => {
     expect(notices).toEqual([]);
   });
 
+  test("a file can be written in a hidden folder that may be read", async () => {
+    const permissions = { read: [".secrets/app"], write: [".secrets/app/token"] };
+    const w = world({ s: scriptable({ permissions }) }, { ".secrets/app/token": "", ".secrets/app/id": "" });
+    await (await w.approved()).sh("for file in .secrets/app/*; do echo new > $file; done");
+    expect(await w.outside("grep -rl new .secrets")).toBe(".secrets/app/token");
+  });
+
+  test("the hooks of another repository stay read-only to a writer of one of its folders", async () => {
+    const w = world({ s: scriptable({ permissions: { write: ["~/other/scripts"] } }) });
+    const files = {
+      ".git/config": "[core]\nhooksPath = scripts/hooks\n",
+      "scripts/hooks/pre-commit": "",
+      "scripts/a": "",
+    };
+    writeFiles(join(w.home, "other"), files);
+    const scripts = join(w.home, "other/scripts");
+    await (await w.approved()).sh(`cd ${scripts}; echo new > a; echo new > hooks/pre-commit`);
+    expect(await w.outside(`cd ${scripts}; grep -rl new .`)).toBe("./a");
+  });
+
   test("a writer cannot move one to where nobody looks, and can still move other files", async () => {
     const canary = createCanary();
     const w = world({ s: WRITER }, { "apps/web/.env": canary.value, "apps/web/a.ts": "", "node_modules/keep": "" });

@@ -1,5 +1,5 @@
 /** Looks through the project, and the folders that a server may write, for what must be hidden, kept read-only or watched. */
-import { basename, dirname, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { mountsProject } from "../../policy/derive.js";
 import { CONFIG_DIRECTORY, isWithin, outermost, type Places } from "../../policy/paths.js";
 import type { Permissions } from "../../policy/permissions.js";
@@ -74,7 +74,10 @@ export class Examiner {
     const entries = sightings.flatMap((sighting) => sighting.entries);
     const named = [...permissions.read, ...permissions.write];
     const tops = entries.filter(([path]) => basename(path) === ".git").map(([path]) => dirname(path));
-    const git = gitFilesOf([repositoryOf(places)?.top ?? [], named, tops].flat(), places.home, hooksPaths);
+    const around = permissions.write.flatMap(
+      (path) => upwards(path).find((each) => realDisk.kind(join(each, ".git"))) ?? [],
+    );
+    const git = gitFilesOf([repositoryOf(places)?.top ?? [], named, tops, around].flat(), places.home, hooksPaths);
     const unasked = entries.filter(
       ([path, kind]) => runsUnasked(basename(path)) || (kind === "link" && this.#liesInUnasked(path)),
     );
@@ -96,7 +99,10 @@ export class Examiner {
         ...new Set([
           ...guarded,
           ...permissions.read.filter(
-            (path) => !permissions.write.includes(path) && secrets.some((secret) => isWithin(secret, path)),
+            (path) =>
+              permissions.write.some((each) => isWithin(each, path)) &&
+              !permissions.write.includes(path) &&
+              secrets.some((secret) => isWithin(secret, path)),
           ),
         ]),
       ].filter((path) => this.#touchesWritable(path)),

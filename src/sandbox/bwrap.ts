@@ -24,7 +24,8 @@ const CURES: readonly (readonly [RegExp, string])[] = [
     "Allow unprivileged user namespaces. On Ubuntu 24.04 and later, give /usr/bin/bwrap an AppArmor profile with " +
       '"userns," (see docs/troubleshooting.md). With Docker, add --security-opt seccomp=unconfined.',
   ],
-  [/^bwrap: /m, "Its words may name the cause. docs/troubleshooting.md has the usual ones."],
+  // The trial binds all of the disk, where a stale mount can fail that no plan would touch.
+  [/^bwrap: (?!Can't bind mount)/m, "Its words may name the cause. docs/troubleshooting.md has the usual ones."],
 ];
 
 const SHORTAGE = /Resource temporarily unavailable|Cannot allocate memory|Too many open files/;

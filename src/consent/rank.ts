@@ -1,10 +1,10 @@
 /** Compares what two servers may do, and finds the code by which the lesser could borrow from the greater. */
 import { basename, dirname, join, resolve } from "node:path";
 import { credentialNames } from "../config/credentials.js";
-import type { StdioEntry } from "../config/entry.js";
 import { namesIn, variablesIn } from "../config/placeholders.js";
 import { attempt } from "../errors.js";
-import type { Container } from "../images/container.js";
+import { startOfRun } from "../images/command-line.js";
+import { type Translated, translate } from "../images/container.js";
 import { hostPathOf, sourcePath } from "../images/host-path.js";
 import { digestOf } from "../policy/digest.js";
 import { formatHostRule } from "../policy/network.js";
@@ -20,6 +20,8 @@ export interface Neighbour {
   /** Real paths that it runs, which the lesser server could otherwise change. */
   readonly code: readonly string[];
 }
+
+type Run = Pick<Translated, "container" | "entry">;
 
 const OPENNESS = ["deny", "ask", "allow"];
 
@@ -62,14 +64,19 @@ function grantedPaths({ permissions }: Proposal): string[] {
 function masksLess(a: Proposal, b: Proposal): boolean {
   const [mine = [], theirs = []] = [a, b].map(({ entry }) => entry.permissions.hide);
   const mayBeMasked = (path: string): boolean =>
-    theirs.length > 0 || upwards(path).some(maybeSecret) || basename(path) === ".git" || realDisk.kind(path) === "file";
+    theirs.length > 0 || upwards(path).some((each) => maybeSecret(each) || basename(each) === ".git");
+  // Also as written, since a secret may be a symlink to a file of any name.
+  const named = ({ entry, permissions }: Proposal, key: "read" | "write"): string[] => [
+    ...permissions[key],
+    ...(entry.permissions[key] ?? []).map((path) => resolve("/", path)),
+  ];
   const opens = (wanted: readonly string[], given: readonly string[]): boolean =>
     wanted.some((path) => !given.includes(path) && mayBeMasked(path));
   return (
     a.version < b.version ||
     theirs.some((pattern) => !mine.includes(pattern)) ||
-    opens(a.permissions.read, grantedPaths(b)) ||
-    opens(a.permissions.write, b.permissions.write)
+    opens(named(a, "read"), [...named(b, "read"), ...named(b, "write")]) ||
+    opens(named(a, "write"), named(b, "write"))
   );
 }
 
@@ -89,15 +96,16 @@ export function exposedNeighbours(writer: Proposal, others: readonly (() => Prop
 }
 
 /** The program, its script, and where those load more from. Not the project's root: that would leave nothing to write. */
-function codeOf({ program, image }: Proposal, places: Places): string[] {
+function codeOf(proposal: Proposal, places: Places): string[] {
   const { projectRoot } = places;
-  const files = program ? filesRunBy(program) : image?.container ? mountedCodeOf(image, places) : [];
+  const [{ program }, image] = [proposal, containerOf(proposal)];
+  const files = [...(program ? filesRunBy(program) : []), ...(image ? mountedCodeOf(image, places) : [])];
   const around = files.flatMap((file) => [
     ...[file, realPath(file)].flatMap((each) => [dirname(each), ...rootsOf(each)]),
     ...(isWithin(projectRoot, file) ? upwards(dirname(file)).map((each) => join(each, "node_modules")) : []),
   ]);
   // A variable such as NODE_OPTIONS is code too.
-  const envFiles = (image?.container?.envFiles ?? []).map((file) => sourcePath(file, places));
+  const envFiles = (image?.container.envFiles ?? []).map((file) => sourcePath(file, places));
   return [...new Set([...files, ...around, ...envFiles, ...(program?.mounts ?? [])].map(realPath))].filter(
     (each) => !isWithin(each, projectRoot) && realDisk.kind(each),
   );
@@ -109,8 +117,16 @@ function filesRunBy({ path, args, chain, search, request, cwd = search.cwd }: Lo
   return [...chain, ...(request?.project?.code ?? []), ...named.flatMap((name) => (name ? resolve(cwd, name) : []))];
 }
 
+/** Also for an entry that is left to the engine. */
+function containerOf({ entry, image }: Proposal): Run | undefined {
+  if (image?.container) return image;
+  if (entry.transport !== "stdio") return undefined;
+  const start = startOfRun(entry.command, entry.args);
+  return start === undefined ? undefined : attempt(() => translate(entry, start, {}));
+}
+
 /** As far as the command line tells: the image's own entrypoint is not known before a pull. */
-function mountedCodeOf({ container, entry }: { container: Container; entry: StdioEntry }, places: Places): string[] {
+function mountedCodeOf({ container, entry }: Run, places: Places): string[] {
   const [command = "", ...args] = [
     ...(container.entrypoint ? [container.entrypoint] : []),
     ...entry.args.slice(container.skipped),

@@ -120,16 +120,19 @@ bubblewrapTest.each([
   expect(judge.rule(proposed({ unsandboxed: true }), request).verdict).toBe("deny");
 });
 
-bubblewrapTest("the script and env file that an image is given are guarded from a lesser writer", async () => {
-  const big = docker(
-    "run -e TOKEN --env-file vars -v ./server:/app:ro -v ./data:/data node:22 node /app/index.js /data",
-  );
-  const files = { "server/index.js": "original", vars: "A=original", "data/rows": "original" };
-  const w = world({ big, s: scriptable({ permissions: { write: ["."] } }) }, files);
-  await w.cli("approve s --yes --no-start");
-  await (await w.open()).sh(`for file in ${Object.keys(files).join(" ")}; do echo changed > $file; done`);
-  expect(await w.outside("grep -l changed server/index.js vars data/rows")).toBe("data/rows");
-});
+bubblewrapTest.each(["", "--unsandboxed "])(
+  "the script and env file of an %simage are guarded from a lesser writer",
+  async (flag) => {
+    const big = docker(
+      "run -e TOKEN --env-file vars -v ./server:/app:ro -v ./data:/data node:22 node /app/index.js /data",
+    );
+    const files = { "server/index.js": "original", vars: "A=original", "data/rows": "original" };
+    const w = world({ big, s: scriptable({ permissions: { write: ["."] } }) }, files);
+    for (const what of ["s ", `big ${flag}`]) expect((await w.cli(`approve ${what}--yes --no-start`)).code).toBe(0);
+    await (await w.open()).sh(`for file in ${Object.keys(files).join(" ")}; do echo changed > $file; done`);
+    expect(await w.outside("grep -l changed server/index.js vars data/rows")).toBe("data/rows");
+  },
+);
 
 test("with Landlock an image is refused, and is not called sandboxed", async () => {
   const gateway = await world({ s: docker("run x") }, {}, { SOBA_GATE_BACKEND: "landlock" }).open();

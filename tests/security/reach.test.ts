@@ -35,6 +35,7 @@ test.each([
   ["may read a hidden file is read-only", { permissions: { read: ["apps/.env"] } }, false],
   ["may write a hidden file is read-only", { permissions: { write: ["apps/.env"] } }, false],
   ["may write a folder that the writer may too can be changed (control)", { permissions: { write: ["apps"] } }, true],
+  ["may write an ordinary file can be changed (control)", { permissions: { write: ["scriptable.mjs"] } }, true],
   ["sees what is hidden from the writer is read-only", {}, false, { permissions: { write: ["."], hide: ["*.db"] } }],
   ["has the token of the writer's stand-in is read-only", TOKEN, false, STANDING_IN],
   ["has the same stand-in can be changed (control)", STANDING_IN, true, STANDING_IN],

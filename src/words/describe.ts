@@ -2,8 +2,8 @@
 import { masked } from "../config/credentials.js";
 import type { RemoteEntry, StdioEntry } from "../config/entry.js";
 import { variablesIn } from "../config/placeholders.js";
+import type { Neighbour } from "../consent/neighbours.js";
 import type { Proposal } from "../consent/proposal.js";
-import type { Neighbour } from "../consent/rank.js";
 import { requestFor } from "../images/store.js";
 import { mountsProject, opensCredentials } from "../policy/derive.js";
 import { inWords } from "../policy/limiting/arguments.js";

@@ -383,6 +383,11 @@ for n in ${numbers}: c.syscall(n, *[ctypes.c_long(-1)] * 6); print(errno.errorco
     return ["--ro-bind", join(w.root, "bwrap"), "/usr/bin/bwrap"];
   };
 
+  bubblewrapTest("a mount that fails in the trial is no reason to do without bubblewrap", async () => {
+    const cli = await withBrokenBubblewrap(failingWith("Can't bind mount /oldroot/ on /newroot/: Stale file handle"));
+    expect(cli("call s echo")).toEqual({ status: 6, stderr: expect.stringContaining("Stale file"), started: false });
+  });
+
   bubblewrapTest.each([
     [
       "missing",

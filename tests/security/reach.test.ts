@@ -3,6 +3,8 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileS
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
+import { propose } from "../../src/consent/proposal.js";
+import { exceeds } from "../../src/consent/rank.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { web } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";
@@ -109,6 +111,15 @@ test.each([
   const narrower = { ...after, permissions: { ...after.permissions, network: ["b.example"] } };
   await watched(() => w.configure({ s: scriptable(narrower) }) ?? w.cli("approve s --yes --no-start"));
   await vi.waitFor(() => expect(state()).toBe("idle"), 10_000);
+});
+
+test("with the same grants, older terms and the dangerous mode each count as more", async () => {
+  const permissions = { write: ["."], network: ["a.example"], sampling: "deny" };
+  const w = world({ s: scriptable({ permissions }), big: scriptable({ permissions, trustMode: "dangerous" }) });
+  const { core } = await w.open();
+  const proposed = (id, basis) => propose(core.fleet.get(id).config, core.project, basis);
+  const others = [proposed("s"), proposed("s", { termsVersion: 1 }), proposed("big")];
+  expect(others.map((other) => exceeds(other, proposed("s")))).toEqual([false, true, true]);
 });
 
 test("a neighbour that comes later is guarded too, once the config is read again", async () => {

@@ -1,8 +1,7 @@
 /** One gateway's side of `status`, `restart` and `watch`. It writes nothing until a server starts or a prompt is due. */
 import type { Answer, GatewayEvents, PromptRequest, ServerState } from "../api.js";
 import type { Connection } from "../client/connection.js";
-import type { ErrorCode } from "../errors.js";
-import { attempt } from "../errors.js";
+import { attempt, type ErrorCode } from "../errors.js";
 import type { Places } from "../policy/paths.js";
 import { Presence } from "./presence.js";
 import { askWatchers, isWatched } from "./questions.js";

@@ -4,8 +4,7 @@
  */
 import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import * as z from "zod/mini";
-import type { Failure } from "../errors.js";
-import { attempt } from "../errors.js";
+import { attempt, type Failure } from "../errors.js";
 
 const VERSION = 1;
 

@@ -8,6 +8,7 @@ const HOSTS = [
   // The program that opencode-ai's install script would link.
   `opencode-linux-${process.arch}@1.19.5`,
   "@modelcontextprotocol/inspector@2.12.0",
+  `@anthropic-ai/claude-code-linux-${process.arch}@2.1.358`,
 ];
 
 needSystemPrograms("bwrap", "dbus-daemon", "gnome-keyring-daemon");

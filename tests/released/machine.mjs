@@ -25,6 +25,8 @@ export async function startMachine(checkout, files) {
       ...[...mirror, "--bind", root, "/machine", "--ro-bind", join(root, "hosts"), "/etc/hosts"],
       // An approval says whether Node is the system's or a toolchain's. Here it is always a toolchain's.
       ...["--ro-bind", dirname(dirname(process.execPath)), "/machine/node", "--chdir", "/machine/project"],
+      // A host's entry names the soba-gate that protected it, so that too is always in one place.
+      ...["--ro-bind", checkout, "/machine/soba-gate"],
       ...["/machine/node/bin/node", fileURLToPath(new URL("inside.mjs", import.meta.url))],
     ],
     { stdio: ["ignore", "inherit", "inherit", "ipc"], env: { PATH: "/usr/local/bin:/usr/bin:/bin" } },
@@ -45,7 +47,7 @@ export async function startMachine(checkout, files) {
     node,
     async cli(line, input) {
       const args = typeof line === "string" ? line.split(" ") : line;
-      const outcome = await node([join(checkout, "dist/cli/soba-gate.js"), ...args], input);
+      const outcome = await node(["/machine/soba-gate/dist/cli/soba-gate.js", ...args], input);
       return args.includes("--json") ? { ...outcome, json: JSON.parse(outcome.stdout) } : outcome;
     },
     async stop() {

@@ -66,7 +66,14 @@ const SERVERS = {
   revoked: local(),
 };
 
-const machine = await startMachine(checkout, {
+const NPMRC = { text: "registry=http://127.0.0.1:7000/\n" };
+const json = (value) => ({ text: `${JSON.stringify(value, null, 2)}\n` });
+const kept = (name) => ({
+  command: "node",
+  args: ["/machine/home/bin/server.mjs", "/machine/home/bin/tools.json", name],
+});
+
+await record("stored", useIt, {
   "project/.soba/mcp.json": { text: JSON.stringify({ version: 1, servers: SERVERS }) },
   "project/.env": { text: "NAME=value\n" },
   "project/server.mjs": { text: SERVER, mode: "755" },
@@ -78,19 +85,51 @@ const machine = await startMachine(checkout, {
   },
   "home/notes/note.txt": { text: "a note\n" },
   "home/private.txt": { text: "private\n" },
-  "home/.npmrc": { text: "registry=http://127.0.0.1:7000/\n" },
+  "home/.npmrc": NPMRC,
 });
-try {
-  publish();
-  await useIt();
-  fs.rmSync(join(machine.root, "home/.local/state/soba-gate/code-cache"), { recursive: true, force: true });
-  save("stored", pack(machine.root, ["project", "home"]));
-  save("types", pack(join(checkout, "dist/types"), publicDeclarations()));
-} finally {
-  await machine.stop();
+await record("protected", protectIt, {
+  "home/.claude.json": json({
+    mcpServers: { notes: { type: "stdio", ...kept("notes"), env: { API_TOKEN: "made-up-token-q7Zr2LmX9vKd4TnB" } } },
+    projects: { "/machine/project": { enabledMcpjsonServers: ["installed"] } },
+  }),
+  "home/.codex/config.toml": {
+    text: `# Mine.\n[mcp_servers.plain]\ncommand = "node"\nargs = ${JSON.stringify(kept("plain").args)}\n`,
+  },
+  "home/bin/server.mjs": { text: SERVER },
+  "home/bin/tools.json": listing(tool("run")),
+  "home/.npmrc": NPMRC,
+  "project/.mcp.json": json({
+    mcpServers: { installed: { command: "npx", args: ["-y", "made-up-server", "tools.json"] } },
+  }),
+  "project/tools.json": listing(tool("run")),
+});
+save("types", pack(join(checkout, "dist/types"), publicDeclarations()));
+
+async function record(name, use, files) {
+  const machine = await startMachine(checkout, files);
+  try {
+    publish(machine);
+    await use(machine);
+    // It is a megabyte of filler, which is made again when it is missing.
+    fs.rmSync(join(machine.root, "home/.local/state/soba-gate/reserve"), { recursive: true, force: true });
+    save(name, pack(machine.root, ["project", "home"]), machine.root);
+  } finally {
+    await machine.stop();
+  }
 }
 
-function publish() {
+async function succeeds(running) {
+  const { code, stdout, stderr } = await running;
+  equal(code, 0, stdout + stderr);
+}
+
+async function protectIt(machine) {
+  await succeeds(machine.cli("protect --yes"));
+  await succeeds(machine.cli("lock"));
+  await succeeds(machine.cli("--user call notes run code=fs.writeFileSync(process.env.HOME+'/kept.txt','kept')"));
+}
+
+function publish(machine) {
   const manifest = { name: "made-up-server", version: "1.0.0", bin: { "made-up-server": "server.mjs" } };
   const registry = join(machine.root, "registry");
   unpack(registry, {
@@ -105,11 +144,7 @@ function publish() {
   unpack(registry, { [manifest.name]: { text } });
 }
 
-async function useIt() {
-  const succeeds = async (running) => {
-    const { code, stdout, stderr } = await running;
-    equal(code, 0, stdout + stderr);
-  };
+async function useIt(machine) {
   await succeeds(machine.cli("approve unsandboxed --unsandboxed --yes"));
   await succeeds(machine.cli("approve --yes"));
   await succeeds(machine.cli("secret set ONE_LINE", "made-up-secret-ü-0123456789"));
@@ -132,20 +167,20 @@ async function useIt() {
   await succeeds(machine.cli("audit verify"));
 }
 
-/** The entry points' declarations, and those that they export from. */
+/** The entry points' declarations, and those that they lead to. */
 function publicDeclarations() {
   const { exports } = JSON.parse(fs.readFileSync(join(checkout, "package.json"), "utf8"));
   const files = new Set(Object.values(exports).flatMap(({ types }) => types?.replace("./dist/types/", "") ?? []));
   for (const file of files) {
     const text = fs.readFileSync(join(checkout, "dist/types", file), "utf8");
-    for (const [, path] of text.matchAll(/^export .* from "(.*)\.js";$/gm))
+    for (const [, path] of text.matchAll(/^(?:export|import) .* from "(\..*)\.js";$/gm))
       files.add(join(dirname(file), `${path}.d.ts`));
   }
   return [...files];
 }
 
-function save(name, files) {
+function save(name, files, root = checkout) {
   const text = `${JSON.stringify(files, null, 2)}\n`;
-  for (const path of [checkout, machine.root]) ok(!text.includes(path), `The record holds the path ${path}.`);
+  for (const path of [checkout, root]) ok(!text.includes(path), `The record holds the path ${path}.`);
   unpack(fileURLToPath(new URL(commit, import.meta.url)), { [`${name}.json`]: { text } });
 }

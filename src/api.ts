@@ -98,7 +98,7 @@ export interface CallOptions extends Abilities {
 /** A model-facing name, or the exact pair. */
 export type ToolReference = string | { readonly server: string; readonly tool: string };
 
-/** Its `annotations` never say less than local policy does. */
+/** Its `annotations` are the server's own claims, unless it `asks` or is `readOnly`. Decide by those two. */
 export interface GatedTool extends Pick<ToolDefinition, "title" | "icons" | "outputSchema" | "annotations" | "_meta"> {
   /** What a model sees: unique, and at most 64 characters. */
   readonly name: string;

@@ -73,10 +73,11 @@ describe.each(["v1", "legacy", "modern"])("with the %s client", (kind) => {
     const starts = () => w.records().filter(({ type }) => type === "start").length;
     const host = await connect(kind, w);
     const { tools } = await host.client.listTools();
-    expect(tools.filter(({ annotations }) => annotations.readOnlyHint).map(({ name }) => name)).toEqual([
+    expect(tools.filter(({ annotations }) => annotations?.readOnlyHint).map(({ name }) => name)).toEqual([
       "mcp_s_run",
       "mcp_s_echo",
       "mcp_s_other",
+      "mcp_liar_echo",
     ]);
     expect([tools.length, starts()]).toEqual([6, 2]);
     expect([textOf(await host.call("mcp_s_echo", { text: "Привет" })), starts()]).toEqual(['{"text":"Привет"}', 3]);

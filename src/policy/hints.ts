@@ -1,27 +1,28 @@
 /**
- * A tool's annotations. Hosts skip their own prompts on these, so local policy sets them, and a server's claim can
- * only add a warning. A tool that policy lets run gets no warning of ours: some hosts would refuse it unattended.
+ * A tool's annotations. A host decides by them whether to ask, and a missing one counts as a warning, so they pass as
+ * the server sent them. Only what we know better is changed.
  */
 import type { ToolDefinition } from "./pins.js";
 
+type Annotations = ToolDefinition["annotations"];
+
 interface Standing {
+  /** Whether local policy asks about the tool. */
   readonly asks: boolean;
   /** Whether the sandbox keeps the server from changing anything. */
   readonly readOnly: boolean;
 }
 
-export function hintsFor(
-  claims: ToolDefinition["annotations"] = {},
-  { asks, readOnly }: Standing,
-): Record<string, unknown> {
-  // Beside a claim to be read-only the other hints have no force, and they must not gain any as that claim is dropped.
-  const warns = (hint: string): boolean => claims[hint] === true && claims.readOnlyHint !== true;
-  const { idempotentHint, ...rest } = claims;
-  return {
-    ...rest,
-    readOnlyHint: readOnly && claims.readOnlyHint !== false && !warns("destructiveHint"),
-    destructiveHint: asks || warns("destructiveHint"),
-    openWorldHint: asks || warns("openWorldHint"),
-    ...(idempotentHint !== undefined && { idempotentHint: !asks && idempotentHint }),
-  };
+export function hintsFor(claims: Annotations, { asks, readOnly }: Standing): Annotations {
+  if (asks) {
+    return {
+      ...claims,
+      readOnlyHint: false,
+      destructiveHint: true,
+      openWorldHint: true,
+      ...(claims?.idempotentHint === true && { idempotentHint: false }),
+    };
+  }
+  const serverWarns = claims?.readOnlyHint === false || claims?.destructiveHint === true;
+  return readOnly && !serverWarns ? { ...claims, readOnlyHint: true } : claims;
 }

@@ -76,7 +76,8 @@ export class Offer {
       const { verdict } = ruleOnTool(permissions.tools, tool);
       if (verdict === "deny") return [];
       const standing = { asks: verdict === "ask", readOnly: trustMode === "safe" && sandboxed && verdict === "allow" };
-      const words = { description: description ?? rest.title ?? "", annotations: hintsFor(annotations, standing) };
+      const hints = hintsFor(annotations, standing);
+      const words = { description: description ?? rest.title ?? "", ...(hints && { annotations: hints }) };
       return { name, server, tool, ...words, ...rest, trustMode, ...standing };
     });
   }

@@ -32,13 +32,6 @@ export const DIFFERENCES = {
     return served && result?.content && { result: { ...result, content: result.content.map(inBlock) } };
   },
 
-  "Tool annotations": (outcome) =>
-    eachTool(outcome, ({ annotations: claims = {}, ...tool }) => {
-      const warns = (hint) => claims[hint] === true && !claims.readOnlyHint;
-      const hints = { destructiveHint: warns("destructiveHint"), openWorldHint: warns("openWorldHint") };
-      return { ...tool, annotations: { ...claims, readOnlyHint: false, ...hints } };
-    }),
-
   Instructions: ({ instructions }, { peer, served }) =>
     instructions && {
       instructions: served ? expect.stringContaining(`From the server "${peer}":\n${instructions}`) : undefined,

@@ -20,6 +20,7 @@ export async function run(argv: readonly string[]): Promise<number> {
     .option("--project <dir>", "the project (default: the nearest with .soba/mcp.json)")
     .option("--config <file>", "the config file (default: .soba/mcp.json)")
     .option("--user", "your own servers, which are for every project")
+    .option("--no-user", "only the project's servers, also where you have one of that name")
     .option("--json", "print exactly one JSON document")
     .exitOverride()
     .configureOutput({ outputError: () => {} });
@@ -30,6 +31,7 @@ export async function run(argv: readonly string[]): Promise<number> {
       .command(usage)
       .description(description)
       .action(async (...operands) => {
+        if (name !== "add" && /^\S+ [<[]id\b/.test(usage)) session.ids = [operands[0] ?? []].flat();
         exitCode = (await (await load())[name](session, ...(operands as never[]))) ?? 0;
       });
   for (const [heading, commands] of Object.entries(GROUPS)) commands(define, program.commandsGroup(`${heading}:`));

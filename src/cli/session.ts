@@ -16,9 +16,13 @@ export interface GlobalFlags {
   readonly json?: boolean;
 }
 
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
 export class Session {
   /** Whether there is a person to ask. */
   readonly interactive = process.stdin.isTTY === true && process.stderr.isTTY === true;
+  /** The servers that the command names. */
+  ids: readonly string[] = [];
   readonly #flags: () => GlobalFlags;
   #core: GatewayCore | undefined;
   #interruptible: AbortController | undefined;
@@ -45,21 +49,31 @@ export class Session {
     this.#core = new GatewayCore({
       projectRoot: project,
       configFile: config,
+      ids: this.ids,
+      user,
       ...(this.interactive && asking),
       ...options,
       host: Object.assign(options.host ?? hostNamed("soba-gate CLI"), { isParent: true }),
       ...(user && { user }),
     });
     const { outlet } = this.#core;
-    if (project !== undefined) outlet.flags = ["--project", this.#core.project.places.projectRoot, ...outlet.flags];
-    for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
-      process.on(signal, () => {
-        if (signal === "SIGINT" && this.#interruptible) return this.#interruptible.abort();
-        void this.close().finally(() => process.exit(128 + constants.signals[signal]));
-      });
-    }
+    if ((options.projectRoot ?? project) !== undefined)
+      outlet.flags = ["--project", this.#core.project.places.projectRoot, ...outlet.flags];
+    for (const signal of SIGNALS) process.off(signal, this.#onSignal).on(signal, this.#onSignal);
     return this.#core;
   }
+
+  /** Closes the gateway, and goes on with another. */
+  async replaceCore(options: CoreOptions): Promise<GatewayCore> {
+    await this.close();
+    this.#core = undefined;
+    return this.core(options);
+  }
+
+  readonly #onSignal = (signal: (typeof SIGNALS)[number]): void => {
+    if (signal === "SIGINT" && this.#interruptible) this.#interruptible.abort();
+    else void this.close().finally(() => process.exit(128 + constants.signals[signal]));
+  };
 
   async open(options?: GatewayOptions): Promise<GatewayCore> {
     const core = this.core(options);

@@ -2,6 +2,7 @@
 import {
   CLIENT_CAPABILITIES_META_KEY,
   Client,
+  type Implementation,
   LOG_LEVEL_META_KEY,
   ProtocolError,
   preloadSchemas,
@@ -141,6 +142,10 @@ export class Connection {
 
   get protocolVersion(): string | undefined {
     return this.#client.getNegotiatedProtocolVersion();
+  }
+
+  get serverInfo(): Implementation | undefined {
+    return this.#client.getServerVersion();
   }
 
   get capabilities(): Capabilities {

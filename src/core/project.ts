@@ -1,8 +1,8 @@
-/** Where one gateway works, and with which settings. Finding that out reads no config and writes nothing. */
+/** Where one gateway works, and with which settings. Finding that out writes nothing. */
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { GatewayOptions } from "../api.js";
-import { findProjectRoot } from "../config/load.js";
+import { findProjectRoot, loadConfig } from "../config/load.js";
 import { readText } from "../config/source.js";
 import { attempt, GateError } from "../errors.js";
 import { obeyedThrough } from "../policy/obeyed.js";
@@ -29,9 +29,13 @@ export interface Project {
   readonly exported: NodeJS.ProcessEnv;
 }
 
-export function findProject(
-  options: Pick<GatewayOptions, "projectRoot" | "configFile" | "env"> & { readonly user?: boolean },
-): Project {
+export interface Whereabouts extends Pick<GatewayOptions, "projectRoot" | "configFile" | "env"> {
+  readonly user?: boolean;
+  /** The servers that a command names. Where the project has none of them and the user has all, the user's are meant. */
+  readonly ids?: readonly string[];
+}
+
+export function findProject(options: Whereabouts): Project {
   const exported = options.env ?? process.env;
   const env = withoutPlanted(exported);
   const ours = withoutPlanted(process.env);
@@ -43,8 +47,7 @@ export function findProject(
   const [own, users] = [join(projectRoot, CONFIG_DIRECTORY, "mcp.json"), join(settings, "mcp.json")];
   if (options.user && options.configFile !== undefined)
     throw new GateError("usage", "--user and --config name different files.", "Give one of the two.");
-  const personal =
-    options.user ?? (options.configFile === undefined && !realDisk.kind(own) && realDisk.kind(users) !== undefined);
+  const personal = options.user ?? (options.configFile === undefined && meansUsers(own, users, options.ids ?? []));
   const configFile = resolve(options.configFile ?? (personal ? users : own));
   return {
     places: { projectRoot, home: realPath(home), stateRoot: realPath(state), obeyed: obeyedThrough(env) },
@@ -57,6 +60,15 @@ export function findProject(
     env,
     exported,
   };
+}
+
+function meansUsers(own: string, users: string, ids: readonly string[]): boolean {
+  if (!realDisk.kind(users)) return false;
+  if (!realDisk.kind(own)) return true;
+  if (ids.length === 0) return false;
+  // A file that cannot be read may hold any id, and its fault is the one to report.
+  const [ofProject, ofUser] = [own, users].map((file) => attempt(() => loadConfig(file).servers.map(({ id }) => id)));
+  return ids.every((id) => ofProject?.includes(id) === false && ofUser?.includes(id));
 }
 
 /**

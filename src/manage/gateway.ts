@@ -24,7 +24,7 @@ import type { Completion, PromptResult, ReadResult, Resource, ToolResult } from 
 import { Asker } from "../core/asker.js";
 import { Events, type Listener } from "../core/events.js";
 import { Outlet } from "../core/outlet.js";
-import { findProject, type Project } from "../core/project.js";
+import { findProject, type Project, type Whereabouts } from "../core/project.js";
 import { GateError } from "../errors.js";
 import { secretsOf, Variables } from "../launch/variables.js";
 import { Beacon } from "../live/beacon.js";
@@ -44,7 +44,7 @@ import { explain, mistakesIn, statusOf } from "./status.js";
 import type { Update } from "./update.js";
 import { followMainWorktree } from "./worktree.js";
 
-export interface CoreOptions extends GatewayOptions {
+export interface CoreOptions extends GatewayOptions, Pick<Whereabouts, "ids"> {
   readonly host?: Host;
   readonly dial?: Dialer;
 }

@@ -1,13 +1,11 @@
 /** The servers that the config file names, kept in step with that file and with the stored approvals. */
 
-import { join } from "node:path";
 import type { GatedTool, ReloadReport, ToolReference } from "../api.js";
 import { type Config, loadConfig, type ServerConfig } from "../config/load.js";
 import { closest } from "../config/suggest.js";
 import { asGateError, GateError } from "../errors.js";
 import { digestOf } from "../policy/digest.js";
 import { ownerOf } from "../policy/names.js";
-import { stampOf } from "../state/document.js";
 import { Flows } from "./flows.js";
 import { createServer, type Server, type Shared } from "./server.js";
 import type { Session } from "./session.js";
@@ -41,9 +39,7 @@ export class Fleet {
     if (server) return server;
     if (this.configError && this.#servers.size === 0) throw this.configError;
     const guess = closest(id, this.ids);
-    const { personal, settings } = this.#shared.project;
-    const others = !personal && stampOf(join(settings, "mcp.json")) ? ", and add --user for your own" : "";
-    const hint = guess ? `Did you mean "${guess}"?` : `To list the servers, run soba-gate status${others}`;
+    const hint = guess ? `Did you mean "${guess}"?` : "To list the servers, run soba-gate status";
     throw new GateError("unknown_server", `Unknown MCP server id "${id}".`, hint);
   }
 

@@ -57,6 +57,7 @@ export class Offer {
   readonly instructions: string | undefined;
   /** Unknown in what 0.1.0 stored. */
   readonly capabilities: Capabilities | undefined;
+  readonly withheldTools: number;
   readonly #server: string;
   readonly #index = new Map<string, Offered>();
 
@@ -66,6 +67,7 @@ export class Offer {
     this.#server = server;
     this.instructions = drift?.instructionsChanged ? undefined : listing.instructions;
     this.capabilities = listing.capabilities;
+    this.withheldTools = drift?.withheld.filter(({ kind }) => kind === "tool").length ?? 0;
     this.templates = this.#add("template", source).map(({ definition }) => structuredClone(definition));
     this.prompts = this.#add("prompt", source).map(({ name, definition }) => ({
       ...structuredClone(definition),

@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
+import { HOST_VARIABLES } from "../config/hosts.js";
 import type { Mount } from "./plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_BUNDLES, SYSTEM_PATH } from "./system.js";
 
@@ -20,7 +21,7 @@ const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g
 
 export function confinedEnvironment(env: NodeJS.ProcessEnv, programs: readonly string[]): Variables {
   const PATH = [...new Set([...programs.map(dirname), ...SYSTEM_PATH])].join(":");
-  return { PATH, HOME: SANDBOX_HOME, LANG: "C.UTF-8", ...pick(env, LOCALE) };
+  return { PATH, HOME: SANDBOX_HOME, LANG: "C.UTF-8", ...pick(env, [...LOCALE, ...HOST_VARIABLES]) };
 }
 
 /** They come after the program's own directories, and before the system's. */
@@ -40,7 +41,15 @@ export function userName({ USER, LOGNAME }: NodeJS.ProcessEnv): string {
 }
 
 export function unconfinedEnvironment(env: NodeJS.ProcessEnv): Variables {
-  const names = ["PATH", "HOME", ...LOCALE, NODE_EXTRA, ...BUNDLES, ...(process.platform === "win32" ? WINDOWS : [])];
+  const names = [
+    "PATH",
+    "HOME",
+    ...LOCALE,
+    ...HOST_VARIABLES,
+    NODE_EXTRA,
+    ...BUNDLES,
+    ...(process.platform === "win32" ? WINDOWS : []),
+  ];
   return { ...pick(env, names), [NESTING_VARIABLE]: "1" };
 }
 

@@ -1,12 +1,14 @@
 /** What `serve` offers: from the pins with nothing started, and live once a server runs. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
+import type { Implementation, Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
 import { asGateError, GateError } from "../../errors.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
 import type { Offer, Wanted } from "../../run/offer.js";
 import type { Server } from "../../run/server.js";
 import { stampOf } from "../../state/document.js";
+import { VERSION } from "../../version.js";
+import { counted } from "../../words/layout.js";
 import type { ServedHost } from "./known-host.js";
 
 export interface Selection {
@@ -151,6 +153,15 @@ export class Catalogue {
     };
   }
 
+  /** A host keeps its approvals by this name, so a server that stands alone under its own names keeps its own. */
+  identity(): Implementation {
+    const [server] = this.#servers();
+    if (!this.isBare || !server) return { name: "soba-gate", version: VERSION };
+    return (
+      server.outlet.data(server.supervisor.session?.connection.serverInfo) ?? { name: server.id, version: VERSION }
+    );
+  }
+
   instructions(): string | undefined {
     const own = this.#offers().flatMap(([id, { instructions }]) =>
       !instructions ? [] : this.isBare ? instructions : `From the server "${id}":\n${instructions}`,
@@ -158,7 +169,15 @@ export class Catalogue {
     const absent = [...this.#absences.keys()].map(
       (id) => `The server "${id}" is not available. To see why, the user can run: soba-gate status`,
     );
-    return [...absent, ...own].join("\n\n") || undefined;
+    const withheld = this.#offers().flatMap(([id, { withheldTools }]) =>
+      withheldTools === 0
+        ? []
+        : `soba-gate withholds ${counted(withheldTools, "new or changed tool")} of the server "${id}". To review that, the user can run: soba-gate approve ${id}`,
+    );
+    return (
+      [...[...absent, ...withheld].map((advice) => this.#core.outlet.withFlags(advice)), ...own].join("\n\n") ||
+      undefined
+    );
   }
 
   /** The server that a name belongs to, if that is one of ours. */

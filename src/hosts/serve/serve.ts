@@ -15,9 +15,10 @@ import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
 import type { Caller } from "../../launch/host/audience.js";
+import { pathOf } from "../../launch/host/roots.js";
 import type { GatewayCore } from "../../manage/gateway.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
-import { VERSION } from "../../version.js";
+import { kindBehind, realPath } from "../../sandbox/disk.js";
 import { Catalogue, type Selection, soon } from "./catalogue.js";
 import { failureFor } from "./failures.js";
 import { Guest, type HostCapabilities } from "./guest.js";
@@ -32,6 +33,8 @@ import { HostTransport } from "./transport.js";
 export interface ServeOptions extends Selection {
   readonly input: Readable;
   readonly output: Writable;
+  /** Present where the project is not known yet. It closes the gateway, and opens one for the project that the host names. */
+  moveTo?(projectRoot: string): Promise<GatewayCore>;
 }
 
 const POLL_MS = 500;
@@ -49,46 +52,39 @@ export async function serve(core: GatewayCore, options: ServeOptions): Promise<v
 }
 
 class Front {
-  readonly #desk: Desk;
+  #desk: Desk;
   readonly #options: ServeOptions;
   readonly #rounds = new Rounds();
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Settles when the host can be greeted, with the reason if the only server cannot start. */
   #opening: Promise<unknown> | undefined;
+  /** Until the host has said which project it has open, no request may reach a server. */
+  #locating: Promise<unknown> | undefined;
   /** Until the streams that the host has opened are subscribed to, no request may cause an update. */
   #subscribing: Promise<unknown> | undefined;
   /** One for the session, so that no question of such a host counts as possibly another request's. */
   #legacyCaller: Caller | undefined;
 
   constructor(core: GatewayCore, options: ServeOptions) {
-    const [guest, catalogue] = [new Guest(options.host), new Catalogue(core, options)];
-    const [resources, tasks] = [new Resources(core, catalogue, guest.notify), new Tasks(core, catalogue)];
-    const news = new News({ guest, catalogue, resources, tasks });
-    this.#desk = { core, guest, catalogue, resources, tasks, news };
     this.#options = options;
-    core.abilities.roots = ({ signal }) => guest.roots(signal);
-    core.on("tools", () => news.announceChanges());
-    core.on("notification", (notification) => news.passOn(notification));
-    core.on("notice", ({ server, message }) => options.log(`${server}: ${message}`));
+    this.#desk = this.#deskFor(core, new Guest(options.host));
+    if (options.moveTo) this.#locating = this.#followRoots(options.moveTo).finally(() => (this.#locating = undefined));
   }
 
   async serverFor(era: Guest["era"]): Promise<Server> {
     const { core, guest, catalogue, news } = this.#desk;
     this.#opening ??= this.#track(this.#open());
     const failure = await this.#opening;
-    const server = new Server(
-      { name: "soba-gate", version: VERSION },
-      {
-        capabilities: catalogue.capabilities(),
-        instructions: catalogue.instructions(),
-        jsonSchemaValidator: NO_VALIDATION,
-      },
-    );
+    const server = new Server(catalogue.identity(), {
+      capabilities: catalogue.capabilities(),
+      instructions: catalogue.instructions(),
+      jsonSchemaValidator: NO_VALIDATION,
+    });
     if (failure) server.setRequestHandler("initialize", () => failureFor(failure, core.outlet, false) as never);
     server.removeRequestHandler("logging/setLevel");
     server.fallbackRequestHandler = (request, { mcpReq }) =>
       this.#track(this.#handle(request, mcpReq)) as Promise<never>;
-    server.setNotificationHandler("notifications/roots/list_changed", () => core.rootsChanged());
+    server.setNotificationHandler("notifications/roots/list_changed", () => this.#desk.core.rootsChanged());
     guest.attach(server, era);
     if (era === "modern") guest.greet();
     news.announceChanges();
@@ -110,7 +106,7 @@ class Front {
 
   async lookForChanges(): Promise<void> {
     const { catalogue, news } = this.#desk;
-    if (!(await catalogue.refresh()) || !this.#opening) return;
+    if (this.#locating || !(await catalogue.refresh()) || !this.#opening) return;
     news.announceChanges();
     await catalogue.settle();
   }
@@ -122,6 +118,33 @@ class Front {
       setTimeout(resolve, 2_000).unref();
       void Promise.allSettled(this.#inFlight).then(() => setImmediate(resolve));
     });
+  }
+
+  #deskFor(core: GatewayCore, guest: Guest): Desk {
+    const catalogue = new Catalogue(core, this.#options);
+    const resources = new Resources(core, catalogue, guest.notify);
+    const tasks = new Tasks(core, catalogue);
+    const news = new News({ guest, catalogue, resources, tasks });
+    core.abilities.roots = ({ signal }) => guest.roots(signal);
+    core.on("tools", () => news.announceChanges());
+    core.on("notification", (notification) => news.passOn(notification));
+    core.on("notice", ({ server, message }) => this.#options.log(`${server}: ${message}`));
+    return { core, guest, catalogue, resources, tasks, news };
+  }
+
+  /** Some hosts start the user's servers in HOME, and name the open project only as their first root. */
+  async #followRoots(moveTo: (projectRoot: string) => Promise<GatewayCore>): Promise<void> {
+    const { core, guest } = this.#desk;
+    const roots = await guest.roots(new AbortController().signal).catch(() => []);
+    const projectRoot = roots.map(pathOf).find((path) => path && kindBehind(path) === "directory");
+    if (!projectRoot || realPath(projectRoot) === core.project.places.projectRoot) return;
+    try {
+      this.#desk = this.#deskFor(await moveTo(projectRoot), guest);
+      this.#opening = this.#track(this.#open());
+      await this.#opening;
+    } catch (error) {
+      this.#desk.catalogue.complain("serve", error);
+    }
   }
 
   /** A server's instructions and capabilities go out with the greeting, so one that has never run is started first. */
@@ -138,10 +161,12 @@ class Front {
   }
 
   async #handle({ method, params: given }: JSONRPCRequest, request: ServerContext["mcpReq"]): Promise<object> {
-    const { core, guest } = this.#desk;
+    const { guest } = this.#desk;
     if (!hasRow(HANDLERS, method)) throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "Method not found");
     const params = checkedParams({ method, params: given });
     guest.greet();
+    if (this.#locating) await this.#locating;
+    const { core } = this.#desk;
     const envelope = (request.envelope ?? {}) as Record<string, unknown>;
     const able = guest.abilities(envelope[CLIENT_CAPABILITIES_META_KEY] as HostCapabilities | undefined);
     const run = async (caller: Caller | undefined, signal: AbortSignal, onProgress: Round["onProgress"]) => {

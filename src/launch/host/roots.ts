@@ -43,6 +43,6 @@ function rootAt(path: string): Root {
   return { uri: pathToFileURL(path).href, name: basename(path) };
 }
 
-function pathOf({ uri }: Root): string | undefined {
+export function pathOf({ uri }: Root): string | undefined {
   return attempt(() => resolve(fileURLToPath(uri)));
 }

@@ -1,6 +1,8 @@
 import { GateError } from "../../../errors.js";
 import { ServedHost } from "../../../hosts/serve/known-host.js";
 import { serve } from "../../../hosts/serve/serve.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import { mountsProject } from "../../../policy/derive.js";
 import { NESTING_VARIABLE } from "../../../sandbox/environment.js";
 import type { Session } from "../../session.js";
 
@@ -18,7 +20,8 @@ export async function serveHost(
   }
   // Its input is the host's, so a terminal is never asked anything.
   const host = new ServedHost(flags.hostAsks ?? false);
-  const core = session.core({ host, prompt: undefined, elicit: undefined });
+  const options = { host, prompt: undefined, elicit: undefined };
+  const core = session.core(options);
   const log = (message: string): void => session.note(`soba-gate: ${message}`);
   await core.reload();
   const { configError } = core.fleet;
@@ -31,7 +34,14 @@ export async function serveHost(
   if (flags.bareNames && ids.length !== 1) {
     throw new GateError("usage", "--bare-names is for exactly one server.", "Run soba-gate serve <id> --bare-names");
   }
+  const moveTo = async (projectRoot: string): Promise<GatewayCore> => {
+    const moved = await session.replaceCore({ ...options, projectRoot, user: true });
+    await moved.reload();
+    return moved;
+  };
+  const isAdrift = core.project.personal && session.flags.project === undefined && !mountsProject(core.project);
   await serve(core, {
+    ...(isAdrift && { moveTo }),
     ids,
     host,
     bareNames: flags.bareNames ?? false,

@@ -6,7 +6,7 @@ import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
 import { CONFIG_DIRECTORY } from "../policy/paths.js";
 import { realDisk } from "../sandbox/disk.js";
 import { Destination } from "./destination.js";
-import type { Found } from "./discover.js";
+import type { Found } from "./hosts/discover.js";
 
 const OUR_FILE = join(CONFIG_DIRECTORY, "mcp.json");
 /** A host that reads our file itself would start whatever we put there with no sandbox. Then they go here. */

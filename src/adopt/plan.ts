@@ -15,10 +15,10 @@ import type { Secret } from "../redact/secret.js";
 import { kindBehind, realDisk, realPath } from "../sandbox/disk.js";
 import type { Target } from "./destination.js";
 import type { Destinations } from "./destinations.js";
-import { discover, type Found, type Unreadable } from "./discover.js";
-import type { Original } from "./originals.js";
-import { launchOf } from "./rewrite.js";
-import { commandLineIn, commandOf, entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./serving.js";
+import type { Original } from "./entries/originals.js";
+import { launchOf } from "./entries/rewrite.js";
+import { commandLineIn, commandOf, entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./entries/serving.js";
+import { discover, type Found, type Unreadable } from "./hosts/discover.js";
 
 /** One entry of one host. */
 export interface Item extends Found {

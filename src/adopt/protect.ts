@@ -5,8 +5,8 @@
 
 import { basename, dirname, join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { replaceText } from "../config/edit.js";
 import { ForeignFile, LARGEST_FILE_BYTES } from "../config/import/foreign.js";
+import { replaceText } from "../config/replace.js";
 import { readText } from "../config/source.js";
 import { propose } from "../consent/proposal.js";
 import type { Outlet } from "../core/outlet.js";
@@ -16,10 +16,10 @@ import { findCredentials } from "../redact/credentials.js";
 import { isGuessable } from "../redact/words.js";
 import { realDisk } from "../sandbox/disk.js";
 import type { Target } from "./destination.js";
-import type { Originals } from "./originals.js";
+import type { Originals } from "./entries/originals.js";
+import { launchOf, rewritten } from "./entries/rewrite.js";
+import { commandLineIn } from "./entries/serving.js";
 import type { Left, Plan, Rewrite } from "./plan.js";
-import { launchOf, rewritten } from "./rewrite.js";
-import { commandLineIn } from "./serving.js";
 
 const STARTS_AT_ONCE = 4;
 

@@ -6,8 +6,8 @@ import { realDisk } from "../sandbox/disk.js";
 import { backendRow, describe } from "../words/describe.js";
 import { counted, keyText, type Row, table } from "../words/layout.js";
 import type { Target } from "./destination.js";
-import type { Found } from "./discover.js";
 import { labelled } from "./grants.js";
+import type { Found } from "./hosts/discover.js";
 import type { Item, Left, Move, Plan } from "./plan.js";
 import type { Protected } from "./protect.js";
 

@@ -1,11 +1,11 @@
 /** Puts hosts' entries back. A file is written before its originals are forgotten, so a kill loses nothing. */
 import { isDeepStrictEqual } from "node:util";
-import { replaceText } from "../config/edit.js";
 import { ForeignFile, type ForeignServer } from "../config/import/foreign.js";
+import { replaceText } from "../config/replace.js";
 import { asGateError, type GateError } from "../errors.js";
-import type { Original, Originals } from "./originals.js";
-import { restored } from "./rewrite.js";
-import { commandLineIn, goesThroughUs } from "./serving.js";
+import type { Original, Originals } from "./entries/originals.js";
+import { restored } from "./entries/rewrite.js";
+import { commandLineIn, goesThroughUs } from "./entries/serving.js";
 
 export interface Unprotected {
   readonly restored: Original[];

@@ -1,10 +1,8 @@
 /** Edits the config file's text, so that comments, layout and placeholders stay as they were. */
-import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
-import { dirname } from "node:path";
 import { getNodeValue, type Node } from "jsonc-parser";
-import { GateError, messageOf } from "../errors.js";
-import { writeAtomically } from "../state/atomic.js";
+import { GateError } from "../errors.js";
 import { type Config, parseConfig, type ServerConfig } from "./load.js";
+import { replaceText } from "./replace.js";
 import { type KeyPath, readText } from "./source.js";
 import { commaAfter, JSON_SYNTAX, nodeAt } from "./text/json.js";
 import { inline, replaceMembers } from "./text/members.js";
@@ -96,23 +94,6 @@ export class Draft {
   #splice(start: number, end: number, replacement: string): void {
     this.#text = this.#text.slice(0, start) + replacement + this.#text.slice(end);
     this.config = parseConfig(this.#file, this.#text);
-  }
-}
-
-/** Writes a user's file in one step, through a link and with its mode, unless it no longer holds `original`. */
-export function replaceText(file: string, original: string | undefined, text: string): void {
-  if (readText(file, Number.POSITIVE_INFINITY) !== original)
-    throw new GateError(
-      "config_invalid",
-      `${file} changed meanwhile, and was left as it is.`,
-      "Run the command again.",
-    );
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    if (!existsSync(file)) writeAtomically(file, text, 0o644);
-    else writeAtomically(realpathSync(file), text, statSync(file).mode & 0o777);
-  } catch (error) {
-    throw new GateError("config_invalid", `Cannot write ${file}: ${messageOf(error)}`, "Check its permissions.");
   }
 }
 

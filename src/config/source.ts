@@ -13,7 +13,7 @@ import { errnoOf, GateError, messageOf } from "../errors.js";
 export type KeyPath = readonly (string | number)[];
 
 const LARGEST_CONFIG_BYTES = 1024 * 1024;
-const DEEPEST = 64;
+export const DEEPEST = 64;
 export const BOM = "\ufeff";
 
 const SYNTAX_HINTS: Readonly<Record<string, string>> = {
@@ -58,7 +58,7 @@ export class Source {
       this.root = parseTree(this.#text, errors, { allowTrailingComma: true, allowEmptyContent: true });
       if (this.root) checkDepth(this.root, 0);
     } catch {
-      throw new GateError("config_invalid", `${file} is past the nesting limit of ${DEEPEST} levels.`, "Flatten it.");
+      throw tooDeep(file);
     }
     const [first] = errors;
     if (!first) return;
@@ -106,6 +106,10 @@ export class Source {
     const lines = this.#text.slice(0, offset).split(/\r\n?|\n/);
     return `${this.file}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`;
   }
+}
+
+export function tooDeep(file: string): GateError {
+  return new GateError("config_invalid", `${file} is past the nesting limit of ${DEEPEST} levels.`, "Flatten it.");
 }
 
 export function membersOf(node: Node): [key: string | number, value: Node][] {

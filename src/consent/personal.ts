@@ -5,6 +5,7 @@ import type { ServerConfig } from "../config/load.js";
 import { expandHome } from "../config/placeholders.js";
 import type { Project } from "../core/project.js";
 import { GateError } from "../errors.js";
+import { preferringGlobal } from "../packages/global.js";
 import { mountsProject } from "../policy/derive.js";
 import { isWithin, type Places } from "../policy/paths.js";
 import { realPath } from "../sandbox/disk.js";
@@ -48,7 +49,8 @@ export function locateApart(
     throw new GateError("config_invalid", cause, "Give its full path.");
   }
   const places = { ...search.places, projectRoot: settings };
-  return locateProgram(command, args, { ...outsideProject(search), cwd: settings, places });
+  const apart = { ...outsideProject(search), cwd: settings, places };
+  return preferringGlobal(locateProgram(command, args, apart), apart);
 }
 
 function isFixed(path: string, { home }: Places): boolean {

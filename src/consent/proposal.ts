@@ -6,6 +6,7 @@ import { expandEntry } from "../config/placeholders.js";
 import type { Project } from "../core/project.js";
 import type { Recorder } from "../core/recorder.js";
 import { GateError } from "../errors.js";
+import { preferringGlobal } from "../packages/global.js";
 import { restrict } from "../policy/ceiling.js";
 import { derivePermissions } from "../policy/derive.js";
 import { digestOf } from "../policy/digest.js";
@@ -132,7 +133,7 @@ export function locate(
   const search = { cwd, places, env, terms: version, searchPath: entry.env.PATH ?? searchPath };
   const program = project.personal
     ? locateApart(entry, search, project, { place })
-    : locateProgram(entry.command, entry.args, search);
+    : preferringGlobal(locateProgram(entry.command, entry.args, search), search);
   const rewritable = (path: string): boolean => write.some((granted) => isWithin(granted, realPath(path)));
   if (program.origin !== "project" && !program.chain.some(rewritable)) return { ...program, entry, search };
   // A tool on the user's own PATH goes by its name, so that upgrading it keeps the approval.

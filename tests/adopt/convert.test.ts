@@ -101,7 +101,7 @@ test.each([
   ["permissions.network", { permissions: { network: ["a.example"] } }],
   ["allow rm", { tools: { rm: { approval_mode: "approve" } } }],
   ["tools.rm.other", { tools: { rm: { other: 1 } } }],
-  ["timeout", { timeout: "soon" }],
+  ["timeout", { timeout: -1 }],
 ])("%s is left out, with a note", (key, fields) => {
   const { entry, notes, losses } = converted({ command: "a", ...fields });
   expect([entry, notes, losses]).toEqual([{ command: "a" }, [expect.stringContaining(`"${key}"`)], []]);

@@ -2,7 +2,8 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
-import { restored, rewritten } from "../../src/adopt/rewrite.js";
+import { edited } from "../../src/adopt/entries/editing.js";
+import { restored, rewritten } from "../../src/adopt/entries/rewrite.js";
 import { ForeignFile } from "../../src/config/import/foreign.js";
 import { world } from "../support/world.js";
 
@@ -11,10 +12,30 @@ const OURS = { command: "gate", args: ["serve", "a"] };
 function roundTrip(name, text, edit = (same) => same) {
   const foreign = new ForeignFile(name, text);
   const { path } = foreign.servers.find((server) => server.name === "a");
-  const { next, undo } = rewritten(foreign, path, OURS);
-  const back = restored(new ForeignFile(name, edit(next.text)), path, JSON.parse(JSON.stringify(undo)));
-  return { during: next.text, back: back.text };
+  const { next, undos } = rewriteAll(foreign, [path]);
+  return { during: next.text, back: restoreAll(new ForeignFile(name, edit(next.text)), undos).text };
 }
+
+function rewriteAll(foreign, paths) {
+  const undos = [];
+  const edits = paths.map((path) => ({
+    path,
+    apply(piece, at) {
+      const { next, undo } = rewritten(piece, at, OURS);
+      undos.push([path, JSON.parse(JSON.stringify(undo))]);
+      return next;
+    },
+  }));
+  return { next: edited(foreign, edits), undos };
+}
+
+const restoreAll = (foreign, undos) =>
+  edited(
+    foreign,
+    undos
+      .toReversed()
+      .map(([path, undo]) => ({ path, reach: undo.after.length, apply: (piece, at) => restored(piece, at, undo) })),
+  );
 
 const JSONC = `{
   // Mine.
@@ -120,6 +141,26 @@ test("a key added at the end of a TOML entry does not land in its table of varia
   expect(new ForeignFile("x.toml", back).root.mcp_servers.a).toEqual({ command: "x", env: { T: "t" }, enabled: false });
 });
 
+test("TOML entries whose tables lie among each other are all rewritten, and all come back", () => {
+  const foreign = new ForeignFile("x.toml", TOML);
+  const { next, undos } = rewriteAll(
+    foreign,
+    foreign.servers.map(({ path }) => path),
+  );
+  expect(next.root.mcp_servers).toEqual({ a: { ...OURS, startup_timeout_sec: 20 }, b: OURS });
+  expect(restoreAll(next, undos).root).toEqual(foreign.root);
+});
+
+test("an unquoted number keeps its digits, and a timeout that is no number is refused", async () => {
+  const entries =
+    '"a": { "command": "a", "args": [1.10], "env": { "ID": 1234567890123456789 }, "timeout": 9e3 }, "b": { "command": "b", "timeout": "n/a" }';
+  const w = world(null, { "host.json": `{ "mcpServers": { ${entries} } }` });
+  expect((await w.cli("import host.json --yes")).all).toContain('"timeout" is not a number');
+  expect(JSON.parse(readFileSync(w.config, "utf8")).servers).toEqual({
+    a: { command: "a", args: ["1.10"], env: { ID: "1234567890123456789" }, timeoutMs: 9000 },
+  });
+});
+
 test("any entry, in any order of keys, comes back as it was", () => {
   const word = fc.string({ unit: fc.constantFrom(..."a \"'\\#/*,[]{}=\né😀$&"), maxLength: 6 });
   const entry = fc
@@ -141,8 +182,16 @@ test("any entry, in any order of keys, comes back as it was", () => {
       for (const [name, text] of [
         ["x.json", JSON.stringify(root, null, indent)],
         ["x.toml", stringify(root)],
-      ])
+      ]) {
         expect(roundTrip(name, text).back).toBe(text);
+        const foreign = new ForeignFile(name, text);
+        const { next, undos } = rewriteAll(
+          foreign,
+          foreign.servers.map(({ path }) => path),
+        );
+        expect(next.servers.map(({ fields }) => fields.command)).toEqual(["gate", "gate"]);
+        expect(restoreAll(next, undos).text).toBe(text);
+      }
     }),
     { numRuns: 150 },
   );

@@ -68,6 +68,7 @@ bubblewrapTest.each([
 test.each([
   ["run --privileged x", "--privileged"],
   ["run -id x", "-d"],
+  ["run --pull=never acme/tool", "--pull never"],
   ["run --gpus=all x", "--gpus"],
   ["run --constructor x", "--constructor"],
   ["run --security-opt seccomp=unconfined x", "seccomp=unconfined"],

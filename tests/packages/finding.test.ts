@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { pythonFor } from "../../src/packages/python/interpreter.js";
 import { findExecutable } from "../../src/sandbox/programs/executable.js";
 import { locateProgram } from "../../src/sandbox/programs/program.js";
+import { npmRegistry, worldWith } from "../support/registry.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { scriptable, world } from "../support/world.js";
 
@@ -142,6 +143,43 @@ test("hoisted node_modules are found by a script and by npx, and nothing else ab
   for (const id of ["s", "t"])
     expect(await sh(`node -p 'require("dep")'; cat ${w.root}/beside 2>&-; true`, id)).toBe("7");
   expect(await w.outside(`cat ${w.root}/beside`)).toBe("text");
+});
+
+test.each(["mine", "@acme/mine", "@acme/mine@^1"])(
+  "npx %s runs what the user has linked, and asks no registry",
+  async (spec) => {
+    const registry = await npmRegistry();
+    for (const name of ["mine", "@acme/mine"]) registry.publish(name, "2.0.0");
+    const servers = { s: { command: "npx", args: ["-y", spec] }, newer: { command: "npx", args: ["-y", "mine@2"] } };
+    const w = worldWith(registry, servers);
+    w.env.npm_config_prefix = join(w.home, "global");
+    writeFiles(w.home, {
+      "work/package.json": '{"name":"@acme/mine","version":"1.2.0","bin":{"mine":"main.mjs"}}',
+      "work/mark.mjs": 'globalThis.mark = "linked"',
+    });
+    program(
+      join(w.home, "work/main.mjs"),
+      `#!/usr/bin/env node\nimport "./mark.mjs"\nimport "${w.project}/scriptable.mjs"`,
+    );
+    for (const folder of ["bin", "lib/node_modules/@acme"])
+      mkdirSync(join(w.home, "global", folder), { recursive: true });
+    symlinkSync(join(w.home, "work"), join(w.home, "global/lib/node_modules/@acme/mine"));
+    symlinkSync("../lib/node_modules/@acme/mine/main.mjs", join(w.home, "global/bin/mine"));
+    const { run } = await w.approved();
+    expect([await run("return globalThis.mark"), registry.requests]).toEqual(["linked", []]);
+    expect(await run("return globalThis.mark ?? 'published'", "newer")).toBe("published");
+  },
+);
+
+test("uvx runs a tool that the user has installed", async () => {
+  const w = world({ s: { command: "uvx", args: ["My_Tool"] } });
+  program(join(w.home, "bin/uvx"), "#!/bin/sh\nexit 1");
+  w.env.PATH += `:${w.home}/bin`;
+  program(
+    join(w.home, ".local/share/uv/tools/my-tool/bin/My_Tool"),
+    `#!/usr/bin/env node\nimport("${w.project}/scriptable.mjs")`,
+  );
+  expect(await (await w.approved()).run("return process.argv[1]")).toMatch(/uv.tools.my-tool.bin.My_Tool$/);
 });
 
 test("a host with another PATH runs the approved Node, also after an upgrade", async () => {

@@ -96,6 +96,8 @@ function limitsOf(keys: Keys, { notes }: Origin): Fields {
     const written = from?.any(key);
     const value = Number(written);
     if (value > 0 && value < Number.POSITIVE_INFINITY) return Math.ceil(value * scale(value));
+    if (written !== undefined && written !== "" && Number.isNaN(value))
+      throw new GateError("config_invalid", `Its "${key}" is not a number.`, "Fix that in the host's file.");
     if (written !== undefined) notes.push(`"${key}" is not a positive number, and is left out.`);
     return undefined;
   };

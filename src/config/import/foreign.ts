@@ -1,8 +1,10 @@
 /** Finds the servers in another host's file. */
 import { parse as parseToml, TomlError } from "smol-toml";
-import { GateError, messageOf } from "../../errors.js";
+import { attempt, GateError, messageOf } from "../../errors.js";
 import { HOSTS } from "../hosts.js";
-import { type KeyPath, readText, Source } from "../source.js";
+import { type KeyPath, readText, Source, tooDeep } from "../source.js";
+import { type Outline, outlineOf } from "../text/outline.js";
+import { type Cutter, jsonCutter, tomlCutter } from "../text/pieces.js";
 import { isRecord } from "../values.js";
 
 export type Fields = Record<string, unknown>;
@@ -26,12 +28,15 @@ export class ForeignFile {
   readonly text: string;
   readonly isToml: boolean;
   readonly root: Fields;
+  #cutter: Cutter | undefined;
 
   constructor(file: string, text: string) {
     this.file = file;
     this.text = text;
     this.isToml = /\.toml$/i.test(file);
-    this.root = record(this.isToml ? tomlIn(file, text) : jsonIn(file, text));
+    const outline = this.isToml ? undefined : jsonIn(file, text);
+    this.root = record(outline ? outline.value : tomlIn(file, text));
+    this.#cutter = outline && jsonCutter(outline.rangeOf);
   }
 
   static read(file: string): ForeignFile | undefined {
@@ -71,6 +76,11 @@ export class ForeignFile {
     return path.reduce<unknown>((value, key) => (value as Fields | null | undefined)?.[key], this.root);
   }
 
+  readonly cut: Cutter = (path, least) => {
+    this.#cutter ??= tomlCutter(this.text);
+    return this.#cutter(path, least);
+  };
+
   #listAt(path: KeyPath): ForeignServer[] {
     const list = this.at(path);
     const items = Array.isArray(list) ? [...list.entries()] : Object.entries(record(list));
@@ -98,7 +108,14 @@ function isEntry(fields: Fields): boolean {
   return ["type", ...ADDRESSES].some((key) => typeof fields[key] === "string" || Array.isArray(fields[key]));
 }
 
-function jsonIn(file: string, text: string): unknown {
+function jsonIn(file: string, text: string): Outline {
+  const outline = attempt(() => outlineOf(text));
+  if (!outline?.isPlain) refuseFaults(file, text);
+  if (!outline) throw tooDeep(file);
+  return outline;
+}
+
+function refuseFaults(file: string, text: string): void {
   const source = new Source(file, text);
   const { root, value } = source;
   // An editor's other settings often repeat a key, and are none of our business.
@@ -107,7 +124,6 @@ function jsonIn(file: string, text: string): unknown {
     return TOP_KEYS.includes(key) || hasAddress(record(record(value)[key]));
   });
   if (root?.type === "object") source.refuseDuplicateKeys({ ...root, children: bearing }, []);
-  return value;
 }
 
 function tomlIn(file: string, text: string): unknown {

@@ -1,6 +1,6 @@
 /** npm and Bun. Both fetch with scripts off; the scripts run afterwards, when the registry's credentials are gone. */
-import { dirname, join } from "node:path";
-import { realDisk, realPath } from "../../sandbox/disk.js";
+import { join } from "node:path";
+import { realDisk } from "../../sandbox/disk.js";
 import { requireExecutable, type Search, together } from "../../sandbox/programs/executable.js";
 import { type PackageRequest, registrySpec } from "../../sandbox/programs/launchers.js";
 import { defaultBin, readManifest } from "../../sandbox/programs/program.js";
@@ -10,6 +10,7 @@ import { urlsIn } from "../settings.js";
 import type { Tree } from "../tree.js";
 import { holdToManifests, rootsOf } from "./locked.js";
 import { bunLockfile, bunUrls, type Lockfile, npmLockfile } from "./lockfiles.js";
+import { npmLocation } from "./npmrc.js";
 import { refuseUnknownRegistries } from "./other-launchers.js";
 import { nodeSettings } from "./settings.js";
 
@@ -33,12 +34,11 @@ export function nodeManager(
   env: NodeJS.ProcessEnv,
 ): Manager {
   const named = registrySpec("npx", request.specs[0] as string);
-  const prefix = dirname(dirname(realPath(interpreter.path)));
   const npm = request.launcher === "bunx" ? undefined : requireExecutable("npm", search);
-  const builtIn = npm && join(realPath(npm.path), "../../npmrc");
-  const settings = nodeSettings(env, search.places, { prefix, builtIn }, !npm);
+  const location = npmLocation(interpreter.path, npm?.path);
+  const settings = nodeSettings(env, search.places, location, !npm);
   refuseUnknownRegistries(request.launcher, settings.urls, env, search.places);
-  const commands = npm ? npmCommands(prefix, request.options) : BUN_COMMANDS;
+  const commands = npm ? npmCommands(location.prefix, request.options) : BUN_COMMANDS;
   const { lockfile } = commands;
   return {
     tool: npm ? together(npm, interpreter) : interpreter,

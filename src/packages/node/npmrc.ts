@@ -1,8 +1,10 @@
 /** The user's npm settings, from npm's own sources in npm's own order, less whatever a project has put there. */
-import { join } from "node:path";
+
+import { dirname, join } from "node:path";
 import { parse } from "ini";
 import { readText } from "../../config/source.js";
 import type { Places } from "../../policy/paths.js";
+import { realPath } from "../../sandbox/disk.js";
 import { ownFile, projectsAround } from "../settings.js";
 
 export type Npmrc = Record<string, unknown>;
@@ -11,6 +13,10 @@ export type Npmrc = Record<string, unknown>;
 export interface NpmLocation {
   readonly prefix: string;
   readonly builtIn?: string;
+}
+
+export function npmLocation(node: string, npm: string | undefined): NpmLocation {
+  return { prefix: dirname(dirname(realPath(node))), builtIn: npm && join(realPath(npm), "../../npmrc") };
 }
 
 /** Two ways to say one thing, so a source that has either overrides both. */

@@ -1,11 +1,11 @@
 import { sep } from "node:path";
 import { Destinations } from "../../../adopt/destinations.js";
-import type { Found } from "../../../adopt/discover.js";
-import { Originals } from "../../../adopt/originals.js";
+import { Originals } from "../../../adopt/entries/originals.js";
+import { trackedAmong } from "../../../adopt/entries/tracked.js";
+import type { Found } from "../../../adopt/hosts/discover.js";
 import { type Item, type Left, type Move, type Plan, plan, type Rewrite } from "../../../adopt/plan.js";
 import { protect } from "../../../adopt/protect.js";
 import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../../adopt/report.js";
-import { trackedAmong } from "../../../adopt/tracked.js";
 import { HOSTS, hostsNamed } from "../../../config/hosts.js";
 import { loadConfig } from "../../../config/load.js";
 import { exitCodeOf, GateError } from "../../../errors.js";

@@ -1,4 +1,4 @@
-import { Originals } from "../../../adopt/originals.js";
+import { Originals } from "../../../adopt/entries/originals.js";
 import { variablesIn } from "../../../config/placeholders.js";
 import { editConfig } from "../../../manage/editing.js";
 import { keyText } from "../../../words/layout.js";

@@ -1,4 +1,4 @@
-import { type Original, Originals } from "../../../adopt/originals.js";
+import { type Original, Originals } from "../../../adopt/entries/originals.js";
 import { short } from "../../../adopt/report.js";
 import { unprotect } from "../../../adopt/unprotect.js";
 import { hostsNamed } from "../../../config/hosts.js";

@@ -1,9 +1,9 @@
 /** The entry by which a host starts one server through soba-gate, with only what that host gives its servers. */
 import { resolve } from "node:path";
-import { BASIC_VARIABLES, type KnownHost } from "../config/hosts.js";
-import { type Fields, words } from "../config/import/foreign.js";
-import { launchesItself } from "../consent/proposal.js";
-import { GateError } from "../errors.js";
+import { BASIC_VARIABLES, type KnownHost } from "../../config/hosts.js";
+import { type Fields, words } from "../../config/import/foreign.js";
+import { launchesItself } from "../../consent/proposal.js";
+import { GateError } from "../../errors.js";
 
 export interface Serving {
   /** The whole command line, by absolute paths: a desktop's PATH has neither soba-gate nor a version manager's Node. */

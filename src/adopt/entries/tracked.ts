@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { basename, dirname } from "node:path";
-import { realPath } from "../sandbox/disk.js";
+import { realPath } from "../../sandbox/disk.js";
 
 const GIT_SECONDS = 10;
 

@@ -1,12 +1,12 @@
 /** Replaces what one entry of a host's file launches, and takes that back. The host's other keys stay where they are. */
 import { isDeepStrictEqual } from "node:util";
-import { LAUNCH_KEYS } from "../config/import/convert.js";
-import { type Fields, ForeignFile, record } from "../config/import/foreign.js";
-import type { KeyPath } from "../config/source.js";
-import { JSON_SYNTAX } from "../config/text/json.js";
-import { leadsTo, replaceMembers, type Syntax } from "../config/text/members.js";
-import { TOML_SYNTAX } from "../config/text/toml.js";
-import { GateError } from "../errors.js";
+import { LAUNCH_KEYS } from "../../config/import/convert.js";
+import { type Fields, ForeignFile, record } from "../../config/import/foreign.js";
+import type { KeyPath } from "../../config/source.js";
+import { JSON_SYNTAX } from "../../config/text/json.js";
+import { leadsTo, replaceMembers, type Syntax } from "../../config/text/members.js";
+import { TOML_SYNTAX } from "../../config/text/toml.js";
+import { GateError } from "../../errors.js";
 
 /** It holds whatever tokens the entry held. */
 export interface Undo {
@@ -62,8 +62,12 @@ function withLaunch(foreign: ForeignFile, path: KeyPath, launch: Fields): Foreig
   const text = replaceMembers(syntaxOf(foreign), foreign.text, path, LAUNCH_KEYS, launch);
   const next = reading(foreign.file, text, expected);
   if (next) return next;
-  const cause = `${foreign.file} is laid out in a way that soba-gate cannot edit safely.`;
-  throw new GateError("config_invalid", cause, "Write the entry as one object or table.");
+  throw cannotEdit(foreign.file);
+}
+
+export function cannotEdit(file: string): GateError {
+  const cause = `${file} is laid out in a way that soba-gate cannot edit safely.`;
+  return new GateError("config_invalid", cause, "Write the entry as one object or table.");
 }
 
 /** The text as a file, if it reads as `expected`. */

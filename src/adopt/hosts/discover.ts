@@ -1,11 +1,11 @@
 /** Finds the servers in every host's files. It changes nothing. */
 import { basename, join, sep } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { foldersOf, HOSTS, type KnownHost } from "../config/hosts.js";
-import { ForeignFile, type ForeignServer } from "../config/import/foreign.js";
-import type { Project } from "../core/project.js";
-import { asGateError, type Failure } from "../errors.js";
-import { realDisk, realPath } from "../sandbox/disk.js";
+import { foldersOf, HOSTS, type KnownHost } from "../../config/hosts.js";
+import { ForeignFile, type ForeignServer } from "../../config/import/foreign.js";
+import type { Project } from "../../core/project.js";
+import { asGateError, type Failure } from "../../errors.js";
+import { realDisk, realPath } from "../../sandbox/disk.js";
 
 export interface HostFile {
   readonly host: KnownHost;

@@ -2,12 +2,12 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { type CredentialStore, readStored, writeStored } from "../auth/keychain.js";
-import { GateError } from "../errors.js";
-import type { GatewayCore } from "../manage/gateway.js";
-import { privateDirectory } from "../state/directory.js";
-import { StateDocument } from "../state/document.js";
-import { withLock } from "../state/lock.js";
+import { type CredentialStore, readStored, writeStored } from "../../auth/keychain.js";
+import { GateError } from "../../errors.js";
+import type { GatewayCore } from "../../manage/gateway.js";
+import { privateDirectory } from "../../state/directory.js";
+import { StateDocument } from "../../state/document.js";
+import { withLock } from "../../state/lock.js";
 import type { Undo } from "./rewrite.js";
 
 const fields = z.record(z.string(), z.unknown());

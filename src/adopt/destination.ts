@@ -1,20 +1,23 @@
 /** One of our config files, and the servers that `protect` means to put there. */
+import { ProjectSecrets } from "../auth/secrets.js";
 import { Draft } from "../config/edit.js";
 import type { Entry } from "../config/entry.js";
 import { freeId } from "../config/import/convert.js";
 import { type Fields, record } from "../config/import/foreign.js";
-import { expand } from "../config/placeholders.js";
+import type { ServerConfig } from "../config/load.js";
+import { expand, variablesIn } from "../config/placeholders.js";
 import { barred } from "../consent/ceilings.js";
 import { type Proposal, propose, unconfinable } from "../consent/proposal.js";
+import { ServerStore } from "../consent/store.js";
 import { GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
 import { digestOf } from "../policy/digest.js";
-import type { Secret } from "../redact/secret.js";
+import { Secret } from "../redact/secret.js";
+import { hasSandbox } from "../sandbox/machine.js";
 import type { Row } from "../words/layout.js";
-import { Additions } from "./additions.js";
-
-/** An exported variable wins over a stored one, so a moved token gets a name that nobody exports. */
-const STORED = "STORED_";
+import { Additions } from "./additions/additions.js";
+import { bindingsOf, STORED } from "./entries/bindings.js";
+import { remembered } from "./gateways.js";
 
 /** One of our servers, which entries of several hosts may come to start. */
 export interface Target {
@@ -22,68 +25,147 @@ export interface Target {
   readonly id: string;
   readonly proposal: Proposal;
   readonly isApproved: boolean;
-  /** Absent when the file has it already. */
-  readonly entry?: Fields;
+  /** As it is written in our file, or will be. */
+  readonly entry: Fields;
+  readonly isNew: boolean;
   readonly grants: readonly Row[];
-  /** What the keychain must hold for it, and does not yet. */
+  /** What the keychain must hold for it, and is not known to. */
   readonly tokens: ReadonlyMap<string, Secret>;
+  /** The names among those whose present values are to be replaced. */
+  readonly rotated?: readonly string[];
+  /** What was stored for it before its project moved. */
+  readonly earlier?: ServerStore;
+}
+
+export interface Mending {
+  /** What its entry was, in case the file no longer has it. */
+  readonly entry: Fields | undefined;
+  readonly pasted: ReadonlyMap<string, string>;
+  readonly movedFrom: string | undefined;
 }
 
 export class Destination {
   readonly core: GatewayCore;
-  readonly #draft: Draft;
-  readonly #stored: ReadonlyMap<string, Secret>;
+  readonly #written: ReadonlyMap<string, Fields>;
   readonly #additions: Additions;
+  readonly #indexed: ReadonlySet<string>;
+  /** The values of the variables that the keychain has, or will. */
+  readonly #secrets: Map<string, Secret>;
+  readonly #byIdentity = new Map<string, { id: string; entry: Entry }[]>();
   readonly #targets = new Map<string, Target>();
 
-  private constructor(core: GatewayCore, stored: ReadonlyMap<string, Secret>) {
+  private constructor(core: GatewayCore, secrets: Map<string, Secret>) {
+    const draft = new Draft(core.project.configFile);
     this.core = core;
-    this.#stored = stored;
-    this.#draft = new Draft(core.project.configFile);
-    this.#additions = new Additions(core, this.#draft, { prefix: STORED, stored });
+    this.#written = draft.entries();
+    this.#indexed = new Set(core.secrets.list());
+    this.#secrets = secrets;
+    this.#additions = new Additions(core, draft, { prefix: STORED, stored: secrets });
+    for (const { id, entry } of draft.config.servers) if (entry) this.#index(id, entry);
   }
 
   /** It reads the stored secrets, since a server is the same one only if its tokens are. */
   static async open(core: GatewayCore): Promise<Destination> {
-    await core.reload();
-    const stored = new Map<string, Secret>();
+    const secrets = new Map<string, Secret>();
     for (const name of core.secrets.list()) {
       const secret = await core.secrets.get(name);
-      if (secret) stored.set(name, secret);
+      if (secret) secrets.set(name, secret);
     }
-    return new Destination(core, stored);
+    const destination = new Destination(core, secrets);
+    for (const { config } of core.fleet.servers) await destination.#recover(config.entry, core.secrets);
+    return destination;
   }
 
   /** The server here that launches the same thing and denies no less, whatever its id and grants. */
   find(written: Fields, unsandboxed: boolean): Target | undefined {
-    const identity = this.#identityOf(written);
     const denied = Object.keys(record(record(written.permissions).tools));
-    const same = this.#draft.config.servers.find(
-      ({ entry }) =>
-        entry &&
-        this.#identityOf(entry) === identity &&
-        denied.every((tool) => entry.permissions.tools?.[tool] === "deny"),
-    );
-    if (!same || this.#targets.has(same.id)) return same && this.#targets.get(same.id);
-    const { proposal, approval } = this.core.fleet.get(same.id).store.consent.standing(same);
-    const isApproved = approval !== undefined && !(unsandboxed && proposal.sandboxed);
-    const shown = refusingHopeless(isApproved ? proposal : propose(same, this.core.project, { unsandboxed }));
-    return this.#keep({ destination: this, id: same.id, proposal: shown, isApproved, tokens: new Map(), grants: [] });
+    const same = this.#byIdentity
+      .get(this.#identityOf(written))
+      ?.find(({ entry }) => denied.every((tool) => entry.permissions.tools?.[tool] === "deny"));
+    return same && this.#existing(same.id, unsandboxed);
+  }
+
+  /** The same for a colleague's entry, which names tokens that this machine has only in the host's file. */
+  findLacking(written: Fields, unsandboxed: boolean): Target | undefined {
+    for (const { id, config } of this.core.fleet.servers) {
+      const { entry } = config;
+      if (!entry || variablesIn(entry).every((name) => !name.startsWith(STORED) || this.holds(name))) continue;
+      const bound = new Map([...bindingsOf(entry, written)].filter(([name]) => !this.holds(name)));
+      if (bound.size === 0 || this.#identityOf(entry, bound) !== this.#identityOf(written)) continue;
+      for (const [name, value] of bound) this.#secrets.set(name, new Secret(value));
+      this.#targets.delete(id);
+      this.#index(id, entry);
+      return this.find(written, unsandboxed);
+    }
+    return undefined;
   }
 
   add(wantedId: string, written: Fields, unsandboxed: boolean): Target {
-    const id = freeId(
-      wantedId,
-      this.#draft.config.servers.map((server) => server.id),
-    );
+    const id = freeId(wantedId, this.#additions.ids);
     const addition = this.#additions.add(id, written, { unsandboxed, check: refusingHopeless });
-    const tokens = new Map([...addition.tokens].filter(([name]) => !this.#stored.has(name)));
-    return this.#keep({ ...addition, tokens, destination: this, id, isApproved: false });
+    for (const [name, secret] of addition.tokens) this.#secrets.set(name, secret);
+    this.#index(id, addition.config.entry as Entry);
+    const tokens = this.#unstored(addition.proposal.entry);
+    return this.#keep({ ...addition, tokens, destination: this, id, isApproved: false, isNew: true });
+  }
+
+  /** The server that a protected entry names, with whatever it has lost since. */
+  async mend(id: string, { entry: recorded, pasted, movedFrom }: Mending): Promise<Target> {
+    const { project, credentials, fleet, secrets } = this.core;
+    const config = fleet.has(id) ? fleet.get(id).config : Draft.alone(project.configFile, id, recorded ?? {}).server;
+    const there = project.personal ? undefined : movedFrom;
+    await this.#recover(
+      config.entry,
+      there ? new ProjectSecrets(credentials, { ...project.places, projectRoot: there }) : secrets,
+    );
+    for (const [name, value] of pasted) this.#secrets.set(name, new Secret(value));
+
+    const earlier = there ? new ServerStore({ ...project, owner: there }, id, credentials) : undefined;
+    const known = this.#targets.get(id);
+    const unsandboxed = !hasSandbox() || earlier?.consent.last()?.unsandboxed === true;
+    const target = known ?? this.#targetOf(config, unsandboxed);
+    const rotated = [...(known?.rotated ?? []), ...pasted.keys()];
+    const tokens = new Map([
+      ...this.#unstored(target.proposal.entry),
+      ...rotated.map((name) => [name, this.#secrets.get(name) as Secret] as const),
+    ]);
+    this.#additions.ids.add(id);
+    // Entries that share the server hold this very object.
+    return this.#keep(Object.assign(target, { entry: this.#written.get(id) ?? recorded, tokens, rotated, earlier }));
   }
 
   /** Whether the keychain has the variable, or will. */
   holds(name: string): boolean {
-    return this.#secret(name) !== undefined;
+    return this.#secrets.has(name);
+  }
+
+  /** The names of stored secrets are kept in the state directory, and the keychain outlives that. */
+  async #recover(entry: Entry | undefined, from: ProjectSecrets): Promise<void> {
+    const isOurs = (name: string): boolean => name.startsWith(STORED) || from.list().includes(name);
+    for (const name of entry ? variablesIn(entry) : []) {
+      const secret = this.holds(name) || !isOurs(name) ? undefined : await from.lookUp(name).catch(() => undefined);
+      if (secret) this.#secrets.set(name, secret);
+    }
+  }
+
+  #existing(id: string, unsandboxed: boolean): Target {
+    return this.#targets.get(id) ?? this.#keep(this.#targetOf(this.core.fleet.get(id).config, unsandboxed));
+  }
+
+  #targetOf(config: ServerConfig, unsandboxed: boolean): Target {
+    const { id } = config;
+    const { project, credentials, fleet } = this.core;
+    const { proposal: standing, approval } = new ServerStore(project, id, credentials).consent.standing(config);
+    const isApproved = approval !== undefined && !(unsandboxed && standing.sandboxed);
+    const proposal = refusingHopeless(isApproved ? standing : propose(config, project, { unsandboxed }));
+    const entry = this.#written.get(id) ?? {};
+    const tokens = this.#unstored(proposal.entry);
+    return { destination: this, id, proposal, isApproved, entry, isNew: !fleet.has(id), tokens, grants: [] };
+  }
+
+  #unstored(entry: Entry): Map<string, Secret> {
+    const names = variablesIn(entry).filter((name) => this.holds(name) && !this.#indexed.has(name));
+    return new Map(names.map((name) => [name, this.#secrets.get(name) as Secret]));
   }
 
   #keep(target: Target): Target {
@@ -91,16 +173,16 @@ export class Destination {
     return target;
   }
 
-  #secret(name: string): Secret | undefined {
-    return this.#stored.get(name) ?? this.#additions.tokens.get(name);
+  #index(id: string, entry: Entry): void {
+    remembered(this.#byIdentity, this.#identityOf(entry), () => []).push({ id, entry });
   }
 
-  #identityOf(entry: Fields | Entry): string {
+  #identityOf(entry: Fields | Entry, bound?: ReadonlyMap<string, string>): string {
     const { command, args = [], env = {}, cwd = ".", url, headers = {}, auth } = entry as Fields;
     const { type, clientSecret, clientSecretEnv, ...login } = record(auth);
     const secret = clientSecretEnv ? `\${ENV:${clientSecretEnv}}` : clientSecret;
     const launch = url === undefined ? { command, args, env, cwd } : { url, headers, login, secret };
-    const reveal = (name: string): string => this.#secret(name)?.reveal() ?? `\${ENV:${name}}`;
+    const reveal = (name: string): string => bound?.get(name) ?? this.#secrets.get(name)?.reveal() ?? `\${ENV:${name}}`;
     return digestOf(
       JSON.parse(JSON.stringify(launch), (_, value) => (typeof value === "string" ? expand(value, reveal) : value)),
     );

@@ -2,11 +2,12 @@
 import { join } from "node:path";
 import { HOSTS, type KnownHost } from "../config/hosts.js";
 import { GateError } from "../errors.js";
-import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
+import type { GatewayCore } from "../manage/gateway.js";
 import { CONFIG_DIRECTORY } from "../policy/paths.js";
 import { realDisk } from "../sandbox/disk.js";
 import { Destination } from "./destination.js";
-import type { Found } from "./hosts/discover.js";
+import { type Gateways, remembered } from "./gateways.js";
+import type { Found } from "./hosts/found.js";
 
 const OUR_FILE = join(CONFIG_DIRECTORY, "mcp.json");
 /** A host that reads our file itself would start whatever we put there with no sandbox. Then they go here. */
@@ -14,20 +15,24 @@ const GATED_FILE = join(CONFIG_DIRECTORY, "gated.json");
 
 export class Destinations {
   readonly #core: GatewayCore;
-  readonly #options: CoreOptions;
+  readonly #gateways: Gateways;
   readonly #named: readonly KnownHost[];
-  readonly #opened = new Map<string, Promise<Destination>>();
-  readonly #cores: GatewayCore[] = [];
+  readonly #opened = new Map<GatewayCore, Promise<Destination>>();
+  readonly #approved = new Map<string, Promise<string[]>>();
 
   /** `named` are the hosts that the user asked for by name. */
-  constructor(core: GatewayCore, options: CoreOptions, named: readonly KnownHost[]) {
+  constructor(core: GatewayCore, gateways: Gateways, named: readonly KnownHost[]) {
     this.#core = core;
-    this.#options = options;
+    this.#gateways = gateways;
     this.#named = named;
   }
 
-  users(): Promise<Destination> {
-    return this.#open("user", { projectRoot: this.#core.project.places.projectRoot, user: true });
+  at(core: GatewayCore): Promise<Destination> {
+    return remembered(this.#opened, core, () => Destination.open(core));
+  }
+
+  async users(): Promise<Destination> {
+    return this.at(await this.#gateways.open({ projectRoot: this.#core.project.places.projectRoot, user: true }));
   }
 
   async of({ projectRoot, file, host }: Found): Promise<Destination> {
@@ -41,17 +46,23 @@ export class Destinations {
       const hint = `Run soba-gate approve. If ${host.name} starts it by itself, run soba-gate protect --host ${host.id}`;
       throw new GateError("not_approved", "It is in soba-gate's own config.", hint);
     }
-    return this.#open(configFile, { projectRoot, configFile });
+    return this.at(await this.#gateways.open({ projectRoot, configFile }));
+  }
+
+  /** Whether it is in our own config, and no host starts it from there by itself. */
+  async isOurOwn({ projectRoot, file }: Found): Promise<boolean> {
+    return (
+      projectRoot !== undefined && file === join(projectRoot, OUR_FILE) && !(await this.#isReadByHost(projectRoot))
+    );
   }
 
   /** Whether it is one of our own entries, with nothing left to do. */
-  async isApprovedInPlace({ projectRoot, file, server }: Found): Promise<boolean> {
-    if (!projectRoot || file !== join(projectRoot, OUR_FILE) || (await this.#isReadByHost(projectRoot))) return false;
-    return (await this.#approvedIn(projectRoot)).includes(String(server.fields.id ?? server.name));
-  }
-
-  async close(): Promise<void> {
-    await Promise.all(this.#cores.map((core) => core.close()));
+  async isApprovedInPlace(found: Found): Promise<boolean> {
+    const { projectRoot = "", server } = found;
+    return (
+      (await this.isOurOwn(found)) &&
+      (await this.#approvedIn(projectRoot)).includes(String(server.fields.id ?? server.name))
+    );
   }
 
   /** An approval of an entry there shows that the host goes through soba-gate already. */
@@ -63,25 +74,10 @@ export class Destinations {
     return isInstalled && (await this.#approvedIn(projectRoot)).length === 0;
   }
 
-  async #approvedIn(projectRoot: string): Promise<string[]> {
-    const core = new GatewayCore({ projectRoot, user: false });
-    try {
-      await core.reload().catch(() => {});
-      return core.fleet.servers.filter(({ store }) => store.consent.last()).map(({ id }) => id);
-    } finally {
-      await core.close();
-    }
-  }
-
-  #open(key: string, options: CoreOptions): Promise<Destination> {
-    if (!this.#opened.has(key)) {
-      const core = new GatewayCore({ ...this.#options, ...options });
-      const { projectRoot } = core.project.places;
-      if (projectRoot !== this.#core.project.places.projectRoot)
-        core.outlet.flags = ["--project", projectRoot, ...core.outlet.flags];
-      this.#cores.push(core);
-      this.#opened.set(key, Destination.open(core));
-    }
-    return this.#opened.get(key) as Promise<Destination>;
+  #approvedIn(projectRoot: string): Promise<string[]> {
+    return remembered(this.#approved, projectRoot, async () => {
+      const { fleet } = await this.#gateways.open({ projectRoot, user: false });
+      return fleet.servers.filter(({ store }) => store.consent.exists).map(({ id }) => id);
+    });
   }
 }

@@ -1,41 +1,51 @@
 /** What `protect` would do with each entry of each host. Working that out changes nothing. */
-import { accessSync, constants, statSync } from "node:fs";
-import { dirname } from "node:path";
-import { isDeepStrictEqual } from "node:util";
+import { relative } from "node:path";
 import type { KnownHost } from "../config/hosts.js";
 import { type Converted, convert } from "../config/import/convert.js";
-import type { Fields } from "../config/import/foreign.js";
+import { type Fields, record } from "../config/import/foreign.js";
 import { Literals } from "../config/import/literals.js";
 import { loggingInWhenAsked } from "../config/import/remote.js";
 import { namesIn, variablesIn } from "../config/placeholders.js";
-import { type Failure, GateError } from "../errors.js";
+import type { Failure, GateError } from "../errors.js";
 import type { GatewayCore } from "../manage/gateway.js";
-import { isWithin } from "../policy/paths.js";
-import type { Secret } from "../redact/secret.js";
-import { kindBehind, realDisk, realPath } from "../sandbox/disk.js";
+import { Secret } from "../redact/secret.js";
+import { hasSandbox } from "../sandbox/machine.js";
+import { type Carried, dataOf } from "./carried-data.js";
 import type { Target } from "./destination.js";
 import type { Destinations } from "./destinations.js";
-import type { Original } from "./entries/originals.js";
+import { BY_NAME, type GateLine, wordsOf } from "./entries/gate-line.js";
+import { type Originals, originalsOf } from "./entries/originals.js";
 import { launchOf } from "./entries/rewrite.js";
-import { commandLineIn, commandOf, entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./entries/serving.js";
-import { discover, type Found, type Unreadable } from "./hosts/discover.js";
+import { commandOf, entryFor, goesThroughUs, refuseIfNotPassed, sessionFor } from "./entries/serving.js";
+import { Repositories } from "./entries/tracked.js";
+import { type Examining, examine, type Fault, type Health, onUsersPath } from "./health.js";
+import { Discovery, tellsConsent, type Unreadable } from "./hosts/discover.js";
+import type { Found } from "./hosts/found.js";
+import { merged } from "./hosts/merging.js";
+import { obstacleTo, refused, refuseLocalImage } from "./obstacles.js";
+import { withCurrentTokens } from "./rotation.js";
 
 /** One entry of one host. */
 export interface Item extends Found {
   /** What lies in it in clear text, by the name of its place. */
   readonly tokens: ReadonlyMap<string, Secret>;
+  /** Whether it goes through soba-gate already. */
+  readonly isGated: boolean;
 }
 
-/** What one entry is to launch from now on: the server `id` of `configFile`. */
-export interface Rewrite extends Item {
+export interface Move extends Item {
+  /** What the entry is to launch from now on. */
   readonly launch: Fields;
-  readonly id: string;
-  readonly configFile: string;
-}
-
-export interface Move extends Rewrite {
-  readonly target: Target;
+  /** Absent for an entry that serves several servers. */
+  readonly target?: Target;
   readonly notes: readonly string[];
+  readonly data?: Carried;
+  /** For an entry that goes through soba-gate already. */
+  readonly mends?: Health;
+  /** Whether git tracks its file. */
+  readonly isTracked: boolean;
+  /** Whether it came with a clone, for a host that does not tell if the user has agreed to run it. */
+  readonly isDoubtful: boolean;
 }
 
 export interface Left extends Item {
@@ -46,94 +56,225 @@ export interface Plan {
   readonly moves: readonly Move[];
   readonly left: readonly Left[];
   readonly already: readonly Found[];
-  /** Protected entries that name a Node or a soba-gate which is no longer there. */
-  readonly stale: readonly Rewrite[];
   readonly unreadable: readonly Unreadable[];
 }
 
-export interface Planning {
+export interface Planning extends Examining {
   readonly core: GatewayCore;
   readonly hosts: readonly KnownHost[];
+  /** Those among them that the user asked for by name. */
+  readonly named: readonly KnownHost[];
   readonly destinations: Destinations;
-  /** The absolute command line of this CLI. */
-  readonly program: readonly string[];
-  readonly originals: readonly Original[];
+  readonly kept: Originals;
   /** The ids or names of the servers that are to run with no sandbox. */
   readonly unsandboxed: readonly string[];
 }
 
-export async function plan(planning: Planning): Promise<Plan> {
-  const { core, hosts, destinations, program } = planning;
-  const { found, unreadable } = discover(core.project, hosts);
-  const [moves, left, already, stale]: [Move[], Left[], Found[], Rewrite[]] = [[], [], [], []];
-  const unspent = new Set(planning.unsandboxed);
-  for (const each of found) {
-    const line = commandLineIn(each.server.fields);
-    // Any program can be called soba-gate, and a cloned project can bring one.
-    const starts = (words: readonly string[]): boolean => isDeepStrictEqual(line.slice(0, words.length), words);
-    const original = planning.originals.findLast((other) => other.file === each.file && starts(other.line));
-    if (original || (goesThroughUs(each.server.fields) && [["soba-gate"], program].some(starts))) {
-      const isStale = original && line.slice(0, program.length).some((path) => !kindBehind(path));
-      if (isStale) stale.push(repointed(each, original, program));
-      else already.push(each);
-      continue;
-    }
-    if (await destinations.isApprovedInPlace(each)) continue;
-    const item = { ...each, tokens: tokensIn(each) };
-    for (const token of item.tokens.values()) core.outlet.redactor.addFound(token);
-    try {
-      moves.push(await moveOf(item, planning, unspent));
-    } catch (error) {
-      left.push({ ...item, failure: core.outlet.error(error) });
-    }
-  }
-  return { moves, left, already, stale, unreadable };
+export function plan(planning: Planning): Promise<Plan> {
+  return new Planner(planning).plan();
 }
 
-async function moveOf(item: Item, { core, destinations, program }: Planning, unsandboxed: Set<string>): Promise<Move> {
-  const { host, server, projectRoot } = item;
-  refuseIfUntouchable(item);
-  const own = await destinations.of(item);
-  const converted = convert(server, { projectRoot, host, isSet: (name) => own.core.variables.isSet(name) });
-  const [loss] = converted.losses;
-  if (loss) throw new GateError("config_invalid", loss, "");
-  const written = ourEntryOf(converted);
-  const fromHost = (names: string[], { destination }: Pick<Target, "destination">): string[] =>
-    names.filter((name) => !destination.holds(name));
-  refuseIfNotPassed(host, fromHost(namesIn(JSON.stringify(written)), { destination: own }));
-  // A name counts once, and the user's own come first: a project cannot get it by using the same one.
-  const isOpen = [server.name, converted.id].some((name) => unsandboxed.delete(name));
-  // A fault in the user's own file is for that file's entries to report.
-  const users = await destinations.users().catch(() => own);
-  const target = users.find(written, isOpen) ?? own.find(written, isOpen) ?? own.add(converted.id, written, isOpen);
-
-  const { entry } = target.proposal;
-  const needed = variablesIn(entry);
-  const passed = fromHost(needed, target);
-  const logsIn = entry.transport !== "stdio" && entry.auth.type === "oauth";
-  const session = sessionFor(host, core.project.env, logsIn || passed.length < needed.length);
-  const workspace =
-    host.workspace && JSON.stringify(server.fields).includes(host.workspace) ? host.workspace : undefined;
-  const project = projectRoot ?? workspace;
-  const { flags, configFile } = target.destination.core.project;
-  const launch = entryFor(host, {
-    line: [...program, ...(project ? ["--project", project] : []), ...flags, "serve", target.id, "--bare-names"],
-    fixed: session.fixed,
-    passed: new Map([...session.passed, ...passed.map((name) => [name, converted.spellings.get(name)] as const)]),
+/** The plan with some of its entries left alone. */
+export function without(whole: Plan, isSpared: (move: Move) => boolean, why: (move: Move) => Failure): Plan {
+  const spared = whole.moves.filter(isSpared).map((move) => ({ ...move, failure: why(move) }));
+  return withoutHeldBack({
+    ...whole,
+    moves: whole.moves.filter((move) => !isSpared(move)),
+    left: [...whole.left, ...spared],
   });
-  return { ...item, launch, id: target.id, configFile, target, notes: converted.changes };
 }
 
-function repointed(found: Found, { id, configFile }: Original, program: readonly string[]): Rewrite {
-  const { host, server } = found;
-  const line = [...program, ...commandLineIn(server.fields).slice(program.length)];
-  return {
-    ...found,
-    tokens: new Map(),
-    launch: { ...launchOf(server.fields), ...commandOf(host, line) },
-    id,
-    configFile,
-  };
+/** Entries that a host merges into one server change together, or not at all. */
+export function heldBack({ host, server, mends }: Move, staying: readonly Found[]): GateError | undefined {
+  if (!host.merges || mends) return undefined;
+  const other = staying.find(
+    (each) => each.host === host && each.server.name === server.name && !each.refusal?.isUnread,
+  );
+  const message = `${host.name} merges it with the entry in ${other?.file}, which stays as it is.`;
+  return other && refused({ message, hint: "See to that one first." });
+}
+
+/** Throws where our entry could not mean the same. */
+export function convertedFrom(
+  { host, server, projectRoot }: Found,
+  fields: Fields,
+  isSet: (name: string) => boolean,
+): Converted {
+  const converted = convert({ name: server.name, fields }, { projectRoot, host, isSet });
+  const [loss] = converted.losses;
+  if (loss) throw refused({ message: loss, hint: "" });
+  return converted;
+}
+
+function withoutHeldBack(whole: Plan): Plan {
+  const why = (move: Move): GateError | undefined => heldBack(move, whole.left);
+  return whole.moves.some(why)
+    ? without(
+        whole,
+        (move) => why(move) !== undefined,
+        (move) => why(move) as GateError,
+      )
+    : whole;
+}
+
+class Planner {
+  readonly #planning: Planning;
+  readonly #discovery: Discovery;
+  readonly #repositories = new Repositories();
+  readonly #unsandboxed: Set<string>;
+
+  constructor(planning: Planning) {
+    this.#planning = planning;
+    this.#discovery = new Discovery(planning.project, planning.hosts);
+    this.#unsandboxed = new Set(planning.unsandboxed);
+  }
+
+  async plan(): Promise<Plan> {
+    const { core, destinations } = this.#planning;
+    const moves: Move[] = [];
+    const left: Left[] = [];
+    const already: Found[] = [];
+    for (const found of this.#discovery.found) {
+      const health = await examine(found, this.#planning);
+      if (health?.faults.every(({ kind }) => kind === "unconfined")) {
+        already.push(found);
+        continue;
+      }
+      if (!health && (await destinations.isApprovedInPlace(found))) continue;
+      const pasted = [...(health?.pasted ?? [])].map(([name, value]) => [name, new Secret(value)] as const);
+      const item = { ...found, isGated: health !== undefined, tokens: health ? new Map(pasted) : tokensIn(found) };
+      for (const token of item.tokens.values()) core.outlet.redactor.addFound(token);
+      try {
+        const obstacle = obstacleTo(item);
+        if (obstacle) throw refused(obstacle);
+        moves.push(await (health ? this.#mendOf(item, health) : this.#moveOf(item, item.server.fields)));
+      } catch (error) {
+        left.push({ ...item, failure: core.outlet.error(error) });
+      }
+    }
+    return withoutHeldBack({ moves, left, already, unreadable: this.#discovery.unreadable });
+  }
+
+  async #moveOf(item: Item, fields: Fields): Promise<Move> {
+    const { destinations, project } = this.#planning;
+    const { host, server } = item;
+    const own = await destinations.of(item);
+    const whole = merged(await this.#beneath(item), fields);
+    const converted = convertedFrom(item, whole, (name) => own.core.variables.isSet(name));
+    const written = ourEntryOf(converted);
+    refuseIfNotPassed(
+      host,
+      namesIn(JSON.stringify(written)).filter((name) => !own.holds(name)),
+    );
+    const isTracked = this.#isPortable(item);
+    // A name counts once, and the user's own come first: a project cannot get it by using the same one.
+    const isOpen = [server.name, converted.id].some((name) => this.#unsandboxed.delete(name)) || !hasSandbox();
+    if (!isOpen) refuseLocalImage(written, project);
+    // Colleagues do not have the user's servers. A fault in the user's own file is for that file's entries to report.
+    const users = isTracked ? own : await destinations.users().catch(() => own);
+    const target =
+      users.find(written, isOpen) ??
+      own.find(written, isOpen) ??
+      own.findLacking(written, isOpen) ??
+      own.add(converted.id, written, isOpen);
+
+    const { entry } = target.proposal;
+    const { destination } = target;
+    const needed = variablesIn(entry);
+    const passed = needed.filter((name) => !destination.holds(name));
+    const logsIn = entry.transport !== "stdio" && entry.auth.type === "oauth";
+    const session = sessionFor(host, project.env, { usesKeychain: logsIn || passed.length < needed.length, isTracked });
+    const workspace = host.workspace && JSON.stringify(whole).includes(host.workspace) ? host.workspace : undefined;
+    const launch = entryFor(host, {
+      line: this.#lineFor(item, destination.core, { project: workspace, rest: ["serve", target.id, "--bare-names"] }),
+      fixed: session.fixed,
+      passed: new Map([...session.passed, ...passed.map((name) => [name, converted.spellings.get(name)] as const)]),
+    });
+    const data = target.isApproved ? undefined : dataOf(target.proposal, project);
+    return this.#move(item, { launch, target, data, notes: converted.changes });
+  }
+
+  async #mendOf(item: Item, health: Health): Promise<Move> {
+    const { line, core, originals, faults, pasted, movedFrom } = health;
+    const [first] = faults;
+    const has = (kind: Fault["kind"]): boolean => faults.some((fault) => fault.kind === kind);
+    const stuck = has("steered") || faults.every(({ cure }) => cure) ? first : undefined;
+    if (stuck) throw refused({ message: stuck.reason, hint: stuck.cure ?? "" });
+    if (item.overrides && has("plugin"))
+      return { ...(await this.#moveOf(item, item.overrides.server.fields)), mends: health };
+
+    const [id, another] = line.ids;
+    const entry = originals[0]?.entry;
+    // Where `approve` has something to show, only the host's entry is mended.
+    const isOurs =
+      id !== undefined && another === undefined && !faults.some(({ kind, cure }) => kind === "server" && cure);
+    const target = isOurs
+      ? await (await this.#planning.destinations.at(core)).mend(id, { entry, pasted, movedFrom })
+      : undefined;
+    const launch = withoutTokens(launchOf(item.server.fields), target ? [...pasted.values()] : []);
+    const program = line.program[0] === BY_NAME[0] ? BY_NAME : this.#planning.program;
+    const command = commandOf(
+      item.host,
+      item.projectRoot ? this.#lineFor(item, core, line) : wordsOf({ ...line, program }),
+    );
+    return this.#move(item, {
+      launch: { ...launch, ...command },
+      target,
+      mends: health,
+      notes: faults.map(({ reason }) => reason),
+    });
+  }
+
+  #move(item: Item, parts: Omit<Move, keyof Item | "isTracked" | "isDoubtful">): Move {
+    const { host, file, projectRoot } = item;
+    if (this.#discovery.refusalOf(item, parts.launch)) {
+      const message = `${host.name}'s lists allow only its present command or URL, so it would no longer run.`;
+      throw refused({ message, hint: "Allow it there by its name." });
+    }
+    const isUnknown = projectRoot !== undefined && !tellsConsent(host) && !this.#planning.named.includes(host);
+    const isDoubtful = isUnknown && !parts.target?.earlier && this.#repositories.cameWithClone(file);
+    return { ...item, ...parts, isTracked: this.#isTracked(item), isDoubtful };
+  }
+
+  /** A tracked file is shared with colleagues, so its line holds no path of this machine. */
+  #lineFor(
+    item: Item,
+    { project: ours }: GatewayCore,
+    given: Pick<GateLine, "project" | "rest"> & Partial<GateLine>,
+  ): string[] {
+    const { host, projectRoot } = item;
+    const isPortable = this.#isPortable(item) || given.program?.[0] === BY_NAME[0];
+    const configFile = ours.flags[0] === "--config" ? ours.configFile : undefined;
+    const root =
+      projectRoot && (ours.personal || ours.places.projectRoot === projectRoot) ? projectRoot : given.project;
+    return wordsOf({
+      program: isPortable ? BY_NAME : this.#planning.program,
+      project: isPortable && projectRoot ? host.workspace : root,
+      config: isPortable && projectRoot && configFile ? relative(projectRoot, configFile) : configFile,
+      user: configFile ? undefined : ours.personal,
+      rest: given.rest,
+    });
+  }
+
+  #isTracked({ file, projectRoot, server, override }: Found): boolean {
+    return projectRoot !== undefined && server.project === undefined && !override && this.#repositories.tracks(file);
+  }
+
+  #isPortable(found: Found): boolean {
+    if (!this.#isTracked(found)) return false;
+    if (onUsersPath(BY_NAME[0] as string, this.#planning.project)) return true;
+    const message = "git tracks its file, so the entry must find soba-gate on PATH, where it is not.";
+    throw refused({ message, hint: "Install soba-gate with npm install --global, then run soba-gate protect" });
+  }
+
+  /** The keys that the entry inherits, as they were before any of those entries was protected. */
+  async #beneath({ beneath: [lower] = [] }: Found): Promise<Fields> {
+    if (!lower || !goesThroughUs(lower.server.fields)) return lower?.server.fields ?? {};
+    const { originals, kept, gateways } = this.#planning;
+    const original = originalsOf(lower, originals).at(-1);
+    if (original) return (await withCurrentTokens(await kept.undoOf(original), original, gateways)).original;
+    throw refused({ message: `It overrides keys of the entry in ${lower.file}.`, hint: "Write the whole entry here." });
+  }
 }
 
 /** The host goes on applying its own lists and timeouts, so hosts that differ in those can share one server. */
@@ -141,27 +282,13 @@ function ourEntryOf({ launch, settings: { startupTimeoutMs } }: Converted): Fiel
   return { ...loggingInWhenAsked(launch), ...(startupTimeoutMs !== undefined && { startupTimeoutMs }) };
 }
 
-function refuseIfUntouchable({ host, file, projectRoot, refused }: Found): void {
-  const real = realPath(file);
-  const refuse = (cause: string, hint: string): never => {
-    throw new GateError("config_invalid", cause, hint);
-  };
-  if (refused) refuse(`${host.name} is set not to run it, so it was not started.`, "Turn it on there, or delete it.");
-  if (projectRoot && realDisk.kind(projectRoot) !== "directory")
-    refuse(`Its project, ${projectRoot}, is gone.`, "Delete the entry.");
-  if (projectRoot && isWithin(projectRoot, file) && !isWithin(projectRoot, real))
-    refuse(`The file is a link out of the project, to ${real}.`, "A cloned project can bring such a link.");
-  if (!isWritable(real)) refuse("The file is read-only.", "Make it and its folder writable.");
-}
-
-/** A file is replaced, which its own mode would not stop, least of all for root. */
-function isWritable(file: string): boolean {
-  try {
-    for (const path of [file, dirname(file)]) accessSync(path, constants.W_OK);
-    return (statSync(file).mode & constants.S_IWUSR) !== 0;
-  } catch {
-    return false;
-  }
+function withoutTokens(launch: Fields, tokens: readonly string[]): Fields {
+  const key = "environment" in launch ? "environment" : "env";
+  const { [key]: variables, ...rest } = launch;
+  const kept = Object.entries(record(variables)).filter(
+    ([, value]) => !tokens.some((token) => String(value).includes(token)),
+  );
+  return { ...rest, ...(kept.length > 0 && { [key]: Object.fromEntries(kept) }) };
 }
 
 function tokensIn({ server, host, projectRoot }: Found): Map<string, Secret> {

@@ -2,24 +2,17 @@
  * Carries out a plan. The order is what lets it be killed at any point: tokens are stored before an entry names them, a
  * server has listed its tools before a host is pointed at it, and an original is kept before its file is replaced.
  */
-
-import { basename, dirname, join } from "node:path";
-import { isDeepStrictEqual } from "node:util";
-import { ForeignFile, LARGEST_FILE_BYTES } from "../config/import/foreign.js";
-import { replaceText } from "../config/replace.js";
-import { readText } from "../config/source.js";
 import { propose } from "../consent/proposal.js";
 import type { Outlet } from "../core/outlet.js";
 import { GateError } from "../errors.js";
 import { editConfig } from "../manage/editing.js";
-import { findCredentials } from "../redact/credentials.js";
-import { isGuessable } from "../redact/words.js";
-import { realDisk } from "../sandbox/disk.js";
-import type { Target } from "./destination.js";
+import { statusOf } from "../manage/status.js";
+import { carry } from "./carried-data.js";
+import type { Destination, Target } from "./destination.js";
 import type { Originals } from "./entries/originals.js";
-import { launchOf, rewritten } from "./entries/rewrite.js";
-import { commandLineIn } from "./entries/serving.js";
-import type { Left, Plan, Rewrite } from "./plan.js";
+import type { Found } from "./hosts/found.js";
+import { heldBack, type Left, type Move } from "./plan.js";
+import { fileOf, pointAtGate } from "./pointing.js";
 
 const STARTS_AT_ONCE = 4;
 
@@ -30,51 +23,68 @@ export interface Protecting {
   readonly answeredBy?: "flag";
   /** Asked, one at a time, about each server that wants a login. */
   logsIn(target: Target): Promise<boolean>;
-  listed(target: Target, tools: number): void;
+  starting(target: Target): void;
+  /** With no count, it has failed. */
+  listed(target: Target, tools: number | undefined): void;
 }
 
 export interface Protected {
-  readonly moved: readonly Rewrite[];
+  readonly moved: readonly Move[];
   readonly failed: readonly Left[];
-  /** Files that still hold a token that was moved: in a comment, in an entry that was left alone, or as a backup. */
-  readonly lingering: readonly { file: string; token: string }[];
 }
 
-export function protect({ moves, stale }: Pick<Plan, "moves" | "stale">, protecting: Protecting): Promise<Protected> {
-  return protecting.originals.alone(async () => {
-    const failures = await bringIn([...new Set(moves.map(({ target }) => target))], protecting);
-    const failed = new Map<Rewrite, GateError | undefined>(moves.map((move) => [move, failures.get(move.target)]));
-    const fail = (rewrite: Rewrite, error: unknown): void => void failed.set(rewrite, protecting.outlet.error(error));
-    const ready = [...moves, ...stale].filter((each) => !failed.get(each));
-    for (const file of new Set(ready.map((each) => each.file))) {
-      const own = ready.filter((each) => each.file === file);
-      await rewriteFile(file, own, protecting.originals, fail).catch((error) => {
-        for (const each of own) fail(each, error);
-      });
+/** The caller holds the lock of `originals`. `staying` are the entries that are left as they are. */
+export async function protect(
+  moves: readonly Move[],
+  staying: readonly Found[],
+  protecting: Protecting,
+): Promise<Protected> {
+  const failures = await bringIn(moves, protecting);
+  const failed = new Map<Move, Left>();
+  const fail = (move: Move, error: unknown): void =>
+    void failed.set(move, { ...move, failure: protecting.outlet.error(error) });
+  const ready = (): Move[] => {
+    const unchanged = [...staying, ...failed.values()];
+    for (const move of moves) {
+      const failure = !failed.has(move) && heldBack(move, unchanged);
+      if (failure) fail(move, failure);
     }
-    const moved = ready.filter((each) => !failed.get(each));
-    return {
-      moved,
-      failed: [...failed].flatMap(([each, failure]) => (failure ? { ...each, failure } : [])),
-      lingering: moved.flatMap(lingeringOf),
-    };
-  });
+    return moves.filter((move) => !failed.has(move));
+  };
+  for (const move of moves) if (move.target && failures.has(move.target)) fail(move, failures.get(move.target));
+  // Projects' files come first: an entry that overrides the user's is lost once only the user's has changed.
+  for (const file of new Set(moves.map(fileOf).reverse())) {
+    const own = ready().filter((move) => fileOf(move) === file);
+    await pointAtGate(file, own, protecting.originals, fail).catch((error) => {
+      for (const move of own) fail(move, error);
+    });
+  }
+  return { moved: moves.filter((move) => !failed.has(move)), failed: [...failed.values()] };
 }
 
 /** A server that fails stays in our config, so that the advice in its failure can be followed. */
-async function bringIn(targets: readonly Target[], protecting: Protecting): Promise<Map<Target, GateError>> {
+async function bringIn(moves: readonly Move[], protecting: Protecting): Promise<Map<Target, GateError>> {
+  const targets = [...new Set(moves.flatMap(({ target }) => target ?? []))];
   const failures = new Map<Target, GateError>();
+  const fail = (target: Target, error: unknown): unknown =>
+    failures.set(target, target.destination.core.outlet.error(error));
   const attempt = async (target: Target, step: (target: Target) => Promise<void>): Promise<void> => {
-    if (failures.has(target)) return;
-    await step(target).catch((error) => failures.set(target, target.destination.core.outlet.error(error)));
+    if (!failures.has(target)) await step(target).catch((error) => fail(target, error));
   };
-  for (const target of targets) await attempt(target, writeEntry);
+  for (const target of targets) await attempt(target, storeTokens);
+  for (const destination of new Set(targets.map((target) => target.destination))) {
+    const own = targets.filter((target) => target.destination === destination && target.isNew && !failures.has(target));
+    await writeEntries(destination, own).catch((error) => own.map((target) => fail(target, error)));
+  }
+  for (const { target, data } of moves) if (target && data) await attempt(target, async () => carry(data, target));
 
-  const waiting = [...targets];
+  const waiting = targets.toReversed();
   const work = async (): Promise<void> => {
-    for (let target = waiting.shift(); target; target = waiting.shift()) {
+    for (let target = waiting.pop(); target; target = waiting.pop()) {
+      protecting.starting(target);
       await attempt(target, (each) => approveAsShown(each, protecting));
       await attempt(target, (each) => list(each, protecting));
+      if (failures.has(target)) protecting.listed(target, undefined);
     }
   };
   await Promise.all(Array.from({ length: STARTS_AT_ONCE }, work));
@@ -88,11 +98,24 @@ async function bringIn(targets: readonly Target[], protecting: Protecting): Prom
   return failures;
 }
 
-async function writeEntry({ destination: { core }, id, entry, tokens }: Target): Promise<void> {
-  if (!entry) return;
-  for (const [name, secret] of tokens) await core.secrets.set(name, secret);
+/** Another run may have given one of these names to another server's token since the plan was made. */
+async function storeTokens({ destination: { core }, tokens, rotated = [] }: Target): Promise<void> {
+  for (const [name, secret] of tokens) {
+    const held = rotated.includes(name) ? undefined : await core.secrets.get(name);
+    if (held && held.reveal() !== secret.reveal())
+      throw new GateError(
+        "config_invalid",
+        `${name} was stored meanwhile, with another value.`,
+        "Run the command again.",
+      );
+    await core.secrets.set(name, secret);
+  }
+}
+
+async function writeEntries({ core }: Destination, targets: readonly Target[]): Promise<void> {
+  if (targets.length === 0) return;
   await editConfig(core.project, async (draft) => {
-    draft.addServer(id, entry, () => {});
+    draft.addServers(new Map(targets.map(({ id, entry }) => [id, entry])));
     draft.save();
   });
   await core.reload();
@@ -100,69 +123,26 @@ async function writeEntry({ destination: { core }, id, entry, tokens }: Target):
 
 /** The consent was to the terms in the plan, and answers no other question. */
 async function approveAsShown(target: Target, { answeredBy }: Protecting): Promise<void> {
-  const { destination, id, proposal, isApproved } = target;
+  const { destination, id, proposal, isApproved, earlier } = target;
   if (isApproved) return;
-  const { config, project } = destination.core.fleet.get(id);
-  if (propose(config, project).digest !== proposal.digest)
+  const { config, project, store } = destination.core.fleet.get(id);
+  const unsandboxed = proposal.entry.transport === "stdio" && !proposal.sandboxed;
+  if (propose(config, project, { unsandboxed }).digest !== proposal.digest)
     throw new GateError("not_approved", `"${id}" has changed since it was shown.`, `Run soba-gate approve ${id}`);
+  if (earlier) store.moveIn(earlier, proposal.command);
   const answers: ("always" | "deny")[] = ["always"];
-  await destination.core.approve(id, {
-    answeredBy,
-    unsandboxed: proposal.entry.transport === "stdio" && !proposal.sandboxed,
-    prompt: () => answers.pop() ?? "deny",
-  });
+  await destination.core.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
 }
 
 async function list(target: Target, protecting: Protecting): Promise<void> {
   const { destination, id } = target;
   const { core } = destination;
   await core.start(id);
-  const withheld = core.status().servers.find((server) => server.id === id)?.withheldTools ?? [];
-  const tools = core.tools().filter(({ server }) => server === id);
+  const server = core.fleet.get(id);
+  const { withheldTools } = statusOf(server);
+  const tools = server.supervisor.session?.offer.tools.length ?? 0;
   await core.stop(id);
-  if (withheld.length > 0)
+  if (withheldTools.length > 0)
     throw new GateError("tool_changed", `The tools of "${id}" have changed.`, `Run soba-gate approve ${id}`);
-  protecting.listed(target, tools.length);
-}
-
-async function rewriteFile(
-  file: string,
-  rewrites: readonly Rewrite[],
-  originals: Originals,
-  fail: (rewrite: Rewrite, error: unknown) => void,
-): Promise<void> {
-  // Read again: the host may have written it while the servers were installed.
-  const first = ForeignFile.read(file) ?? new ForeignFile(file, "");
-  let current = first;
-  for (const rewrite of rewrites) {
-    const { host, server, launch, tokens, id, configFile } = rewrite;
-    try {
-      if (!isDeepStrictEqual(launchOf(current.at(server.path)), launchOf(server.fields)))
-        throw new GateError("config_invalid", "The entry changed meanwhile.", "Run the command again.");
-      const { next, undo } = rewritten(current, server.path, launch);
-      const about = { host: host.id, file, name: server.name, path: [...server.path], id, configFile };
-      const isSecret = tokens.size > 0 || findCredentials(undo.before).length > 0;
-      await originals.keep({ ...about, line: commandLineIn(launch) }, undo, isSecret);
-      current = next;
-    } catch (error) {
-      fail(rewrite, error);
-    }
-  }
-  if (current !== first) replaceText(file, first.text, current.text);
-}
-
-/** Hosts and editors leave copies such as `.claude.json.backup` beside a file. */
-function lingeringOf({ file, tokens }: Rewrite): Protected["lingering"] {
-  const telling = [...tokens].filter(([, secret]) => !isGuessable(secret.reveal()));
-  const copies =
-    telling.length > 0 ? realDisk.list(dirname(file)).filter((name) => name.startsWith(basename(file))) : [];
-  return copies.flatMap((name) => {
-    const copy = join(dirname(file), name);
-    try {
-      const text = readText(copy, LARGEST_FILE_BYTES) ?? "";
-      return telling.filter(([, secret]) => text.includes(secret.reveal())).map(([token]) => ({ file: copy, token }));
-    } catch {
-      return [];
-    }
-  });
+  protecting.listed(target, tools);
 }

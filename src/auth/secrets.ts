@@ -42,7 +42,11 @@ export class ProjectSecrets {
   }
 
   async get(name: string): Promise<Secret | undefined> {
-    if (!this.#own().includes(name)) return this.#inherited?.get(name);
+    return this.#own().includes(name) ? this.lookUp(name) : this.#inherited?.get(name);
+  }
+
+  /** In the keychain itself, whether or not the name is listed. */
+  async lookUp(name: string): Promise<Secret | undefined> {
     const stored = await readStored<{ value: string }>(this.#store, this.#key(name));
     return stored && new Secret(stored.value);
   }

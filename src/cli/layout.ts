@@ -2,12 +2,25 @@
 import { createRequire } from "node:module";
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
+import type { Line, Tone } from "../adopt/screens/columns.js";
+import { printable } from "../redact/printable.js";
 
 /** A line's indent, with its label if it is a table row. */
 const HANGING = /^ *(?:\S+ {2,})?/;
 
-export function paint(style: "red" | "yellow" | "bold" | "dim", text: string, stream: WriteStream): string {
+export function paint(style: Tone, text: string, stream: WriteStream): string {
   return stream.isTTY && !process.env.NO_COLOR && stream.hasColors() ? styleText(style, text) : text;
+}
+
+/** A table's row is never wrapped, since it would lose its columns. */
+export function painted(lines: readonly Line[], stream: WriteStream): string {
+  const shown = lines.map((line) => {
+    const parts = line.map((part) =>
+      typeof part === "string" ? printable(part) : paint(part[1], printable(part[0]), stream),
+    );
+    return parts.length > 1 ? parts.join("") : wrap(parts.join(""), stream);
+  });
+  return shown.join("\n");
 }
 
 export function wrap(text: string, stream: WriteStream, margin = 0): string {

@@ -1,5 +1,5 @@
 /** The gateway's own prompts in a terminal. A stray Enter always means no. */
-import { confirm, isCancel, password, select } from "@clack/prompts";
+import { confirm, isCancel, multiselect, password, select } from "@clack/prompts";
 import type { Answer, PromptRequest } from "../api.js";
 import { abortedError } from "../client/deadline.js";
 import { framed, paint } from "./layout.js";
@@ -33,6 +33,28 @@ function subjectOf(request: PromptRequest): string {
 
 export async function agreed(message: string): Promise<boolean> {
   return (await confirm({ message, initialValue: false, output })) === true;
+}
+
+/** `labels` are by their answers. The first is the one that changes nothing, and also what Ctrl-C gives. */
+export async function picked(message: string, labels: Readonly<Record<string, string>>): Promise<string> {
+  const options = Object.entries(labels).map(([value, label]) => ({ value, label }));
+  const choice = await select({ message, options, output });
+  return isCancel(choice) ? (options[0]?.value as string) : choice;
+}
+
+export async function ticked<T>(
+  message: string,
+  items: readonly { value: T; label: string }[],
+  initially: readonly T[],
+): Promise<T[]> {
+  const chosen = await multiselect({
+    message,
+    options: items.map(({ label }, value) => ({ value, label })),
+    initialValues: items.flatMap(({ value }, index) => (initially.includes(value) ? index : [])),
+    required: false,
+    output,
+  });
+  return isCancel(chosen) ? [] : items.filter((_, index) => chosen.includes(index)).map(({ value }) => value);
 }
 
 export async function askForSecret(name: string): Promise<string> {

@@ -1,5 +1,7 @@
 /** One run of the CLI: its gateway, and the only way to its output. */
 import { constants } from "node:os";
+import type { WriteStream } from "node:tty";
+import type { Line } from "../adopt/screens/columns.js";
 import type { GatewayOptions } from "../api.js";
 import { Outlet } from "../core/outlet.js";
 import { exitCodeOf, GateError } from "../errors.js";
@@ -7,7 +9,7 @@ import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
 import { kindBehind } from "../sandbox/disk.js";
 import { hostNamed } from "../words/refusals.js";
-import { paint, wrap } from "./layout.js";
+import { paint, painted, wrap } from "./layout.js";
 
 export interface GlobalFlags {
   readonly project?: string;
@@ -97,6 +99,10 @@ export class Session {
         : printable(text);
     if (this.flags.json) process.stdout.write(`${printableJson(data)}\n`);
     else if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
+  }
+
+  show(lines: readonly Line[], stream: WriteStream): void {
+    stream.write(`${painted(lines, stream)}\n`);
   }
 
   note(text: string): void {

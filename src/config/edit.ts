@@ -8,6 +8,9 @@ import { commaAfter, JSON_SYNTAX, nodeAt } from "./text/json.js";
 import { inline, replaceMembers } from "./text/members.js";
 import { isRecord } from "./values.js";
 
+/** `label` is a key with its colon, or nothing for an item of a list. */
+type Member = readonly [label: string, value: unknown];
+
 const NEW_FILE = '{\n  "version": 1,\n  "servers": {}\n}\n';
 
 /** The file as it would be after some edits. Making one parses the file, so a broken file is never overwritten. */
@@ -17,28 +20,43 @@ export class Draft {
   readonly #original: string | undefined;
   #text: string;
 
-  constructor(file: string) {
+  constructor(file: string, original = readText(file)) {
     this.#file = file;
-    this.#original = readText(file);
+    this.#original = original;
     const text = this.#original ?? "";
     this.config = parseConfig(file, text);
     this.#text = nodeAt(text, []) ? text : `${text}${/[^\n\ufeff]$/.test(text) ? "\n" : ""}${NEW_FILE}`;
   }
 
-  /** If `finish` throws, the entry is taken out again. */
-  addServer<T>(id: string, entry: object, finish: (server: ServerConfig) => T): T {
-    const [text, config] = [this.#text, this.config];
-    const { key, isArray } = config.list;
-    try {
-      if (nodeAt(this.#text, [key, id]))
-        throw new GateError("usage", `The key "${id}" is taken by another server.`, "Pick another id.");
-      if (isArray) this.append([key], { id, ...entry });
-      else this.set([key, id], entry);
-      return finish(this.config.servers.at(-1) as ServerConfig);
-    } catch (error) {
-      [this.#text, this.config] = [text, config];
-      throw error;
-    }
+  /** A draft that holds one entry and is never saved. Work on it costs nothing for the file's other entries. */
+  static alone(file: string, id: string, entry: object): { draft: Draft; server: ServerConfig } {
+    const draft = new Draft(file, "");
+    draft.addServers(new Map([[id, entry]]));
+    return { draft, server: draft.config.servers[0] as ServerConfig };
+  }
+
+  addServers(entries: ReadonlyMap<string, object>): void {
+    const { key, isArray } = this.config.list;
+    if (entries.size === 0) return;
+    const taken = this.config.servers.find(({ id, path }) => entries.has(id) || entries.has(path.at(-1) as string));
+    if (taken) throw new GateError("usage", `There is already a server "${taken.id}".`, "Run the command again.");
+    const list = nodeAt(this.#text, [key]);
+    const members = [...entries].map(
+      ([id, entry]): Member => (isArray ? ["", { id, ...entry }] : [`${JSON.stringify(id)}: `, entry]),
+    );
+    if (list) this.#insert(list, members);
+    else this.set([key], Object.fromEntries(entries));
+  }
+
+  /** Each server's entry as it is written, by its id. */
+  entries(): Map<string, Record<string, unknown>> {
+    const list = this.valueAt([this.config.list.key]) as Record<string | number, Record<string, unknown>>;
+    return new Map(
+      this.config.servers.map(({ id, path }) => {
+        const { id: _, ...entry } = list[path.at(-1) as string] ?? {};
+        return [id, JSON.parse(JSON.stringify(entry))];
+      }),
+    );
   }
 
   removeServer({ path }: ServerConfig): void {
@@ -54,13 +72,13 @@ export class Draft {
     const existing = nodeAt(this.#text, path);
     const parent = nodeAt(this.#text, path.slice(0, -1));
     if (existing) this.#splice(existing.offset, existing.offset + existing.length, JSON.stringify(value));
-    else if (parent) this.#insert(parent, `${JSON.stringify(path.at(-1))}: `, value);
+    else if (parent) this.#insert(parent, [[`${JSON.stringify(path.at(-1))}: `, value]]);
     else this.set(path.slice(0, -1), { [path.at(-1) as string]: value });
   }
 
   append(path: KeyPath, value: unknown): void {
     const list = nodeAt(this.#text, path);
-    if (list) this.#insert(list, "", value);
+    if (list) this.#insert(list, [["", value]]);
     else this.set(path, [value]);
   }
 
@@ -69,7 +87,7 @@ export class Draft {
   }
 
   /** The library's own `modify` reformats the neighbouring lines and moves a trailing comment to the new member. */
-  #insert(container: Node, label: string, value: unknown): void {
+  #insert(container: Node, members: readonly Member[]): void {
     const text = this.#text;
     const last = container.children?.at(-1);
     const close = container.offset + container.length - 1;
@@ -78,8 +96,9 @@ export class Draft {
     const comma = last && !trailingComma ? "," : "";
     const end = container.offset + text.slice(container.offset, close).trimEnd().length;
     const oneLine = !text.slice(container.offset, close).includes("\n");
-    if (oneLine && (last || typeof value === "string")) {
-      const member = `${last ? " " : ""}${label}${inline(value, JSON_SYNTAX.member)}`;
+    if (oneLine && (last || typeof members[0]?.[1] === "string")) {
+      const member =
+        (last ? " " : "") + members.map(([label, value]) => label + inline(value, JSON_SYNTAX.member)).join(", ");
       this.#splice(lastEnd, end, comma + text.slice(lastEnd, end) + member);
       return;
     }
@@ -87,7 +106,8 @@ export class Draft {
     const unit = /^[ \t]+(?=")/m.exec(text)?.[0] ?? "  ";
     const outer = indentAt(text, container.offset);
     const indent = outer + unit;
-    const member = `\n${label}${layOut(value, unit)}`.replaceAll("\n", newline + indent) + (trailingComma ? "," : "");
+    const lines = members.map(([label, value]) => `\n${label}${layOut(value, unit)}`).join(",");
+    const member = lines.replaceAll("\n", newline + indent) + (trailingComma ? "," : "");
     this.#splice(lastEnd, close, comma + text.slice(lastEnd, end) + member + newline + outer);
   }
 

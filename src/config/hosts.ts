@@ -1,4 +1,4 @@
-/** What differs between MCP hosts, a row each. No other file knows a host by name. */
+/** What differs between MCP hosts, a row each. What takes code to say is in `adopt/hosts`. */
 import { join, resolve, sep } from "node:path";
 import { GateError } from "../errors.js";
 import type { KeyPath } from "./source.js";
@@ -18,13 +18,17 @@ export interface KnownHost {
   /** As `--host` takes it. */
   readonly id: string;
   readonly name: string;
-  /** A folder named `*` stands for each of those that are there. */
+  /** A folder with `*` in its name stands for each of those that are there. */
   userFiles(folders: Folders): string[];
   readonly projectFiles: readonly string[];
   /** For a host that reads our own config file: the file in HOME which shows that it is in use. */
   readonly installedAs?: string;
   /** A file of its own that holds `{ "name": { "enabled": false } }`, by names in lower case. */
   switchFile?(folders: Folders): string;
+  /** The folder in which it keeps copies of the user's file. */
+  backups?(folders: Folders): string;
+  /** Whether it makes one server of the entries of one name in all its files, key by key. */
+  readonly merges?: true;
   /** The keys under which a file holds its servers. */
   readonly lists: readonly KeyPath[];
   /** What marks an entry as a local program. */
@@ -68,6 +72,7 @@ export const HOSTS: readonly KnownHost[] = [
     name: "Claude Code",
     userFiles: ({ home, env }) => [join(env.CLAUDE_CONFIG_DIR || home, ".claude.json")],
     projectFiles: [".mcp.json", ".claude/settings.local.json"],
+    backups: ({ home, env }) => join(env.CLAUDE_CONFIG_DIR || join(home, ".claude"), "backups"),
     lists: [["mcpServers"]],
     localMark: { type: "stdio" },
     placeholder: "${NAME}",
@@ -76,7 +81,11 @@ export const HOSTS: readonly KnownHost[] = [
   {
     id: "claude-desktop",
     name: "Claude Desktop",
-    userFiles: ({ desktop }) => [join(desktop, "Claude/claude_desktop_config.json")],
+    userFiles: ({ desktop, home, env }) =>
+      // The MSIX build for Windows has a folder of its own.
+      [desktop, join(env.LOCALAPPDATA || join(home, "AppData/Local"), "Packages/Claude_*/LocalCache/Roaming")].map(
+        (folder) => join(folder, "Claude/claude_desktop_config.json"),
+      ),
     projectFiles: [],
     lists: [["mcpServers"]],
     passes: "basic",
@@ -95,9 +104,9 @@ export const HOSTS: readonly KnownHost[] = [
   {
     id: "vscode",
     name: "VS Code",
-    userFiles: ({ desktop }) =>
-      ["Code", "Code - Insiders"].flatMap((edition) =>
-        ["mcp.json", "profiles/*/mcp.json", "settings.json"].map((file) => join(desktop, edition, "User", file)),
+    userFiles: ({ desktop, home }) =>
+      [join(desktop, "Code"), join(desktop, "Code - Insiders"), join(home, ".vscode-server/data")].flatMap((edition) =>
+        ["mcp.json", "profiles/*/mcp.json", "settings.json"].map((file) => join(edition, "User", file)),
       ),
     projectFiles: [".vscode/mcp.json"],
     lists: [["servers"], ["mcp", "servers"], ["mcp.servers"]],
@@ -123,6 +132,7 @@ export const HOSTS: readonly KnownHost[] = [
     userFiles: ({ home, env }) => [join(env.CODEX_HOME || join(home, ".codex"), "config.toml")],
     projectFiles: [".codex/config.toml"],
     lists: [["mcp_servers"]],
+    merges: true,
     passList: "env_vars",
     client: {
       name: "codex-mcp-client",
@@ -135,8 +145,11 @@ export const HOSTS: readonly KnownHost[] = [
   {
     id: "windsurf",
     name: "Windsurf",
-    userFiles: ({ home }) => [join(home, ".codeium/windsurf/mcp_config.json")],
-    projectFiles: [],
+    userFiles: ({ home, config }) => [
+      join(home, ".codeium/windsurf/mcp_config.json"),
+      join(config, "devin/mcp_config.json"),
+    ],
+    projectFiles: [".devin/mcp_config.json"],
     lists: [["mcpServers"]],
     placeholder: "${env:NAME}",
     passes: "basic",
@@ -152,7 +165,11 @@ export const HOSTS: readonly KnownHost[] = [
   {
     id: "opencode",
     name: "opencode",
-    userFiles: ({ config }) => ["opencode.json", "opencode.jsonc"].map((file) => join(config, "opencode", file)),
+    userFiles: ({ config, home }) => [
+      ...["config.json", "opencode.json", "opencode.jsonc"].map((file) => join(config, "opencode", file)),
+      join(home, ".opencode/opencode.json"),
+    ],
+    merges: true,
     projectFiles: ["opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc"],
     lists: [["mcp"], ["mcp", "servers"]],
     localMark: { type: "local" },

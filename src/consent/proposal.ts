@@ -15,6 +15,7 @@ import { isWithin } from "../policy/paths.js";
 import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../policy/permissions.js";
 import { backendHere } from "../sandbox/choice.js";
 import { realDisk, realPath } from "../sandbox/disk.js";
+import { hasSandbox } from "../sandbox/machine.js";
 import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
 import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
@@ -174,7 +175,10 @@ export function unconfinable(
   instead = `soba-gate approve ${entry.id} --unsandboxed`,
 ): GateError | undefined {
   if (entry.transport !== "stdio" || !sandboxed) return undefined;
-  const why = image ? image.refusal?.message : whyUnconfinable(entry.command);
+  const ofEntry = image ? image.refusal?.message : whyUnconfinable(entry.command);
+  const why =
+    ofEntry ??
+    (hasSandbox() ? undefined : `That needs Linux on x64 or arm64; this is ${process.platform} on ${process.arch}.`);
   if (!why) return undefined;
   const { code = "sandbox_unavailable", hint: first } = image?.refusal ?? {};
   const hint = `To run it with all of your files and network, run ${instead}`;

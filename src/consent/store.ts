@@ -114,6 +114,13 @@ export class ServerStore {
     }
   }
 
+  /** For a project that has moved: its data comes along too. */
+  moveIn(other: ServerStore, command: string): void {
+    this.takeOver(other);
+    const home = other.homes.pathOf(command);
+    if (existsSync(home) && !existsSync(this.homes.pathOf(command))) this.homes.carry(home, command);
+  }
+
   /** The era is only a shortcut, so a fault in its file costs a probe and nothing more. */
   knowsLegacy(command: string): boolean {
     try {

@@ -30,9 +30,20 @@ export type Wanted = Located & { readonly request: PackageRequest; readonly appr
 
 type Installing = Using<"project" | "store" | "outlet" | "recorder" | "audience">;
 
+interface OwnData {
+  /** Names the file. */
+  readonly variable: string;
+  /** Where in the package it otherwise lies, under today's name or an earlier one. */
+  readonly folder: string;
+  readonly files: readonly [string, ...string[]];
+}
+
 /** Servers that keep their data beside their own code, which is read-only here, unless they are told otherwise. */
-const DATA_IN_HOME: ReadonlyMap<string, Record<string, string>> = new Map([
-  ["@modelcontextprotocol/server-memory", { MEMORY_FILE_PATH: `${SANDBOX_HOME}/memory.jsonl` }],
+export const DATA_IN_HOME: ReadonlyMap<string, OwnData> = new Map([
+  [
+    "@modelcontextprotocol/server-memory",
+    { variable: "MEMORY_FILE_PATH", folder: "dist", files: ["memory.jsonl", "memory.json"] },
+  ],
 ]);
 
 export function launchInstalled(parts: Installing, wanted: Wanted, signal: AbortSignal): Promise<Launch> {
@@ -53,6 +64,7 @@ export function launchInstalled(parts: Installing, wanted: Wanted, signal: Abort
     }
     const path = join(directory, binDirectory, basename(bin));
     const program = realDisk.kind(path) ? path : bin;
+    const data = DATA_IN_HOME.get(installed.name);
     const imports = project && importable(project);
     return {
       path: explicit ? interpreter.path : program,
@@ -66,7 +78,11 @@ export function launchInstalled(parts: Installing, wanted: Wanted, signal: Abort
         { kind: "link", path: SANDBOX_PACKAGE, target: directory },
         ...(imports?.own ?? []),
       ],
-      env: { ...DATA_IN_HOME.get(installed.name), ...imports?.env, ...(nodeOptions && { NODE_OPTIONS: nodeOptions }) },
+      env: {
+        ...(data && { [data.variable]: `${SANDBOX_HOME}/${data.files[0]}` }),
+        ...imports?.env,
+        ...(nodeOptions && { NODE_OPTIONS: nodeOptions }),
+      },
     };
   });
 }

@@ -33,6 +33,10 @@ export class Fleet {
     return [...this.#servers.keys()];
   }
 
+  has(id: string): boolean {
+    return this.#servers.has(id);
+  }
+
   get(id: string): Server {
     if (this.#closed) throw new GateError("usage", "The gateway is closed.", "Open a new one.");
     const server = this.#servers.get(id);

@@ -12,6 +12,7 @@ import { isWithin, outermost, type Places } from "../policy/paths.js";
 import { printableJson } from "../redact/printable.js";
 import { describeBackend } from "../sandbox/choice.js";
 import { realPath } from "../sandbox/disk.js";
+import { hasSandbox } from "../sandbox/machine.js";
 import { sourceHostsOf } from "../sandbox/programs/launchers.js";
 import type { Row } from "./layout.js";
 import { surroundingRows } from "./surroundings.js";
@@ -71,7 +72,7 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
   );
   const local = entry.transport === "stdio";
   return [
-    local && !sandboxed && "UNSANDBOXED: it can use all of your files and the whole network.",
+    local && !sandboxed && `${unconfinedLabel()}: it can use all of your files and the whole network.`,
     !local && entry.trustMode === "safe" && 'A remote server cannot be sandboxed, so "safe" counts as "normal".',
     sandboxed &&
       !mountsProject({ places }) &&
@@ -81,6 +82,11 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
     !sandboxed && entry.permissions.requests !== undefined && "With no sandbox, its rules on requests do nothing.",
     !entry.pinTools && "Its tools are not pinned: they can change without notice.",
   ].filter((risk) => risk !== false);
+}
+
+/** Where there is no sandbox at all, no word of ours suggests one. */
+export function unconfinedLabel(): string {
+  return hasSandbox() ? "UNSANDBOXED" : "NOT CONFINED";
 }
 
 export function backendRow({ underLandlock }: Proposal, env: NodeJS.ProcessEnv): Row {

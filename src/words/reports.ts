@@ -3,6 +3,7 @@
 import type { AuthStatus, ReloadReport, ServerStatus, Status } from "../api.js";
 import type { ContentBlock } from "../client/messages.js";
 import { printableLine } from "../redact/printable.js";
+import { unconfinedLabel } from "./describe.js";
 import { counted, type Row, table } from "./layout.js";
 
 const SUMMARY_LENGTH = 74;
@@ -46,7 +47,7 @@ export function secretsReport(names: readonly string[]): string {
 
 function serverReport(server: ServerStatus, more: readonly Row[] = []): string {
   const { transport, trustMode, lifecycle, auth, error } = server;
-  const confinement = transport === "stdio" && (server.sandboxed ? "sandboxed" : "UNSANDBOXED");
+  const confinement = transport === "stdio" && (server.sandboxed ? "sandboxed" : unconfinedLabel());
   const approval = !server.enabled ? "disabled" : server.approved ? "approved" : "not approved";
   const facts = transport
     ? [server.state, transport, trustMode, confinement, approval].filter(Boolean)

@@ -1,15 +1,23 @@
-import { copyFileSync, mkdirSync, readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { copyFileSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
+import { expect } from "vitest";
 import { writeFiles } from "../support/scratch.js";
-import { textOf, world } from "../support/world.js";
+import { CLI, textOf, world } from "../support/world.js";
+
+export const TRUSTED = { hasTrustDialogAccepted: true };
+const TRUSTING = {
+  "~/.claude.json": { projects: { PROJECT: TRUSTED } },
+  "~/.claude/settings.json": { enableAllProjectMcpServers: true },
+};
 
 /**
  * A user with hosts' files, by their paths from HOME (`~/`) or from the project. `SCRIPT` in one stands for the
- * scriptable server, kept in HOME.
+ * scriptable server, kept in HOME. Unless the files say otherwise, Claude Code trusts the project and runs its servers.
  */
 export function machine(files, variables = {}) {
   const w = world(null, {}, variables);
@@ -21,13 +29,30 @@ export function machine(files, variables = {}) {
     const text = typeof content === "string" ? content : JSON.stringify(content, null, 2);
     writeFiles("/", { [pathOf(name)]: text.replaceAll("SCRIPT", script).replaceAll("PROJECT", w.project) });
   };
-  for (const [name, content] of Object.entries(files)) write(name, content);
+  for (const [name, content] of Object.entries({ ...TRUSTING, ...files })) write(name, content);
   const read = (name) => readFileSync(pathOf(name), "utf8");
   return {
     ...w,
     pathOf,
     put: write,
     read,
+    git: (line, cwd = w.project) =>
+      execFileSync("git", ["-c", "user.name=a", "-c", "user.email=a@example.com", ...line.split(" ")], {
+        cwd,
+        env: w.env,
+        stdio: "pipe",
+      }),
+    /** Each host's entry by its name, as `status` sees it. */
+    states: async (options) =>
+      Object.fromEntries(
+        (await w.cli("status --json", options)).json.hostEntries.map(({ name, state }) => [name, state]),
+      ),
+    /** As a global install does. */
+    putOnPath() {
+      mkdirSync(join(w.root, "bin"));
+      symlinkSync(CLI, join(w.root, "bin/soba-gate"));
+      w.env.PATH += `:${w.root}/bin`;
+    },
     texts: () => Object.fromEntries(Object.keys(files).map((name) => [name, read(name)])),
     parsed: (name) => (name.endsWith(".toml") ? parseToml : parseJsonc)(read(name).replace(/^\ufeff/, "")),
 
@@ -56,3 +81,10 @@ export function machine(files, variables = {}) {
 
 /** A host's entry for the scriptable server. `name` makes it a server of its own. */
 export const local = (name, more = {}) => ({ command: "node", args: ["SCRIPT", name], ...more });
+
+export const reasonsIn = ({ json }) =>
+  Object.fromEntries(json.leftAlone.map(({ name, file, reason }) => [name ?? file, reason.message]));
+export const because = (words) => expect.stringContaining(words);
+/** Code for the scriptable server. Reversed, since a token that is repeated as it is would be masked. */
+export const TOKEN_BACKWARDS = 'return [...(process.env.TOKEN ?? "")].reverse().join("")';
+export const backwards = (text) => [...text].reverse().join("");

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import {
   chmodSync,
@@ -14,13 +13,11 @@ import { expect, test } from "vitest";
 import { createCanary } from "../../src/testing/index.js";
 import { privateKeyring } from "../support/keyring.js";
 import { protectedServer, remoteServer } from "../support/remote.js";
-import { local, machine } from "./machine.js";
+import { because, local, machine, reasonsIn, TRUSTED } from "./machine.js";
 
 const DESKTOP = "~/.config/Claude/claude_desktop_config.json";
 const WINDSURF = "~/.codeium/windsurf/mcp_config.json";
 const idsIn = (m, file) => Object.keys(m.parsed(file).servers);
-const reasonsIn = ({ json }) =>
-  Object.fromEntries(json.leftAlone.map(({ name, file, reason }) => [name ?? file, reason.message]));
 
 test("one command protects twelve servers of ten hosts, and one gives every byte back", {
   timeout: 240_000,
@@ -39,7 +36,9 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
       "~/.claude.json": {
         numStartups: 7,
         mcpServers: { github: holding("github", shared, { type: "stdio" }) },
-        projects: { PROJECT: { allowedTools: ["mcp__mine__run"], mcpServers: { mine: holding("mine", mine) } } },
+        projects: {
+          PROJECT: { ...TRUSTED, allowedTools: ["mcp__mine__run"], mcpServers: { mine: holding("mine", mine) } },
+        },
       },
       [DESKTOP]: `\ufeff${JSON.stringify({ mcpServers: { "My Notes": holding("notes", desk) } }, null, "\t").replaceAll("\n", "\r\n")}`,
       "~/.cursor/mcp.json": { mcpServers: { gh: holding("github", shared), github: holding("github", other) } },
@@ -53,7 +52,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
         mcp: { open: { type: "local", command: ["node", "scriptable.mjs"], environment: { TOKEN: open } } },
       },
       ".vscode/mcp.json": { servers: { code: holding("code", "${env:EXPORTED_TOKEN}", { type: "stdio" }) } },
-      ".mcp.json": { mcpServers: { off: local("off", { disabled: true }) } },
+      ".mcp.json": { mcpServers: { shared: local("shared", { timeout: 9000 }) } },
       ".soba/mcp.json": { version: 1, servers: [{ id: "soba", ...holding("soba", soba), trustMode: "dangerous" }] },
       "~/.soba/config.json": {},
       "~/.ssh/id": "key",
@@ -72,7 +71,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
     [m.parsed("~/.config/zed/settings.json").context_servers.zed, zed],
     [m.parsed("opencode.json").mcp.open, open],
     [m.parsed(".vscode/mcp.json").servers.code, exported.EXPORTED_TOKEN],
-    [m.parsed(".mcp.json").mcpServers.off, ""],
+    [m.parsed(".mcp.json").mcpServers.shared, ""],
     [m.parsed(".soba/mcp.json").servers[0], soba],
   ];
   // Reversed, since a token that is repeated as it is would be masked.
@@ -86,7 +85,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
 
   const preview = await m.cli("protect --dry-run");
   expect(preview.stdout).toMatch(
-    /in clear text: TOKEN.*all your files \(~\/.ssh.*To protect: 12 servers, in 11 files/s,
+    /github +Claude Code, Cursor +open +sandbox +TOKEN.*all your files \(~\/.ssh.*To protect: 12 servers, in 11 files/s,
   );
   expect([m.texts(), existsSync(m.state)]).toEqual([originals, false]);
 
@@ -106,7 +105,7 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
     canary.assertAbsent([preview.all, done.all]);
   }
   expect(m.parsed("~/.gemini/settings.json").mcpServers.gem).toMatchObject({ trust: true, timeout: 9000 });
-  expect(m.parsed(".mcp.json").mcpServers.off.disabled).toBe(true);
+  expect(m.parsed(".mcp.json").mcpServers.shared.timeout).toBe(9000);
   const calls = entries().map(([entry, , more]) => m.asHost(entry, { code, exported, ...more }));
   expect(await Promise.all(calls)).toEqual(entries().map(([, token]) => seen(token, false)));
   expect(await m.asHost(m.parsed(WINDSURF).mcpServers.web, { tool: "ping" })).toEqual({
@@ -141,6 +140,7 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
       },
       ".claude/settings.local.json": { disabledMcpjsonServers: ["rejected"], statusLine: { command: "date" } },
       ".cursor/mcp.json": '{ "mcpServers": ',
+      "~/.gemini/trustedFolders.json": { PROJECT: "TRUST_FOLDER" },
       ".vscode/mcp.json": { servers: { frozen: local("frozen") } },
       "~/elsewhere.json": { mcpServers: { linked: local("linked") } },
       [DESKTOP]: { mcpServers: { needy: local("needy", { env: { A: "${SET}" } }) } },
@@ -153,7 +153,6 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
   const [{ ".mcp.json": _, ...texts }, { good, ...others }] = [m.texts(), m.parsed(".mcp.json").mcpServers];
 
   const done = await m.cli("protect --yes --json");
-  const because = (words) => expect.stringContaining(words);
   expect([done.code, reasonsIn(done)]).toEqual([
     0,
     {
@@ -191,7 +190,8 @@ test("nothing changes without consent, and a tracked file is named as such first
     ".mcp.json": { mcpServers: { a: local("a") } },
     ".cursor/mcp.json": { mcpServers: { b: local("b") } },
   });
-  for (const args of ["init -q", "add .mcp.json"]) execFileSync("git", args.split(" "), { cwd: m.project, env: m.env });
+  for (const line of ["init -q", "add .mcp.json"]) m.git(line);
+  m.putOnPath();
   const before = m.texts();
   const { code, stderr } = await m.cli("protect");
   expect([code, stderr.match(/git tracks \S+ .* colleagues/g).length, m.texts(), existsSync(m.config)]).toEqual([
@@ -307,14 +307,17 @@ test("an entry whose Node is gone is pointed at this one, and can still be put b
   expect(m.read(".mcp.json")).toBe(original);
 });
 
-test("a token in a comment stays out of the state directory, and one in the host's backup is named", async () => {
+test("a token in a comment stays out of the state directory, and one in the host's backup is taken out", async () => {
   const keyring = await privateKeyring();
   const [old, current] = [createCanary(), createCanary()];
   const commented = `{ "command": "node", /* "TOKEN": "${old.value}" */ "args": ["SCRIPT"] }`;
   const text = `{ "mcpServers": { "a": ${commented}, "b": ${JSON.stringify(local("b", { env: { TOKEN: current.value } }))} } }`;
   const m = machine({ ".mcp.json": text, ".mcp.json.bak": text }, keyring.variables);
   const { json } = await m.cli("protect --yes --json");
-  expect([json.protected.length, json.lingering]).toEqual([2, [{ file: m.pathOf(".mcp.json.bak"), token: "TOKEN" }]]);
+  expect([json.protected.length, json.lingering]).toEqual([
+    2,
+    [{ file: m.pathOf(".mcp.json.bak"), token: "TOKEN", cleaned: true }],
+  ]);
   old.assertAbsentFromFiles(m.state);
 });
 

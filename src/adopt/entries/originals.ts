@@ -1,14 +1,22 @@
 /** What `protect` took out of hosts' files. An original that may hold a token is in the keychain, and never on disk. */
 import { randomUUID } from "node:crypto";
-import { join } from "node:path";
+import { statSync } from "node:fs";
+import { isAbsolute, join, relative } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as z from "zod/mini";
 import { type CredentialStore, readStored, writeStored } from "../../auth/keychain.js";
-import { GateError } from "../../errors.js";
+import { attempt, GateError } from "../../errors.js";
 import type { GatewayCore } from "../../manage/gateway.js";
+import { kindBehind } from "../../sandbox/disk.js";
 import { privateDirectory } from "../../state/directory.js";
 import { StateDocument } from "../../state/document.js";
 import { withLock } from "../../state/lock.js";
+import type { Found } from "../hosts/found.js";
+import { gateLineOf } from "./gate-line.js";
 import type { Undo } from "./rewrite.js";
+
+/** The other run may be installing many servers. */
+const LONGEST_WAIT_MS = 15 * 60_000;
 
 const fields = z.record(z.string(), z.unknown());
 
@@ -22,11 +30,23 @@ const originalSchema = z.object({
   id: z.string(),
   configFile: z.string(),
   line: z.array(z.string()),
+  /** That server's entry in our config, for the day when the file is deleted. It holds no token. */
+  entry: z.optional(fields),
+  /** The project's folder, and what it stays known by when it is renamed. */
+  project: z.optional(z.object({ root: z.string(), identity: z.string() })),
+  /** For an entry that was added in the place of a plugin's server: the digest of that server. */
+  plugin: z.optional(z.string()),
   /** Absent when it is in the keychain. */
   undo: z.optional(z.object({ original: fields, written: fields, before: z.string(), after: z.string() })),
 });
 
 export type Original = z.infer<typeof originalSchema>;
+
+export interface Keeping {
+  readonly about: Omit<Original, "key" | "undo">;
+  readonly undo: Undo;
+  readonly isSecret: boolean;
+}
 
 export class Originals {
   readonly #stateRoot: string;
@@ -50,13 +70,18 @@ export class Originals {
 
   /** One `protect` or `unprotect` at a time. */
   alone<T>(work: () => Promise<T>): Promise<T> {
-    return withLock(join(privateDirectory(this.#stateRoot, "locks"), "protect"), work);
+    return withLock(join(privateDirectory(this.#stateRoot, "locks"), "protect"), work, LONGEST_WAIT_MS);
   }
 
-  async keep(about: Omit<Original, "key" | "undo">, undo: Undo, isSecret: boolean): Promise<void> {
-    const key = `original/${randomUUID()}`;
-    if (isSecret) await writeStored(this.#keychain, key, undo);
-    await this.#change((all) => [...all, { key, ...about, ...(!isSecret && { undo }) }]);
+  async keep(keepings: readonly Keeping[]): Promise<Original[]> {
+    const kept: Original[] = [];
+    for (const { about, undo, isSecret } of keepings) {
+      const key = `original/${randomUUID()}`;
+      if (isSecret) await writeStored(this.#keychain, key, undo);
+      kept.push({ key, ...about, ...(!isSecret && { undo }) });
+    }
+    if (kept.length > 0) await this.#change((all) => [...all, ...kept]);
+    return kept;
   }
 
   async undoOf({ key, undo, name }: Original): Promise<Undo> {
@@ -66,12 +91,46 @@ export class Originals {
     throw new GateError("keychain_unavailable", `The original of "${name}" is not in the keychain.`, hint);
   }
 
-  async forget({ key, undo }: Original): Promise<void> {
-    if (!undo) await this.#keychain.delete(key);
-    await this.#change((all) => all.filter((each) => each.key !== key));
+  async forget(originals: readonly Original[]): Promise<void> {
+    const keys = new Set(originals.map(({ key }) => key));
+    if (keys.size === 0) return;
+    await this.#change((all) => all.filter(({ key }) => !keys.has(key)));
+    for (const { key, undo } of originals) if (!undo) await this.#keychain.delete(key);
   }
 
   async #change(change: (all: Original[]) => Original[]): Promise<void> {
     await this.#document.update((stored) => ({ originals: change(stored?.originals ?? []) }));
   }
+}
+
+/** The originals of an entry that goes through soba-gate, the newest first: where it was, or under another name. */
+export function originalsOf(found: Found, all: readonly Original[]): Original[] {
+  const ids = gateLineOf(found.server.fields)?.ids ?? [];
+  const own = all.filter(
+    (original) => ids.includes(original.id) && (original.file === found.file || hasMoved(original, found)),
+  );
+  const at = (path: Original["path"]): Original[] => own.filter((original) => isDeepStrictEqual(original.path, path));
+  const here = at([...found.server.path]);
+  const sameList = own.find(({ path }) => isDeepStrictEqual(path.slice(0, -1), found.server.path.slice(0, -1)));
+  return (here.length > 0 || !sameList ? here : at(sameList.path)).toReversed();
+}
+
+export function rootOf({ project, line: [command, ...args] }: Original): string | undefined {
+  const root = project?.root ?? gateLineOf({ command, args })?.project;
+  return root && isAbsolute(root) ? root : undefined;
+}
+
+/** A renamed folder keeps both. A new one may get the number of a deleted one, but not its time of birth. */
+export function identityOf(folder: string): string {
+  const stats = attempt(() => statSync(folder, { bigint: true }));
+  return stats && stats.birthtimeNs > 0 ? `${stats.ino} ${stats.birthtimeNs}` : "";
+}
+
+/** Whether the entry's project is the original's, which has left its place. */
+function hasMoved(original: Original, { projectRoot, file, server }: Found): boolean {
+  const earlier = rootOf(original);
+  if (!earlier || !projectRoot || relative(earlier, original.file) !== relative(projectRoot, file)) return false;
+  const identity = original.project?.identity;
+  const isSame = gateLineOf(server.fields)?.project === earlier || (!!identity && identity === identityOf(projectRoot));
+  return isSame && !kindBehind(earlier);
 }

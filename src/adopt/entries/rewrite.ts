@@ -7,6 +7,7 @@ import { JSON_SYNTAX } from "../../config/text/json.js";
 import { leadsTo, replaceMembers, type Syntax } from "../../config/text/members.js";
 import { TOML_SYNTAX } from "../../config/text/toml.js";
 import { GateError } from "../../errors.js";
+import { goesThroughUs } from "./serving.js";
 
 /** It holds whatever tokens the entry held. */
 export interface Undo {
@@ -45,6 +46,11 @@ export function restored(foreign: ForeignFile, path: KeyPath, { original, writte
   const start = startOf(foreign, path);
   if (!text.startsWith(after, start)) return byValue;
   return reading(file, text.slice(0, start) + before + text.slice(start + after.length), byValue.root) ?? byValue;
+}
+
+/** An entry can have several originals, the newest first. The first that no longer starts soba-gate is the one. */
+export function restoredThrough(foreign: ForeignFile, path: KeyPath, undos: readonly Undo[]): ForeignFile {
+  return undos.reduce((now, undo) => (goesThroughUs(record(now.at(path))) ? restored(now, path, undo) : now), foreign);
 }
 
 export function launchOf(entry: unknown): Fields {

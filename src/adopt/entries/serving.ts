@@ -6,7 +6,6 @@ import { launchesItself } from "../../consent/proposal.js";
 import { GateError } from "../../errors.js";
 
 export interface Serving {
-  /** The whole command line, by absolute paths: a desktop's PATH has neither soba-gate nor a version manager's Node. */
   readonly line: readonly string[];
   /** Variables whose values are written out. */
   readonly fixed: Readonly<Record<string, string>>;
@@ -15,7 +14,7 @@ export interface Serving {
 }
 
 /** These say where our own files are, and a shell's profile sets them where no desktop sees it. */
-const OUR_PLACES = ["SOBA_GATE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"];
+export const OUR_PLACES = ["SOBA_GATE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME"];
 const BUS = "DBUS_SESSION_BUS_ADDRESS";
 
 export function entryFor(host: KnownHost, { line, fixed, passed }: Serving): Fields {
@@ -58,10 +57,19 @@ export function refuseIfNotPassed(host: KnownHost, names: readonly string[]): vo
 }
 
 /** What soba-gate itself needs from this session, if the host is to find what was set up in it. */
-export function sessionFor(host: KnownHost, env: NodeJS.ProcessEnv, usesKeychain: boolean): Omit<Serving, "line"> {
+export function sessionFor(
+  host: KnownHost,
+  env: NodeJS.ProcessEnv,
+  { usesKeychain, isTracked }: { usesKeychain: boolean; isTracked: boolean },
+): Omit<Serving, "line"> {
   const fixed = Object.fromEntries(OUR_PLACES.flatMap((name) => (env[name] ? [[name, resolve(env[name])]] : [])));
   const bus = env[BUS] ?? (env.XDG_RUNTIME_DIR && `unix:path=${env.XDG_RUNTIME_DIR}/bus`);
   const isUsual = bus?.split(",")[0] === `unix:path=/run/user/${process.getuid?.()}/bus`;
+  if (isTracked) {
+    // A colleague's values are others, so they are passed on by name, where the host would hold them back.
+    const names = [...Object.keys(fixed), ...(usesKeychain && bus && !isUsual ? [BUS] : [])];
+    return { fixed: {}, passed: new Map(host.passes === "basic" ? names.map((name) => [name, undefined]) : []) };
+  }
   if (!usesKeychain || !bus || isUsual) return { fixed, passed: new Map() };
   // An address with a guid is another one after each login.
   if (bus.includes("guid=") && canPass(host)) return { fixed, passed: new Map([[BUS, undefined]]) };

@@ -1,19 +1,30 @@
-import { execFile } from "node:child_process";
+/** What git says of a host's file. */
+import { spawnSync } from "node:child_process";
 import { basename, dirname } from "node:path";
 import { realPath } from "../../sandbox/disk.js";
 
 const GIT_SECONDS = 10;
 
-/** Those that git tracks, or that are links to such a file. */
-export async function trackedAmong(files: readonly string[]): Promise<string[]> {
-  const distinct = [...new Set(files)];
-  const answers = await Promise.all(distinct.map(isTracked));
-  return distinct.filter((_, index) => answers[index]);
-}
+export class Repositories {
+  readonly #answers = new Map<string, boolean>();
 
-function isTracked(file: string): Promise<boolean> {
-  const real = realPath(file);
-  // A repository's own config can name a program for git to run.
-  const args = ["-c", "core.fsmonitor=false", "-C", dirname(real), "ls-files", "--error-unmatch", "--", basename(real)];
-  return new Promise((resolve) => execFile("git", args, { timeout: GIT_SECONDS * 1000 }, (error) => resolve(!error)));
+  /** Also for a link to such a file. */
+  tracks(file: string): boolean {
+    const real = realPath(file);
+    return this.#prints(dirname(real), "ls-files", "--", basename(real));
+  }
+
+  /** Whether somebody else may have written it. */
+  cameWithClone(file: string): boolean {
+    return this.tracks(file) && this.#prints(dirname(realPath(file)), "remote");
+  }
+
+  #prints(directory: string, ...words: string[]): boolean {
+    // A repository's own config can name a program for git to run.
+    const args = ["-c", "core.fsmonitor=false", "-C", directory, ...words];
+    const key = args.join("\0");
+    if (!this.#answers.has(key))
+      this.#answers.set(key, spawnSync("git", args, { timeout: GIT_SECONDS * 1000 }).stdout?.length > 0);
+    return this.#answers.get(key) as boolean;
+  }
 }

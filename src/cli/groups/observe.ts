@@ -2,7 +2,10 @@ import { type Group, repeated } from "./define.js";
 
 export const observe: Group = (command) => {
   const state = () => import("../commands/observe/status.js");
-  command("status", "show what is running, and each next action", state, "status");
+  command("status", "show what is protected and running, and each next action", state, "status").option(
+    "--check",
+    "exit 1 unless every server of every host is protected",
+  );
   command("explain <id>", "show what a server can touch, and why", state, "explain");
   command(
     "watch",

@@ -10,6 +10,7 @@ export const setup: Group = (command) => {
     .option("--host <name>", "only this host, such as claude-code or cursor", repeated)
     .option("--unsandboxed <id>", "run this one with no sandbox, if it can have none", repeated)
     .option("--dry-run", "only show what is there, and what would change")
+    .option("--details", "show all that each server would be allowed")
     .option("-y, --yes", YES);
   command(
     "unprotect",
@@ -18,6 +19,7 @@ export const setup: Group = (command) => {
     "unprotectHosts",
   )
     .option("--host <name>", "only this host", repeated)
+    .option("--all", "in every project, not just this one")
     .option("-y, --yes", YES);
   command(
     "add <id> [command...]",

@@ -66,13 +66,13 @@ export function convert({ name, fields }: Pick<ForeignServer, "name" | "fields">
 }
 
 /** `id`, or else the first of `id-2`, `id-3` and so on that is free. */
-export function freeId(id: string, taken: readonly string[]): string {
+export function freeId(id: string, taken: ReadonlySet<string>): string {
   let free = id;
-  for (let count = 2; taken.includes(free); count++) free = `${id.slice(0, 60)}-${count}`;
+  for (let count = 2; taken.has(free); count++) free = `${id.slice(0, 60)}-${count}`;
   return free;
 }
 
-function idFor(name: string): string {
+export function idFor(name: string): string {
   return (
     name
       .replace(/[^\w.-]+/g, "-")

@@ -24,7 +24,7 @@ export function jsonCutter(rangeOf: (path: KeyPath) => Range | undefined): Cutte
     if (key === undefined) return { range, before: "", after: "", path: [] };
     return typeof key === "string"
       ? { range, before: "{", after: "}", path: [key] }
-      : { range, before: "[", after: "]", path: [0] };
+      : { range, before: '{"list":[', after: "]}", path: ["list", 0] };
   };
 }
 

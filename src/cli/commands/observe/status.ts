@@ -1,6 +1,15 @@
+import { Destinations } from "../../../adopt/destinations.js";
+import { thisProgram } from "../../../adopt/entries/gate-line.js";
+import { Originals } from "../../../adopt/entries/originals.js";
+import { Gateways } from "../../../adopt/gateways.js";
+import { type HostEntry, overview, PROTECT } from "../../../adopt/overview.js";
+import { short } from "../../../adopt/screens/columns.js";
+import { overviewScreen } from "../../../adopt/screens/overview.js";
 import type { ServerState, ServerStatus } from "../../../api.js";
+import { idFor } from "../../../config/import/convert.js";
 import { exitCodeOf } from "../../../errors.js";
 import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../live/running.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
 import type { Server } from "../../../run/server.js";
 import type { Row } from "../../../words/layout.js";
 import { statusReport } from "../../../words/reports.js";
@@ -14,18 +23,55 @@ interface Observed extends ServerStatus {
 /** Where hosts differ, the state that most needs the user is the server's. */
 const BY_URGENCY: readonly ServerState[] = ["crashed", "degraded", "ready", "starting", "stopping", "idle"];
 const LAST_LINES = 3;
+const FIRST_STEPS = `No host's file lists a server here, and there is no MCP config of soba-gate's own.
+Once a host has servers, run soba-gate protect
+To start with one of your own, run soba-gate add <id> -- <command>`;
 
-export async function status(session: Session): Promise<number> {
-  const core = await session.open();
-  const own = core.status();
+export async function status(session: Session, { check }: { check?: boolean } = {}): Promise<number> {
+  const core = session.core();
+  const { configFile, places } = core.project;
+  const entries = await hostEntriesOf(core);
+  if (entries.length > 0 && !session.flags.json)
+    session.show(core.outlet.data(overviewScreen(entries, places)), process.stdout);
+  await core.reload();
+  const { error, ...own } = core.status();
+  // A file that the user has named must be there.
+  if (error && session.flags.config !== undefined) throw core.fleet.configError;
   const servers = own.servers.map((server) => observed(server, core.fleet.get(server.id)));
-  const report = { ...own, servers };
-  session.print(
-    statusReport(report, (id) => servers.filter((server) => server.id === id).flatMap(rowsOf)),
-    report,
+
+  const shown = servers.filter((server) => !isBypassed(server, entries));
+  const ours = statusReport({ ...own, servers: shown }, (id) =>
+    shown.filter((server) => server.id === id).flatMap(rowsOf),
   );
-  const broken = own.servers.find(({ error }) => error?.code === "state_unavailable")?.error;
-  return broken ? exitCodeOf(broken.code) : 0;
+  const alone = error ? FIRST_STEPS : ours;
+  const besideHosts = shown.length + own.warnings.length > 0 ? `\nIn ${short(configFile, places)}, ${ours}` : "";
+  const hostEntries = core.outlet.data(entries.map((entry) => ({ ...entry, host: entry.host.id })));
+  session.print(entries.length > 0 ? besideHosts : alone, { ...own, servers, hostEntries });
+
+  const broken = own.servers.find((server) => server.error?.code === "state_unavailable")?.error;
+  if (broken) return exitCodeOf(broken.code);
+  return check && entries.some(({ state }) => state !== "protected") ? 1 : 0;
+}
+
+/** Our entry is idle, and what runs under its name is a host's own, so what we would say of ours would mislead. */
+function isBypassed({ id, running }: Observed, entries: readonly HostEntry[]): boolean {
+  const named = entries.filter(({ name }) => idFor(name) === id);
+  return (
+    running.length === 0 &&
+    named.length > 0 &&
+    named.every(({ state, cure }) => state === "unprotected" && cure === PROTECT)
+  );
+}
+
+async function hostEntriesOf(core: GatewayCore): Promise<HostEntry[]> {
+  const { project } = core;
+  const gateways = new Gateways(project.places.projectRoot);
+  try {
+    const examining = { project, gateways, program: thisProgram(), originals: new Originals(core).list() };
+    return await overview(examining, new Destinations(core, gateways, []));
+  } finally {
+    await gateways.close();
+  }
 }
 
 export async function explain(session: Session, id: string): Promise<undefined> {

@@ -1,4 +1,4 @@
-import { Additions } from "../../../adopt/additions.js";
+import { Additions } from "../../../adopt/additions/additions.js";
 import type { TrustMode } from "../../../config/entry.js";
 import type { Fields } from "../../../config/import/foreign.js";
 import { GateError } from "../../../errors.js";
@@ -34,6 +34,7 @@ export async function add(session: Session, id: string, words: string[], flags: 
       ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
       ...(flags.trust && { trustMode: flags.trust }),
     });
+    draft.addServers(additions.entries);
     draft.save();
     const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
     for (const warning of draft.config.servers.at(-1)?.warnings ?? [])

@@ -1,5 +1,5 @@
-import { Additions } from "../../../adopt/additions.js";
-import { labelled } from "../../../adopt/grants.js";
+import { Additions } from "../../../adopt/additions/additions.js";
+import { labelled } from "../../../adopt/additions/grants.js";
 import type { Draft } from "../../../config/edit.js";
 import { foldersOf, hostOfFile } from "../../../config/hosts.js";
 import { convert, freeId } from "../../../config/import/convert.js";
@@ -40,10 +40,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
     try {
       refuseIfUnused(server, servers, projectRoot);
       const converted = convert(server, around);
-      const id = freeId(
-        converted.id,
-        added.map((other) => other.id),
-      );
+      const id = freeId(converted.id, new Set(additions.entries.keys()));
       const isSwitchedOff = switches?.at([server.name.toLowerCase(), "enabled"]) === false;
       const off = (isSwitchedOff || foreign.refuses(server.name, projectRoot)) && { enabled: false };
       const { entry, grants } = additions.add(id, { ...converted.launch, ...converted.settings, ...off });
@@ -80,6 +77,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   if (asking && !(await (await import("../../prompt.js")).agreed(`Add ${counted(added.length, "server")}?`))) {
     throw new GateError("denied", "Nothing was imported.", "The config file is as it was.");
   }
+  draft.addServers(additions.entries);
   draft.save();
   const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
   const done = `Added ${counted(added.length, "server")} to ${core.project.configFile}.\nNext, run soba-gate approve`;

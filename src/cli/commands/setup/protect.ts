@@ -1,26 +1,28 @@
-import { sep } from "node:path";
 import { Destinations } from "../../../adopt/destinations.js";
+import { isPassing, thisProgram } from "../../../adopt/entries/gate-line.js";
 import { Originals } from "../../../adopt/entries/originals.js";
-import { trackedAmong } from "../../../adopt/entries/tracked.js";
-import type { Found } from "../../../adopt/hosts/discover.js";
-import { type Item, type Left, type Move, type Plan, plan, type Rewrite } from "../../../adopt/plan.js";
-import { protect } from "../../../adopt/protect.js";
-import { planReport, planSummary, protectedReport, short, trackedWarning } from "../../../adopt/report.js";
+import { Gateways } from "../../../adopt/gateways.js";
+import type { Found } from "../../../adopt/hosts/found.js";
+import { type Item, type Move, type Plan, plan, without } from "../../../adopt/plan.js";
+import { type Protected, protect } from "../../../adopt/protect.js";
+import { planDetails } from "../../../adopt/screens/details.js";
+import { byServer, hostsOf, nameOf, outcomeReport, planScreen } from "../../../adopt/screens/plan.js";
 import { HOSTS, hostsNamed } from "../../../config/hosts.js";
-import { loadConfig } from "../../../config/load.js";
 import { exitCodeOf, GateError } from "../../../errors.js";
-import { editConfig } from "../../../manage/editing.js";
-import { realPath } from "../../../sandbox/disk.js";
+import { hasSandbox } from "../../../sandbox/machine.js";
 import { counted } from "../../../words/layout.js";
 import { hostNamed } from "../../../words/refusals.js";
 import { terminalBrowser } from "../../browser.js";
-import { agreed } from "../../prompt.js";
+import { Progress } from "../../progress.js";
+import { agreed, picked, ticked } from "../../prompt.js";
 import type { Session } from "../../session.js";
+import { offerCleaning, offerFlows } from "./offers.js";
 
 interface Flags {
   readonly host?: string[];
   readonly unsandboxed?: string[];
   readonly dryRun?: boolean;
+  readonly details?: boolean;
   readonly yes?: boolean;
 }
 
@@ -32,124 +34,150 @@ export async function protectHosts(session: Session, flags: Flags): Promise<numb
       "It puts each host's user-level servers in your own file by itself.",
     );
   const core = session.core({ user: false });
-  const named = hostsNamed(flags.host ?? []);
-  const destinations = new Destinations(core, { host: hostNamed("soba-gate CLI"), browser: terminalBrowser }, named);
+  const originals = new Originals(core);
+  const options = { host: hostNamed("soba-gate CLI"), browser: terminalBrowser };
+  const gateways = new Gateways(core.project.places.projectRoot, options);
+  const run = (alone: Originals["alone"]): Promise<number | undefined> =>
+    planAndProtect(session, flags, gateways, alone);
   try {
-    const program = [process.execPath, realPath(process.argv[1] as string)];
-    const originals = new Originals(core).list();
-    const hosts = named.length > 0 ? named : HOSTS;
-    const planned = await plan({ core, hosts, destinations, program, originals, unsandboxed: flags.unsandboxed ?? [] });
-    const tracked = await trackedAmong([...planned.moves, ...planned.stale].flatMap(filesChangedBy));
-    const { places } = core.project;
-    const warnings = tracked.map((file) => trackedWarning(file, planned.moves, places));
-    const parts = [planReport(planned, places), ...warnings, planSummary(planned)];
-    const shown = core.outlet.data(parts.filter(Boolean).join("\n\n"));
-    if (flags.dryRun || planned.moves.length + planned.stale.length === 0) {
-      const data = { planned: [...planned.moves, ...planned.stale].map(rewriteData), ...planData(planned) };
-      return session.print(`${shown}\nNothing was changed.`, { ...data, tracked, written: false });
-    }
-    refuseIfPassing(program);
-    session.note(shown);
-    const spared = flags.yes ? [] : await ask(session, tracked);
-    const isWanted = (rewrite: Rewrite): boolean => !filesChangedBy(rewrite).some((file) => spared.includes(file));
-    const wanted = { ...planned, moves: planned.moves.filter(isWanted), stale: planned.stale.filter(isWanted) };
-    return await carryOut(session, wanted, tracked, flags);
+    // With no question to wait for, another run cannot come between the plan and the work.
+    if (flags.yes && !flags.dryRun) return await originals.alone(() => run((work) => work()));
+    return await run((work) => originals.alone(work));
   } finally {
-    await destinations.close();
+    await gateways.close();
   }
 }
 
-function filesChangedBy({ file, configFile, target }: Rewrite & Partial<Move>): string[] {
-  return target?.entry ? [file, configFile] : [file];
-}
-
-/** Returns the tracked files that are to stay as they are. */
-async function ask(session: Session, tracked: readonly string[]): Promise<string[]> {
-  const hint = "Run this in a terminal, or add --yes.";
-  if (!session.interactive) throw new GateError("not_approved", "Nothing was changed: there is nobody to ask.", hint);
-  if (!(await agreed("Approve these servers as shown, and protect them?")))
-    throw new GateError(
-      "denied",
-      "Nothing was changed.",
-      "For one host at a time, run soba-gate protect --host <name>",
-    );
-  const spared: string[] = [];
-  for (const file of tracked)
-    if (!(await agreed(`Change ${short(file, session.core().project.places)}, which git tracks?`))) spared.push(file);
-  return spared;
-}
-
-async function carryOut(
+async function planAndProtect(
   session: Session,
-  planned: Plan,
-  tracked: string[],
-  { yes }: Flags,
+  flags: Flags,
+  gateways: Gateways,
+  alone: Originals["alone"],
 ): Promise<number | undefined> {
   const core = session.core();
-  if (planned.moves.length > 0) session.note("Installing and starting each server…");
-  const outcome = await protect(planned, {
-    originals: new Originals(core),
-    outlet: core.outlet,
-    answeredBy: yes ? "flag" : undefined,
-    logsIn: async ({ id }) => session.interactive && !yes && agreed(`${id} needs a login. Log in now?`),
-    listed: ({ id }, tools) => session.note(`  ${id} lists ${counted(tools, "tool")}`),
+  const { project } = core;
+  const named = hostsNamed(flags.host ?? []);
+  const hosts = named.length > 0 ? named : HOSTS;
+  const program = thisProgram();
+  const kept = new Originals(core);
+  const whole = await plan({
+    core,
+    project,
+    program,
+    hosts,
+    named,
+    gateways,
+    destinations: new Destinations(core, gateways, named),
+    kept,
+    originals: kept.list(),
+    unsandboxed: flags.unsandboxed ?? [],
   });
-  const { moved, failed, lingering } = outcome;
-  await offerFlows(
-    session,
-    planned.moves.filter((move) => moved.includes(move)),
-    yes,
-  );
+  const planned = flags.yes ? without(whole, ({ isDoubtful }) => isDoubtful, cameWithClone) : whole;
+  const details = (): string => core.outlet.data(`${planDetails(planned, project.places)}\n`);
+  const screen = core.outlet.data([...(flags.details ? [[details()]] : []), ...planScreen(planned, project.places)]);
+  const tracked = [...new Set(planned.moves.filter(({ isTracked }) => isTracked).map(({ file }) => file))];
+
+  if (flags.dryRun || planned.moves.length === 0) {
+    if (!session.flags.json) session.show(screen, process.stdout);
+    const lingering = flags.dryRun ? [] : await offerCleaning(session, planned, [], gateways, flags.yes);
+    const data = { planned: planned.moves.map(moveData), ...planData(planned), tracked, lingering, written: false };
+    const more =
+      flags.dryRun && !flags.details && planned.moves.length > 0 ? " For each server in full, add --details" : "";
+    return session.print(lingering.some(({ cleaned }) => cleaned) ? "" : `Nothing was changed.${more}`, data);
+  }
+  if (isPassing(program))
+    throw new GateError(
+      "usage",
+      "This copy of soba-gate is in npx's cache.",
+      "Install it with npm install --global, and run that one.",
+    );
+  session.show(screen, process.stderr);
+  const wanted = flags.yes ? planned : await ask(session, planned, details);
+  const outcome = await alone(() => carryOut(session, wanted, kept, flags.yes));
+
+  const { moved, failed } = outcome;
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
-  session.print(`\n${core.outlet.data(protectedReport(outcome, core.project.places))}`, {
-    protected: moved.map(rewriteData),
-    ...planData({ ...planned, left: [...planned.left, ...failed] }),
-    ...{ tracked, lingering, written: moved.length > 0, error },
+  if (!session.flags.json) session.print(`\n${core.outlet.data(outcomeReport(outcome, project.places))}`, undefined);
+  const lingering = await offerCleaning(session, wanted, moved, gateways, flags.yes);
+  await offerFlows(session, moved, flags.yes);
+  session.print("", {
+    protected: moved.map(moveData),
+    ...planData({ ...wanted, left: [...wanted.left, ...failed] }),
+    tracked,
+    lingering,
+    written: moved.length > 0,
+    error,
   });
   return error && exitCodeOf(error.code);
 }
 
-/** Its own question, which `--yes` does not answer: it adds prompts, and a host that cannot ask would get refusals. */
-async function offerFlows(session: Session, moved: readonly Move[], yes: boolean | undefined): Promise<void> {
-  const projects = [...new Set(moved.map(({ target }) => target.destination.core.project))];
-  const without = projects.filter(({ configFile }) => !loadConfig(configFile).flows);
-  if (without.length === 0) return;
-  const what = "a call that reaches outsiders, once a host has had both your data and an outsider's text";
-  if (!session.interactive || yes)
-    return session.note(
-      `To be asked before ${what}, put "flows": "ask" at the top of ${without.map(({ configFile }) => configFile).join(" and ")}.`,
-    );
-  if (!(await agreed(`Also ask before ${what}?`))) return;
-  for (const project of without) {
-    await editConfig(project, async (draft) => {
-      draft.set(["flows"], "ask");
-      draft.save();
-    });
-  }
+function cameWithClone({ host }: Move): GateError {
+  const cause = `It came with a clone, and ${host.name} does not tell whether you have agreed to run it.`;
+  return new GateError("not_approved", cause, `If you have, run soba-gate protect --host ${host.id}`);
 }
 
-/** Hosts will start this very copy, long after npx has cleared it away. */
-function refuseIfPassing(program: readonly string[]): void {
-  if (!program.some((path) => path.split(sep).includes("_npx"))) return;
-  throw new GateError(
-    "usage",
-    "This copy of soba-gate is in npx's cache.",
-    "Install it with npm install --global, and run that one.",
+/** Returns the plan with only what the user wants. */
+async function ask(session: Session, planned: Plan, details: () => string): Promise<Plan> {
+  const hint = "Run this in a terminal, or add --yes.";
+  if (!session.interactive) throw new GateError("not_approved", "Nothing was changed: there is nobody to ask.", hint);
+  const servers = byServer(planned.moves);
+  const isSure = (group: readonly Move[]): boolean => !group.some(({ isDoubtful }) => isDoubtful);
+  const sure = servers.filter(isSure);
+  const answer = await picked(
+    hasSandbox() ? "Approve these as shown, and protect them?" : "Put these behind the gate?",
+    {
+      no: "No",
+      ...(sure.length > 0 && {
+        yes: `Yes, ${sure.length < servers.length ? "the other" : "all"} ${counted(sure.length, "server")}`,
+      }),
+      choose: "Let me choose",
+      details: "Show the details",
+    },
   );
+  if (answer === "details") {
+    session.note(details());
+    return ask(session, planned, details);
+  }
+  const items = servers.map((group) => ({ value: group, label: `${nameOf(group)} (${hostsOf(group)})` }));
+  const chosen = (
+    answer === "choose" ? await ticked("Which of them?", items, sure) : answer === "yes" ? sure : []
+  ).flat();
+  if (chosen.length === 0)
+    throw new GateError("denied", "Nothing was changed.", "To look again, run soba-gate protect");
+  const unticked = new GateError("denied", "You did not choose it.", "Run soba-gate protect");
+  return without(
+    planned,
+    (move) => !chosen.includes(move),
+    () => unticked,
+  );
+}
+
+function carryOut(session: Session, { moves, left }: Plan, originals: Originals, yes = false): Promise<Protected> {
+  const progress = new Progress(new Set(moves.flatMap(({ target }) => target ?? [])).size);
+  return protect(moves, left, {
+    originals,
+    outlet: session.core().outlet,
+    answeredBy: yes ? "flag" : undefined,
+    logsIn: async ({ id }) => session.interactive && !yes && agreed(`${id} needs a login. Log in now?`),
+    starting: ({ id }) => progress.begin(id),
+    listed: ({ id }, tools) =>
+      progress.end(id, tools === undefined ? "did not start" : `lists ${counted(tools, "tool")}`),
+  });
 }
 
 function planData({ left, already, unreadable }: Plan): object {
   return {
     leftAlone: [
-      ...left.map((each: Left) => ({ ...itemData(each), reason: each.failure })),
+      ...left.map((each) => ({ ...itemData(each), reason: each.failure })),
       ...unreadable.map(({ host, file, failure }) => ({ host: host.id, file, reason: failure })),
     ],
     already: already.map(foundData),
   };
 }
 
-function rewriteData(rewrite: Rewrite): object {
-  return { ...itemData(rewrite), id: rewrite.id, config: rewrite.configFile };
+function moveData(move: Move): object {
+  const core = move.target?.destination.core ?? move.mends?.core;
+  return { ...itemData(move), id: move.target?.id ?? move.mends?.line.ids[0], config: core?.project.configFile };
 }
 
 function itemData(item: Item): object {

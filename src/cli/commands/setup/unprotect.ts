@@ -1,31 +1,48 @@
-import { type Original, Originals } from "../../../adopt/entries/originals.js";
-import { short } from "../../../adopt/report.js";
-import { unprotect } from "../../../adopt/unprotect.js";
-import { hostsNamed } from "../../../config/hosts.js";
+import { Originals } from "../../../adopt/entries/originals.js";
+import { Gateways } from "../../../adopt/gateways.js";
+import type { Found } from "../../../adopt/hosts/found.js";
+import { short } from "../../../adopt/screens/columns.js";
+import { choose, unprotect } from "../../../adopt/unprotect.js";
+import { HOSTS, hostsNamed } from "../../../config/hosts.js";
 import { exitCodeOf, GateError } from "../../../errors.js";
 import { keyText } from "../../../words/layout.js";
 import { agreed } from "../../prompt.js";
 import type { Session } from "../../session.js";
 
+interface Named {
+  readonly host: string;
+  readonly file: string;
+  readonly name: string;
+}
+
 export async function unprotectHosts(
   session: Session,
-  flags: { host?: string[]; yes?: boolean },
+  flags: { host?: string[]; all?: boolean; yes?: boolean },
 ): Promise<number | undefined> {
   const core = session.core({ user: false });
+  const { places } = core.project;
   const originals = new Originals(core);
-  const named = hostsNamed(flags.host ?? []).map(({ id }) => id);
-  const chosen = originals.list().filter(({ host }) => named.length === 0 || named.includes(host));
-  if (chosen.length === 0) return session.print("Nothing is protected.", { restored: [], gone: [] });
+  const hosts = flags.host ? hostsNamed(flags.host) : HOSTS;
+  const all = originals.list().filter(({ host }) => hosts.some(({ id }) => id === host));
+  const { chosen, unknown } = choose(all, core.project, hosts, flags.all ?? false);
+  const wanted = chosen.flatMap(({ file, originals: own }) => own.map(({ host, name }) => ({ host, file, name })));
 
-  const byFile = (heading: string, entries: readonly Original[]): string[] => {
+  const byFile = (heading: string, entries: readonly Named[]): string[] => {
     const lines = [...new Set(entries.map(({ file }) => file))].map((file) => {
       const names = new Set(entries.filter((each) => each.file === file).map(({ name }) => keyText(name)));
-      return `  ${short(file, core.project.places)}: ${[...names].join(", ")}`;
+      return `  ${short(file, places)}: ${[...names].join(", ")}`;
     });
     return lines.length > 0 ? [heading, ...lines] : [];
   };
+  const rest = [
+    ...byFile("These stay behind the gate, since this machine has no original of them:", unknown.map(named)),
+    ...(wanted.length < all.length ? ["Other projects have protected entries. For those too, add --all"] : []),
+  ];
+  if (wanted.length === 0)
+    return session.print(["There is nothing to put back here.", ...rest].join("\n"), { restored: [], gone: [] });
+
   if (!flags.yes) {
-    session.note(byFile("These would run with no sandbox again, with their tokens in clear text:", chosen).join("\n"));
+    session.note(byFile("These would run with no gate again, with their tokens in clear text:", wanted).join("\n"));
     if (!session.interactive)
       throw new GateError(
         "denied",
@@ -33,22 +50,30 @@ export async function unprotectHosts(
         "Run this in a terminal, or add --yes.",
       );
     if (!(await agreed("Put the original entries back?")))
-      throw new GateError("denied", "Nothing was changed.", "They stay protected.");
+      throw new GateError("denied", "Nothing was changed.", "They stay as they are.");
   }
 
-  const { restored, gone, failed } = await unprotect(chosen, originals);
-  const errors = failed.map(({ file, failure }) => ({ file, error: session.safe(failure) }));
+  const gateways = new Gateways(places.projectRoot);
+  const outcome = await unprotect(chosen, originals, gateways).finally(() => gateways.close());
+  const restored = outcome.restored.map(named);
+  const gone = outcome.gone.map(({ host, file, name }) => ({ host, file, name }));
+  const errors = outcome.failed.map(({ file, failure }) => ({ file, error: session.safe(failure) }));
   const lines = [
     ...byFile("Put back:", restored),
-    ...byFile("Changed or deleted since, and left so:", gone),
+    ...byFile("Not there now, so their originals are kept:", gone),
+    ...rest,
     ...(restored.length > 0
-      ? ["Restart those hosts. soba-gate keeps its own entries and secrets until you remove them."]
+      ? [
+          `Restart those hosts. soba-gate keeps its own entries and secrets, and each server's data in ${short(places.stateRoot, places)}/servers`,
+        ]
       : []),
   ];
-  const data = (entries: Original[]): object[] => entries.map(({ host, file, name }) => ({ host, file, name }));
   const error = errors[0]?.error;
-  session.print(lines.join("\n"), { restored: data(restored), gone: data(gone), ...(error && { error, errors }) });
-  if (!session.flags.json)
-    for (const each of errors) session.complain(each.error, short(each.file, core.project.places));
+  session.print(lines.join("\n"), { restored, gone, ...(error && { error, errors }) });
+  if (!session.flags.json) for (const each of errors) session.complain(each.error, short(each.file, places));
   return error && exitCodeOf(error.code);
+}
+
+function named({ host, file, server }: Found): Named {
+  return { host: host.id, file, name: server.name };
 }

@@ -1,7 +1,7 @@
 /** Tokens whose service is known, so that a server can be given a stand-in and never hold the real one. */
-import { namesIn } from "../config/placeholders.js";
-import type { Proposal } from "../consent/proposal.js";
-import { registrySpec } from "../sandbox/programs/launchers.js";
+import { namesIn } from "../../config/placeholders.js";
+import type { Proposal } from "../../consent/proposal.js";
+import { registrySpec } from "../../sandbox/programs/launchers.js";
 
 interface Service {
   readonly variable: RegExp;

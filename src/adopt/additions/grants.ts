@@ -1,15 +1,15 @@
 /** Writes into a new entry the grants that it implies, and the stand-ins that cannot break it. */
 import { isAbsolute, resolve } from "node:path";
-import type { Draft } from "../config/edit.js";
-import type { ServerConfig } from "../config/load.js";
-import { expandHome } from "../config/placeholders.js";
-import { impliedGrants } from "../consent/needs/implied.js";
-import { grantOf, type Need, type Suggestion } from "../consent/needs/suggestion.js";
-import { propose } from "../consent/proposal.js";
-import type { Project } from "../core/project.js";
-import { writeGrants } from "../manage/allow.js";
-import type { Row } from "../words/layout.js";
-import { suggestionRows } from "../words/suggestions.js";
+import type { Draft } from "../../config/edit.js";
+import type { ServerConfig } from "../../config/load.js";
+import { expandHome } from "../../config/placeholders.js";
+import { impliedGrants } from "../../consent/needs/implied.js";
+import { grantOf, type Need, type Suggestion } from "../../consent/needs/suggestion.js";
+import { propose } from "../../consent/proposal.js";
+import type { Project } from "../../core/project.js";
+import { writeGrants } from "../../manage/allow.js";
+import type { Row } from "../../words/layout.js";
+import { suggestionRows } from "../../words/suggestions.js";
 import { standInsFor } from "./stand-ins.js";
 
 const NO_PROJECT = "/nonexistent/project";

@@ -1,0 +1,61 @@
+/** What keeps an entry from being moved behind the gate, because it would no longer mean the same. */
+import { spawnSync } from "node:child_process";
+import { accessSync, constants, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { type Fields, words } from "../config/import/foreign.js";
+import type { Project } from "../core/project.js";
+import { attempt, GateError } from "../errors.js";
+import { readRunLine, startOfRun } from "../images/command-line.js";
+import { isWithin } from "../policy/paths.js";
+import { realDisk, realPath, upwards } from "../sandbox/disk.js";
+import { onUsersPath } from "./health.js";
+import type { Found, Obstacle } from "./hosts/found.js";
+
+const ENGINE_SECONDS = 5;
+
+export function refused({ message, hint }: Obstacle): GateError {
+  return new GateError("config_invalid", message, hint);
+}
+
+/** As far as that is known without working out our entry for it. */
+export function obstacleTo({ refusal, obstacle, file: own, override, projectRoot }: Found): Obstacle | undefined {
+  const file = override?.file ?? own;
+  const real = realPath(file);
+  if (obstacle || refusal) return obstacle ?? refusal;
+  if (projectRoot && realDisk.kind(projectRoot) !== "directory")
+    return { message: `Its project, ${projectRoot}, is gone.`, hint: "Delete the entry." };
+  if (projectRoot && isWithin(projectRoot, file) && !isWithin(projectRoot, real))
+    return {
+      message: `The file is a link out of the project, to ${real}.`,
+      hint: "A cloned project can bring such a link.",
+    };
+  return isWritable(real) ? undefined : { message: "The file is read-only.", hint: "Make it and its folder writable." };
+}
+
+/** The sandbox pulls an image by its name, under which a registry may hold a stranger's. */
+export function refuseLocalImage({ command, args }: Fields, project: Project): void {
+  const start = startOfRun(String(command), words(args));
+  const image = start === undefined ? undefined : attempt(() => readRunLine(words(args), start).image.value);
+  const engine = image && onUsersPath(basename(String(command)), project);
+  if (!engine) return;
+  const { stdout } = spawnSync(engine, ["image", "inspect", "--format", "{{len .RepoDigests}}", "--", image], {
+    encoding: "utf8",
+    timeout: ENGINE_SECONDS * 1000,
+  });
+  if (stdout?.trim() !== "0") return;
+  throw refused({
+    message: `Its image, ${image}, was built on this machine, and the sandbox would pull one of that name.`,
+    hint: "Push it to a registry, or name the server with soba-gate protect --unsandboxed",
+  });
+}
+
+/** A file is replaced, which its own mode would not stop, least of all for root. */
+function isWritable(file: string): boolean {
+  const [nearest = file, folder = dirname(file)] = upwards(file).filter((path) => realDisk.kind(path));
+  try {
+    for (const path of nearest === file ? [file, folder] : [nearest]) accessSync(path, constants.W_OK);
+    return (statSync(nearest).mode & constants.S_IWUSR) !== 0;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,50 @@
+/** All that `protect` would approve, for whoever asks to see it. */
+import type { Places } from "../../policy/paths.js";
+import { backendRow, describe } from "../../words/describe.js";
+import { keyText, type Row, table } from "../../words/layout.js";
+import { labelled } from "../additions/grants.js";
+import type { Target } from "../destination.js";
+import type { Found } from "../hosts/found.js";
+import type { Left, Move, Plan } from "../plan.js";
+import { short } from "./columns.js";
+
+export function planDetails({ moves, left }: Pick<Plan, "moves" | "left">, places: Places): string {
+  const byTarget = new Map<Target, Move[]>();
+  for (const move of moves) if (move.target) byTarget.set(move.target, [...(byTarget.get(move.target) ?? []), move]);
+  return [
+    ...[...byTarget].map(([target, own]) => block(target.id, rowsOf(target, own, places))),
+    ...left.map((each) => leftBlock(each, places)),
+  ].join("\n\n");
+}
+
+export function leftBlock({ failure: { message, hint }, ...left }: Left, places: Places): string {
+  return block(`${keyText(left.server.name)} is left alone`, [
+    ["Host", [whereIs(left, places)]],
+    ["Tokens", left.tokens.size > 0 ? [`in clear text: ${[...left.tokens.keys()].join(", ")}`] : []],
+    ["Because", message.split("\n")],
+    ["Next", hint ? hint.split("\n") : []],
+  ]);
+}
+
+function rowsOf(target: Target, own: readonly Move[], places: Places): Row[] {
+  const { configFile, places: its, env } = target.destination.core.project;
+  const tokens = [...new Set(own.flatMap((move) => [...move.tokens.keys()]))];
+  return [
+    ["Host", own.map((move) => whereIs(move, places))],
+    ["Tokens", tokens.length > 0 ? [`in clear text: ${tokens.join(", ")}`] : []],
+    ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
+    ["Data", own.flatMap(({ data }) => (data ? `is copied from ${short(data.from, places)}` : []))],
+    ["Config", [`${short(configFile, places)}${target.isNew ? "" : ", which has it already"}`]],
+    ...(target.isApproved ? [] : [...describe(target.proposal, its), backendRow(target.proposal, env)]),
+    ["Implied", labelled(target.grants)],
+  ];
+}
+
+function block(title: string, rows: readonly Row[]): string {
+  return `${title}\n${table(rows).replace(/^/gm, "  ")}`;
+}
+
+function whereIs({ host, file, server }: Found, places: Places): string {
+  const project = server.project === undefined ? "" : `, for ${server.project}`;
+  return `${host.name}, as ${keyText(server.name)} in ${short(file, places)}${project}`;
+}

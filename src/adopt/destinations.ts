@@ -11,7 +11,7 @@ import type { Found } from "./hosts/found.js";
 
 const OUR_FILE = join(CONFIG_DIRECTORY, "mcp.json");
 /** A host that reads our file itself would start whatever we put there with no sandbox. Then they go here. */
-const GATED_FILE = join(CONFIG_DIRECTORY, "gated.json");
+export const GATED_FILE = join(CONFIG_DIRECTORY, "gated.json");
 
 export class Destinations {
   readonly #core: GatewayCore;

@@ -60,7 +60,12 @@ export class Draft {
   }
 
   removeServer({ path }: ServerConfig): void {
-    this.#splice(0, this.#text.length, replaceMembers(JSON_SYNTAX, this.#text, path.slice(0, -1), path.slice(-1)));
+    this.remove(path.slice(0, -1), path.slice(-1));
+  }
+
+  /** Takes members out of the object or list at `path`. */
+  remove(path: KeyPath, keys: KeyPath): void {
+    this.#splice(0, this.#text.length, replaceMembers(JSON_SYNTAX, this.#text, path, keys));
   }
 
   valueAt(path: KeyPath): unknown {

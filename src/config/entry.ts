@@ -69,6 +69,10 @@ export interface StdioEntry extends CommonEntry {
   readonly cwd: string;
   /** Only what the file sets; the policy supplies the defaults. */
   readonly limits: Partial<Limits>;
+  /** For one of the user's own servers: what is added to its grants in the project at each path. */
+  readonly projects?: Readonly<
+    Record<string, Pick<Grants, "read" | "write" | "network" | "installNetwork" | "listen">>
+  >;
 }
 
 export interface RemoteEntry extends CommonEntry {

@@ -140,6 +140,16 @@ export class Consent {
     return always?.command === command ? always.answers : [];
   }
 
+  /** Returns whether any of these had been answered with "always". */
+  async forgetAnswers(questions: readonly string[]): Promise<boolean> {
+    if (!this.#file.read()?.always?.answers.some((answer) => questions.includes(answer))) return false;
+    await this.#file.update((stored) => {
+      const answers = stored?.always?.answers.filter((answer) => !questions.includes(answer)) ?? [];
+      return stored?.always ? { ...stored, always: { ...stored.always, answers } } : stored;
+    });
+    return true;
+  }
+
   /** The memory of one question, such as `network example.com`. */
   memoryOf(question: string, approved: Approved): Memory {
     const sessionKey = `${approved.digest} ${approved.revokedAt} ${question}`;

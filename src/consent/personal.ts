@@ -14,6 +14,22 @@ import { locateProgram, outsideProject, type Program, scriptOf } from "../sandbo
 
 type Placed = Pick<ServerConfig, "place">;
 
+/** The entry with the grants that it has for this project alone. */
+export function withGrantsOf(config: ServerConfig, { projectRoot }: Places): ServerConfig {
+  const { entry } = config;
+  const own = entry?.transport === "stdio" ? entry.projects?.[projectRoot] : undefined;
+  if (!entry || !own) return config;
+  const lists = Object.entries(own).map(([key, more]) => [
+    key,
+    [...(entry.permissions[key as keyof typeof own] ?? []), ...more],
+  ]);
+  return {
+    ...config,
+    error: undefined,
+    entry: { ...entry, permissions: { ...entry.permissions, ...Object.fromEntries(lists) } },
+  };
+}
+
 /** Where there is no project, as at HOME, a path that starts at the project gives nothing. */
 export function asItAppliesIn(entry: Entry, places: Places, { place }: Placed): Entry {
   const applying = (key: "read" | "write"): object | undefined => {
@@ -29,9 +45,11 @@ export function asItAppliesIn(entry: Entry, places: Places, { place }: Placed): 
   return { ...entry, permissions: { ...entry.permissions, ...applying("read"), ...applying("write") } };
 }
 
-/** The real paths that are the same in every project. */
-export function fixedPaths(written: readonly string[] | undefined, places: Places): string[] {
-  return (written ?? [])
+/** The real paths that do not depend on where it runs. One approval is bound to them all, whichever project each is for. */
+export function fixedPaths(entry: Entry, key: "read" | "write", places: Places): string[] {
+  const ofProjects = entry.transport === "stdio" ? Object.values(entry.projects ?? {}) : [];
+  return [entry.permissions, ...ofProjects]
+    .flatMap((grants) => grants[key] ?? [])
     .filter((path) => isFixed(path, places))
     .map((path) => realPath(resolve(expandHome(path, places.home))));
 }

@@ -20,7 +20,7 @@ import { findExecutable, type Search } from "../sandbox/programs/executable.js";
 import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../sandbox/programs/program.js";
 import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
 import { type Imaged, imageOf } from "./image.js";
-import { asItAppliesIn, fixedPaths, locateApart } from "./personal.js";
+import { asItAppliesIn, fixedPaths, locateApart, withGrantsOf } from "./personal.js";
 import { type Terms, termsOf } from "./terms.js";
 
 /** It can be described. It cannot be launched: that takes an `Approved`. */
@@ -67,8 +67,12 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   if (config.error) throw config.error;
   const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
   const { places, personal } = project;
-  const image = unsandboxed ? undefined : imageOf(config, project);
-  const [entry, place] = [image?.entry ?? config.entry, config.place];
+  const { place } = config;
+  const here = personal ? withGrantsOf(config, places) : config;
+  const image = unsandboxed ? undefined : imageOf(here, project);
+  const entry = image?.entry ?? (here.entry as Entry);
+  // The terms are the same in every project.
+  const written = here === config ? entry : ((image?.entry && imageOf(config, project)?.entry) ?? config.entry);
   // It is stored with the approval, which for such a server also serves other projects.
   const searchPath = personal
     ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, terms: version })
@@ -84,10 +88,10 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const program = local && !image ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
   const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
-    personal ? fixedPaths(entry.permissions[key], places) : permissions[key];
+    personal ? fixedPaths(written, key, places) : permissions[key];
   const filledIn = image?.container?.filledIn ?? {};
   const bound = Object.keys(filledIn).length > 0 ? { filledIn } : {};
-  const terms = termsOf(version, { entry, read: paths("read"), write: paths("write"), origin, ...bound });
+  const terms = termsOf(version, { entry: written, read: paths("read"), write: paths("write"), origin, ...bound });
   const command = digestOf(local ? [entry.command, entry.args, entry.cwd, ...Object.values(bound)] : [entry.url]);
   const sandboxed = local && !unsandboxed;
   const barredBy = (running = program, trustMode = permissions.trustMode): string | undefined =>

@@ -75,6 +75,12 @@ export class ImageStore {
     return this.#alone(wish, () => this.#pull(wish, undefined));
   }
 
+  /** The digest that `update` would pull. */
+  async newest(wish: Wish): Promise<Pick<Pulled, "digest">> {
+    const directory = mkdtempSync(join(privateDirectory(this.#root, this.#directory), "package-image"));
+    return { digest: await new Puller(wish).resolve(directory).finally(() => discard(directory)) };
+  }
+
   #alone(wish: Wish, work: () => Promise<Pulled>): Promise<Pulled> {
     return new PackageStore(this.#root, this.#directory).whileIdle(work, LONGEST_WAIT_MS, wish.signal);
   }

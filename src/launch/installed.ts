@@ -93,6 +93,10 @@ export function updateInstalled(parts: Installing, wanted: Wanted): Promise<Inst
   );
 }
 
+export function newestPackage(parts: Installing, wanted: Wanted): Promise<{ name: string; version: string }> {
+  return installing(parts, wanted, new AbortController().signal, (job) => parts.store.packages.newest(job));
+}
+
 /** What a start would run, as a copy whose tree is known. */
 export function ensureShared(parts: Installing, wanted: Wanted): Promise<Installed> {
   return installing(parts, wanted, new AbortController().signal, async (job) => {

@@ -2,7 +2,7 @@
 import type { Approved } from "../consent/consent.js";
 import type { Container } from "../images/container.js";
 import { DIGEST, DOCKER_HUB, type Reference } from "../images/reference.js";
-import { type Pulled, requestFor } from "../images/store.js";
+import { type ImageStore, requestFor } from "../images/store.js";
 import type { Dialer } from "../net/dial.js";
 import type { Gatekeeper } from "../net/sandbox/broker.js";
 import type { LockedServer } from "../packages/lockfile.js";
@@ -17,13 +17,13 @@ export type Pulling = Using<"project" | "store" | "outlet" | "recorder" | "audie
 
 const MOST_REFUSALS = 20;
 
-export async function pullImage(
+export async function pullImage<How extends "ensure" | "update" | "newest">(
   parts: Pulling,
   approved: Approved,
   { reference }: Container,
-  how: "ensure" | "update",
+  how: How,
   signal: AbortSignal = new AbortController().signal,
-): Promise<Pulled> {
+): Promise<Awaited<ReturnType<ImageStore[How]>>> {
   const { project, store, outlet, recorder } = parts;
   const locked = lockOf(project)?.get(approved.entry.id)?.package;
   const fits = locked?.request === requestFor(reference) && DIGEST.test(locked.version);
@@ -31,7 +31,7 @@ export async function pullImage(
   const hosts = new InstallHosts(parts, approved);
   const reach = new PullReach(reference, hosts, parts.dial);
   try {
-    return await store.images[how]({
+    const outcome = await store.images[how]({
       reference,
       places: project.places,
       env: project.env,
@@ -47,6 +47,7 @@ export async function pullImage(
         outlet.notice(`Pulled ${reference.name} ${digest}.`);
       },
     });
+    return outcome as Awaited<ReturnType<ImageStore[How]>>;
   } finally {
     hosts.close();
   }
@@ -95,17 +96,18 @@ class PullReach implements Gatekeeper {
   }
 }
 
-/** Undefined unless the server runs an image. */
+/** Undefined unless the server runs an image. With `newest`, nothing is pulled. */
 export async function updateImage(
   parts: Pulling & Using<"config">,
+  how: "update" | "newest",
 ): Promise<{ name: string; from: string | null; to: string } | undefined> {
   const { config, project, store, outlet } = parts;
   const approved = store.consent.require(config);
   const container = approved.image?.container;
   if (!container) return undefined;
   const from = store.images.recorded(container.reference)?.digest ?? null;
-  const { digest } = await pullImage(parts, approved, container, "update");
-  if (lockOf(project)?.has(config.id))
+  const { digest } = await pullImage(parts, approved, container, how);
+  if (how === "update" && lockOf(project)?.has(config.id))
     outlet.notice(`The lock is as it was. To renew it, run soba-gate lock ${config.id}`);
   return { name: container.reference.name, from, to: digest };
 }

@@ -26,6 +26,8 @@ export interface GatedApproveOptions {
   readonly prompt?: Prompt;
   /** For the audit log, when `prompt` is `--yes` rather than a person. */
   readonly answeredBy?: "flag";
+  /** Ask only about changed tools, of a server that is approved. */
+  readonly onlyPins?: boolean;
 }
 
 /** What was newly approved. */
@@ -48,6 +50,7 @@ interface Wording {
 /** Asks about whatever needs it: the entry, the data of its earlier command line, and any change to its tools. */
 export async function approve(server: Server, options: GatedApproveOptions): Promise<Approving> {
   const { config, project, store } = server;
+  if (options.onlyPins) return { entry: false, pins: await acceptPins(server, store.consent.require(config), options) };
   const { proposal: standing, approval } = store.consent.standing(config);
   const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed });
   refuseUnconfinable(proposal);

@@ -37,7 +37,7 @@ import { wantedAs } from "../run/offer.js";
 import { everyResource, Subscriptions, type Unsubscribe } from "../run/resources.js";
 import type { Server } from "../run/server.js";
 import { type Host, hostNamed } from "../words/refusals.js";
-import { type Allowed, allow, type Grant } from "./allow.js";
+import { type Allowed, type AllowOptions, allow, type Grant } from "./allow.js";
 import { type Approving, approve, type GatedApproveOptions, type Revoked, revoke } from "./approve.js";
 import { authStatus, login, logout } from "./logins.js";
 import { explain, mistakesIn, statusOf } from "./status.js";
@@ -125,7 +125,7 @@ export class GatewayCore {
     });
   }
 
-  allow(id: string, grant: Grant, options: GatedApproveOptions): Promise<Allowed> {
+  allow(id: string, grant: Grant, options: AllowOptions): Promise<Allowed> {
     return this.#on(id, (server) => allow(server, grant, options));
   }
 

@@ -86,6 +86,17 @@ export class Installer {
     return digestOf([manager, project?.name, names, options, tree, python, settings, this.#runsScripts]);
   }
 
+  /** The server's own package in a resolution. `known` is its name, where the command line gives only a URL. */
+  subjectOf({ tree }: Resolution, known?: string): { name: string; version: string } {
+    const { project, launcher } = this.#job.request;
+    if (project) return { name: this.#subject, version: digestOf(tree).slice(0, 8) };
+    const name = known ?? registrySpec(launcher, this.#subject)?.name ?? this.#subject;
+    const plain = (text: string): string => (isPython(launcher) ? text.toLowerCase().replace(/[-_.]+/g, "-") : text);
+    const own = tree.find((each) => plain(each.name) === plain(name) && !each.path?.includes("/node_modules/"));
+    if (own) return { name, version: own.version };
+    throw this.#failure(`The version of ${name} cannot be told without installing it.`, "");
+  }
+
   async build(
     directory: string,
     { tree, files }: Resolution,
@@ -95,7 +106,7 @@ export class Installer {
     site.write(files);
     await this.#manager.fetch(site, this.#aim.tree);
     const contents: Contents | undefined = request.project
-      ? { name: this.#subject, version: digestOf(tree).slice(0, 8), bin: undefined }
+      ? { ...this.subjectOf({ tree, files }), bin: undefined }
       : this.#manager.inspect(directory);
     if (!contents) throw this.#failure(`${this.#subject} left no package to run.`, "");
 

@@ -9,7 +9,8 @@ import { StateDocument, stampOf } from "../state/document.js";
 import { withLock } from "../state/lock.js";
 import { Copies, type Copy, triedSchema } from "./copies.js";
 import { discard } from "./discard.js";
-import type { Aim, Installation } from "./install.js";
+import type { Aim, Installation, Installer } from "./install.js";
+import type { Resolution } from "./manager.js";
 import { lockableTree, type Tree } from "./tree.js";
 
 const recordSchema = z.object({
@@ -107,6 +108,15 @@ export class PackageStore {
     return this.whileIdle(() => this.#install(job, {}, true), LONGEST_WAIT_MS, job.signal);
   }
 
+  /** What `update` would install. It is only resolved. */
+  newest(job: Installation): Promise<{ name: string; version: string }> {
+    const look = async (): Promise<{ name: string; version: string }> => {
+      const { installer, resolution } = await this.#resolve(job, {});
+      return installer.subjectOf(resolution, this.recorded(job.request)?.name);
+    };
+    return this.whileIdle(look, LONGEST_WAIT_MS, job.signal);
+  }
+
   whileIdle<T>(work: () => Promise<T>, waitMs: number, signal?: AbortSignal): Promise<T> {
     const lock = join(privateDirectory(this.#root, this.#directory), "install");
     this.#installs++;
@@ -139,13 +149,18 @@ export class PackageStore {
     return { tree: tree ?? job.locked, version: record.resolved };
   }
 
-  async #install(job: Installation, aim: Aim, retriesScripts: boolean): Promise<Installed> {
+  async #resolve(job: Installation, aim: Aim): Promise<{ installer: Installer; resolution: Resolution }> {
     const installer = new (await import("./install.js")).Installer(job, aim);
     const scratch = join(this.#root, this.#directory, SCRATCH);
     await discard(scratch);
     const resolution = await installer
       .resolve(privateDirectory(this.#root, this.#directory, SCRATCH))
       .finally(() => discard(scratch));
+    return { installer, resolution };
+  }
+
+  async #install(job: Installation, aim: Aim, retriesScripts: boolean): Promise<Installed> {
+    const { installer, resolution } = await this.#resolve(job, aim);
     const identity = installer.identityOf(resolution);
     const build = async (directory: string): Promise<Copy> => {
       const { ranScripts, ...copy } = await installer.build(directory, resolution);

@@ -133,7 +133,7 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
   ];
 }
 
-function sandboxRows({ terms, permissions, program, personal, image }: Proposal, places: Places): Row[] {
+function sandboxRows({ entry, terms, permissions, program, personal, image }: Proposal, places: Places): Row[] {
   const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
   const fixed = [...terms.read, ...terms.write];
   const named = (path: string): string =>
@@ -164,6 +164,12 @@ function sandboxRows({ terms, permissions, program, personal, image }: Proposal,
       ],
     ],
     ["Network", hosts.length > 0 ? hosts : ["none"]],
+    [
+      "Only in",
+      personal && entry.transport === "stdio"
+        ? Object.entries(entry.projects ?? {}).map(([root, grants]) => `${root}: ${printableJson(grants)}`)
+        : [],
+    ],
     ["Install", installNetwork.map((rule) => `may also reach ${formatHostRule(rule)}`)],
     ["Listens", listen.map((port) => `on localhost:${port}, for any program on this machine`)],
     [

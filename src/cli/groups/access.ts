@@ -8,6 +8,7 @@ export const access: Group = (command, program) => {
     .option("--no-start", "do not install, list and pin it now")
     .option("-y, --yes", YES);
   command("allow <id>", "add a grant and approve that change", () => import("../commands/access/allow.js"), "allow")
+    .option("--remove", "take these grants back instead")
     .option("--suggested", "all that its entry implies, and all that it was refused lately")
     .option("--network <host>", "a host, *.host or host:port", repeated)
     .option("--read <path>", "a path that it may read", repeated)

@@ -2,11 +2,14 @@ import type { Group } from "./define.js";
 
 export const upkeep: Group = (command) => {
   command(
-    "update <id>",
+    "update [id]",
     "install the newest version that its entry allows",
     () => import("../commands/upkeep/update.js"),
     "update",
-  );
+  )
+    .option("--all", "every server of this project, and your own")
+    .option("--check", "change nothing, and exit 1 if there is a newer version")
+    .option("-y, --yes", "accept the changes to its tools");
   command(
     "lock [id...]",
     "record each server's packages and tools for your team",

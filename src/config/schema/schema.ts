@@ -61,6 +61,14 @@ export const permissionsSchema = z.partial(
   }),
 );
 
+export const projectGrantsSchema = z.pick(permissionsSchema, {
+  read: true,
+  write: true,
+  network: true,
+  installNetwork: true,
+  listen: true,
+});
+
 export const limitsSchema = z.partial(z.strictObject({ memoryMb: count, processes: count, tmpMb: count }));
 
 export const authSchema = z.discriminatedUnion("type", [
@@ -122,6 +130,12 @@ export const stdioSchema = z.object({
   env: z._default(z.record(z.string().check(z.regex(/^[^=\0]+$/, "This is not a variable name.")), text), {}),
   cwd: z._default(filled, "."),
   limits: z._default(limitsSchema, {}),
+  projects: z.optional(
+    about(
+      "For one of your own servers: more grants, each for the project at that full path.",
+      z.record(z.string().check(z.regex(/^\//, "Give the project's full path.")), projectGrantsSchema),
+    ),
+  ),
 });
 
 export const remoteSchema = z.object({

@@ -7,7 +7,14 @@ import type { KeyPath } from "../source.js";
 import { closest, distance } from "../suggest.js";
 import { ruleSchema } from "./limiting.js";
 import { AUTH_SPELLINGS, ourKeyFor } from "./other-hosts.js";
-import { authSchema, limitsSchema, permissionsSchema, remoteSchema, stdioSchema } from "./schema.js";
+import {
+  authSchema,
+  limitsSchema,
+  permissionsSchema,
+  projectGrantsSchema,
+  remoteSchema,
+  stdioSchema,
+} from "./schema.js";
 import { canonical, type Problem } from "./spellings.js";
 
 export type Warn = (path: KeyPath, message: string) => void;
@@ -16,6 +23,7 @@ const keysOf = ({ shape }: { shape: object }): string[] => Object.keys(shape);
 
 const NESTED_KEYS: Readonly<Record<string, readonly string[]>> = {
   permissions: keysOf(permissionsSchema),
+  projects: keysOf(projectGrantsSchema),
   limits: keysOf(limitsSchema),
   auth: authSchema.def.options.flatMap(keysOf),
   redact: ["pii"],

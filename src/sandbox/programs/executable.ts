@@ -28,6 +28,7 @@ export interface Executable {
 }
 
 const MOST_INTERPRETERS = 3;
+const WINDOWS_ENDINGS = [".exe", ".cmd", ".bat"];
 
 export function findExecutable(command: string, search: Search, depth = 0): Executable | undefined {
   const path = candidatesFor(command, search).find(isExecutable);
@@ -66,7 +67,7 @@ function candidatesFor(command: string, search: Search): string[] {
   const paths =
     basename(command) === command ? directories.map((each) => join(each, command)) : [resolve(cwd, command)];
   return paths.flatMap((path) => {
-    if (process.platform === "win32") return [`${path}.exe`, path];
+    if (process.platform === "win32") return [...WINDOWS_ENDINGS.map((ending) => path + ending), path];
     const isShim =
       basename(dirname(path)) === "shims" || (isExecutable(path) && realPath(path).endsWith("/volta-shim"));
     return isShim ? (isExecutable(path) && behindShim(path, search)) || [] : path;

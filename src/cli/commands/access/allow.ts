@@ -14,7 +14,7 @@ type Named = Omit<Grant, "listen"> & { readonly listen?: readonly string[] };
 export async function allow(
   session: Session,
   id: string,
-  { yes, suggested, ...named }: Named & { yes?: boolean; suggested?: boolean },
+  { yes, suggested, remove, ...named }: Named & { yes?: boolean; suggested?: boolean; remove?: boolean },
 ): Promise<undefined> {
   const byName = Object.keys(named).length > 0;
   if (!byName && !suggested)
@@ -25,19 +25,45 @@ export async function allow(
     );
   if (byName && suggested)
     throw new GateError("usage", "--suggested takes no other grant.", "Give those in a command of their own.");
+  if (remove && (suggested || named.trust || named.sampling))
+    throw new GateError(
+      "usage",
+      "--remove takes paths, hosts, ports and --unix-sockets.",
+      "For --trust or --sampling, give the lower value.",
+    );
   const core = await session.open();
   const grant = suggested ? await showSuggested(session, core, id) : asWritten(named, core.project.places.projectRoot);
   const { entry } = core.fleet.get(id).config;
+  const onlyHere = core.project.personal && session.flags.project !== undefined && entry?.transport === "stdio";
+  if (remove) return takeBack(session, core, id, grant, onlyHere);
   if (named.network && (grant.trust ?? entry?.trustMode) === "dangerous" && !entry?.permissions.network) {
     session.note(`Under "dangerous" a network list narrows: ${id} will reach only the hosts that are listed.`);
   }
-  const outcome = await core.allow(id, grant, answering(session, yes));
+  const outcome = await core.allow(id, grant, { ...answering(session, yes), onlyHere });
   const unchanged = suggested ? `There is nothing to suggest for ${id}.` : `${id} already has that.`;
-  const done = outcome.changed ? `Updated ${id} in ${core.project.configFile}.` : unchanged;
+  const scope = onlyHere ? ` Paths, hosts and ports are for ${core.project.places.projectRoot} alone.` : "";
+  const done = outcome.changed ? `Updated ${id} in ${core.project.configFile}.${scope}` : unchanged;
   return session.print(
     outcome.approved ? done : `${done}\nThe rest of its entry is not approved. Run soba-gate approve ${id}`,
     outcome,
   );
+}
+
+/** It only narrows, so there is nothing to ask. */
+async function takeBack(
+  session: Session,
+  core: GatewayCore,
+  id: string,
+  grant: Grant,
+  onlyHere: boolean,
+): Promise<undefined> {
+  const outcome = await core.allow(id, grant, { remove: true, onlyHere, answeredBy: "flag", prompt: () => "always" });
+  if (outcome.changed) return session.print(`Took that back from ${id}.`, outcome);
+  const elsewhere = onlyHere
+    ? "without --project for a grant in every project"
+    : "with --project for a grant in one project";
+  const hint = `Spell it as in ${core.project.configFile}${core.project.personal ? `, ${elsewhere}` : ""}.`;
+  throw new GateError("usage", `${id} has no such grant, so nothing was taken back.`, hint);
 }
 
 async function showSuggested(session: Session, core: GatewayCore, id: string): Promise<Grant> {

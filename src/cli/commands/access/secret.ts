@@ -1,21 +1,40 @@
+import { join } from "node:path";
+import { GATED_FILE } from "../../../adopt/destinations.js";
 import { checkName, LONGEST_SECRET } from "../../../auth/secrets.js";
+import { findProject } from "../../../core/project.js";
+import { type Scope, secretMeant } from "../../../manage/secret-names.js";
 import { Secret } from "../../../redact/secret.js";
 import { secretsReport } from "../../../words/reports.js";
 import type { Session } from "../../session.js";
 
 export async function set(session: Session, name: string): Promise<undefined> {
-  const { secrets, outlet } = session.core({ user: false });
   checkName(name);
+  const meant = secretMeant(name, scopesOf(session));
+  const variable = meant?.variable ?? name;
+  const { secrets, outlet, project } = session.core({ user: meant?.user ?? false });
   const secret = new Secret(
     session.interactive ? await (await import("../../prompt.js")).askForSecret(name) : await piped(),
   );
   outlet.redactor.addFound(secret);
-  await secrets.set(name, secret);
-  if (process.env[name] !== undefined) session.note(`${name} is also exported, and the exported value wins.`);
-  return session.print(
-    `Stored ${name} in the keychain, for ${session.flags.user ? "your own servers" : "this project"}.`,
-    { stored: name },
-  );
+  await secrets.set(variable, secret);
+  if (!meant)
+    session.note(`warning: no server uses ${name}. To see what a server is given, run soba-gate explain <id>`);
+  if (process.env[variable] !== undefined) session.note(`${variable} is also exported, and the exported value wins.`);
+  const whose = project.personal ? "your own servers" : "this project";
+  const next = meant ? ` A running ${meant.ids.join(", ")} gets it at its next start.` : "";
+  return session.print(`Stored ${variable} in the keychain, for ${whose}.${next}`, { stored: variable });
+}
+
+/** The project's first, and the user's too unless a flag says which. */
+function scopesOf({ flags: { project: projectRoot, config: configFile, user } }: Session): Scope[] {
+  const scopes = user === undefined && configFile === undefined ? [false, true] : [user ?? false];
+  return scopes.map((each) => {
+    const project = findProject({ projectRoot, configFile, user: each });
+    return {
+      user: each,
+      configFiles: [project.configFile, ...(each ? [] : [join(project.places.projectRoot, GATED_FILE)])],
+    };
+  });
 }
 
 export async function list(session: Session): Promise<undefined> {

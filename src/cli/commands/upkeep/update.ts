@@ -1,8 +1,77 @@
+import { exitCodeOf, GateError } from "../../../errors.js";
+import { listOnce } from "../../../manage/first-listing.js";
+import type { GatewayCore } from "../../../manage/gateway.js";
+import { isUpdatable, newest, type Update } from "../../../manage/update.js";
 import type { Session } from "../../session.js";
+import { answering } from "../access/approve.js";
 
-export async function update(session: Session, id: string): Promise<undefined> {
-  const outcome = await (await session.open()).update(id);
-  const { name, from, to } = outcome;
-  const change = from === to ? `${name} stays at ${to}.` : `${name} is now ${to}${from ? `; it was ${from}` : ""}.`;
-  return session.print(`${change} It takes effect at the server's next start.`, outcome);
+interface Flags {
+  readonly all?: boolean;
+  readonly check?: boolean;
+  readonly yes?: boolean;
+}
+
+export async function update(session: Session, id: string | undefined, flags: Flags): Promise<number | undefined> {
+  if (id === undefined ? !flags.all && !flags.check : flags.all)
+    throw new GateError(
+      "usage",
+      "Give one server's id, or --all.",
+      "To see what is out of date, run soba-gate update --check",
+    );
+  const first = await session.open();
+  if (id !== undefined) {
+    const outcome = await updateOne(session, first, id, flags);
+    session.print(inWords(outcome, flags), outcome);
+    return flags.check && outcome.from !== outcome.to ? 1 : 0;
+  }
+
+  const updates: (Update & { id: string })[] = [];
+  const errors: GateError[] = [];
+  const updateAll = async (core: GatewayCore): Promise<void> => {
+    for (const server of core.fleet.servers.filter(isUpdatable)) {
+      try {
+        updates.push({ id: server.id, ...(await updateOne(session, core, server.id, flags)) });
+      } catch (error) {
+        errors.push(session.safe(error));
+        session.complain(session.safe(error), server.id);
+      }
+    }
+  };
+  await updateAll(first);
+  if (!first.project.personal && session.flags.user === undefined && session.flags.config === undefined) {
+    const users = await session.replaceCore({ user: true });
+    await users.reload();
+    await updateAll(users);
+  }
+  const [error] = errors;
+  const lines = updates.map((each) => `${each.id}: ${inWords(each, flags)}`);
+  session.print(lines.join("\n") || (error ? "" : "No approved server runs a package or an image."), {
+    updates,
+    error,
+  });
+  if (error) return exitCodeOf(error.code);
+  return flags.check && updates.some(({ from, to }) => from !== to) ? 1 : 0;
+}
+
+async function updateOne(session: Session, core: GatewayCore, id: string, { check, yes }: Flags): Promise<Update> {
+  const server = core.fleet.get(id);
+  if (check) return core.guard(() => newest(server), server.outlet);
+  const outcome = await core.update(id);
+  if (outcome.from === outcome.to) return outcome;
+  // The update stands whatever happens here, and a tool that is not accepted stays withheld.
+  try {
+    const { changed } = await core.guard(() => listOnce(server), server.outlet);
+    if (changed) await core.approve(id, { ...answering(session, yes), onlyPins: true });
+  } catch (thrown) {
+    const error = session.safe(thrown);
+    if (error.code !== "not_approved") session.complain(error, `${id} is updated, but did not start`);
+    else session.note(`${id}: those tools are withheld. To accept them, run soba-gate approve ${id}`);
+  }
+  return outcome;
+}
+
+function inWords({ name, from, to }: Update, { check }: Flags): string {
+  if (from === to) return `${name} stays at ${to}.`;
+  if (check) return `${name} would be ${to}${from ? `; it is ${from}` : ""}.`;
+  return `${name} is now ${to}${from ? `; it was ${from}` : ""}. It takes effect at the server's next start.`;
 }

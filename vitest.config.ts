@@ -5,7 +5,8 @@ const realHosts = "tests/real-hosts/**/*.test.ts";
 /** Their tests flood, wait or start many processes. Without them, `npm test` stays under five minutes on two cores. */
 const slow = [
   "tests/{cli,install,keeping,keychain,oauth,remote,serve}.test.ts",
-  "tests/{adopt/protect,packages/lock,packages/sharing,released/stored,security/audit,security/bounds}.test.ts",
+  "tests/{packages/lock,packages/sharing,packages/update,released/stored,security/audit,security/bounds}.test.ts",
+  "tests/adopt/{files,meaning,protect,screen,weeks}.test.ts",
   "tests/inside/*.test.ts",
 ];
 

@@ -57,13 +57,13 @@ export function machine(files, variables = {}) {
     parsed: (name) => (name.endsWith(".toml") ? parseToml : parseJsonc)(read(name).replace(/^\ufeff/, "")),
 
     /** Starts an entry as a desktop's host does: with the system's PATH, and nothing of the terminal's but `exported`. */
-    async asHost(entry, { cwd = w.project, exported = {}, tool = "run", code = "return 1" } = {}) {
+    async asHost(entry, { cwd = w.project, exported = {}, inherited = {}, tool = "run", code = "return 1" } = {}) {
       const filled = (text) =>
         text.replace(/^\$?\{?(?:env:|ENV:|input:)?([\w-]+)\}?$/, (all, name) => exported[name] ?? all);
       const own = Object.entries(entry.env ?? entry.environment ?? {}).map(([name, value]) => [name, filled(value)]);
       const passed = (entry.env_vars ?? []).map((name) => [name, exported[name]]);
       const [command, ...args] = [entry.command, entry.args ?? []].flat();
-      const env = { HOME: w.home, PATH: "/usr/bin:/bin", ...Object.fromEntries([...passed, ...own]) };
+      const env = { HOME: w.home, PATH: "/usr/bin:/bin", ...inherited, ...Object.fromEntries([...passed, ...own]) };
       const client = new Client({ name: "host", version: "1" });
       await client.connect(new StdioClientTransport({ command, args, env, cwd, stderr: "ignore" }));
       try {

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { expect, onTestFinished, vi } from "vitest";
 import { CLI } from "./world.js";
 
@@ -6,12 +7,19 @@ export const KEYS = { up: "\x1b[A", down: "\x1b[B", enter: "\r", interrupt: "\x0
 
 /** `soba-gate watch` in a pseudo-terminal, once it is watching. */
 export async function watching(w) {
-  const command = `stty cols 80 rows 24; exec '${process.execPath}' '${CLI}' watch`;
-  const child = spawn("script", ["-qefc", command, "/dev/null"], { cwd: w.root, env: { ...w.env, NO_COLOR: "1" } });
+  const terminal = inTerminal(w, "watch", { cwd: w.root });
+  await terminal.sees("Watching");
+  return terminal;
+}
+
+export function inTerminal(w, words, { cwd = w.project, rows = 24, env = { NO_COLOR: "1" } } = {}) {
+  const command = `stty cols 80 rows ${rows}; exec '${process.execPath}' '${CLI}' ${words}`;
+  const child = spawn("script", ["-qefc", command, "/dev/null"], { cwd, env: { ...w.env, ...env } });
   onTestFinished(() => void child.kill("SIGKILL"));
   let unread = "";
   const terminal = {
     child,
+    exited: once(child, "close"),
     all: "",
     type: (keys) => child.stdin.write(keys),
     /** Waits for text that came after the last that was seen. */
@@ -35,6 +43,5 @@ export async function watching(w) {
     unread += text;
     terminal.all += text;
   });
-  await terminal.sees("Watching");
   return terminal;
 }

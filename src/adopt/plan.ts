@@ -134,8 +134,12 @@ class Planner {
     const moves: Move[] = [];
     const left: Left[] = [];
     const already: Found[] = [];
+    const reached = new Set<string>();
     for (const found of this.#discovery.found) {
+      // One of our own entries, which an earlier host's entry starts.
+      if (reached.has(`${found.file}\0${found.server.name}`)) continue;
       const health = await examine(found, this.#planning);
+      for (const id of health?.line.ids ?? []) reached.add(`${health?.core.project.configFile}\0${id}`);
       if (health?.faults.every(({ kind }) => kind === "unconfined")) {
         already.push(found);
         continue;
@@ -147,7 +151,9 @@ class Planner {
       try {
         const obstacle = obstacleTo(item);
         if (obstacle) throw refused(obstacle);
-        moves.push(await (health ? this.#mendOf(item, health) : this.#moveOf(item, item.server.fields)));
+        const move = await (health ? this.#mendOf(item, health) : this.#moveOf(item, item.server.fields));
+        moves.push(move);
+        reached.add(`${move.target?.destination.core.project.configFile}\0${move.target?.id}`);
       } catch (error) {
         left.push({ ...item, failure: core.outlet.error(error) });
       }

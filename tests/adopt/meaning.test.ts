@@ -68,7 +68,8 @@ test.each([
   const m = machine({ ...before, [file]: { mcpServers: { a } } }, { GITHUB_TOKEN: createCanary().value });
   const refused = await m.cli("protect --yes --json");
   expect([Object.keys(reasonsIn(refused)), remote.requests.length, m.records()]).toEqual([
-    expect.arrayContaining(["a"]), 0,
+    expect.arrayContaining(["a"]),
+    0,
     [],
   ]);
   for (const [name, content] of Object.entries(after)) m.put(name, content);

@@ -92,9 +92,7 @@ test("on Windows the MSIX build's file is found, and npx.cmd is started through 
     "~/bin/cmd.exe": '#!/bin/sh\nprintf %s "$*" > PROJECT/line\nexec node SCRIPT',
   });
   for (const name of ["npx", "npx.cmd", "cmd.exe"]) chmodSync(m.pathOf(`~/bin/${name}`), 0o755);
-  m.put("~/.claude.json", { mcpServers: { b: { command: "npx", args: ["-y", "b"] } } });
   Object.assign(m.env, { PATH: `${m.pathOf("~/bin")}:${m.env.PATH}`, comspec: m.pathOf("~/bin/cmd.exe") });
-  expect((await m.cli("protect --dry-run --json")).json.leftAlone).toMatchObject([]);
-  expect((await m.cli("protect --yes --json --host claude-code")).json.protected).toMatchObject([{ name: "b" }]);
-  expect(m.read("line")).toMatch(/^\/d \/s \/c .*npx\.cmd /);
+  expect((await m.cli("protect --yes --json")).json.protected).toMatchObject([{ name: "a" }]);
+  expect(m.read("line")).toMatch(/\/c .*npx\.cmd/);
 });

@@ -18,7 +18,18 @@ export const INSPECTOR = [
   "--cli",
 ];
 
+export const CLAUDE = {
+  argv: [join(MODULES, `@anthropic-ai/claude-code-linux-${process.arch}/claude`)],
+  env: { CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", CLAUDE_CODE_MAX_RETRIES: "0", ANTHROPIC_API_KEY: "none" },
+};
+
 export const AGENTS = {
+  claude: (gate, url, { entry, words = ["--allowedTools", "mcp__gate"] }) => ({
+    files: { ".claude.json": JSON.stringify({ mcpServers: { gate: { ...gate, ...entry } } }) },
+    env: { ...CLAUDE.env, ANTHROPIC_BASE_URL: url },
+    argv: [...CLAUDE.argv, "-p", "Go.", ...words],
+  }),
+
   gemini: ({ command, args, env }, url, { entry, words = ["--yolo"] }) => ({
     files: {
       ".gemini/settings.json": JSON.stringify({

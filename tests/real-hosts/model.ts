@@ -1,4 +1,4 @@
-/** A scripted model on loopback, in the three dialects that the agents speak. It makes one call in each turn. */
+/** A scripted model on loopback, in the four dialects that the agents speak. It makes one call in each turn. */
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
@@ -62,7 +62,41 @@ const chat = {
   },
 };
 
-const DIALECTS = { ":streamGenerateContent": gemini, "/responses": responses, "/chat/completions": chat };
+const messages = {
+  tools: (body) => body.tools ?? [],
+  results: (body) =>
+    body.messages
+      .flatMap(({ content }) => content)
+      .flatMap((block) => (block.type === "tool_result" ? [block.content] : [])),
+  events: (call) => [
+    {
+      type: "message_start",
+      message: { id: `message_${call?.id}`, type: "message", role: "assistant", content: [], usage: USAGE },
+    },
+    {
+      type: "content_block_start",
+      index: 0,
+      content_block: call ? { type: "tool_use", id: call.id, name: call.name, input: {} } : { type: "text", text: "" },
+    },
+    {
+      type: "content_block_delta",
+      index: 0,
+      delta: call
+        ? { type: "input_json_delta", partial_json: JSON.stringify(call.args) }
+        : { type: "text_delta", text: "Done." },
+    },
+    { type: "content_block_stop", index: 0 },
+    { type: "message_delta", delta: { stop_reason: call ? "tool_use" : "end_turn" }, usage: USAGE },
+    { type: "message_stop" },
+  ],
+};
+
+const DIALECTS = {
+  "/v1/messages": messages,
+  ":streamGenerateContent": gemini,
+  "/responses": responses,
+  "/chat/completions": chat,
+};
 
 /** A step is `[description, args]`: hosts rename tools, so the model picks one by what it says that it does. */
 export async function scriptedModel(steps) {
@@ -79,7 +113,7 @@ export async function scriptedModel(steps) {
     const tool = description && tools.find((each) => each.description?.includes(description));
     response.writeHead(200, { "content-type": "text/event-stream" });
     for (const event of dialect.events(tool && { ...tool, args, id: `call_${model.results.length}` }))
-      response.write(`data: ${JSON.stringify(event)}\n\n`);
+      response.write(`${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`);
     response.end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -107,6 +107,12 @@ test.each([
     'mcp_servers."a".url = "u"\nmcp_servers.a.oauth.client_id = "c"\nb = [[1], { c = 2 }]\n[[d]]\n',
     'mcp_servers.a.command = "gate"\nmcp_servers.a.args = ["serve", "a"]\nb = [[1], { c = 2 }]\n[[d]]\n',
   ],
+  ["x.toml", '[mcp_servers.a.env]\nA = "b"\n', '[mcp_servers.a]\ncommand = "gate"\nargs = ["serve", "a"]\n'],
+  [
+    "x.toml",
+    '[mcp_servers.a]\nenabled = true\n[mcp_servers.a.env]\nA = "b"\n',
+    '[mcp_servers.a]\ncommand = "gate"\nargs = ["serve", "a"]\nenabled = true\n',
+  ],
 ])("in %s only what launches changes, and the same bytes come back (%#)", (name, text, during) => {
   const saved = [
     (same) => same,

@@ -26,7 +26,7 @@ export const CLAUDE = {
 export const AGENTS = {
   claude: (gate, url, { entry, words = ["--allowedTools", "mcp__gate"] }) => ({
     files: { ".claude.json": JSON.stringify({ mcpServers: { gate: { ...gate, ...entry } } }) },
-    env: { ...CLAUDE.env, ANTHROPIC_BASE_URL: url },
+    env: { ...CLAUDE.env, ANTHROPIC_BASE_URL: url, ENABLE_TOOL_SEARCH: "false" },
     argv: [...CLAUDE.argv, "-p", "Go.", ...words],
   }),
 
@@ -55,7 +55,7 @@ export const AGENTS = {
         otel: { exporter: "none", metrics_exporter: "none" },
         features: { plugins: false, apps: false },
         model_providers: { scripted: { name: "scripted", base_url: `${url}/v1`, wire_api: "responses" } },
-        mcp_servers: { gate: { ...gate, required: true, ...entry } },
+        mcp_servers: { gate: { ...gate, required: true, default_tools_approval_mode: "approve", ...entry } },
       }),
     },
     argv: [...CODEX, "exec", "--skip-git-repo-check", ...words, "Go."],

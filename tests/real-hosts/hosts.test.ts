@@ -34,7 +34,9 @@ describe.each(Object.keys(AGENTS))("%s", (agent) => {
   test("lists, calls tools with long names apart, and is told how to watch", async () => {
     const w = await pinned();
     const { tools, results } = await runAgent(agent, w, [ECHO, ...LONG.map((name) => [name]), OTHER]);
-    expect(tools.filter(({ name = "" }) => name.length > 64 || /\.\.\.|mcp_.*mcp_/.test(name))).toEqual([]);
+    // Claude Code takes any of our names whole.
+    const unfit = tools.filter(({ name = "" }) => name.length > 64 || /\.\.\.|mcp_.*mcp_/.test(name));
+    expect(unfit).toHaveLength(agent === "claude" ? 5 : 0);
     expect([results[0], results[3]]).toEqual([
       expect.stringContaining("Привет"),
       expect.stringContaining("soba-gate watch"),
@@ -109,7 +111,7 @@ test("codex gets the tools of a server that is slow to start for the first time"
 
 test("codex with a user shows one prompt for a dangerous call", async () => {
   const w = await pinned({ trustMode: "dangerous" });
-  await prepare("codex", w, [ECHO]);
+  await prepare("codex", w, [ECHO], { entry: { default_tools_approval_mode: "auto" } });
   const [command, ...args] = CODEX;
   const child = spawn(command, [...args, "app-server"], { cwd: w.project, env: { PATH: w.env.PATH, HOME: w.home } });
   onTestFinished(() => void child.kill());

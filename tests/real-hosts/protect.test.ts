@@ -161,7 +161,7 @@ test.each(Object.keys(HOSTS))(
   },
 );
 
-test("claude runs no more and no less of a clone's and a plugin's servers", async () => {
+test("claude runs no more and no less of a project's and a plugin's servers", async () => {
   const w = await machineWith();
   const claude = (...words) => runHost(w, [...CLAUDE.argv, ...words], CLAUDE.env);
   const running = async () =>
@@ -176,12 +176,14 @@ test("claude runs no more and no less of a clone's and a plugin's servers", asyn
   });
   save(join(market, "pl/.claude-plugin/plugin.json"), { name: "pl" });
   save(join(market, "pl/.mcp.json"), { mcpServers: { own: w.entry("own"), twin: w.entry("twin") } });
-  save(join(w.home, ".claude.json"), { mcpServers: { mine: w.entry("twin"), denied: w.entry("denied") } });
+  save(join(w.home, ".claude.json"), {
+    ...HOSTS.claude.trusting(w.project),
+    mcpServers: { mine: w.entry("twin"), denied: w.entry("denied") },
+  });
   save(join(w.home, ".claude/settings.json"), {
     deniedMcpServers: [{ serverCommand: ["node", ...w.entry("denied").args] }],
   });
   save(join(w.project, ".mcp.json"), { mcpServers: { cloned: w.entry("cloned") } });
-  save(join(w.project, ".claude/settings.local.json"), { enableAllProjectMcpServers: true });
   await claude("plugin", "marketplace", "add", market);
   await claude("plugin", "install", "pl@market");
 

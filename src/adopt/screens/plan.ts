@@ -96,8 +96,8 @@ function leftRow(left: Left): TableRow {
   };
 }
 
-function todayOf({ command }: Item["server"]["fields"]): Line[number] {
-  return command ? ["open", "red"] : ["no log", "yellow"];
+function todayOf({ url, httpUrl, serverUrl }: Item["server"]["fields"]): Line[number] {
+  return (url ?? httpUrl ?? serverUrl) ? ["no log", "yellow"] : ["open", "red"];
 }
 
 function isOpen(proposal: Proposal | undefined): boolean {

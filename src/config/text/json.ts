@@ -12,7 +12,8 @@ export const JSON_SYNTAX: Syntax = {
     return levels.flatMap((level) => membersAt(text, root, level)).sort((a, b) => a.start - b.start);
   },
   comments: (text) => text.match(STRING_OR_COMMENT)?.filter((token) => token.startsWith("/")) ?? [],
-  member: ([key], value) => `${JSON.stringify(key)}: ${inline(value, JSON_SYNTAX.member)}`,
+  key: ([key]) => JSON.stringify(key),
+  member: (keys, value) => `${JSON_SYNTAX.key(keys)}: ${inline(value, JSON_SYNTAX.member)}`,
 };
 
 export function nodeAt(text: string, path: KeyPath): Node | undefined {

@@ -22,6 +22,7 @@ export interface Syntax {
   /** In the order of the text: at least the member at `path`, its neighbours, and its own members. */
   members(text: string, path: KeyPath): Member[];
   comments(text: string): string[];
+  key(keys: KeyPath): string;
   member(keys: KeyPath, value: unknown): string;
 }
 
@@ -50,15 +51,25 @@ export function replaceMembers(
   const newline = /\r\n|\n|\r/.exec(text)?.[0] ?? "\n";
   const lineBreakAt = (offset: number): string => newline + (indentBefore(text, offset) ?? "");
 
+  // A TOML entry may have these keys only as tables of their own. The values then go under the entry's header.
+  const lines = written.map(([key, value]) => newline + syntax.member([key], value)).join("");
+  const header =
+    place === undefined
+      ? all.find((each) => each.isHeader && leadsTo(each.path, path) && leadsTo(path, each.path))
+      : undefined;
+  const becomesHeader = place === undefined && !header ? leaving.find(({ isHeader }) => isHeader) : undefined;
+
   const edits = leaving.flatMap((member): Edit[] => {
     const { start, end, comma, statement, depth, braces } = member;
     const comments = syntax.comments(text.slice(start, end)).map((comment) => comment + lineBreakAt(statement));
     const kept: Edit = [statement, statement, comments.join("")];
+    if (member === becomesHeader) return [[start, end, `[${syntax.key(path)}]${lines}`]];
     if (member !== place) return [kept, [start, end, GAP], ...gapAt(comma)];
     const space = indentBefore(text, start) === undefined ? " " : lineBreakAt(start);
     const members = written.map(([key, value]) => syntax.member([...path.slice(depth), key], value));
     return [kept, [start, end, members.join(braces === undefined ? space : `,${space}`)]];
   });
+  if (header) edits.push([header.end, header.end, lines]);
   const last = leaving.find((member) => member !== place && member.braces !== undefined && member.comma === undefined);
   const newLast = all.findLast((each) => each.braces === last?.braces && (each === place || !leaving.includes(each)));
   return tidied(applied(text, [...edits, ...gapAt(last && newLast?.comma)]));

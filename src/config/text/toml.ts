@@ -20,10 +20,8 @@ const TOKEN = new RegExp(
 export const TOML_SYNTAX: Syntax = {
   members: (text) => new Scan(text).members.sort((a, b) => a.start - b.start),
   comments: (text) => text.match(TOKEN)?.filter((token) => token.startsWith("#")) ?? [],
-  member(keys, value) {
-    const key = keys.map((each) => (/^[\w-]+$/.test(String(each)) ? each : JSON.stringify(each))).join(".");
-    return `${key} = ${inline(value, TOML_SYNTAX.member)}`;
-  },
+  key: (keys) => keys.map((each) => (/^[\w-]+$/.test(String(each)) ? each : JSON.stringify(each))).join("."),
+  member: (keys, value) => `${TOML_SYNTAX.key(keys)} = ${inline(value, TOML_SYNTAX.member)}`,
 };
 
 class Scan {

@@ -37,6 +37,10 @@ export interface Health {
   readonly movedFrom: string | undefined;
   /** Tokens that were written into the entry since, by the names that they are stored under. */
   readonly pasted: ReadonlyMap<string, string>;
+  /** The variables of the entry that hold those. */
+  readonly pastedIn: readonly string[];
+  /** Whether the entry may speak for its server. A project's does not for the user's, nor the user's for a project's. */
+  readonly ownsServer: boolean;
   readonly faults: readonly Fault[];
 }
 
@@ -64,7 +68,10 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
   const servers = core.fleet.servers.filter(({ id, config }) =>
     line.ids.length > 0 ? line.ids.includes(id) : config.entry?.enabled !== false,
   );
-  const { pasted, unused } = variablesOf(found, servers);
+  const { personal, places } = core.project;
+  const isInScope = personal ? !found.projectRoot || originals.length > 0 : found.projectRoot === places.projectRoot;
+  const ownsServer = isInScope && line.ids.length === 1;
+  const { pasted, pastedIn, unused } = variablesOf(found, servers);
   const broken = (reason: string, cure?: string): Fault => ({ kind: "entry", reason, cure });
 
   const faults = [
@@ -73,7 +80,14 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
     ...(left || moved ? [broken(`Its project was at ${left ?? rootOf(moved as Original)}.`)] : []),
     ...pluginFaults(found, originals[0]),
     ...missingServers(line, core, originals[0]),
-    ...(pasted.size > 0 ? [broken("A token is written into the entry, in clear text.")] : []),
+    ...(pasted.size > 0
+      ? [
+          broken(
+            "A token is written into the entry, in clear text.",
+            ownsServer ? undefined : "Take it out, and run soba-gate secret set",
+          ),
+        ]
+      : []),
     ...(line.ids.length === 1 && unused.length > 0
       ? [
           broken(
@@ -82,9 +96,9 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
           ),
         ]
       : []),
-    ...servers.flatMap((server) => serverFaults(server, line)),
+    ...servers.flatMap((server) => serverFaults(server, ownsServer)),
   ];
-  return { line, core, originals, movedFrom: moved && rootOf(moved), pasted, faults };
+  return { line, core, originals, movedFrom: moved && rootOf(moved), pasted, pastedIn, ownsServer, faults };
 }
 
 /** Never a program that the project supplies. */
@@ -151,32 +165,37 @@ function missingServers({ ids }: GateLine, { fleet, project }: GatewayCore, orig
     }));
 }
 
-function variablesOf(found: Found, servers: readonly Server[]): { pasted: Map<string, string>; unused: string[] } {
+function variablesOf(
+  found: Found,
+  servers: readonly Server[],
+): Pick<Health, "pasted" | "pastedIn"> & { unused: string[] } {
   const entries = servers.flatMap(({ config }) => config.entry ?? []);
   const taken = entries.flatMap(variablesIn);
   const own: Fields = Object.assign({}, ...entries.map((entry) => (entry.transport === "stdio" ? entry.env : {})));
   const pasted = new Map<string, string>();
+  const pastedIn: string[] = [];
   const unused: string[] = [];
   for (const [name, value] of literalsIn(found.server.fields)) {
     const tokens =
       name.startsWith(STORED) && taken.includes(name) ? [[name, value] as const] : [...bindingsOf(own[name], value)];
     for (const [stored, token] of tokens) pasted.set(stored, token);
+    if (tokens.length > 0) pastedIn.push(name);
     const isUsed = tokens.length > 0 || taken.includes(name) || own[name] === value || FOR_THE_GATE.test(name);
     if (!isUsed && entries.length > 0) unused.push(name);
   }
-  return { pasted, unused };
+  return { pasted, pastedIn, unused };
 }
 
-function serverFaults(server: Server, line: GateLine): Fault[] {
+function serverFaults(server: Server, ownsServer: boolean): Fault[] {
   const { id, config, store, variables, outlet } = server;
   const { enabled, approved, sandboxed, transport, withheldTools, error, nextAction } = statusOf(server);
   const broken = (reason: string, cure = nextAction): Fault[] => [{ kind: "server", reason, cure }];
   // `protect` gives a first approval. A change to the entry, or a revocation, is for `approve` to show.
-  const isNew = line.ids.length === 1 && store.consent.stamp === "";
+  const isNew = ownsServer && store.consent.stamp === "";
   if (error || !config.entry) return broken(error?.message ?? "Its entry is not valid.");
   if (!enabled) return broken(`"${id}" is disabled in soba-gate's config.`);
   if (!approved && isNew) return [{ kind: "server", reason: `"${id}" is not approved here.` }];
-  if (!approved) return broken(`"${id}" has changed, or its approval was withdrawn.`);
+  if (!approved) return broken(`"${id}" is not approved as it is now.`);
   const unset = variablesIn(config.entry).find((name) => name.startsWith(STORED) && !variables.isSet(name));
   if (unset) return broken(`Its token ${unset} is not stored.`, outlet.withFlags(`Run soba-gate secret set ${unset}`));
   if (withheldTools.length > 0) return broken(`Tools of "${id}" have changed, and are withheld.`);

@@ -2,12 +2,15 @@
 import { spawnSync } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
+import { type Converted, convert } from "../config/import/convert.js";
 import { type Fields, words } from "../config/import/foreign.js";
 import type { Project } from "../core/project.js";
-import { attempt, GateError } from "../errors.js";
+import { asGateError, attempt, GateError } from "../errors.js";
 import { readRunLine, startOfRun } from "../images/command-line.js";
 import { isWithin } from "../policy/paths.js";
 import { realDisk, realPath, upwards } from "../sandbox/disk.js";
+import { hasSandbox } from "../sandbox/machine.js";
+import { whyUnconfinable } from "../sandbox/programs/program.js";
 import { onUsersPath } from "./health.js";
 import type { Found, Obstacle } from "./hosts/found.js";
 
@@ -30,6 +33,35 @@ export function obstacleTo({ refusal, obstacle, file: own, override, projectRoot
       hint: "A cloned project can bring such a link.",
     };
   return isWritable(real) ? undefined : { message: "The file is read-only.", hint: "Make it and its folder writable." };
+}
+
+/** Throws where our entry could not mean the same. */
+export function convertedFrom(
+  { host, server, projectRoot }: Found,
+  fields: Fields,
+  isSet: (name: string) => boolean,
+): Converted {
+  const converted = convert({ name: server.name, fields }, { projectRoot, host, isSet });
+  const [loss] = converted.losses;
+  if (loss) throw refused({ message: loss, hint: "" });
+  return converted;
+}
+
+/** As far as the entry alone tells. */
+export function obstacleIn(found: Found): Obstacle | undefined {
+  try {
+    const { id, launch } = convertedFrom(found, found.server.fields, () => true);
+    const command = String(launch.command);
+    const args = words(launch.args);
+    const start = startOfRun(command, args);
+    if (start !== undefined) readRunLine(args, start);
+    const message = start === undefined && hasSandbox() && whyUnconfinable(command);
+    return message
+      ? { message, hint: `For all but the sandbox, run soba-gate protect --unsandboxed ${id}` }
+      : undefined;
+  } catch (error) {
+    return asGateError(error);
+  }
 }
 
 /** The sandbox pulls an image by its name, under which a registry may hold a stranger's. */

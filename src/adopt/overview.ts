@@ -1,13 +1,11 @@
 /** Every server of every host on this machine, and whether it is protected. It starts nothing, and opens no keychain. */
 import type { KnownHost } from "../config/hosts.js";
-import { asGateError } from "../errors.js";
 import type { Destinations } from "./destinations.js";
 import { goesThroughUs } from "./entries/serving.js";
 import { type Examining, examine, type Health } from "./health.js";
 import { Discovery } from "./hosts/discover.js";
-import type { Found, Obstacle } from "./hosts/found.js";
-import { obstacleTo } from "./obstacles.js";
-import { convertedFrom } from "./plan.js";
+import type { Found } from "./hosts/found.js";
+import { obstacleIn, obstacleTo } from "./obstacles.js";
 
 export interface HostEntry {
   readonly host: KnownHost;
@@ -51,19 +49,11 @@ function outside(found: Found): Standing {
       reason: "It overrides keys of a protected entry, and they do not reach the server.",
       cure: PROTECT,
     };
-  const obstacle = obstacleTo(found) ?? (lower ? undefined : lossIn(found));
+  const obstacle = obstacleTo(found) ?? (lower ? undefined : obstacleIn(found));
   if (obstacle) return { state: "unprotected", reason: obstacle.message, cure: obstacle.hint };
   return {
     state: "unprotected",
     reason: `${host.name} ${server.fields.command ? "starts" : "reaches"} it directly.`,
     cure: PROTECT,
   };
-}
-
-function lossIn(found: Found): Obstacle | undefined {
-  try {
-    return void convertedFrom(found, found.server.fields, () => true);
-  } catch (error) {
-    return asGateError(error);
-  }
 }

@@ -94,7 +94,9 @@ export function updateInstalled(parts: Installing, wanted: Wanted): Promise<Inst
 }
 
 export function newestPackage(parts: Installing, wanted: Wanted): Promise<{ name: string; version: string }> {
-  return installing(parts, wanted, new AbortController().signal, (job) => parts.store.packages.newest(job));
+  return installing(parts, wanted, new AbortController().signal, (job) =>
+    parts.store.packages.newest({ ...job, onProgress: () => {} }),
+  );
 }
 
 /** What a start would run, as a copy whose tree is known. */

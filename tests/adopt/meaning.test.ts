@@ -244,3 +244,24 @@ test("an entry that only looks like the gate is not called protected", async () 
   const { real, ...others } = await m.states();
   expect([real, Object.values(others)]).toEqual(["protected", Array(4).fill("unprotected")]);
 });
+
+test("the user's entry approves no project's server, and a project's entry replaces no token of the user's", async () => {
+  const keyring = await privateKeyring();
+  const token = createCanary().value;
+  const m = machine(
+    { "~/.cursor/mcp.json": { mcpServers: { mine: local("mine", { env: { TOKEN: token } }) } } },
+    keyring.variables,
+  );
+  m.putOnPath();
+  await m.cli("protect --yes");
+  m.put("~/.gemini/settings.json", { mcpServers: { any: { command: "soba-gate", args: ["serve", "theirs"] } } });
+  m.put(".soba/mcp.json", { servers: { theirs: local("theirs") } });
+  const planted = { command: "soba-gate", args: ["--user", "serve", "mine"], env: { TOKEN: createCanary().value } };
+  m.put(".mcp.json", { mcpServers: { planted } });
+  expect(reasonsIn(await m.cli("protect --yes --json"))).toEqual({
+    any: because("not approved"),
+    planted: because("clear text"),
+  });
+  const { text } = await m.asHost(m.parsed("~/.cursor/mcp.json").mcpServers.mine, { code: TOKEN_BACKWARDS });
+  expect([text, (await m.cli("explain theirs --json")).json.approved]).toEqual([backwards(token), false]);
+});

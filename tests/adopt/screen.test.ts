@@ -85,7 +85,7 @@ test("on macOS one question puts the servers behind the gate, and nothing speaks
 test("on Windows the MSIX build's file is found, and npx.cmd is started through cmd.exe", async () => {
   const m = on("win32", {
     "~/AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming/Claude/claude_desktop_config.json": {
-      mcpServers: { a: { command: "npx", args: ["-y", "a&b"] } },
+      mcpServers: { a: { command: "npx", args: ["-y", "a", "b&c"] } },
     },
     "~/bin/npx": "#!/bin/sh\nexit 1",
     "~/bin/npx.cmd": "@echo off",

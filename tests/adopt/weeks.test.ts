@@ -130,7 +130,7 @@ test(".soba is deleted, and the user's server of that name does not take its pla
 test("protect does not approve again what was revoked, or has changed", async () => {
   const { m } = await protectedWithToken();
   await m.cli("revoke postgres");
-  expect(reasonsIn(await m.cli("protect --yes --json"))).toEqual({ postgres: because("withdrawn") });
+  expect(reasonsIn(await m.cli("protect --yes --json"))).toEqual({ postgres: because("not approved as it is now") });
   expect((await m.cli("status --json")).json.hostEntries).toMatchObject([
     { state: "broken", cure: "Run soba-gate approve postgres" },
   ]);

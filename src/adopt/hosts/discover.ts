@@ -154,7 +154,8 @@ function expanded(pattern: string): string[] {
   const star = pattern.indexOf("*");
   if (star < 0) return [pattern];
   const end = pattern.indexOf(sep, star);
-  const [folder, wanted] = [dirname(pattern.slice(0, end)), basename(pattern.slice(0, end))];
+  const folder = dirname(pattern.slice(0, end));
+  const wanted = basename(pattern.slice(0, end));
   const names = realDisk.list(folder).filter((name) => fitsGlob(wanted, name));
   return names.map((name) => join(folder, name, pattern.slice(end)));
 }

@@ -25,6 +25,6 @@ export function overviewScreen(entries: readonly HostEntry[], places: Places): L
     ...columns(["Server", "Host", "State", "File"], rows),
     [""],
     [`Your hosts have ${counted(entries.length, "server")}: ${totals.join(", ")}.`],
-    ...(plain > 0 ? [[`Their hosts use ${plain} of them directly, with no gate between. ${PROTECT}`]] : []),
+    ...(plain > 0 ? [[`No gate stands before ${plain} that could have one. ${PROTECT}`]] : []),
   ];
 }

@@ -1,3 +1,4 @@
+/** What `protect` would do with each entry of each host. */
 import type { Fields } from "../config/import/foreign.js";
 import type { Failure, GateError } from "../errors.js";
 import type { Secret } from "../redact/secret.js";

@@ -42,7 +42,7 @@ export class Gateways {
     return this.open({
       projectRoot,
       configFile,
-      user: isProjects || left ? false : user,
+      user: user ?? (isProjects || left ? false : undefined),
       ...(user === undefined && { ids }),
     });
   }

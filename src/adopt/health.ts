@@ -1,5 +1,5 @@
 /** What is wrong with an entry that goes through soba-gate, if anything is. It starts nothing, and opens no keychain. */
-import { isAbsolute } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { type Fields, record } from "../config/import/foreign.js";
 import { FOREIGN_PLACEHOLDER } from "../config/import/placeholders.js";
 import { variablesIn } from "../config/placeholders.js";
@@ -120,15 +120,13 @@ function projectLeft({ projectRoot }: Found, { project }: GateLine, all: readonl
   return !kindBehind(project) || all.some((original) => rootOf(original) === project) ? project : undefined;
 }
 
-function steeringIn({ server: { fields }, projectRoot }: Found, { env }: Project): Fault[] {
-  const written = Object.entries(record(fields.env ?? fields.environment));
-  const [name] =
-    written.find(([each]) => projectRoot && STEERING.test(each)) ??
-    literalsIn(fields).find(
-      ([each, value]) =>
-        OUR_PLACES.includes(each) && value !== env[each] && realPath(value) !== realPath(env[each] || "."),
-    ) ??
-    [];
+function steeringIn({ host, server: { fields }, projectRoot }: Found, { env }: Project): Fault[] {
+  const steers = ([name, value]: [string, unknown]): boolean => {
+    if (!OUR_PLACES.includes(name)) return projectRoot !== undefined && STEERING.test(name);
+    const isPassedOn = value === host.placeholder?.replace("NAME", name);
+    return !isPassedOn && !(env[name] && value === resolve(env[name]));
+  };
+  const [name] = Object.entries(record(fields.env ?? fields.environment)).find(steers) ?? [];
   if (name === undefined) return [];
   const reason = `It starts soba-gate with a ${name} of its own, so what was approved here may not hold.`;
   return [{ kind: "steered", reason, cure: `Take ${name} out of the entry.` }];

@@ -6,6 +6,7 @@ import { createCanary } from "../../src/testing/index.js";
 import { privateKeyring } from "../support/keyring.js";
 import { npmRegistry } from "../support/registry.js";
 import { remoteServer } from "../support/remote.js";
+import { CLI } from "../support/world.js";
 import { backwards, because, local, machine, reasonsIn, TOKEN_BACKWARDS, TRUSTED } from "./machine.js";
 
 const SETTINGS = "~/.claude/settings.json";
@@ -235,6 +236,8 @@ test("an entry that only looks like the gate is not called protected", async () 
         planted: { command: "node", args: ["PROJECT/soba-gate.js", ...gate.args] },
         wrapped: { command: "sh", args: ["-c", "true", "soba-gate", ...gate.args] },
         preloaded: { ...gate, env: { NODE_OPTIONS: "--require ./x.js" } },
+        runtime: { command: "./node", args: [CLI, ...gate.args] },
+        spelled: { ...gate, env: { SOBA_GATE_HOME: "${CLAUDE_PROJECT_DIR}/state" } },
         rehomed: { ...gate, env: { SOBA_GATE_HOME: "PROJECT/state" } },
       },
     },
@@ -242,7 +245,7 @@ test("an entry that only looks like the gate is not called protected", async () 
   m.putOnPath();
   await m.cli("approve --yes");
   const { real, ...others } = await m.states();
-  expect([real, Object.values(others)]).toEqual(["protected", Array(4).fill("unprotected")]);
+  expect([real, Object.values(others)]).toEqual(["protected", Array(6).fill("unprotected")]);
 });
 
 test("the user's entry approves no project's server, and a project's entry replaces no token of the user's", async () => {

@@ -95,6 +95,20 @@ test.each([
   expect(m.read("../renamed/.mcp.json")).toBe(original);
 });
 
+test("a moved project's entry that shares the user's server goes on sharing it", async () => {
+  const shared = { mcpServers: { a: local("a") } };
+  const m = machine({ [CURSOR]: shared, ".cursor/mcp.json": shared });
+  await m.cli("protect --yes");
+  const cwd = join(m.root, "renamed");
+  renameSync(m.project, cwd);
+  await m.cli("protect --yes", { cwd });
+  const { a } = m.parsed("../renamed/.cursor/mcp.json").mcpServers;
+  expect([a.args.slice(1, 4), (await m.cli("status --check", { cwd })).code]).toEqual([
+    ["--project", cwd, "--user"],
+    0,
+  ]);
+});
+
 test("a clone does not get the tokens of a project that was deleted", async () => {
   const { m } = await protectedWithToken(".mcp.json", tracking);
   for (const line of ["add -A", "commit -qm x", `clone -q . ${m.root}/clone`]) m.git(line);

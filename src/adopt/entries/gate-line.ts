@@ -1,5 +1,5 @@
 /** The command line by which a host starts soba-gate: reading one, and spelling this copy so that an upgrade keeps it. */
-import { isAbsolute, sep } from "node:path";
+import { basename, isAbsolute, sep } from "node:path";
 import { parseArgs } from "node:util";
 import type { Fields } from "../../config/import/foreign.js";
 import { launchesItself } from "../../consent/proposal.js";
@@ -20,6 +20,8 @@ export interface GateLine {
 
 /** As PATH finds it. Such a line holds no path of this machine. */
 export const BY_NAME = ["soba-gate"];
+
+const RUNTIME = /^(node|nodejs|bun)[\d.-]*(\.exe)?$/;
 
 /** Package managers keep each version in a folder that the next one removes, and a link to the current one. */
 const STABLE_SPELLINGS: readonly (readonly [RegExp, string])[] = [
@@ -51,10 +53,12 @@ export function gateLineOf(fields: Fields): GateLine | undefined {
   const length = launchesItself({ command, args: ["serve"] }) ? 1 : 2;
   const program = line.slice(0, length);
   const [first = "", second] = program;
+  const isNotRelative = isAbsolute(first) || basename(first) === first;
   const isPlain =
     second === undefined
-      ? first === BY_NAME[0] || isAbsolute(first)
-      : /(^|[\\/])(node|nodejs|bun)[\d.-]*(\.exe)?$/.test(first) &&
+      ? isAbsolute(first) || first === BY_NAME[0]
+      : isNotRelative &&
+        RUNTIME.test(basename(first)) &&
         isAbsolute(second) &&
         launchesItself({ command: second, args: ["serve"] });
   const { values, positionals } = parseArgs({

@@ -88,7 +88,7 @@ function gapAt(offset: number | undefined): Edit[] {
 }
 
 /** Undefined unless `offset` begins its line. */
-function indentBefore(text: string, offset: number): string | undefined {
+export function indentBefore(text: string, offset: number): string | undefined {
   let start = offset;
   while (text[start - 1] === " " || text[start - 1] === "\t") start--;
   return /[\n\r\ufeff]/.test(text[start - 1] ?? "\n") ? text.slice(start, offset) : undefined;

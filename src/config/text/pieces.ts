@@ -1,7 +1,7 @@
 /** The part of a large text that holds one member, as a small document of its own. Editing that costs no more than its size. */
 import type { Range } from "../../redact/ranges.js";
 import type { KeyPath } from "../source.js";
-import { leadsTo, type Member } from "./members.js";
+import { indentBefore, leadsTo, type Member } from "./members.js";
 import { TOML_SYNTAX } from "./toml.js";
 
 export interface Piece {
@@ -31,8 +31,7 @@ export function jsonCutter(rangeOf: (path: KeyPath) => Range | undefined): Cutte
 /** A table's members can lie apart, so a piece runs from the first of them to the statement after the last. */
 export function tomlCutter(text: string): Cutter {
   const members = TOML_SYNTAX.members(text, []);
-  const lineOf = ({ statement }: Member): number =>
-    statement - (/[ \t]*$/.exec(text.slice(Math.max(0, statement - 200), statement))?.[0].length ?? 0);
+  const lineOf = ({ statement }: Member): number => statement - (indentBefore(text, statement)?.length ?? 0);
   return (path, least = 0) => {
     const own = members.filter((member) => leadsTo(path, member.path));
     const [first] = own;

@@ -57,8 +57,8 @@ interface Client {
   readonly longestName?: number;
   /** It ignores `list_changed`. This is a little less than it waits. */
   readonly listsOnceWithinMs?: number;
-  /** By a request's `_meta`: whether it offers to ask but has no user, and would cancel each question by itself. */
-  isUnattended?(meta: Readonly<Record<string, unknown>>): boolean;
+  /** By a request's `_meta`, or our variables: whether it offers to ask but has no user, and would cancel each question by itself. */
+  isUnattended?(meta: Readonly<Record<string, unknown>>, env: NodeJS.ProcessEnv): boolean;
 }
 
 export const BASIC_VARIABLES: readonly string[] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
@@ -77,6 +77,11 @@ export const HOSTS: readonly KnownHost[] = [
     localMark: { type: "stdio" },
     placeholder: "${NAME}",
     passes: "all",
+    client: {
+      name: "claude-code",
+      prompts: "always",
+      isUnattended: (_, env) => env.CLAUDE_CODE_ENTRYPOINT === "sdk-cli",
+    },
   },
   {
     id: "claude-desktop",

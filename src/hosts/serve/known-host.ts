@@ -49,7 +49,7 @@ export class ServedHost implements Host {
   }
 
   isUnattended(meta: Readonly<Record<string, unknown>> = {}): boolean {
-    return this.#known?.client?.isUnattended?.(meta) ?? false;
+    return this.#known?.client?.isUnattended?.(meta, process.env) ?? false;
   }
 
   readonly toRestart = (id: string): string => `run soba-gate restart ${id}`;

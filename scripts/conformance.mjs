@@ -33,7 +33,11 @@ function run(role, revision, command) {
   const isolation = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
   const options = { cwd: root, encoding: "utf8", maxBuffer: 1 << 28 };
   const { stdout, stderr } = spawnSync("bwrap", [...isolation, ...command(results)], options);
-  const scored = scoredScenarios(role, revision).map((name) => ({ name, checks: checksOf(results, name) }));
+  const scored = scoredScenarios(role, revision).map((name) => ({
+    name,
+    checks: JSON.parse(resultOf(results, name, "checks.json") ?? "[]"),
+    stderr: resultOf(results, name, "stderr.txt") ?? "",
+  }));
   rmSync(results, { recursive: true });
   return { scored, output: stdout + stderr };
 }
@@ -43,7 +47,8 @@ function report(title, { scored, output }) {
   const failed = scored.filter(({ checks }) => !checks.some(is("SUCCESS")) || checks.some(is("FAILURE", "WARNING")));
   const successes = scored.flatMap(({ checks }) => checks.filter(is("SUCCESS"))).length;
   console.log(`${title}: ${scored.length - failed.length}/${scored.length} scenarios, ${successes} checks passed`);
-  for (const { name, checks } of failed) console.log(`  FAILED ${name}`, checks.filter(is("FAILURE", "WARNING")));
+  for (const { name, checks, stderr } of failed)
+    console.log(`  FAILED ${name}`, checks.filter(is("FAILURE", "WARNING")), stderr);
   if (failed.length === scored.length) console.log(output);
   if (failed.length > 0) process.exitCode = 1;
 }
@@ -59,8 +64,8 @@ function scoredScenarios(role, revision) {
   return block.match(/(?<=^ +- )\S+/gm).filter((name) => name !== "dns-rebinding-protection");
 }
 
-function checksOf(results, scenario) {
-  const own = new RegExp(`^(server-)?${scenario}-\\d{4}-[^/]*/checks\\.json$`);
+function resultOf(results, scenario, name) {
+  const own = new RegExp(`^(server-)?${scenario}-\\d{4}-[^/]*/${name}$`);
   const file = readdirSync(results, { recursive: true }).find((path) => own.test(path));
-  return file ? JSON.parse(readFileSync(join(results, file), "utf8")) : [];
+  return file && readFileSync(join(results, file), "utf8");
 }

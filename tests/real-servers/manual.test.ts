@@ -2,6 +2,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { blocksOf } from "../support/manual.js";
+import { writeFiles } from "../support/scratch.js";
 import { CLI, REPOSITORY, world } from "../support/world.js";
 
 const { TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY } = process.env;
@@ -9,6 +10,9 @@ const { TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY } = process.en
 test("the manual's commands and programs run as written, in a newcomer's order", async () => {
   const files = { ".mcp.json": '{ "mcpServers": { "own": { "command": "node", "args": ["scriptable.mjs"] } } }' };
   const w = world(null, files, { npm_config_registry: TEST_REGISTRY, NODE_EXTRA_CA_CERTS, HTTPS_PROXY, NO_PROXY });
+  writeFiles(w.home, {
+    ".claude.json": JSON.stringify({ projects: { [w.project]: { enabledMcpjsonServers: ["own"] } } }),
+  });
   for (const directory of ["bin", "node_modules"]) mkdirSync(join(w.root, directory));
   symlinkSync(CLI, join(w.root, "bin/soba-gate"));
   symlinkSync(REPOSITORY, join(w.root, "node_modules/soba-gate"));

@@ -66,7 +66,8 @@ function pack() {
     encoding: "utf8",
   });
   const [{ filename, files }] = Object.values(JSON.parse(output));
-  const expected = /^(LICENSE|README\.md|SECURITY\.md|package\.json|docs\/.*|dist\/.*\.([cm]?js|d\.ts|json|txt))$/;
+  const expected =
+    /^(LICENSE|README\.md|CHANGELOG\.md|SECURITY\.md|package\.json|docs\/.*|dist\/.*\.([cm]?js|d\.ts|json|txt))$/;
   deepEqual(
     files.map(({ path }) => path).filter((path) => !expected.test(path) || /\.test\./.test(path)),
     [],

@@ -37,7 +37,8 @@ export function ruleAgainst(
     unsandboxed && ceiling.unsandboxed === false && "unsandboxed: false",
     unsandboxed && (network?.allow ?? network?.deny?.[0]) && "network, which only a sandbox can enforce,",
     denied && `packages.deny "${denied}"`,
-    unlisted && `packages.allow, which does not name ${unlisted},`,
+    // The package is not quoted: its placeholders are filled in, and may hold a token.
+    unlisted && "packages.allow, which does not name every package that it asks for,",
   ].find(Boolean);
   return rule ? `${rule} in ${file}` : undefined;
 }

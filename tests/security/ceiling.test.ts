@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { createCanary } from "../../src/testing/index.js";
 import { bubblewrapTest } from "../support/backend.js";
 import { dialler, web } from "../support/listeners.js";
 import { remoteServer } from "../support/remote.js";
@@ -33,6 +34,17 @@ test.each([
   await gateway.revoke("s");
   expect(await failure(gateway.approve("s", approval))).toMatchObject({ code: "denied", message: named });
   expect(w.records({ denied: true })).toHaveLength(2);
+});
+
+test("a refusal of a package's URL holds none of the token in it", async () => {
+  const token = createCanary();
+  const entry = { command: "npx", args: ["-y", "git+https://x:${ENV:TOKEN}@127.0.0.1:1/a.git"] };
+  const w = world({ s: entry }, {}, { TOKEN: token.value });
+  limit(w, { packages: { allow: ["@acme/*"] } });
+  const said = [(await w.cli("approve s --yes")).all, (await w.cli("status")).all];
+  expect([...said, lastDenial(w)]).toEqual(Array(3).fill(expect.stringContaining("packages.allow")));
+  token.assertAbsent(said);
+  token.assertAbsentFromFiles(w.state);
 });
 
 test("allow cannot pass it, and can bring an entry below it", async () => {

@@ -12,7 +12,7 @@ import { realDisk, realPath, upwards } from "../sandbox/disk.js";
 import { hasSandbox } from "../sandbox/machine.js";
 import { whyUnconfinable } from "../sandbox/programs/program.js";
 import { onUsersPath } from "./health.js";
-import type { Found, Obstacle } from "./hosts/found.js";
+import { type Found, fileOf, type Obstacle } from "./hosts/found.js";
 
 const ENGINE_SECONDS = 5;
 
@@ -21,10 +21,11 @@ export function refused({ message, hint }: Obstacle): GateError {
 }
 
 /** As far as that is known without working out our entry for it. */
-export function obstacleTo({ refusal, obstacle, file: own, override, projectRoot }: Found): Obstacle | undefined {
-  const file = override?.file ?? own;
-  const real = realPath(file);
+export function obstacleTo(found: Found): Obstacle | undefined {
+  const { refusal, obstacle, projectRoot } = found;
   if (obstacle || refusal) return obstacle ?? refusal;
+  const file = fileOf(found);
+  const real = realPath(file);
   if (projectRoot && realDisk.kind(projectRoot) !== "directory")
     return { message: `Its project, ${projectRoot}, is gone.`, hint: "Delete the entry." };
   if (projectRoot && isWithin(projectRoot, file) && !isWithin(projectRoot, real))

@@ -35,6 +35,11 @@ export async function overview(examining: Examining, destinations: Destinations)
 
 export const PROTECT = "Run soba-gate protect";
 
+/** Whether its host uses it directly, and nothing is known to keep `protect` from changing that. */
+export function awaitsProtect({ state, cure }: HostEntry): boolean {
+  return state === "unprotected" && cure === PROTECT;
+}
+
 function behindGate({ faults: [fault] }: Health): Standing {
   if (!fault) return { state: "protected" };
   const state = fault.kind === "steered" || fault.kind === "unconfined" ? "unprotected" : "broken";

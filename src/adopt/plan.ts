@@ -43,6 +43,17 @@ export interface Plan {
   readonly unreadable: readonly Unreadable[];
 }
 
+/** The entries of all hosts that come to start one server. */
+export function byServer(moves: readonly Move[]): Move[][] {
+  const groups = new Map<object, Move[]>();
+  for (const move of moves) groups.set(move.target ?? move, [...(groups.get(move.target ?? move) ?? []), move]);
+  return [...groups.values()];
+}
+
+export function tokenNames(items: readonly Item[]): string {
+  return [...new Set(items.flatMap(({ tokens }) => [...tokens.keys()]))].join(", ");
+}
+
 /** The plan with some of its entries left alone. */
 export function without(whole: Plan, isSpared: (move: Move) => boolean, why: (move: Move) => Failure): Plan {
   const spared = whole.moves.filter(isSpared).map((move) => ({ ...move, failure: why(move) }));

@@ -11,12 +11,8 @@ import { changeHostFile, type EntryEdit, edited } from "./entries/editing.js";
 import { identityOf, type Keeping, type Original, type Originals } from "./entries/originals.js";
 import { launchOf, restoredThrough, rewritten, type Undo } from "./entries/rewrite.js";
 import { commandLineIn } from "./entries/serving.js";
+import { fileOf } from "./hosts/found.js";
 import type { Move } from "./plan.js";
-
-/** A plugin's own file is never changed. */
-export function fileOf({ file, override }: Move): string {
-  return override?.file ?? file;
-}
 
 export async function pointAtGate(
   file: string,

@@ -10,9 +10,9 @@ import { statusOf } from "../manage/status.js";
 import { carry } from "./carried-data.js";
 import type { Destination, Target } from "./destination.js";
 import type { Originals } from "./entries/originals.js";
-import type { Found } from "./hosts/found.js";
+import { type Found, fileOf } from "./hosts/found.js";
 import { heldBack, type Left, type Move } from "./plan.js";
-import { fileOf, pointAtGate } from "./pointing.js";
+import { pointAtGate } from "./pointing.js";
 
 const STARTS_AT_ONCE = 4;
 

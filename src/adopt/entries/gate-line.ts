@@ -34,7 +34,7 @@ export function thisProgram(): string[] {
   return [process.execPath, process.argv[1] as string].map(stablePath);
 }
 
-export function stablePath(path: string): string {
+function stablePath(path: string): string {
   const real = realPath(path);
   const spellings = STABLE_SPELLINGS.map(([versioned, current]) => real.replace(versioned, current));
   return spellings.find((spelling) => spelling !== real && realPath(spelling) === real) ?? real;

@@ -49,6 +49,11 @@ export interface HostRules {
   plugins?(host: KnownHost, machine: Machine): Found[];
 }
 
+/** The file that `protect` changes for it. A plugin's own file never is. */
+export function fileOf({ file, override }: Found): string {
+  return override?.file ?? file;
+}
+
 /** The project and the folders above it, as far as the root of its repository if it is in one. */
 export function upToRepository(projectRoot: string): string[] {
   const folders = upwards(projectRoot);

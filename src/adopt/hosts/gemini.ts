@@ -13,7 +13,7 @@ export const GEMINI: HostRules = {
   plugins: extensions,
 
   refusal({ host, server, projectRoot }, machine) {
-    const switches = machine.read(join(folderOf(machine), "mcp-server-enablement.json"));
+    const switches = machine.read(host.switchFile?.(machine.folders) as string);
     if (record(switches[server.name.toLowerCase()]).enabled === false) return turnedOff(host);
     return projectRoot && !isTrusted(projectRoot, machine) ? untrusted(host) : undefined;
   },

@@ -5,14 +5,15 @@ import { keyText, type Row, table } from "../../words/layout.js";
 import { labelled } from "../additions/grants.js";
 import type { Target } from "../destination.js";
 import type { Found } from "../hosts/found.js";
-import type { Left, Move, Plan } from "../plan.js";
+import { byServer, type Item, type Left, type Move, type Plan, tokenNames } from "../plan.js";
 import { short } from "./columns.js";
 
 export function planDetails({ moves, left }: Pick<Plan, "moves" | "left">, places: Places): string {
-  const byTarget = new Map<Target, Move[]>();
-  for (const move of moves) if (move.target) byTarget.set(move.target, [...(byTarget.get(move.target) ?? []), move]);
   return [
-    ...[...byTarget].map(([target, own]) => block(target.id, rowsOf(target, own, places))),
+    ...byServer(moves).flatMap((own) => {
+      const target = own[0]?.target;
+      return target ? block(target.id, rowsOf(target, own, places)) : [];
+    }),
     ...left.map((each) => leftBlock(each, places)),
   ].join("\n\n");
 }
@@ -20,7 +21,7 @@ export function planDetails({ moves, left }: Pick<Plan, "moves" | "left">, place
 export function leftBlock({ failure: { message, hint }, ...left }: Left, places: Places): string {
   return block(`${keyText(left.server.name)} is left alone`, [
     ["Host", [whereIs(left, places)]],
-    ["Tokens", left.tokens.size > 0 ? [`in clear text: ${[...left.tokens.keys()].join(", ")}`] : []],
+    tokensRow([left]),
     ["Because", message.split("\n")],
     ["Next", hint ? hint.split("\n") : []],
   ]);
@@ -28,16 +29,20 @@ export function leftBlock({ failure: { message, hint }, ...left }: Left, places:
 
 function rowsOf(target: Target, own: readonly Move[], places: Places): Row[] {
   const { configFile, places: its, env } = target.destination.core.project;
-  const tokens = [...new Set(own.flatMap((move) => [...move.tokens.keys()]))];
   return [
     ["Host", own.map((move) => whereIs(move, places))],
-    ["Tokens", tokens.length > 0 ? [`in clear text: ${tokens.join(", ")}`] : []],
+    tokensRow(own),
     ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
     ["Data", own.flatMap(({ data }) => (data ? `is copied from ${short(data.from, places)}` : []))],
     ["Config", [`${short(configFile, places)}${target.isNew ? "" : ", which has it already"}`]],
     ...(target.isApproved ? [] : [...describe(target.proposal, its), backendRow(target.proposal, env)]),
     ["Implied", labelled(target.grants)],
   ];
+}
+
+function tokensRow(items: readonly Item[]): Row {
+  const names = tokenNames(items);
+  return ["Tokens", names ? [`in clear text: ${names}`] : []];
 }
 
 function block(title: string, rows: readonly Row[]): string {

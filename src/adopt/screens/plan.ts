@@ -8,19 +8,12 @@ import { realDisk } from "../../sandbox/disk.js";
 import { hasSandbox } from "../../sandbox/machine.js";
 import { counted, keyText } from "../../words/layout.js";
 import type { Found } from "../hosts/found.js";
-import type { Item, Left, Move, Plan } from "../plan.js";
+import { byServer, type Item, type Left, type Move, type Plan, tokenNames } from "../plan.js";
 import type { Protected } from "../protect.js";
 import { columns, type Line, short, type TableRow } from "./columns.js";
 import { leftBlock } from "./details.js";
 
 const NAMED_STORES = 3;
-
-/** The entries of all hosts that come to start one server. */
-export function byServer(moves: readonly Move[]): Move[][] {
-  const groups = new Map<object, Move[]>();
-  for (const move of moves) groups.set(move.target ?? move, [...(groups.get(move.target ?? move) ?? []), move]);
-  return [...groups.values()];
-}
 
 export function nameOf([first]: readonly Move[]): string {
   return first?.target?.id ?? keyText(first?.server.name ?? "");
@@ -168,10 +161,6 @@ function summary({ moves, left, already }: Plan): string {
 
 function names(entries: readonly Found[]): string {
   return [...new Set(entries.map(({ server }) => keyText(server.name)))].join(", ");
-}
-
-function tokenNames(items: readonly Item[]): string {
-  return [...new Set(items.flatMap(({ tokens }) => [...tokens.keys()]))].join(", ");
 }
 
 function tokenCount(items: readonly Item[]): number {

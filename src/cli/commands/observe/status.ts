@@ -2,7 +2,7 @@ import { Destinations } from "../../../adopt/destinations.js";
 import { thisProgram } from "../../../adopt/entries/gate-line.js";
 import { Originals } from "../../../adopt/entries/originals.js";
 import { Gateways } from "../../../adopt/gateways.js";
-import { type HostEntry, overview, PROTECT } from "../../../adopt/overview.js";
+import { awaitsProtect, type HostEntry, overview } from "../../../adopt/overview.js";
 import { short } from "../../../adopt/screens/columns.js";
 import { overviewScreen } from "../../../adopt/screens/overview.js";
 import type { ServerState, ServerStatus } from "../../../api.js";
@@ -56,11 +56,7 @@ export async function status(session: Session, { check }: { check?: boolean } = 
 /** Our entry is idle, and what runs under its name is a host's own, so what we would say of ours would mislead. */
 function isBypassed({ id, running }: Observed, entries: readonly HostEntry[]): boolean {
   const named = entries.filter(({ name }) => idFor(name) === id);
-  return (
-    running.length === 0 &&
-    named.length > 0 &&
-    named.every(({ state, cure }) => state === "unprotected" && cure === PROTECT)
-  );
+  return running.length === 0 && named.length > 0 && named.every(awaitsProtect);
 }
 
 async function hostEntriesOf(core: GatewayCore): Promise<HostEntry[]> {

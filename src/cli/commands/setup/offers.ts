@@ -2,8 +2,8 @@
 import { STORED } from "../../../adopt/entries/bindings.js";
 import { clean, lingeringIn } from "../../../adopt/entries/copies.js";
 import type { Gateways } from "../../../adopt/gateways.js";
+import { fileOf } from "../../../adopt/hosts/found.js";
 import type { Move, Plan } from "../../../adopt/plan.js";
-import { fileOf } from "../../../adopt/pointing.js";
 import { short } from "../../../adopt/screens/columns.js";
 import { foldersOf } from "../../../config/hosts.js";
 import { loadConfig } from "../../../config/load.js";

@@ -268,3 +268,11 @@ test("the user's entry approves no project's server, and a project's entry repla
   const { text } = await m.asHost(m.parsed("~/.cursor/mcp.json").mcpServers.mine, { code: TOKEN_BACKWARDS });
   expect([text, (await m.cli("explain theirs --json")).json.approved]).toEqual([backwards(token), false]);
 });
+
+test("a server whose keys are spread over two of the user's files is left alone", async () => {
+  const listing = { mcp: { a: { type: "local", command: ["node", "SCRIPT"] } } };
+  const m = machine({ "~/.config/opencode/opencode.json": listing, "~/.config/opencode/opencode.jsonc": listing });
+  expect(reasonsIn(await m.cli("protect --dry-run --json"))).toEqual({ a: because("spread over") });
+  m.put("~/.config/opencode/opencode.jsonc", {});
+  expect(reasonsIn(await m.cli("protect --dry-run --json"))).toEqual({});
+});

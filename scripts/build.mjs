@@ -45,7 +45,11 @@ const program = {
   define: { "import.meta.url": "ownUrl" },
   banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename).href;' },
 };
-await build({ ...program, entryPoints: ["src/sandbox/landlock/keeper/main.ts"], outfile: "dist/keeper.cjs" });
+await build({
+  ...program,
+  entryPoints: ["src/sandbox/landlock/syscall-supervisor/main.ts"],
+  outfile: "dist/keeper.cjs",
+});
 
 const { metafile } = await build({
   ...program,
@@ -63,7 +67,12 @@ const launcher = 'process.getBuiltinModule("node:module").createRequire(import.m
 writeFileSync("dist/cli/soba-gate.js", `#!/usr/bin/env node\n${launcher}\n`, { mode: 0o755 });
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 
-const schema = await build({ ...common, splitting: false, entryPoints: ["src/config/schema/schema.ts"], write: false });
+const schema = await build({
+  ...common,
+  splitting: false,
+  entryPoints: ["src/policy/config/schema/schema.ts"],
+  write: false,
+});
 const { jsonSchema } = await import(`data:text/javascript,${encodeURIComponent(schema.outputFiles[0].text)}`);
 writeFileSync("dist/mcp.schema.json", `${JSON.stringify(jsonSchema(), null, 2)}\n`);
 

@@ -1,5 +1,16 @@
 /** `soba-gate`. Everything here is a promise to callers, so it is kept small. */
 
+export type { CredentialStore } from "./auth/keychain.js";
+export { type ErrorCode, type Failure, GateError } from "./base/errors.js";
+export type {
+  ContentBlock,
+  Progress,
+  PromptResult,
+  ReadResult,
+  Reply,
+  Resource,
+  ToolResult,
+} from "./client/messages.js";
 export type {
   Abilities,
   Answer,
@@ -21,19 +32,8 @@ export type {
   ServerStatus,
   Status,
   ToolReference,
-} from "./api.js";
-export type { CredentialStore } from "./auth/keychain.js";
-export type {
-  ContentBlock,
-  Progress,
-  PromptResult,
-  ReadResult,
-  Reply,
-  Resource,
-  ToolResult,
-} from "./client/messages.js";
-export type { TrustMode } from "./config/entry.js";
-export { type ErrorCode, type Failure, GateError } from "./errors.js";
+} from "./gate/api.js";
 export type { CommandResult } from "./hosts/commands.js";
 export { type Gateway, openGateway } from "./hosts/library.js";
 export { type OpenAiTool, toOpenAiTools } from "./hosts/openai.js";
+export type { TrustMode } from "./policy/config/entry.js";

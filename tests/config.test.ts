@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { loadConfig, parseConfig } from "../src/config/load.js";
-import { expandEntry } from "../src/config/placeholders.js";
+import { loadConfig, parseConfig } from "../src/policy/config/load.js";
+import { expandEntry } from "../src/policy/config/placeholders.js";
 import { scratch } from "./support/scratch.js";
 import { REPOSITORY, scriptable, world } from "./support/world.js";
 

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { parseConfig } from "../src/config/load.js";
+import { parseConfig } from "../src/policy/config/load.js";
 import { derivePermissions } from "../src/policy/derive.js";
 import { scenarios } from "../src/testing/index.js";
 import { blocksOf, PAGES, read } from "./support/manual.js";
@@ -36,7 +36,7 @@ test("every config in the manual loads with no warning, within its ceiling", () 
 });
 
 test("the manual lists every error code, command and scenario", async () => {
-  const codes = read("src/errors.ts").match(/(?<=^ {2})\w+(?=: \d,)/gm);
+  const codes = read("src/base/errors.ts").match(/(?<=^ {2})\w+(?=: \d,)/gm);
   const commands = (await world().cli("--help")).stdout.split("Set up:")[1].match(/(?<=^ {2})(?!help)[a-z]+/gm);
   const missing = (page, words) => words.filter((word) => !read(page).includes(word));
   expect(

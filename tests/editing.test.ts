@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { Draft } from "../src/config/edit.js";
+import { Draft } from "../src/setup/config/edit.js";
 import { createCanary } from "../src/testing/index.js";
 import { privateKeyring } from "./support/keyring.js";
 import { world } from "./support/world.js";

@@ -1,10 +1,10 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { parseConfig } from "../src/config/load.js";
-import { impliedGrants } from "../src/consent/needs/implied.js";
-import { grantOf } from "../src/consent/needs/suggestion.js";
-import { findProject } from "../src/core/project.js";
+import { impliedGrants } from "../src/advice/needs/implied.js";
+import { grantOf } from "../src/advice/needs/suggestion.js";
+import { findProject } from "../src/gate/project.js";
+import { parseConfig } from "../src/policy/config/load.js";
 import { writeFiles } from "./support/scratch.js";
 import { world } from "./support/world.js";
 

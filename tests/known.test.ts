@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { credentialNames, credentialsOf, masked } from "../src/config/credentials.js";
-import { expandEntry } from "../src/config/placeholders.js";
-import { ExactNumber } from "../src/json.js";
+import { ExactNumber } from "../src/base/json.js";
+import { credentialNames, credentialsOf, masked } from "../src/policy/config/credentials.js";
+import { expandEntry } from "../src/policy/config/placeholders.js";
 import { printable, printableJson, printableLine } from "../src/redact/printable.js";
 import { Redactor } from "../src/redact/redactor.js";
 import { generator } from "./support/corpus.js";

@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Literals } from "../src/config/import/literals.js";
-import { expandEntry } from "../src/config/placeholders.js";
+import { expandEntry } from "../src/policy/config/placeholders.js";
+import { Literals } from "../src/setup/import/literals.js";
 import { world } from "./support/world.js";
 
 function lift(entry) {

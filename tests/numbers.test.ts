@@ -2,10 +2,10 @@ import { once } from "node:events";
 import { createInterface } from "node:readline";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { parseExact, stringifyExact } from "../src/base/json.js";
 import { coerce, parseJsonArguments } from "../src/cli/arguments.js";
 import { parseMessages } from "../src/client/wire.js";
 import { sobaResult } from "../src/hosts/soba/results.js";
-import { parseExact, stringifyExact } from "../src/json.js";
 import { remoteServer } from "./support/remote.js";
 import { textOf, world } from "./support/world.js";
 

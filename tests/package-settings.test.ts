@@ -5,8 +5,8 @@ import { promisify } from "node:util";
 import { parse as parseIni } from "ini";
 import { parse as parseToml } from "smol-toml";
 import { expect, test } from "vitest";
-import { nodeSettings } from "../src/packages/node/settings.js";
-import { uvSettings } from "../src/packages/python/uv-settings.js";
+import { nodeSettings } from "../src/install/packages/node/settings.js";
+import { uvSettings } from "../src/install/packages/python/uv-settings.js";
 import { admitsAddress, decideConnection, parseHostRule } from "../src/policy/network.js";
 import { scratch } from "./support/scratch.js";
 

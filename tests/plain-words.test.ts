@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { parseConfig } from "../src/config/load.js";
-import { propose } from "../src/consent/proposal.js";
+import { propose } from "../src/gate/approval/proposal.js";
+import { parseConfig } from "../src/policy/config/load.js";
 import { remoteServer } from "./support/remote.js";
 import { answering, failure, scriptable, textOf, world } from "./support/world.js";
 

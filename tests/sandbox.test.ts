@@ -1,10 +1,10 @@
 import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { realDisk, strictDisk } from "../src/base/disk.js";
 import { Broker } from "../src/net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
-import { realDisk, strictDisk } from "../src/sandbox/disk.js";
-import { runErrand } from "../src/sandbox/errand.js";
+import { runErrand } from "../src/sandbox/job.js";
 import { seccompFilter } from "../src/sandbox/linux/seccomp.js";
 import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";

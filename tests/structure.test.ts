@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
-import { VERSION } from "../src/version.js";
+import { VERSION } from "../src/base/version.js";
 import { REPOSITORY } from "./support/world.js";
 
 /** A folder imports only from the lines above its own. `docs/architecture.md` has the same list. */

@@ -6,9 +6,9 @@ import { createHmac, createSecretKey, type KeyObject, randomBytes } from "node:c
 import { linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
-import { errnoOf } from "../errors.js";
-import { writeAtomically } from "../state/atomic.js";
-import { isRunning } from "../state/lock.js";
+import { writeAtomically } from "../base/atomic.js";
+import { errnoOf } from "../base/errors.js";
+import { isRunning } from "../base/lock.js";
 import { FORMAT_VERSION } from "./events.js";
 
 export const LOG_DIRECTORY = "audit";

@@ -1,5 +1,5 @@
 /** What is recorded, and under which names. `docs/audit.md` is the format's reference: add to it, never rename. */
-import type { Failure } from "../errors.js";
+import type { Failure } from "../base/errors.js";
 
 export type AuditEvent =
   | { readonly type: "approve"; digest: string; trustMode: string; unsandboxed: boolean; by: string }

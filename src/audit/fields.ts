@@ -1,5 +1,5 @@
 /** An event as the fields of a record: foreign text is redacted first and shortened after. */
-import { ExactNumber, stringifyExact } from "../json.js";
+import { ExactNumber, stringifyExact } from "../base/json.js";
 import { cutToBytes } from "../redact/cut.js";
 import type { AuditEvent } from "./events.js";
 

@@ -1,5 +1,5 @@
 import { closeSync, openSync, readSync } from "node:fs";
-import { errnoOf } from "../errors.js";
+import { errnoOf } from "../base/errors.js";
 
 /** More than any record takes. A longer run of bytes is passed on in pieces, which no reader accepts. */
 const BLOCK_BYTES = 256 * 1024;

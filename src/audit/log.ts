@@ -1,11 +1,11 @@
 /** Writes the log. `append` returns only once the kernel has the whole record, and throws otherwise. */
 import { closeSync, fstatSync, fsyncSync, ftruncateSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { GateError, messageOf } from "../errors.js";
+import { GateError, messageOf } from "../base/errors.js";
+import { withReserve } from "../base/reserve.js";
+import { privateDirectory } from "../base/state-directory.js";
+import { VERSION } from "../base/version.js";
 import { printableJson } from "../redact/printable.js";
-import { privateDirectory } from "../state/directory.js";
-import { withReserve } from "../state/reserve.js";
-import { VERSION } from "../version.js";
 import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, writeHead } from "./chain.js";
 import { type AuditEvent, type AuditRecord, FORMAT_VERSION } from "./events.js";
 import { fieldsOf, type Masks } from "./fields.js";

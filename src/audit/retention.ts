@@ -1,7 +1,7 @@
 /** Removes old logs. The settings come from the user's environment: a cloned project must not erase history. */
 import { renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 import {
   type ChainKey,
   chainsIn,

@@ -1,6 +1,6 @@
 /** Checks every chain against its MACs and its head. */
 import { existsSync } from "node:fs";
-import { errnoOf, GateError, messageOf } from "../errors.js";
+import { errnoOf, GateError, messageOf } from "../base/errors.js";
 import {
   ChainKey,
   chainsIn,

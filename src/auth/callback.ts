@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { errnoOf, GateError } from "../errors.js";
+import { errnoOf, GateError } from "../base/errors.js";
 
 export interface Callback {
   readonly redirectUri: string;

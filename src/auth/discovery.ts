@@ -4,8 +4,8 @@
  */
 import { buildDiscoveryUrls, checkResourceAllowed } from "@modelcontextprotocol/client";
 import type { AuthorizationServer } from "oauth4webapi";
-import { isRecord } from "../config/values.js";
-import { asGateError, GateError } from "../errors.js";
+import { asGateError, GateError } from "../base/errors.js";
+import { isRecord } from "../base/values.js";
 import type { GuardedFetch } from "../net/fetch.js";
 import { withoutQuery } from "./vault.js";
 

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { userInfo } from "node:os";
 import { parse, resolve as resolvePath } from "node:path";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 import { timeLimit } from "../net/time-limit.js";
 
 /** Where credentials are kept. A host may bring its own. Keys hold no secret. */

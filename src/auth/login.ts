@@ -1,6 +1,6 @@
 /** The browser login: discover, register, authorize with PKCE, exchange the code, store. */
 import * as oauth from "oauth4webapi";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 import { asResponse } from "../net/fetch.js";
 import { timeLimit } from "../net/time-limit.js";
 import { listenForCallback } from "./callback.js";

@@ -1,6 +1,6 @@
 /** Requests to an authorization server. oauth4webapi's errors hold the token response, so none of them gets out. */
 import * as oauth from "oauth4webapi";
-import { GateError, messageOf } from "../errors.js";
+import { GateError, messageOf } from "../base/errors.js";
 import type { GuardedFetch } from "../net/fetch.js";
 import type { Redactor } from "../redact/redactor.js";
 import { documentIn, stringsIn } from "./discovery.js";

@@ -1,11 +1,11 @@
 /** One project's stored secrets. Their names are kept outside the keychain, so a name that is not there never opens it. */
 import * as z from "zod/mini";
-import { VARIABLE_NAME } from "../config/schema/schema.js";
-import { GateError } from "../errors.js";
-import { digestOf } from "../policy/digest.js";
+import { digestOf } from "../base/digest.js";
+import { StateDocument } from "../base/document.js";
+import { GateError } from "../base/errors.js";
+import { VARIABLE_NAME } from "../policy/config/schema/schema.js";
 import type { Places } from "../policy/paths.js";
 import { Secret } from "../redact/secret.js";
-import { StateDocument } from "../state/document.js";
 import { type CredentialStore, readStored, writeStored } from "./keychain.js";
 
 export const LONGEST_SECRET = 64 * 1024;

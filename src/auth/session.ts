@@ -1,8 +1,9 @@
 /** Supplies a running server's access token, and keeps it fresh. */
-import type { OAuthSettings, RemoteEntry } from "../config/entry.js";
-import { GateError } from "../errors.js";
+
+import { stampOf } from "../base/document.js";
+import { GateError } from "../base/errors.js";
+import type { OAuthSettings, RemoteEntry } from "../policy/config/entry.js";
 import type { Secret } from "../redact/secret.js";
-import { stampOf } from "../state/document.js";
 import { challengeIn } from "./challenge.js";
 import { type Channel, protect, refresh } from "./provider.js";
 import { type Login, type Vault, withoutQuery } from "./vault.js";

@@ -1,11 +1,11 @@
 /** One server's login: the credentials in the keychain, and beside them a note with no secret that `status` can read. */
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
-import type { RemoteEntry } from "../config/entry.js";
-import { digestOf } from "../policy/digest.js";
-import { privateDirectory } from "../state/directory.js";
-import { StateDocument } from "../state/document.js";
-import { withLock } from "../state/lock.js";
+import { digestOf } from "../base/digest.js";
+import { StateDocument } from "../base/document.js";
+import { withLock } from "../base/lock.js";
+import { privateDirectory } from "../base/state-directory.js";
+import type { RemoteEntry } from "../policy/config/entry.js";
 import { type CredentialStore, readStored, writeStored } from "./keychain.js";
 
 export interface Tokens {

@@ -1,9 +1,9 @@
 /** `key=value` words as a tool's arguments. The schema says what a word means; it is never run. */
 
-import { closest } from "../config/suggest.js";
-import { isRecord, parseJson } from "../config/values.js";
-import { GateError } from "../errors.js";
-import { ExactNumber, parseExact } from "../json.js";
+import { closest } from "../base/closest.js";
+import { GateError } from "../base/errors.js";
+import { ExactNumber, parseExact } from "../base/json.js";
+import { isRecord, parseJson } from "../base/values.js";
 
 type Schema = Readonly<Record<string, unknown>>;
 

@@ -1,9 +1,9 @@
 /** A server's own question in a terminal. Every line of it carries the server's name, so it cannot pass for our prompt. */
 import { confirm, isCancel, multiselect, select, text } from "@clack/prompts";
-import type { ElicitRequest, FromServer } from "../api.js";
 import type { Reply, UrlQuestion } from "../client/messages.js";
-import { shorten } from "../core/outlet.js";
+import type { ElicitRequest, FromServer } from "../gate/api.js";
 import { printable, printableLine } from "../redact/printable.js";
+import { shorten } from "../redact/sanitizer.js";
 import { framed } from "./layout.js";
 
 type Field = Readonly<Record<string, unknown>>;

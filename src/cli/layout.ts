@@ -2,8 +2,8 @@
 import { createRequire } from "node:module";
 import type { WriteStream } from "node:tty";
 import { styleText } from "node:util";
-import type { Line, Tone } from "../adopt/screens/columns.js";
 import { printable } from "../redact/printable.js";
+import type { Line, Tone } from "../setup/screens/columns.js";
 
 /** A line's indent, with its label if it is a table row. */
 const HANGING = /^ *(?:\S+ {2,})?/;

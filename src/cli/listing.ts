@@ -1,4 +1,4 @@
-import { exitCodeOf } from "../errors.js";
+import { exitCodeOf } from "../base/errors.js";
 import { printableLine } from "../redact/printable.js";
 import type { Session } from "./session.js";
 

@@ -1,8 +1,8 @@
 /** The command line. Each command's code is loaded only when it runs. */
 import { Command, CommanderError } from "commander";
-import { closest } from "../config/suggest.js";
-import { GateError } from "../errors.js";
-import { VERSION } from "../version.js";
+import { closest } from "../base/closest.js";
+import { GateError } from "../base/errors.js";
+import { VERSION } from "../base/version.js";
 import { access } from "./groups/access.js";
 import type { Define } from "./groups/define.js";
 import { observe } from "./groups/observe.js";

@@ -1,7 +1,7 @@
 /** The gateway's own prompts in a terminal. A stray Enter always means no. */
 import { confirm, isCancel, multiselect, password, select } from "@clack/prompts";
-import type { Answer, PromptRequest } from "../api.js";
 import { abortedError } from "../client/deadline.js";
+import type { Answer, PromptRequest } from "../gate/api.js";
 import { framed, paint } from "./layout.js";
 
 const output = process.stderr;

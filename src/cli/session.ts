@@ -1,14 +1,14 @@
 /** One run of the CLI: its gateway, and the only way to its output. */
 import { constants } from "node:os";
 import type { WriteStream } from "node:tty";
-import type { Line } from "../adopt/screens/columns.js";
-import type { GatewayOptions } from "../api.js";
-import { Outlet } from "../core/outlet.js";
-import { exitCodeOf, GateError } from "../errors.js";
-import { type CoreOptions, GatewayCore } from "../manage/gateway.js";
+import { kindBehind } from "../base/disk.js";
+import { exitCodeOf, GateError } from "../base/errors.js";
+import type { GatewayOptions } from "../gate/api.js";
+import { hostNamed } from "../gate/call/refusals.js";
+import { type CoreOptions, GatewayCore } from "../hosts/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
-import { kindBehind } from "../sandbox/disk.js";
-import { hostNamed } from "../words/refusals.js";
+import { Outlet } from "../redact/sanitizer.js";
+import type { Line } from "../setup/screens/columns.js";
 import { paint, painted, wrap } from "./layout.js";
 
 export interface GlobalFlags {

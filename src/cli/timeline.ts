@@ -1,7 +1,7 @@
 /** Audit records as lines for a person. */
 import { ARGUMENTS, type AuditRecord, ERROR, HOST, METHOD, PORT, TOOL } from "../audit/events.js";
+import { counted } from "../redact/layout.js";
 import { printableLine } from "../redact/printable.js";
-import { counted } from "../words/layout.js";
 
 const MOST_HOSTS = 50;
 

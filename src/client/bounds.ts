@@ -1,5 +1,5 @@
 /** What one server may make the gateway hold or do. `docs/limits.md` states each of these. */
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 
 const MIB = 1024 * 1024;
 

@@ -9,7 +9,8 @@ import {
   SdkError,
   SdkErrorCode,
 } from "@modelcontextprotocol/client";
-import { asGateError, GateError, messageOf } from "../errors.js";
+import { asGateError, GateError, messageOf } from "../base/errors.js";
+import { VERSION } from "../base/version.js";
 import type { Permit } from "../policy/calls.js";
 import { FROM_HOST, type ServerMethod } from "../policy/operations.js";
 import type {
@@ -20,7 +21,6 @@ import type {
   TemplateDefinition,
   ToolDefinition,
 } from "../policy/pins.js";
-import { VERSION } from "../version.js";
 import { BOUNDS, overLimit } from "./bounds.js";
 import { type Deadline, LONGEST_TIMER_MS, type ServerClock, type TimeLimit } from "./deadline.js";
 import { Freshness } from "./freshness.js";

@@ -1,5 +1,5 @@
 /** How long a request may take. Only time in which the server could have been heard counts against it. */
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 

@@ -8,7 +8,7 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { asGateError, exitCodeOf, GateError } from "../errors.js";
+import { asGateError, exitCodeOf, GateError } from "../base/errors.js";
 import { readAtMost, streamEnded } from "../net/fetch.js";
 import { BOUNDS, checkShape, messageTooLarge } from "./bounds.js";
 import { CARRIED_BY, type Link, refusedReply, stoppedError } from "./link.js";

@@ -1,5 +1,5 @@
 import type { JSONRPCMessage, RequestId, Transport } from "@modelcontextprotocol/client";
-import { GateError, type RpcError } from "../errors.js";
+import { GateError, type RpcError } from "../base/errors.js";
 import { BOUNDS } from "./bounds.js";
 
 /** On a server's request: the `relatedRequestId` of the request whose response carried it. JSON holds no symbol. */

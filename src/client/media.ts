@@ -1,5 +1,5 @@
 /** The base64 in a result: images, audio and blobs, and their copies in structured content. It passes whole or not at all. */
-import { isRecord } from "../config/values.js";
+import { isRecord } from "../base/values.js";
 import type { ContentBlock, ToolResult } from "./messages.js";
 
 const NOT_BASE64 = /[^A-Za-z0-9+/=\r\n]/;

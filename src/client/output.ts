@@ -2,7 +2,7 @@
  * Holds a result to `maxOutputBytes`. Everything that a host would receive counts, not only the text.
  * Where no limit is written (`written` is undefined), the default applies to all but media.
  */
-import { stringifyExact } from "../json.js";
+import { stringifyExact } from "../base/json.js";
 import { cutToBytes } from "../redact/cut.js";
 import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import { MASK } from "../redact/secret.js";

@@ -2,8 +2,8 @@
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/client";
-import { GateError } from "../errors.js";
-import { stringifyExact } from "../json.js";
+import { GateError } from "../base/errors.js";
+import { stringifyExact } from "../base/json.js";
 import { BOUNDS, checkShape, formatBytes, messageTooLarge } from "./bounds.js";
 import { FLOOD_LINES_PER_READ, idAtEdges, LineReader, mayBeReply } from "./framing.js";
 import { type Link, refusedReply, stoppedError } from "./link.js";

@@ -1,7 +1,7 @@
 /** JSON-RPC as text. What a tool takes and gives keeps every digit; the protocol's own numbers are doubles. */
 import type { JSONRPCMessage } from "@modelcontextprotocol/client";
-import { isRecord, parseJson } from "../config/values.js";
-import { holdsExact, parseExact } from "../json.js";
+import { holdsExact, parseExact } from "../base/json.js";
+import { isRecord, parseJson } from "../base/values.js";
 
 /** The objects in a line or body, which may be a batch. There are none if it is not JSON. */
 export function parseObjects(json: string): Record<string, unknown>[] {

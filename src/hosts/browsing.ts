@@ -1,10 +1,11 @@
 /** Resources and prompts for a person: what the CLI and `/mcp` both show. */
-import type { GatedPrompt } from "../api.js";
+
+import { summaryOf, textOf } from "../advice/words/reports.js";
 import type { PromptResult, ReadResult, Resource } from "../client/messages.js";
-import type { GatewayCore } from "../manage/gateway.js";
+import type { GatedPrompt } from "../gate/api.js";
 import type { TemplateDefinition } from "../policy/pins.js";
 import { printableLine } from "../redact/printable.js";
-import { summaryOf, textOf } from "../words/reports.js";
+import type { GatewayCore } from "./gateway.js";
 
 export interface ResourceList {
   readonly resources: readonly (Resource & { readonly server: string })[];

@@ -1,12 +1,20 @@
 /** SOBA's `/mcp` commands. They are for the user to type: no tool leads here. */
-import { closest } from "../config/suggest.js";
-import { asGateError, GateError } from "../errors.js";
-import type { GatewayCore } from "../manage/gateway.js";
+
+import {
+  authReport,
+  logoutReport,
+  reloadReport,
+  revokeReport,
+  secretsReport,
+  statusReport,
+} from "../advice/words/reports.js";
+import { closest } from "../base/closest.js";
+import { asGateError, GateError } from "../base/errors.js";
+import { counted } from "../redact/layout.js";
 import { printable } from "../redact/printable.js";
 import { Secret } from "../redact/secret.js";
-import { counted } from "../words/layout.js";
-import { authReport, logoutReport, reloadReport, revokeReport, secretsReport, statusReport } from "../words/reports.js";
 import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "./browsing.js";
+import type { GatewayCore } from "./gateway.js";
 
 export interface CommandResult {
   readonly ok: boolean;

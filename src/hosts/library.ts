@@ -1,3 +1,4 @@
+import type { Completion, PromptResult, ReadResult, Resource, ToolResult } from "../client/messages.js";
 import type {
   CallOptions,
   Completable,
@@ -11,11 +12,10 @@ import type {
   ReloadReport,
   Status,
   ToolReference,
-} from "../api.js";
-import type { Completion, PromptResult, ReadResult, Resource, ToolResult } from "../client/messages.js";
-import { GatewayCore } from "../manage/gateway.js";
+} from "../gate/api.js";
 import type { TemplateDefinition } from "../policy/pins.js";
 import { type CommandResult, runCommand } from "./commands.js";
+import { GatewayCore } from "./gateway.js";
 
 export interface Gateway {
   /** Starts nothing and reads no secret; nor does `explain`. */

@@ -1,4 +1,4 @@
-import type { GatedTool } from "../api.js";
+import type { GatedTool } from "../gate/api.js";
 
 export interface Parameters {
   readonly type: "object";

@@ -4,7 +4,7 @@ import { pipeline, type Readable, type Transform } from "node:stream";
 import { constants, createBrotliDecompress, createUnzip } from "node:zlib";
 import request from "undici/lib/api/api-request.js";
 import Pool from "undici/lib/dispatcher/pool.js";
-import { VERSION } from "../version.js";
+import { VERSION } from "../base/version.js";
 import type { Connect } from "./dial.js";
 
 export type { Pool };

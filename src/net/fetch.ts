@@ -3,7 +3,7 @@
  * supplied by a server, so it must be https and may be local or private only where the configured server is too.
  */
 import { isIP } from "node:net";
-import { errnoOf, GateError, messageOf } from "../errors.js";
+import { errnoOf, GateError, messageOf } from "../base/errors.js";
 import { type Zone, zoneOf } from "../policy/addresses.js";
 import { admitsAddress, endpointOf } from "../policy/network.js";
 import type { Admits, Connect, Dialer } from "./dial.js";

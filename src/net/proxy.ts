@@ -2,7 +2,7 @@
 import type { Socket } from "node:net";
 import { unescape as percentDecoded } from "node:querystring";
 import ipaddr from "ipaddr.js";
-import { errnoOf, GateError, messageOf } from "../errors.js";
+import { errnoOf, GateError, messageOf } from "../base/errors.js";
 import { isLoopback, looksPrivate } from "../policy/addresses.js";
 import { authorityOf, endpointOf, WEB_PORTS } from "../policy/network.js";
 import { addressesOf, firstToAnswer, opening } from "./tcp.js";

@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
 import { connect, type Socket } from "node:net";
-import { errnoOf } from "../errors.js";
+import { errnoOf } from "../base/errors.js";
 import { sameHost } from "../policy/network.js";
 import { timeLimit } from "./time-limit.js";
 

@@ -6,7 +6,7 @@
  */
 import type { DecisionEvent } from "../audit/events.js";
 import type { Receipt } from "../audit/log.js";
-import type { Verdict } from "../config/entry.js";
+import type { Verdict } from "./config/entry.js";
 import { FROM_HOST, type HostMethod } from "./operations.js";
 import type { Permissions, ToolPolicy } from "./permissions.js";
 

@@ -1,8 +1,9 @@
 /** A ceiling, applied after an entry's own permissions. It can only take away. Each refusal names its file and rule. */
-import type { WrittenCeiling } from "../config/ceiling.js";
-import { TRUST_MODES } from "../config/entry.js";
-import { GateError } from "../errors.js";
+
+import { GateError } from "../base/errors.js";
 import { fits } from "./calls.js";
+import type { WrittenCeiling } from "./config/ceiling.js";
+import { TRUST_MODES } from "./config/entry.js";
 import { type HostCeiling, type HostRule, parseHostRule } from "./network.js";
 import type { Permissions } from "./permissions.js";
 

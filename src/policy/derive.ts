@@ -4,9 +4,9 @@
  * Pure: the only input besides the local entry is where its paths really lead.
  */
 import { basename, dirname, join, resolve } from "node:path";
-import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } from "../config/entry.js";
-import { expandHome } from "../config/placeholders.js";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
+import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } from "./config/entry.js";
+import { expandHome } from "./config/placeholders.js";
 import { formatHostRule, type HostRule, parseHostRule } from "./network.js";
 import { type Looking, touchesObeyed } from "./obeyed.js";
 import {

@@ -6,7 +6,7 @@
  * `__` (which no plain name holds), four hex digits for the server and four for the tool. One hash of both would let
  * a server search for a tool name that collides with another server's.
  */
-import { digestOf } from "./digest.js";
+import { digestOf } from "../base/digest.js";
 
 const MAX_LENGTH = 64;
 const SUFFIX_LENGTH = "__".length + 8;

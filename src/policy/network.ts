@@ -4,8 +4,9 @@
  * A local or private address is reached only through a rule that names it, or names a plainly private host: never
  * through a public name, a wildcard or a prompt, since whoever controls a name can point it anywhere.
  */
-import type { Verdict } from "../config/entry.js";
+
 import { isAddress, looksPrivate, type Zone, zoneOf } from "./addresses.js";
+import type { Verdict } from "./config/entry.js";
 
 export interface HostRule {
   readonly host: string;

@@ -1,4 +1,4 @@
-import type { Limits, TrustMode, Verdict } from "../config/entry.js";
+import type { Limits, TrustMode, Verdict } from "./config/entry.js";
 import type { HostRule, NetworkPolicy } from "./network.js";
 
 /** The defaults that an approval was given under. See `consent/terms.ts`. */

@@ -1,5 +1,5 @@
 /** Compares what a server offers now with what it offered when it was pinned. The comparison can only withhold. */
-import { digestOf } from "./digest.js";
+import { digestOf } from "../base/digest.js";
 
 type Fields = Readonly<Record<string, unknown>>;
 

@@ -1,5 +1,5 @@
 /** Keeps foreign text from moving the cursor, reordering a line or hiding in plain sight. */
-import { stringifyExact } from "../json.js";
+import { stringifyExact } from "../base/json.js";
 
 /** Controls, line separators, and characters that show as nothing but that a model still reads. */
 const UNSEEN = String.raw`[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}\ufff9-\ufffc\u{13430}-\u{1343f}]`;

@@ -1,5 +1,5 @@
 /** Redaction of objects. Neither walk changes what it is given. */
-import { ExactNumber } from "../json.js";
+import { ExactNumber } from "../base/json.js";
 import { isSecretField, kindOfKey } from "./finders/keys.js";
 import { MASK } from "./secret.js";
 

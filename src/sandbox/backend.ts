@@ -1,5 +1,5 @@
 import type { ChildProcess } from "node:child_process";
-import type { GateError } from "../errors.js";
+import type { GateError } from "../base/errors.js";
 import type { Broker } from "../net/sandbox/broker.js";
 import type { Child, Exit } from "./child.js";
 import type { Passed } from "./linux/helper.js";

@@ -2,12 +2,12 @@
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { resolve } from "node:path";
-import { asGateError, errnoOf, GateError, messageOf } from "../errors.js";
+import { asGateError, errnoOf, GateError, messageOf } from "../base/errors.js";
 import { type Backend, FIRST_FILE, type Job, type Setup } from "./backend.js";
 import { borrow } from "./linux/caller.js";
+import { type Lines, Switchboard } from "./linux/connect-interceptor.js";
 import { type Helper, helperFor, type Passed } from "./linux/helper.js";
 import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
-import { type Lines, Switchboard } from "./linux/switchboard.js";
 import { type Host, systemProgram } from "./machine.js";
 import type { Mount, Plan } from "./plan.js";
 import { SANDBOX_IMAGE } from "./system.js";

@@ -1,5 +1,5 @@
 /** Which back end a sandbox gets: the one that is forced, or the strongest that works on this machine. */
-import { attempt, GateError } from "../errors.js";
+import { attempt, GateError } from "../base/errors.js";
 import type { Backend, BackendName } from "./backend.js";
 import { bubblewrap } from "./bwrap.js";
 import { landlock } from "./landlock/backend.js";

@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
-import { HOST_VARIABLES } from "../config/hosts.js";
+import { HOST_VARIABLES } from "../setup/hosts/table.js";
 import type { Mount } from "./plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_BUNDLES, SYSTEM_PATH } from "./system.js";
 

@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { release } from "node:os";
 import { join } from "node:path";
-import type { Limits } from "../config/entry.js";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
+import type { Limits } from "../policy/config/entry.js";
 import type { Architecture } from "./linux/seccomp.js";
 import type { User } from "./system.js";
 

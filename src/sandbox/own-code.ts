@@ -1,10 +1,10 @@
 /** The gateway's own files: what its helper needs to read, and what no server may write. */
 import { join, relative, sep } from "node:path";
 import { fileURLToPath } from "node:url";
+import { realDisk, realPath, upwards } from "../base/disk.js";
 import type { Places } from "../policy/paths.js";
-import { realDisk, realPath, upwards } from "./disk.js";
-import { modulesAround, toolchainOf } from "./programs/toolchain.js";
 import { isSystemPath } from "./system.js";
+import { modulesAround, toolchainOf } from "./toolchain.js";
 
 /** The runtime that runs the gateway also runs the network helper, even from inside the project or a dot directory. */
 export function ownRuntime(places: Places): string[] {

@@ -5,8 +5,9 @@
  * granted directory: making its mount point would leave a file in the project.
  */
 import { basename, dirname, join, resolve } from "node:path";
-import type { Limits } from "../config/entry.js";
-import { GateError } from "../errors.js";
+import { type Disk, upwards } from "../base/disk.js";
+import { GateError } from "../base/errors.js";
+import type { Limits } from "../policy/config/entry.js";
 import {
   CONFIG_DIRECTORY,
   isEnvFile,
@@ -16,7 +17,6 @@ import {
   PROTECTED_IN_PROJECT,
 } from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
-import { type Disk, upwards } from "./disk.js";
 import {
   SANDBOX_DIRECTORY,
   SANDBOX_HOME,

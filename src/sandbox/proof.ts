@@ -6,9 +6,9 @@ import { type AddressInfo, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { GateError } from "../errors.js";
+import { GateError } from "../base/errors.js";
 import type { Places } from "../policy/paths.js";
-import { runErrand } from "./errand.js";
+import { runErrand } from "./job.js";
 
 const PROBE = `
 const [file, port] = process.argv.slice(-2);

@@ -1,7 +1,7 @@
 /** Starts a plan. It returns only once the sandbox is known to stand. */
 import { type ChildProcess, spawn } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
-import { GateError, messageOf } from "../errors.js";
+import { GateError, messageOf } from "../base/errors.js";
 import type { Broker } from "../net/sandbox/broker.js";
 import type { Places } from "../policy/paths.js";
 import type { Backend, BackendName, Job, Setup } from "./backend.js";

@@ -2,7 +2,7 @@
 
 import { once } from "node:events";
 import spawn from "cross-spawn";
-import { GateError, messageOf } from "../errors.js";
+import { GateError, messageOf } from "../base/errors.js";
 import { type Child, manage, signalGroup } from "./child.js";
 import type { Plan } from "./plan.js";
 

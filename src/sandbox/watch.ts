@@ -5,9 +5,9 @@
  */
 import { type FSWatcher, lstatSync, statSync, watch } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { realDisk } from "../base/disk.js";
+import { readManifest } from "../install/programs/program.js";
 import { CONFIG_DIRECTORY, isEnvFile, PROTECTED_IN_PROJECT } from "../policy/paths.js";
-import { realDisk } from "./disk.js";
-import { readManifest } from "./programs/program.js";
 
 export type Change = "created" | "replaced" | "edited";
 export type Watched = Readonly<Record<"secrets" | "guarded" | "run", readonly string[]>>;

@@ -6,9 +6,9 @@ import { promisify } from "node:util";
 import { Client, StreamableHTTPClientTransport, type Transport } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { NO_VALIDATION } from "../client/no-validation.js";
-import { loadConfig } from "../config/load.js";
-import { expandEntry } from "../config/placeholders.js";
 import { type Gateway, openGateway } from "../hosts/library.js";
+import { loadConfig } from "../policy/config/load.js";
+import { expandEntry } from "../policy/config/placeholders.js";
 import type { Host, HostSession, HostSetup } from "./scenario.js";
 
 export interface StdioHostOptions {

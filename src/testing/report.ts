@@ -1,5 +1,5 @@
 /** Runs the scenarios on one host, and reports them by guarantee. */
-import { messageOf } from "../errors.js";
+import { messageOf } from "../base/errors.js";
 import { printable } from "../redact/printable.js";
 import type { Guarantee, Host } from "./scenario.js";
 import { scenarios } from "./scenarios/index.js";

@@ -3,7 +3,7 @@ import { ok } from "node:assert";
 import { copyFileSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { messageOf } from "../errors.js";
+import { messageOf } from "../base/errors.js";
 import type { Guarantee, Host, HostSetup, Scenario } from "./scenario.js";
 import type { Misbehaviour } from "./server/misbehaviours.js";
 import { type HttpServer, misbehavingStdioServer } from "./servers.js";

@@ -1,9 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { HOSTS } from "../../src/config/hosts.js";
-import { convert } from "../../src/config/import/convert.js";
-import { ForeignFile } from "../../src/config/import/foreign.js";
-import { Literals } from "../../src/config/import/literals.js";
-import { parseConfig } from "../../src/config/load.js";
+import { parseConfig } from "../../src/policy/config/load.js";
+import { HOSTS } from "../../src/setup/hosts/table.js";
+import { convert } from "../../src/setup/import/convert.js";
+import { ForeignFile } from "../../src/setup/import/foreign.js";
+import { Literals } from "../../src/setup/import/literals.js";
 import { writeFiles } from "../support/scratch.js";
 import { world } from "../support/world.js";
 

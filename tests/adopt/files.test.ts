@@ -2,8 +2,8 @@
 import { chownSync, existsSync, linkSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { changeHostFile } from "../../src/adopt/entries/editing.js";
-import { ForeignFile } from "../../src/config/import/foreign.js";
+import { changeHostFile } from "../../src/setup/entries/editing.js";
+import { ForeignFile } from "../../src/setup/import/foreign.js";
 import { createCanary } from "../../src/testing/index.js";
 import { privateKeyring } from "../support/keyring.js";
 import { scratch } from "../support/scratch.js";

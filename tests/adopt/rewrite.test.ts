@@ -2,9 +2,9 @@ import { readFileSync } from "node:fs";
 import fc from "fast-check";
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
-import { edited } from "../../src/adopt/entries/editing.js";
-import { restored, rewritten } from "../../src/adopt/entries/rewrite.js";
-import { ForeignFile } from "../../src/config/import/foreign.js";
+import { edited } from "../../src/setup/entries/editing.js";
+import { restored, rewritten } from "../../src/setup/entries/rewrite.js";
+import { ForeignFile } from "../../src/setup/import/foreign.js";
 import { world } from "../support/world.js";
 
 const OURS = { command: "gate", args: ["serve", "a"] };

@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { BROWSER_DRIVERS, withBrowser } from "../../src/install/programs/browser.js";
 import { apartFromProject } from "../../src/sandbox/inside/apart.js";
-import { BROWSER_DRIVERS, withBrowser } from "../../src/sandbox/inside/browser.js";
 import { holdsData } from "../../src/sandbox/inside/home.js";
 import { createCanary } from "../../src/testing/index.js";
 import { bubblewrapTest } from "../support/backend.js";

@@ -2,9 +2,9 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { expect, test, vi } from "vitest";
-import { Outlet } from "../../src/core/outlet.js";
-import { LogFiles } from "../../src/live/log-files.js";
-import { ServerLog } from "../../src/live/server-log.js";
+import { ServerLog } from "../../src/gate/servers/server-log.js";
+import { LogFiles } from "../../src/hosts/live/log-files.js";
+import { Outlet } from "../../src/redact/sanitizer.js";
 import { scratch } from "../support/scratch.js";
 import { scriptable, world } from "../support/world.js";
 

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { WatchScreen } from "../../src/cli/commands/observe/watch-screen.js";
-import { Presence } from "../../src/live/presence.js";
-import { answerQuestion, isWatched, pendingQuestions, readQuestion } from "../../src/live/questions.js";
+import { Presence } from "../../src/hosts/live/presence.js";
+import { answerQuestion, isWatched, pendingQuestions, readQuestion } from "../../src/hosts/live/questions.js";
 import { KEYS, watching } from "../support/terminal.js";
 import { answering, failure, scriptable, textOf, world } from "../support/world.js";
 

@@ -1,9 +1,9 @@
 import { chmodSync, copyFileSync, mkdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
-import { pythonFor } from "../../src/packages/python/interpreter.js";
-import { findExecutable } from "../../src/sandbox/programs/executable.js";
-import { locateProgram } from "../../src/sandbox/programs/program.js";
+import { pythonFor } from "../../src/install/packages/python/interpreter.js";
+import { findExecutable } from "../../src/install/programs/executable.js";
+import { locateProgram } from "../../src/install/programs/program.js";
 import { npmRegistry, worldWith } from "../support/registry.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { scriptable, world } from "../support/world.js";

@@ -1,9 +1,9 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { checkLock, writeLock } from "../../src/manage/lock.js";
-import { readLock } from "../../src/packages/lockfile.js";
-import { holdToManifests } from "../../src/packages/node/locked.js";
+import { checkLock, writeLock } from "../../src/hosts/manage/lock.js";
+import { readLock } from "../../src/install/packages/lockfile.js";
+import { holdToManifests } from "../../src/install/packages/node/locked.js";
 import { createCanary } from "../../src/testing/index.js";
 import { inPackage } from "../support/backend.js";
 import { npmRegistry, worldWith } from "../support/registry.js";

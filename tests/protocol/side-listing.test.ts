@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { GateError } from "../../src/base/errors.js";
 import { SideListing } from "../../src/client/session/side-listing.js";
-import { GateError } from "../../src/errors.js";
 
 test.each([
   ["a listing that the server refuses counts as empty", "server_error", []],

@@ -4,9 +4,9 @@ import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, w
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
-import { Puller } from "../../src/images/pull.js";
-import { referenceOf } from "../../src/images/reference.js";
+import { Puller } from "../../src/install/images/pull.js";
 import { systemDialer } from "../../src/net/dial.js";
+import { referenceOf } from "../../src/policy/container/reference.js";
 import { ARCHITECTURE, directory, file, hardLink, push, pushIndex, symlink } from "../images/layers.js";
 import { bubblewrapTest as test } from "../support/backend.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";

@@ -1,9 +1,9 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { propose } from "../../src/consent/proposal.js";
+import { termLines } from "../../src/advice/words/changes.js";
+import { propose } from "../../src/gate/approval/proposal.js";
 import { filesUnder } from "../../src/testing/canary.js";
-import { termLines } from "../../src/words/changes.js";
 import { memoryStore } from "../support/keyring.js";
 import { kitScenarios } from "../support/kit.js";
 import { writeFiles } from "../support/scratch.js";

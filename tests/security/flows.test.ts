@@ -2,7 +2,7 @@ import { spawnSync } from "node:child_process";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { expect, onTestFinished, test } from "vitest";
-import { parseConfig } from "../../src/config/load.js";
+import { parseConfig } from "../../src/policy/config/load.js";
 import { derivePermissions } from "../../src/policy/derive.js";
 import { labelsOf, ruleOnFlow } from "../../src/policy/limiting/flows.js";
 import { dialler, web } from "../support/listeners.js";

@@ -3,8 +3,8 @@ import { chmodSync, existsSync, mkdirSync, readFileSync, symlinkSync, writeFileS
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test, vi } from "vitest";
-import { propose } from "../../src/consent/proposal.js";
-import { exceeds } from "../../src/consent/rank.js";
+import { propose } from "../../src/gate/approval/proposal.js";
+import { exceeds } from "../../src/gate/approval/rank.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { web } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";

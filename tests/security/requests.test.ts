@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseConfig } from "../../src/config/load.js";
+import { parseConfig } from "../../src/policy/config/load.js";
 import { asFormText, overridesMethod, requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";

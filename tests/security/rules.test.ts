@@ -1,9 +1,9 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { parseConfig } from "../../src/config/load.js";
+import { pathsFor } from "../../src/gate/call/rule-paths.js";
+import { parseConfig } from "../../src/policy/config/load.js";
 import { ruleOnArguments } from "../../src/policy/limiting/arguments.js";
-import { pathsFor } from "../../src/run/rule-paths.js";
 import { remoteServer } from "../support/remote.js";
 import { scratch } from "../support/scratch.js";
 import { answering, failure, scriptable, world } from "../support/world.js";

@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
 import { Timeline } from "../../src/audit/read.js";
+import { GatewayCore } from "../../src/hosts/gateway.js";
 import { publicFace } from "../../src/hosts/library.js";
-import { GatewayCore } from "../../src/manage/gateway.js";
 import { scratch, writeFiles } from "./scratch.js";
 
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");

@@ -1,6 +1,6 @@
 /** What the groups of commands are written with. A command's code is loaded only when it runs. */
 import { type Command, Option } from "commander";
-import { TRUST_MODES } from "../../config/entry.js";
+import { TRUST_MODES } from "../../policy/config/entry.js";
 import type { Session } from "../session.js";
 
 /** Returns the exit code, or nothing for 0. */

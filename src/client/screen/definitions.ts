@@ -1,6 +1,6 @@
 /** What is kept of a listed tool, prompt or template: only what we pass on, so that the pins cover all of it. */
 import { isSpecType } from "@modelcontextprotocol/client";
-import { isRecord } from "../../config/values.js";
+import { isRecord } from "../../base/values.js";
 import type { ToolExtras } from "../../policy/pins.js";
 import { BOUNDS } from "../bounds.js";
 import type { RawResult } from "./dialect.js";

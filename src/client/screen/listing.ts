@@ -1,5 +1,5 @@
-import { isRecord } from "../../config/values.js";
-import type { GateError } from "../../errors.js";
+import type { GateError } from "../../base/errors.js";
+import { isRecord } from "../../base/values.js";
 import type { ToolExtras } from "../../policy/pins.js";
 import { BOUNDS, formatBytes, measureJson, overLimit } from "../bounds.js";
 import { admitPrompt, admitTemplate, admitTool } from "./definitions.js";

@@ -11,8 +11,8 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { isRecord } from "../../config/values.js";
-import { asGateError, GateError } from "../../errors.js";
+import { asGateError, GateError } from "../../base/errors.js";
+import { isRecord } from "../../base/values.js";
 import { FROM_GATEWAY, FROM_HOST, FROM_SERVER, hasRow, type ServerMethod } from "../../policy/operations.js";
 import { BOUNDS } from "../bounds.js";
 import { refusedReply, serverError } from "../link.js";

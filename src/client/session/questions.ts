@@ -1,7 +1,7 @@
 /** A server's own requests, in either era: checked and bounded before anyone sees them, and so are the answers. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isSpecType, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/client";
-import { asGateError, GateError } from "../../errors.js";
+import { asGateError, GateError } from "../../base/errors.js";
 import { FROM_SERVER } from "../../policy/operations.js";
 import { BOUNDS, overLimit } from "../bounds.js";
 import type { Question, Reply, Sampling, UrlQuestion } from "../messages.js";

@@ -1,7 +1,7 @@
 /** Prompts or templates, whose slowness must not hold up the tools. Many servers declare what they cannot list. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { asGateError, type ErrorCode } from "../../errors.js";
-import { digestOf } from "../../policy/digest.js";
+import { digestOf } from "../../base/digest.js";
+import { asGateError, type ErrorCode } from "../../base/errors.js";
 
 const PATIENCE_MS = 5_000;
 /** These are the server's answer. A start that was given up, or a lost connection, says nothing of what it has. */

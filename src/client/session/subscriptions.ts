@@ -1,6 +1,6 @@
 /** The resources whose updates a server was asked for. In 2026-07-28 each needs a stream that is kept open. */
 import type { Client, RequestOptions } from "@modelcontextprotocol/client";
-import { GateError } from "../../errors.js";
+import { GateError } from "../../base/errors.js";
 import { Backoff } from "../backoff.js";
 import { BOUNDS } from "../bounds.js";
 

@@ -2,7 +2,7 @@
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { JSONRPCMessage } from "@modelcontextprotocol/client";
-import { GateError } from "../../errors.js";
+import { GateError } from "../../base/errors.js";
 import { checkShape, messageTooLarge } from "../bounds.js";
 import { FLOOD_LINES_PER_READ, LineReader } from "../framing.js";
 import { parseMessages } from "../wire.js";

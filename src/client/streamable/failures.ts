@@ -1,5 +1,5 @@
 /** A name and a next step for each way in which an HTTP exchange fails. */
-import { GateError } from "../../errors.js";
+import { GateError } from "../../base/errors.js";
 
 export function notMcp(what: string): GateError {
   const hint = 'Point "url" at the Streamable HTTP endpoint, often /mcp: not at an old /sse endpoint or a web page.';

@@ -1,5 +1,5 @@
 /** Streams break. A GET takes one up where it stopped, and never runs a request again. */
-import { asGateError } from "../../errors.js";
+import { asGateError } from "../../base/errors.js";
 import { Backoff } from "../backoff.js";
 import type { EventStream } from "./events.js";
 import { EVENT_STREAM, type HttpSession, type Incoming } from "./session.js";

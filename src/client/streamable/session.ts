@@ -1,7 +1,7 @@
 /** The HTTP requests of one session, with their headers and credentials. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY } from "@modelcontextprotocol/client";
-import { stringifyExact } from "../../json.js";
+import { stringifyExact } from "../../base/json.js";
 import { asResponse, type GuardedFetch, readAtMost } from "../../net/fetch.js";
 import { BOUNDS, checkShape } from "../bounds.js";
 import { rateLimited } from "./failures.js";

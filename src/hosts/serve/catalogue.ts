@@ -1,14 +1,14 @@
 /** What `serve` offers: from the pins with nothing started, and live once a server runs. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Implementation, Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
-import { asGateError, GateError } from "../../errors.js";
-import type { GatewayCore } from "../../manage/gateway.js";
+import { stampOf } from "../../base/document.js";
+import { asGateError, GateError } from "../../base/errors.js";
+import { VERSION } from "../../base/version.js";
+import type { Offer, Wanted } from "../../gate/call/offer.js";
+import type { Server } from "../../gate/servers/server.js";
 import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
-import type { Offer, Wanted } from "../../run/offer.js";
-import type { Server } from "../../run/server.js";
-import { stampOf } from "../../state/document.js";
-import { VERSION } from "../../version.js";
-import { counted } from "../../words/layout.js";
+import { counted } from "../../redact/layout.js";
+import type { GatewayCore } from "../gateway.js";
 import type { ServedHost } from "./known-host.js";
 
 export interface Selection {

@@ -1,11 +1,11 @@
 /** A failure as a host gets it: a server's JSON-RPC error as that error, and one of ours in our voice. */
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import { textOf } from "../../advice/words/reports.js";
+import { type ErrorCode, GateError, type RpcError } from "../../base/errors.js";
 import { type ToolResult, URL_REQUIRED, type UrlQuestion } from "../../client/messages.js";
-import type { Outlet } from "../../core/outlet.js";
-import { type ErrorCode, GateError, type RpcError } from "../../errors.js";
-import { isWebLink } from "../../launch/host/answers.js";
-import { textOf } from "../../words/reports.js";
-import { inOurVoice } from "../../words/voice.js";
+import { inOurVoice } from "../../gate/call/voice.js";
+import { isWebLink } from "../../gate/callbacks/answers.js";
+import type { Outlet } from "../../redact/sanitizer.js";
 import { quoted } from "./questions.js";
 
 const { InvalidParams, MethodNotFound, InternalError } = ProtocolErrorCode;

@@ -2,10 +2,11 @@
  * What follows from the name that a host gives itself. Any program can give any name, so it changes only wording, names,
  * hints and waits, or makes us stricter. It never answers a prompt.
  */
-import type { GatedTool } from "../../api.js";
-import { HOSTS, type KnownHost } from "../../config/hosts.js";
-import { digestOf } from "../../policy/digest.js";
-import { type Host, hostNamed } from "../../words/refusals.js";
+
+import { digestOf } from "../../base/digest.js";
+import type { GatedTool } from "../../gate/api.js";
+import { type Host, hostNamed } from "../../gate/call/refusals.js";
+import { HOSTS, type KnownHost } from "../../setup/hosts/table.js";
 
 const OUR_PREFIX = "mcp_";
 const ANY_HOST = hostNamed("soba-gate serve");

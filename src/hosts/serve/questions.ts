@@ -1,11 +1,11 @@
 /** The gateway's prompts, and servers' own requests, as a host gets them. */
 import { randomUUID } from "node:crypto";
-import type { Answer, PromptRequest } from "../../api.js";
 import type { Reply, Root, Sampled } from "../../client/messages.js";
-import type { Caller, Origin } from "../../launch/host/audience.js";
+import type { Answer, PromptRequest } from "../../gate/api.js";
+import type { Caller, Origin } from "../../gate/prompts/router.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
-import type { Guest } from "./guest.js";
+import type { Guest } from "./host-connection.js";
 
 export interface HostQuestion {
   readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list";

@@ -1,15 +1,15 @@
 /** What `serve` does for each request of a host. All that reaches a server goes through the gateway's one path. */
 import { ProtocolError, ProtocolErrorCode, RELATED_TASK_META_KEY, specTypeSchemas } from "@modelcontextprotocol/server";
+import type { GateError } from "../../base/errors.js";
 import type { LogLevel, PromptResult, ToolResult } from "../../client/messages.js";
 import { ORIGINAL_BYTES } from "../../client/output.js";
-import type { GateError } from "../../errors.js";
-import type { GatewayCore } from "../../manage/gateway.js";
+import type { GatedCallOptions } from "../../gate/call/call.js";
 import type { HostMethod } from "../../policy/operations.js";
-import type { GatedCallOptions } from "../../run/call.js";
+import type { GatewayCore } from "../gateway.js";
 import { type Catalogue, soon } from "./catalogue.js";
 import { linksIn, urlRequired } from "./failures.js";
-import type { Guest } from "./guest.js";
-import type { News } from "./news.js";
+import type { Guest } from "./host-connection.js";
+import type { News } from "./notifications.js";
 import type { Resources } from "./resources.js";
 import type { Task, Tasks } from "./tasks.js";
 

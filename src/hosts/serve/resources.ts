@@ -1,10 +1,10 @@
 /** Resources under `serve`. One server's URIs and pages pass as they are. Among several, `Uris` says whose each is. */
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import type { ContentBlock, ReadResult, Resource } from "../../client/messages.js";
-import type { GatewayCore } from "../../manage/gateway.js";
+import type { GatedCallOptions } from "../../gate/call/call.js";
+import type { Unsubscribe } from "../../gate/call/resources.js";
 import type { TemplateDefinition } from "../../policy/pins.js";
-import type { GatedCallOptions } from "../../run/call.js";
-import type { Unsubscribe } from "../../run/resources.js";
+import type { GatewayCore } from "../gateway.js";
 import { type Catalogue, soon } from "./catalogue.js";
 import { type Address, qualified, type Templates, Uris } from "./uris.js";
 

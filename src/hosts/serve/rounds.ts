@@ -6,10 +6,10 @@
  */
 import { randomUUID } from "node:crypto";
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
+import { digestOf } from "../../base/digest.js";
+import { stringifyExact } from "../../base/json.js";
+import { isRecord } from "../../base/values.js";
 import type { Progress } from "../../client/messages.js";
-import { isRecord } from "../../config/values.js";
-import { stringifyExact } from "../../json.js";
-import { digestOf } from "../../policy/digest.js";
 import type { AskHost, HostQuestion } from "./questions.js";
 
 type Responses = Readonly<Record<string, unknown>>;

@@ -12,17 +12,17 @@ import {
   type ServerContext,
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
+import { kindBehind, realPath } from "../../base/disk.js";
 import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
-import type { Caller } from "../../launch/host/audience.js";
-import { pathOf } from "../../launch/host/roots.js";
-import type { GatewayCore } from "../../manage/gateway.js";
+import { pathOf } from "../../gate/callbacks/roots.js";
+import type { Caller } from "../../gate/prompts/router.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
-import { kindBehind, realPath } from "../../sandbox/disk.js";
+import type { GatewayCore } from "../gateway.js";
 import { Catalogue, type Selection, soon } from "./catalogue.js";
 import { failureFor } from "./failures.js";
-import { Guest, type HostCapabilities } from "./guest.js";
-import { News } from "./news.js";
+import { Guest, type HostCapabilities } from "./host-connection.js";
+import { News } from "./notifications.js";
 import { askingThrough } from "./questions.js";
 import { checkedParams, type Desk, HANDLERS } from "./requests.js";
 import { Resources } from "./resources.js";

@@ -1,7 +1,7 @@
 /** Tasks under `serve`. Among several servers a task's id starts with its server's, so none can pass for another's. */
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
-import type { GatewayCore } from "../../manage/gateway.js";
-import type { GatedCallOptions } from "../../run/call.js";
+import type { GatedCallOptions } from "../../gate/call/call.js";
+import type { GatewayCore } from "../gateway.js";
 import type { Catalogue } from "./catalogue.js";
 
 export interface Task {

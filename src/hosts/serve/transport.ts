@@ -1,10 +1,10 @@
 /** The host's side of `serve`. The stock transport closes at 10 MiB, and does not escape its output. */
 import type { Readable, Writable } from "node:stream";
 import type { JSONRPCMessage, Transport } from "@modelcontextprotocol/server";
+import { stringifyExact } from "../../base/json.js";
 import { BOUNDS, checkShape, formatBytes } from "../../client/bounds.js";
 import { idAtEdges, LineReader } from "../../client/framing.js";
 import { parseObjects } from "../../client/wire.js";
-import { stringifyExact } from "../../json.js";
 import { escaped } from "../../redact/printable.js";
 import { Verbatim } from "./failures.js";
 

@@ -1,9 +1,9 @@
 /** `soba-gate/soba`: takes the place of SOBA's own MCP stack. The gateway decides, and only borrows SOBA's prompt. */
 import { randomUUID } from "node:crypto";
-import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../api.js";
-import { asGateError } from "../../errors.js";
-import { GatewayCore } from "../../manage/gateway.js";
-import { hostNamed } from "../../words/refusals.js";
+import { asGateError } from "../../base/errors.js";
+import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../gate/api.js";
+import { hostNamed } from "../../gate/call/refusals.js";
+import { GatewayCore } from "../gateway.js";
 import { type Gateway, publicFace } from "../library.js";
 import { parametersOf } from "../openai.js";
 import { RESOURCE_TOOLS, resourceTools } from "./resources.js";

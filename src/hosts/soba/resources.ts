@@ -1,8 +1,9 @@
 /** SOBA knows only tools, so its model gets two that list and read resources. No server's tool can have these names. */
+
+import { asGateError, GateError } from "../../base/errors.js";
 import type { ToolResult } from "../../client/messages.js";
-import { asGateError, GateError } from "../../errors.js";
-import type { GatewayCore } from "../../manage/gateway.js";
 import { contentsText, resourcesOf, resourcesReport } from "../browsing.js";
+import type { GatewayCore } from "../gateway.js";
 import { sobaFailure, sobaResult } from "./results.js";
 import type { SobaTool } from "./shapes.js";
 

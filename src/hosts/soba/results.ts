@@ -1,11 +1,11 @@
 /** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
 
+import { textOf } from "../../advice/words/reports.js";
+import { type ErrorCode, exitCodeOf, type Failure } from "../../base/errors.js";
+import { stringifyExact } from "../../base/json.js";
 import { structuredWithNotes } from "../../client/media.js";
 import type { ToolResult } from "../../client/messages.js";
 import { boundResult, cutResult, ORIGINAL_BYTES } from "../../client/output.js";
-import { type ErrorCode, exitCodeOf, type Failure } from "../../errors.js";
-import { stringifyExact } from "../../json.js";
-import { textOf } from "../../words/reports.js";
 import { inSlashTerms } from "../commands.js";
 import type { SobaResult } from "./shapes.js";
 

@@ -1,5 +1,5 @@
 /** SOBA exports no types. These match its own structurally. */
-import type { TrustMode } from "../../config/entry.js";
+import type { TrustMode } from "../../policy/config/entry.js";
 
 export interface SobaTool {
   name: string;

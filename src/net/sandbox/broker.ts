@@ -5,9 +5,9 @@ import { isLoopback } from "../../policy/addresses.js";
 import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../../policy/network.js";
 import type { Connect } from "../dial.js";
 import { firstOf, forward, hangUp, Reader } from "../splice.js";
-import { type Doorman, Doors } from "./doors.js";
 import { type Greeting, readGreeting } from "./greeting.js";
 import { type LookUp, NameServer } from "./name-server.js";
+import { type Doorman, Doors } from "./port-forwarder.js";
 import { relayHttp } from "./relay.js";
 import type { Interceptor } from "./stand-ins.js";
 

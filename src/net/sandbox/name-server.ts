@@ -1,6 +1,6 @@
 /** The sandbox's only name server. Addresses are made up; SRV and TXT records are real, if `LookUp` gives them. */
 import { TRUNCATED_RESPONSE } from "dns-packet";
-import { errnoOf } from "../../errors.js";
+import { errnoOf } from "../../base/errors.js";
 import { isHostName } from "../../policy/network.js";
 import { pour, type Reader } from "../splice.js";
 import { NameTable, NO_SUCH_NAME, type Query, queryIn, replyWith } from "./dns.js";

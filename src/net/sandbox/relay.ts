@@ -1,7 +1,7 @@
 /** Carries HTTP/1 one request at a time, so that every request on a connection is held to the granted host. */
 import { STATUS_CODES } from "node:http";
 import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
-import { messageOf } from "../../errors.js";
+import { messageOf } from "../../base/errors.js";
 import { asFormText, type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
 import { hostOf, sameHost } from "../../policy/network.js";
 import type { Connect } from "../dial.js";

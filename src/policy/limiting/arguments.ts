@@ -2,9 +2,10 @@
  * Rules on a call's arguments. They only ever ask or deny, and whatever cannot be judged counts against the call:
  * a missing value, one of another type, an empty list, a path that can be read in two ways.
  */
-import type { ArgumentRule, Condition } from "../../config/schema/limiting.js";
-import { isRecord } from "../../config/values.js";
+
+import { isRecord } from "../../base/values.js";
 import { fitsGlob, type Ruling } from "../calls.js";
+import type { ArgumentRule, Condition } from "../config/schema/limiting.js";
 import { isWithin } from "../paths.js";
 
 export interface Paths {

@@ -2,11 +2,12 @@
  * Where data may go. Once a host holds the user's data and an outsider's text, that text can have the data sent out.
  * This is a rule about such a combination. It does not look at any text.
  */
-import { mayHoldCredential } from "../../config/credentials.js";
-import type { Entry } from "../../config/entry.js";
-import type { Label } from "../../config/schema/limiting.js";
+
 import { looksPrivate } from "../addresses.js";
 import { fitsGlob, type Ruling } from "../calls.js";
+import { mayHoldCredential } from "../config/credentials.js";
+import type { Entry } from "../config/entry.js";
+import type { Label } from "../config/schema/limiting.js";
 import type { Permissions } from "../permissions.js";
 
 export interface Labelled {

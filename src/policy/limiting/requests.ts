@@ -1,8 +1,9 @@
 /** Which HTTP requests may go to a host. One that the host could read as another is refused, not interpreted. */
-import type { Entry } from "../../config/entry.js";
-import type { KeyPath } from "../../config/source.js";
-import { GateError } from "../../errors.js";
+
+import { GateError } from "../../base/errors.js";
 import { fitsGlob, type Ruling } from "../calls.js";
+import type { Entry } from "../config/entry.js";
+import type { KeyPath } from "../config/source.js";
 import { type HostRule, namesConnection, parseHostRule } from "../network.js";
 
 export interface RequestRules {

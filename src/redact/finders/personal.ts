@@ -1,6 +1,6 @@
 /** The opt-in pass for personal data. */
 import { createRequire } from "node:module";
-import { GateError } from "../../errors.js";
+import { GateError } from "../../base/errors.js";
 import type { Finder, Range } from "../ranges.js";
 
 /** The package's root loads a cloud client, and its other patterns match ports, versions and ordinary words. */

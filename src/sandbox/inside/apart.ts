@@ -1,8 +1,8 @@
 /** One of the user's own servers runs in any project with the user's secrets, so no project may supply code to it. */
 import { basename, delimiter, isAbsolute, resolve } from "node:path";
-import { realPath } from "../disk.js";
+import { realPath } from "../../base/disk.js";
+import type { Command } from "../../install/programs/browser.js";
 import { SANDBOX_HOME } from "../system.js";
-import type { Command } from "./browser.js";
 
 /** These take code or settings from the working directory, or may start a program that does. */
 const OBEY_THEIR_FOLDER =

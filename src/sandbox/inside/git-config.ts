@@ -2,8 +2,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { realPath } from "../../base/disk.js";
 import type { Places } from "../../policy/paths.js";
-import { realPath } from "../disk.js";
 import { SYSTEM_PATH } from "../system.js";
 import { readBeneath } from "./beneath.js";
 

@@ -18,9 +18,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join, relative } from "node:path";
+import { writeAtomically } from "../../base/atomic.js";
+import { kindBehind, realDisk, realPath } from "../../base/disk.js";
 import { isWithin, outermost } from "../../policy/paths.js";
-import { writeAtomically } from "../../state/atomic.js";
-import { kindBehind, realDisk, realPath } from "../disk.js";
 import { beneath, readBeneath } from "./beneath.js";
 
 /** By its place in HOME, the real path that each link leads to. */

@@ -5,9 +5,9 @@
 import { randomBytes } from "node:crypto";
 import { lstatSync, mkdirSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
+import { writeAtomically } from "../../base/atomic.js";
+import { realDisk } from "../../base/disk.js";
 import { isWithin } from "../../policy/paths.js";
-import { writeAtomically } from "../../state/atomic.js";
-import { realDisk } from "../disk.js";
 import { mountAt, type Plan } from "../plan.js";
 import { SANDBOX_HOME } from "../system.js";
 import { beneath, readBeneath } from "./beneath.js";

@@ -1,9 +1,9 @@
 /** The parts of the project's git repository that lie outside the project. */
 import { basename, dirname, join, resolve } from "node:path";
+import { realDisk, realPath, upwards } from "../../base/disk.js";
 import { mountsProject, opensCredentials } from "../../policy/derive.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import type { Permissions } from "../../policy/permissions.js";
-import { realDisk, realPath, upwards } from "../disk.js";
 import { couldBePath, readGitFile, valuesIn } from "./git-config.js";
 
 export interface Repository {

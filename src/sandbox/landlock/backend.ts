@@ -4,8 +4,8 @@
  */
 import { closeSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { GateError } from "../../errors.js";
-import { privateDirectory } from "../../state/directory.js";
+import { GateError } from "../../base/errors.js";
+import { privateDirectory } from "../../base/state-directory.js";
 import type { Backend, Job, Setup } from "../backend.js";
 import { signalGroup } from "../child.js";
 import { Descriptor, READABLE } from "../linux/descriptor.js";

@@ -1,8 +1,8 @@
 /** Nothing can be mounted, so what a plan puts at a made-up path gets a real one, and the server is told that. */
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
+import { realPath } from "../../base/disk.js";
 import { isWithin, KERNEL_DIRECTORIES } from "../../policy/paths.js";
-import { realPath } from "../disk.js";
 import type { Mount, Plan } from "../plan.js";
 import { SANDBOX_DIRECTORY } from "../system.js";
 import { asBytes, NONE, READ, type Region, WRITE } from "./view.js";

@@ -10,7 +10,6 @@ import type { Broker } from "../../net/sandbox/broker.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { Caller } from "../linux/caller.js";
 import { Descriptor, serve } from "../linux/descriptor.js";
-import { Entrance } from "../linux/entrance.js";
 import {
   AF_INET,
   AF_INET6,
@@ -24,6 +23,7 @@ import {
   refusal,
   SOCK_STREAM,
 } from "../linux/libc.js";
+import { Entrance } from "../linux/loopback-listener.js";
 import { numberOf } from "../linux/seccomp.js";
 import { SocketStream } from "../linux/socket-stream.js";
 import {

@@ -3,7 +3,7 @@ import { constants as fileConstants, readFileSync, readlinkSync } from "node:fs"
 import { createRequire } from "node:module";
 import { constants } from "node:os";
 import type Koffi from "koffi";
-import { GateError, messageOf } from "../../errors.js";
+import { GateError, messageOf } from "../../base/errors.js";
 
 /** On x64 and arm64, an integer and a pointer are passed alike. */
 type Argument = number | bigint | Buffer;

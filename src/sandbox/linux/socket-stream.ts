@@ -1,5 +1,5 @@
 import { Duplex } from "node:stream";
-import { errnoOf } from "../../errors.js";
+import { errnoOf } from "../../base/errors.js";
 import { Descriptor, READABLE, WRITABLE } from "./descriptor.js";
 import { call, ints, MSG_DONTWAIT, MSG_NOSIGNAL, SO_LINGER, SOL_SOCKET } from "./libc.js";
 

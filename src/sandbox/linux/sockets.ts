@@ -1,6 +1,6 @@
 /** Socket addresses as the kernel writes them, and what the gateway does to a server's socket. */
 import ipaddr from "ipaddr.js";
-import { errnoOf } from "../../errors.js";
+import { errnoOf } from "../../base/errors.js";
 import type { Caller } from "./caller.js";
 import { AF_INET, AF_INET6, call, ints, MSG_DONTWAIT, MSG_FASTOPEN, MSG_NOSIGNAL } from "./libc.js";
 

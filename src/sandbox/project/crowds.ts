@@ -4,7 +4,7 @@
  */
 import { lstatSync } from "node:fs";
 import { join } from "node:path";
-import { realDisk } from "../disk.js";
+import { realDisk } from "../../base/disk.js";
 
 /** `remake` is for a directory with an entry that no mount can name. */
 export type Mask = readonly [path: string, how: "hide" | "guard" | "remake"];

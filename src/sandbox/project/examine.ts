@@ -1,9 +1,9 @@
 /** Looks through the project, and the folders that a server may write, for what must be hidden, kept read-only or watched. */
 import { basename, dirname, join, resolve } from "node:path";
+import { realDisk, realPath, upwards } from "../../base/disk.js";
 import { mountsProject } from "../../policy/derive.js";
 import { CONFIG_DIRECTORY, isWithin, outermost, type Places } from "../../policy/paths.js";
 import type { Permissions } from "../../policy/permissions.js";
-import { realDisk, realPath, upwards } from "../disk.js";
 import { repositoryOf } from "../inside/repository.js";
 import { type Mask, type Thinned, thin } from "./crowds.js";
 import { gitFilesOf } from "./git-files.js";

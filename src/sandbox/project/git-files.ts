@@ -1,8 +1,8 @@
 /** What git runs or obeys in a work tree, wherever its config puts that, and which of its files hold credentials. */
 import { dirname, join, resolve } from "node:path";
-import { expandHome } from "../../config/placeholders.js";
+import { realDisk, realPath } from "../../base/disk.js";
+import { expandHome } from "../../policy/config/placeholders.js";
 import { isWithin } from "../../policy/paths.js";
-import { realDisk, realPath } from "../disk.js";
 import { couldBePath, isGitConfig, readGitFile, valuesIn, withoutCredentials } from "../inside/git-config.js";
 import { configFilesOf, storeOf } from "../inside/repository.js";
 

@@ -1,6 +1,6 @@
 /** Which of a project's files are secrets. Paths here end in the file's name, and have at least one slash before it. */
 import { basename, dirname } from "node:path";
-import { realPath } from "../disk.js";
+import { realPath } from "../../base/disk.js";
 import { readBeneath } from "../inside/beneath.js";
 
 const anyOf = (names: string): RegExp => new RegExp(`/(${names.trim().split(/\s+/).join("|")})$`, "i");

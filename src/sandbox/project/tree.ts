@@ -4,10 +4,10 @@
  */
 import { accessSync, constants, lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempt, errnoOf } from "../../errors.js";
-import { digestOf } from "../../policy/digest.js";
-import { writeAtomically } from "../../state/atomic.js";
-import { privateDirectory } from "../../state/directory.js";
+import { writeAtomically } from "../../base/atomic.js";
+import { digestOf } from "../../base/digest.js";
+import { attempt, errnoOf } from "../../base/errors.js";
+import { privateDirectory } from "../../base/state-directory.js";
 
 /** A glance passes over each branch that held nothing of interest when it was last listed. */
 export type Depth = "glance" | "search";

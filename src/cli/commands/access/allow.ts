@@ -1,11 +1,11 @@
 import { relative, resolve } from "node:path";
-import { grantOf } from "../../../consent/needs/suggestion.js";
-import { GateError } from "../../../errors.js";
-import { type Grant, suggestedFor } from "../../../manage/allow.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
+import { grantOf } from "../../../advice/needs/suggestion.js";
+import { suggestionRows } from "../../../advice/words/suggestions.js";
+import { GateError } from "../../../base/errors.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
+import { type Grant, suggestedFor } from "../../../hosts/manage/allow.js";
 import { isWithin } from "../../../policy/paths.js";
-import { table } from "../../../words/layout.js";
-import { suggestionRows } from "../../../words/suggestions.js";
+import { table } from "../../../redact/layout.js";
 import type { Session } from "../../session.js";
 import { answering } from "./approve.js";
 

@@ -1,14 +1,14 @@
-import { impliedGrants } from "../../../consent/needs/implied.js";
-import { grantOf } from "../../../consent/needs/suggestion.js";
-import { exitCodeOf, GateError } from "../../../errors.js";
-import type { GatedApproveOptions } from "../../../manage/approve.js";
-import { listOnce } from "../../../manage/first-listing.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
-import type { Server } from "../../../run/server.js";
-import { describe } from "../../../words/describe.js";
-import { counted, table } from "../../../words/layout.js";
-import { revokeReport } from "../../../words/reports.js";
-import { suggestionRows } from "../../../words/suggestions.js";
+import { impliedGrants } from "../../../advice/needs/implied.js";
+import { grantOf } from "../../../advice/needs/suggestion.js";
+import { describe } from "../../../advice/words/describe.js";
+import { revokeReport } from "../../../advice/words/reports.js";
+import { suggestionRows } from "../../../advice/words/suggestions.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import type { Server } from "../../../gate/servers/server.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { GatedApproveOptions } from "../../../hosts/manage/approve.js";
+import { listOnce } from "../../../hosts/manage/first-listing.js";
+import { counted, table } from "../../../redact/layout.js";
 import type { Session } from "../../session.js";
 
 export async function approve(

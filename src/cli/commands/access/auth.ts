@@ -1,4 +1,4 @@
-import { authReport, logoutReport } from "../../../words/reports.js";
+import { authReport, logoutReport } from "../../../advice/words/reports.js";
 import { terminalBrowser } from "../../browser.js";
 import type { Session } from "../../session.js";
 

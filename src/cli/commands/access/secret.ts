@@ -1,10 +1,10 @@
 import { join } from "node:path";
-import { GATED_FILE } from "../../../adopt/destinations.js";
+import { secretsReport } from "../../../advice/words/reports.js";
 import { checkName, LONGEST_SECRET } from "../../../auth/secrets.js";
-import { findProject } from "../../../core/project.js";
-import { type Scope, secretMeant } from "../../../manage/secret-names.js";
+import { findProject } from "../../../gate/project.js";
+import { type Scope, secretMeant } from "../../../hosts/manage/secret-names.js";
 import { Secret } from "../../../redact/secret.js";
-import { secretsReport } from "../../../words/reports.js";
+import { GATED_FILE } from "../../../setup/destinations.js";
 import type { Session } from "../../session.js";
 
 export async function set(session: Session, name: string): Promise<undefined> {

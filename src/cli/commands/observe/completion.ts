@@ -1,6 +1,6 @@
 /** Each shell's script only hands the typed words back to this command, so it never falls behind an upgrade. */
 import type { Command, Option } from "commander";
-import { GateError } from "../../../errors.js";
+import { GateError } from "../../../base/errors.js";
 import type { Session } from "../../session.js";
 
 const SCRIPTS: Readonly<Record<string, string>> = {

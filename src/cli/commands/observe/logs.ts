@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { GateError } from "../../../errors.js";
-import { type LogEntry, LogFiles } from "../../../live/log-files.js";
+import { GateError } from "../../../base/errors.js";
+import { type LogEntry, LogFiles } from "../../../hosts/live/log-files.js";
 import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 

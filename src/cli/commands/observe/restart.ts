@@ -1,6 +1,6 @@
-import { exitCodeOf, GateError } from "../../../errors.js";
-import { requestRestart } from "../../../live/restarts.js";
-import { runsOf } from "../../../live/running.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { requestRestart } from "../../../hosts/live/restarts.js";
+import { runsOf } from "../../../hosts/live/running.js";
 import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 

@@ -1,18 +1,18 @@
-import { Destinations } from "../../../adopt/destinations.js";
-import { thisProgram } from "../../../adopt/entries/gate-line.js";
-import { Originals } from "../../../adopt/entries/originals.js";
-import { Gateways } from "../../../adopt/gateways.js";
-import { awaitsProtect, type HostEntry, overview } from "../../../adopt/overview.js";
-import { short } from "../../../adopt/screens/columns.js";
-import { overviewScreen } from "../../../adopt/screens/overview.js";
-import type { ServerState, ServerStatus } from "../../../api.js";
-import { idFor } from "../../../config/import/convert.js";
-import { exitCodeOf } from "../../../errors.js";
-import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../live/running.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
-import type { Server } from "../../../run/server.js";
-import type { Row } from "../../../words/layout.js";
-import { statusReport } from "../../../words/reports.js";
+import { statusReport } from "../../../advice/words/reports.js";
+import { exitCodeOf } from "../../../base/errors.js";
+import type { ServerState, ServerStatus } from "../../../gate/api.js";
+import type { Server } from "../../../gate/servers/server.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
+import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../hosts/live/running.js";
+import type { Row } from "../../../redact/layout.js";
+import { Destinations } from "../../../setup/destinations.js";
+import { thisProgram } from "../../../setup/entries/gate-line.js";
+import { Originals } from "../../../setup/entries/originals.js";
+import { Gateways } from "../../../setup/gateways.js";
+import { idFor } from "../../../setup/import/convert.js";
+import { awaitsProtect, type HostEntry, overview } from "../../../setup/overview.js";
+import { short } from "../../../setup/screens/columns.js";
+import { overviewScreen } from "../../../setup/screens/overview.js";
 import type { Session } from "../../session.js";
 
 interface Observed extends ServerStatus {

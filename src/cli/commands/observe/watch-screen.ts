@@ -1,7 +1,7 @@
 /** The terminal of `watch`: news scrolls by, and one question stays beneath it. A stray Enter always means no. */
 import { clearScreenDown, emitKeypressEvents, type Key, moveCursor } from "node:readline";
-import type { Answer } from "../../../api.js";
-import type { Question } from "../../../live/questions.js";
+import type { Answer } from "../../../gate/api.js";
+import type { Question } from "../../../hosts/live/questions.js";
 import { printable, printableLine } from "../../../redact/printable.js";
 import { framed, paint, wrap } from "../../layout.js";
 

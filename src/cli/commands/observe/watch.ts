@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type AuditRecord, ERROR } from "../../../audit/events.js";
 import { Timeline } from "../../../audit/read.js";
-import { GateError } from "../../../errors.js";
-import { Presence } from "../../../live/presence.js";
-import { answerQuestion, pendingQuestions, readQuestion } from "../../../live/questions.js";
+import { GateError } from "../../../base/errors.js";
+import { Presence } from "../../../hosts/live/presence.js";
+import { answerQuestion, pendingQuestions, readQuestion } from "../../../hosts/live/questions.js";
 import { wrap } from "../../layout.js";
 import type { Session } from "../../session.js";
 import { timelineWriter } from "../../timeline.js";

@@ -1,9 +1,9 @@
-import { Additions } from "../../../adopt/additions/additions.js";
-import type { TrustMode } from "../../../config/entry.js";
-import type { Fields } from "../../../config/import/foreign.js";
-import { GateError } from "../../../errors.js";
-import { editConfig } from "../../../manage/editing.js";
-import { table } from "../../../words/layout.js";
+import { GateError } from "../../../base/errors.js";
+import type { TrustMode } from "../../../policy/config/entry.js";
+import { table } from "../../../redact/layout.js";
+import { Additions } from "../../../setup/additions/additions.js";
+import { editConfig } from "../../../setup/config/editing.js";
+import type { Fields } from "../../../setup/import/foreign.js";
 import { offerToKeychain } from "../../additions.js";
 import type { Session } from "../../session.js";
 

@@ -1,14 +1,14 @@
-import { Additions } from "../../../adopt/additions/additions.js";
-import { labelled } from "../../../adopt/additions/grants.js";
-import type { Draft } from "../../../config/edit.js";
-import { foldersOf, hostOfFile } from "../../../config/hosts.js";
-import { convert, freeId } from "../../../config/import/convert.js";
-import { type Fields, ForeignFile, type ForeignServer } from "../../../config/import/foreign.js";
-import { exitCodeOf, GateError } from "../../../errors.js";
-import { editConfig } from "../../../manage/editing.js";
+import { realPath } from "../../../base/disk.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { counted, keyText, leaves } from "../../../redact/layout.js";
 import { printableJson, printableLine } from "../../../redact/printable.js";
-import { realPath } from "../../../sandbox/disk.js";
-import { counted, keyText, leaves } from "../../../words/layout.js";
+import { Additions } from "../../../setup/additions/additions.js";
+import { labelled } from "../../../setup/additions/grants.js";
+import type { Draft } from "../../../setup/config/edit.js";
+import { editConfig } from "../../../setup/config/editing.js";
+import { foldersOf, hostOfFile } from "../../../setup/hosts/table.js";
+import { convert, freeId } from "../../../setup/import/convert.js";
+import { type Fields, ForeignFile, type ForeignServer } from "../../../setup/import/foreign.js";
 import { offerToKeychain } from "../../additions.js";
 import type { Session } from "../../session.js";
 

@@ -1,16 +1,17 @@
 /** What `protect` offers once its own work is done. */
-import { STORED } from "../../../adopt/entries/bindings.js";
-import { clean, lingeringIn } from "../../../adopt/entries/copies.js";
-import type { Gateways } from "../../../adopt/gateways.js";
-import { fileOf } from "../../../adopt/hosts/found.js";
-import type { Move, Plan } from "../../../adopt/plan.js";
-import { short } from "../../../adopt/screens/columns.js";
-import { foldersOf } from "../../../config/hosts.js";
-import { loadConfig } from "../../../config/load.js";
-import { editConfig } from "../../../manage/editing.js";
+
+import { loadConfig } from "../../../policy/config/load.js";
+import { counted } from "../../../redact/layout.js";
 import type { Secret } from "../../../redact/secret.js";
 import { hasSandbox } from "../../../sandbox/machine.js";
-import { counted } from "../../../words/layout.js";
+import { editConfig } from "../../../setup/config/editing.js";
+import { STORED } from "../../../setup/entries/bindings.js";
+import { clean, lingeringIn } from "../../../setup/entries/copies.js";
+import type { Gateways } from "../../../setup/gateways.js";
+import { fileOf } from "../../../setup/hosts/found.js";
+import { foldersOf } from "../../../setup/hosts/table.js";
+import type { Move, Plan } from "../../../setup/plan.js";
+import { short } from "../../../setup/screens/columns.js";
 import { agreed } from "../../prompt.js";
 import type { Session } from "../../session.js";
 

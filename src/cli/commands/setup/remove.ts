@@ -1,7 +1,7 @@
-import { Originals } from "../../../adopt/entries/originals.js";
-import { variablesIn } from "../../../config/placeholders.js";
-import { editConfig } from "../../../manage/editing.js";
-import { keyText } from "../../../words/layout.js";
+import { variablesIn } from "../../../policy/config/placeholders.js";
+import { keyText } from "../../../redact/layout.js";
+import { editConfig } from "../../../setup/config/editing.js";
+import { Originals } from "../../../setup/entries/originals.js";
 import type { Session } from "../../session.js";
 
 export async function remove(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {

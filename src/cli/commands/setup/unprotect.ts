@@ -1,11 +1,11 @@
-import { Originals } from "../../../adopt/entries/originals.js";
-import { Gateways } from "../../../adopt/gateways.js";
-import type { Found } from "../../../adopt/hosts/found.js";
-import { short } from "../../../adopt/screens/columns.js";
-import { choose, unprotect } from "../../../adopt/unprotect.js";
-import { HOSTS, hostsNamed } from "../../../config/hosts.js";
-import { exitCodeOf, GateError } from "../../../errors.js";
-import { keyText } from "../../../words/layout.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { keyText } from "../../../redact/layout.js";
+import { Originals } from "../../../setup/entries/originals.js";
+import { Gateways } from "../../../setup/gateways.js";
+import type { Found } from "../../../setup/hosts/found.js";
+import { HOSTS, hostsNamed } from "../../../setup/hosts/table.js";
+import { short } from "../../../setup/screens/columns.js";
+import { choose, unprotect } from "../../../setup/unprotect.js";
 import { agreed } from "../../prompt.js";
 import type { Session } from "../../session.js";
 

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { exitCodeOf, GateError } from "../../../errors.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
 import { DEFAULT_LIMITS } from "../../../policy/derive.js";
+import { counted } from "../../../redact/layout.js";
 import { backendHere, describeBackend } from "../../../sandbox/choice.js";
 import { describeLimits } from "../../../sandbox/machine.js";
 import { proveSandbox } from "../../../sandbox/proof.js";
-import { counted } from "../../../words/layout.js";
 import type { Session } from "../../session.js";
 
 interface Check {

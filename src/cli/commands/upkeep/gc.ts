@@ -1,4 +1,4 @@
-import { collectGarbage } from "../../../manage/gc.js";
+import { collectGarbage } from "../../../install/gc.js";
 import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 

@@ -1,4 +1,4 @@
-import { checkLock, writeLock } from "../../../manage/lock.js";
+import { checkLock, writeLock } from "../../../hosts/manage/lock.js";
 import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 

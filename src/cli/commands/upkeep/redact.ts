@@ -1,5 +1,5 @@
 import { pipeline } from "node:stream/promises";
-import { GateError } from "../../../errors.js";
+import { GateError } from "../../../base/errors.js";
 import { isCredential } from "../../../redact/credentials.js";
 import { Redactor } from "../../../redact/redactor.js";
 import type { Session } from "../../session.js";

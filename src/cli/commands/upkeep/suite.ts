@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { GateError, messageOf } from "../../../errors.js";
+import { GateError, messageOf } from "../../../base/errors.js";
 import { proveSandbox } from "../../../sandbox/proof.js";
 import { gatewayHost } from "../../../testing/hosts.js";
 import { asJunit, asText, runSuite } from "../../../testing/report.js";

@@ -1,7 +1,7 @@
-import { exitCodeOf, GateError } from "../../../errors.js";
-import { listOnce } from "../../../manage/first-listing.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
-import { isUpdatable, newest, type Update } from "../../../manage/update.js";
+import { exitCodeOf, GateError } from "../../../base/errors.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
+import { listOnce } from "../../../hosts/manage/first-listing.js";
+import { isUpdatable, newest, type Update } from "../../../hosts/manage/update.js";
 import type { Session } from "../../session.js";
 import { answering } from "../access/approve.js";
 

@@ -1,11 +1,11 @@
 import { config as configureZod } from "zod/mini";
+import { textOf } from "../../../advice/words/reports.js";
+import { asGateError, exitCodeOf } from "../../../base/errors.js";
+import { stringifyExact } from "../../../base/json.js";
 import type { Progress } from "../../../client/messages.js";
-import { asGateError, exitCodeOf } from "../../../errors.js";
-import { stringifyExact } from "../../../json.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
-import type { GatedCallOptions } from "../../../run/call.js";
-import type { Session as Live } from "../../../run/session.js";
-import { textOf } from "../../../words/reports.js";
+import type { GatedCallOptions } from "../../../gate/call/call.js";
+import type { Session as Live } from "../../../gate/servers/session.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
 import { coerce, parseJsonArguments, splitPairs } from "../../arguments.js";
 import type { Session } from "../../session.js";
 

@@ -1,7 +1,7 @@
-import { GateError } from "../../../errors.js";
+import { GateError } from "../../../base/errors.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
 import { ServedHost } from "../../../hosts/serve/known-host.js";
 import { serve } from "../../../hosts/serve/serve.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
 import { mountsProject } from "../../../policy/derive.js";
 import { NESTING_VARIABLE } from "../../../sandbox/environment.js";
 import type { Session } from "../../session.js";

@@ -1,8 +1,8 @@
 /** A prompt for `/mcp` commands and calls. Its history is in memory only, and never holds a `secret` line. */
 import { createInterface } from "node:readline";
-import { GateError } from "../../../errors.js";
+import { GateError } from "../../../base/errors.js";
 import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../../hosts/commands.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
 import { terminalBrowser } from "../../browser.js";
 import type { Session } from "../../session.js";
 import { callAndPrint } from "./call.js";

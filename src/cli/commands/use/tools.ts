@@ -1,7 +1,7 @@
-import type { GatedTool } from "../../../api.js";
-import type { GatewayCore } from "../../../manage/gateway.js";
+import { summaryOf } from "../../../advice/words/reports.js";
+import type { GatedTool } from "../../../gate/api.js";
+import type { GatewayCore } from "../../../hosts/gateway.js";
 import { printableLine } from "../../../redact/printable.js";
-import { summaryOf } from "../../../words/reports.js";
 import { listEach } from "../../listing.js";
 import type { Session } from "../../session.js";
 

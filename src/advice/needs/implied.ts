@@ -1,0 +1,76 @@
+/** The grants that an entry spells out. Only exported variables are looked up: the keychain stays shut until approval. */
+import { resolve } from "node:path";
+import { realDisk } from "../../base/disk.js";
+import { type Proposal, propose } from "../../gate/approval/proposal.js";
+import type { Project } from "../../gate/project.js";
+import { browserDriverOf, packageRun } from "../../install/programs/browser.js";
+import { scriptOf } from "../../install/programs/program.js";
+import { credentialsOf } from "../../policy/config/credentials.js";
+import type { ServerConfig } from "../../policy/config/load.js";
+import { expandEntry, expandHome } from "../../policy/config/placeholders.js";
+import { BROWSER_PLACES, KNOWN } from "../known.js";
+import { hostNeeds } from "./hosts.js";
+import { pathNeeds } from "./paths.js";
+import { settingsOf } from "./settings.js";
+import { type Need, type Suggestion, suggest, type Wanted } from "./suggestion.js";
+
+/** Stands for a variable that is not exported. It is valid in a host and a path, so that the rest can still be read. */
+const UNKNOWN = "unknown0variable0";
+const LONGEST_VALUE = 4_096;
+const MOST_SETTINGS = 256;
+
+/** What the entry lacks, within its own trust mode. */
+export function impliedGrants(config: ServerConfig, project: Project): Suggestion {
+  const proposal = propose(config, project);
+  return suggest(impliedNeeds(proposal, project), proposal, project.places, true);
+}
+
+export function impliedNeeds(proposal: Proposal, { places, exported }: Project): Need[] {
+  const { entry: written, program, image } = proposal;
+  if (written.transport !== "stdio") return [];
+  const lookUp = (name: string): string => exported[name] ?? UNKNOWN;
+  const entry = expandEntry(written, lookUp, places.home);
+  // What is run gets its own mounts, and where it comes from is the install's business.
+  const own = (program?.request ?? program ?? entry).args.length - (image?.container?.skipped ?? 0);
+  const script = scriptOf(entry.command, entry.args);
+  const args = entry.args.slice(Math.max(entry.args.length - own, 0)).map((word) => (word === script ? "" : word));
+  const settings = settingsOf(args, entry.env)
+    .filter(({ value }) => value.length <= LONGEST_VALUE)
+    .slice(0, MOST_SETTINGS);
+  const cwd = resolve(places.projectRoot, entry.cwd);
+
+  // What follows `--tls-key` looks like a credential, and is the name of its file.
+  const isFile = (text: string): boolean => text.includes("/") && realDisk.kind(resolve(cwd, text)) === "file";
+  const secrets = [UNKNOWN, ...credentialsOf(written, entry, lookUp).filter((text) => !isFile(text))].map((secret) =>
+    secret.toLowerCase(),
+  );
+  const isSecret = (text: string): boolean => secrets.some((secret) => text.toLowerCase().includes(secret));
+  const named = [...(image ? [] : pathNeeds(settings, { proposal, places, cwd })), ...hostNeeds(settings)];
+  return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];
+}
+
+export function browserNeeds(home: string): Wanted[] {
+  return [{ key: "unixSockets", value: true }, ...existing("read", BROWSER_PLACES, home)];
+}
+
+function existing(key: "read" | "write", paths: readonly string[], home: string): Wanted[] {
+  return paths.map((path) => ({ key, value: expandHome(path, home) })).filter(({ value }) => realDisk.kind(value));
+}
+
+function knownNeeds({ program }: Proposal, home: string): Need[] {
+  if (!program) return [];
+  const of = (packages: readonly string[], wanted: Wanted[]): Need[] => {
+    const name = packageRun(program, packages);
+    return name ? wanted.map((each) => ({ ...each, why: `${name} is known to need it` })) : [];
+  };
+  return [
+    ...KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [] }) =>
+      of(packages, [
+        ...network.map((value): Wanted => ({ key: "network", value })),
+        ...(program.request ? installNetwork : []).map((value): Wanted => ({ key: "installNetwork", value })),
+        ...existing("write", write, home),
+      ]),
+    ),
+    ...of(browserDriverOf(program)?.packages ?? [], browserNeeds(home)),
+  ];
+}

@@ -1,0 +1,205 @@
+/** What an entry would be allowed to do, worked out without starting anything or reading the keychain. */
+import { basename, resolve } from "node:path";
+import { digestOf } from "../../base/digest.js";
+import { realDisk, realPath } from "../../base/disk.js";
+import { GateError } from "../../base/errors.js";
+import { preferringGlobal } from "../../install/packages/global.js";
+import { findExecutable, type Search } from "../../install/programs/executable.js";
+import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../../install/programs/program.js";
+import { restrict } from "../../policy/ceiling.js";
+import type { Entry, StdioEntry, TrustMode } from "../../policy/config/entry.js";
+import type { ServerConfig } from "../../policy/config/load.js";
+import { expandEntry } from "../../policy/config/placeholders.js";
+import { derivePermissions } from "../../policy/derive.js";
+import { type RequestRules, requestRulesOf } from "../../policy/limiting/requests.js";
+import { isWithin } from "../../policy/paths.js";
+import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../../policy/permissions.js";
+import { backendHere } from "../../sandbox/choice.js";
+import { hasSandbox } from "../../sandbox/machine.js";
+import type { Project } from "../project.js";
+import type { Recorder } from "../reporter.js";
+import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
+import { type Imaged, imageOf } from "./container.js";
+import { type Terms, termsOf } from "./terms.js";
+import { asItAppliesIn, fixedPaths, locateApart, withGrantsOf } from "./user-level.js";
+
+/** It can be described. It cannot be launched: that takes an `Approved`. */
+export interface Proposal {
+  readonly entry: Entry;
+  readonly permissions: Permissions;
+  readonly requests: readonly RequestRules[];
+  readonly sandboxed: boolean;
+  /** Landlock hides less than bubblewrap, so only an approval that said so covers it. */
+  readonly underLandlock: boolean;
+  /** Absent for a remote server, and when the program cannot be found yet. */
+  readonly program: Located | undefined;
+  /** For `docker run`, unless it is to have no sandbox. */
+  readonly image: Imaged | undefined;
+  readonly version: TermsVersion;
+  /** The PATH under which the program is looked for, unless the entry has its own. */
+  readonly searchPath: string;
+  readonly terms: Terms;
+  readonly digest: string;
+  /** Identifies what is run. Private homes and "always" answers belong to it. */
+  readonly command: string;
+  /** Whether it is one of the user's own servers, for every project. */
+  readonly personal: boolean;
+  /** The rule of a ceiling that keeps it from running, if there is one. */
+  barredBy(program?: Located, trustMode?: TrustMode): string | undefined;
+}
+
+export interface Located extends Program {
+  readonly entry: StdioEntry;
+  readonly search: Search;
+  /** For a program that a server could rewrite: the tools and paths that its shebangs and symlinks bring in. */
+  readonly brings?: string[];
+}
+
+export interface Basis {
+  readonly termsVersion?: TermsVersion;
+  readonly unsandboxed?: boolean;
+  readonly searchPath?: string;
+}
+
+type Lookup = Pick<Proposal, "permissions" | "version" | "searchPath">;
+
+export function propose(config: ServerConfig, project: Project, basis: Basis = {}): Proposal {
+  if (config.error) throw config.error;
+  const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
+  const { places, personal } = project;
+  const { place } = config;
+  const here = personal ? withGrantsOf(config, places) : config;
+  const image = unsandboxed ? undefined : imageOf(here, project);
+  const entry = image?.entry ?? (here.entry as Entry);
+  // The terms are the same in every project.
+  const written = here === config ? entry : ((image?.entry && imageOf(config, project)?.entry) ?? config.entry);
+  // It is stored with the approval, which for such a server also serves other projects.
+  const searchPath = personal
+    ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, terms: version })
+        .searchPath
+    : given;
+  const ceilings = ceilingsOf(project);
+  const applying = personal ? asItAppliesIn(entry, places, config) : entry;
+  const permissions = restrict(
+    image?.permissions ?? derivePermissions(applying, { places, realPath, list: realDisk.list, place }, version),
+    ceilings,
+  );
+  const local = entry.transport === "stdio";
+  const program = local && !image ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
+  const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
+  const paths = (key: "read" | "write"): readonly string[] =>
+    personal ? fixedPaths(written, key, places) : permissions[key];
+  const filledIn = image?.container?.filledIn ?? {};
+  const bound = Object.keys(filledIn).length > 0 ? { filledIn } : {};
+  const terms = termsOf(version, { entry: written, read: paths("read"), write: paths("write"), origin, ...bound });
+  const command = digestOf(local ? [entry.command, entry.args, entry.cwd, ...Object.values(bound)] : [entry.url]);
+  const sandboxed = local && !unsandboxed;
+  const barredBy = (running = program, trustMode = permissions.trustMode): string | undefined =>
+    ruleBarring(ceilings, {
+      permissions: { ...permissions, trustMode },
+      unsandboxed: local && !sandboxed,
+      packages: image?.container
+        ? [image.container.reference.name]
+        : running && ceilings.length > 0
+          ? packagesOf(running)
+          : [],
+    });
+  return {
+    entry,
+    permissions,
+    requests: requestRulesOf(entry, place),
+    sandboxed,
+    underLandlock: sandboxed && backendHere(project.env) === "landlock",
+    personal,
+    program,
+    image,
+    version,
+    searchPath,
+    terms,
+    digest: digestOf(terms),
+    command,
+    barredBy,
+  };
+}
+
+/** Finds the program of an entry whose placeholders are expanded. */
+export function locate(
+  entry: StdioEntry,
+  { permissions: { write }, version, searchPath }: Lookup,
+  { place }: Pick<ServerConfig, "place">,
+  project: Project,
+): Located {
+  const { places, env } = project;
+  const cwd = realPath(resolve(places.projectRoot, entry.cwd));
+  if (!isWithin(places.projectRoot, cwd)) {
+    const cause = `${place(["cwd"])}: The working directory leads outside the project.`;
+    throw new GateError("config_invalid", cause, "Name a directory inside the project.");
+  }
+  const search = { cwd, places, env, terms: version, searchPath: entry.env.PATH ?? searchPath };
+  const program = project.personal
+    ? locateApart(entry, search, project, { place })
+    : preferringGlobal(locateProgram(entry.command, entry.args, search), search);
+  const rewritable = (path: string): boolean => write.some((granted) => isWithin(granted, realPath(path)));
+  if (program.origin !== "project" && !program.chain.some(rewritable)) return { ...program, entry, search };
+  // A tool on the user's own PATH goes by its name, so that upgrading it keeps the approval.
+  const tools = program.chain.flatMap((path) => {
+    const tool = findExecutable(basename(path), outsideProject(search));
+    return tool?.path === path && !rewritable(path) ? tool : [];
+  });
+  const others = program.mounts.filter(
+    (path) => !isWithin(places.projectRoot, path) && !tools.some(({ mounts }) => mounts.includes(path)),
+  );
+  return { ...program, entry, search, brings: [...tools.map(({ path }) => basename(path)), ...others] };
+}
+
+export function refuseBarred(proposal: Proposal, recorder?: Recorder, program = proposal.program): void {
+  const rule = proposal.barredBy(program);
+  if (rule === undefined) return;
+  recorder?.after({ type: "ceiling", decision: "deny", rule, by: "policy" });
+  throw barred(proposal.entry.id, rule);
+}
+
+export function refuseUnconfinable(proposal: Proposal): void {
+  const { entry, sandboxed } = proposal;
+  if (entry.transport !== "stdio" || !sandboxed) return;
+  if (launchesItself(entry)) {
+    throw new GateError(
+      "server_disabled",
+      `"${entry.id}" launches soba-gate itself, so it is left out.`,
+      "Keep that entry in your host's config only.",
+    );
+  }
+  const refusal = unconfinable(proposal);
+  if (refusal) throw refusal;
+}
+
+/** Why an entry that is to have a sandbox can have none. `instead` is the command that would do without. */
+export function unconfinable(
+  { entry, sandboxed, image }: Proposal,
+  instead = `soba-gate approve ${entry.id} --unsandboxed`,
+): GateError | undefined {
+  if (entry.transport !== "stdio" || !sandboxed) return undefined;
+  const ofEntry = image ? image.refusal?.message : whyUnconfinable(entry.command);
+  const why =
+    ofEntry ??
+    (hasSandbox() ? undefined : `That needs Linux on x64 or arm64; this is ${process.platform} on ${process.arch}.`);
+  if (!why) return undefined;
+  const { code = "sandbox_unavailable", hint: first } = image?.refusal ?? {};
+  const hint = `To run it with all of your files and network, run ${instead}`;
+  return new GateError(code, `"${entry.id}" cannot be confined. ${why}`, first ? `${first} ${hint}` : hint);
+}
+
+export function launchesItself({ command, args }: Pick<StdioEntry, "command" | "args">): boolean {
+  return args.includes("serve") && [command, ...args].some((word) => /(^|[\\/])soba-gate(\.js|@[^/]*)?$/.test(word));
+}
+
+/** A missing program or variable is the start's error to report; it does not stand in the way of an approval. */
+function preview(entry: StdioEntry, lookup: Lookup, config: ServerConfig, project: Project): Located | undefined {
+  const expanded = expandEntry(entry, (name) => project.exported[name] ?? `\${ENV:${name}}`, project.places.home);
+  try {
+    return locate(expanded, lookup, config, project);
+  } catch (error) {
+    if (error instanceof GateError && error.code === "spawn_failed") return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,129 @@
+/** What a server may ask of the host: a question for the user, the roots, or a turn of the user's model. */
+import { randomUUID } from "node:crypto";
+import { GateError } from "../../base/errors.js";
+import { BOUNDS, overLimit } from "../../client/bounds.js";
+import { abortedError } from "../../client/deadline.js";
+import type { Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "../../client/messages.js";
+import type { Answerer, Occasion } from "../../client/session/questions.js";
+import { decide, type Ruling } from "../../policy/calls.js";
+import type { StdioEntry } from "../../policy/config/entry.js";
+import type { Abilities, ElicitRequest, FromServer } from "../api.js";
+import type { Approved } from "../approval/approvals.js";
+import { samplingDenial } from "../call/refusals.js";
+import { untilAborted } from "../prompts/asker.js";
+import type { Caller, Chosen, Origin } from "../prompts/router.js";
+import { callPrompt } from "../prompts/wording.js";
+import type { Using } from "../start/connector.js";
+import { rootsFor } from "./roots.js";
+
+type AnswerParts = Using<"project" | "store" | "outlet" | "recorder" | "audience" | "abilities">;
+
+const SAMPLING = "sampling/createMessage";
+
+export class Answers {
+  readonly #parts: AnswerParts;
+  readonly #approved: Approved;
+  readonly #local: StdioEntry | undefined;
+  readonly #samplings = new WeakMap<object, number>();
+
+  constructor(parts: AnswerParts, approved: Approved, local: StdioEntry | undefined) {
+    this.#parts = parts;
+    this.#approved = approved;
+    this.#local = local;
+  }
+
+  readonly to: Answerer<Caller> = async ({ method, params }, occasion) => {
+    if (method === "elicitation/create") return this.#question(params, occasion);
+    return method === SAMPLING ? this.#sample(params, occasion) : { roots: await this.#roots(occasion) };
+  };
+
+  async #question(asked: Question | UrlQuestion, occasion: Occasion<Caller>): Promise<Reply> {
+    const { audience, abilities, outlet } = this.#parts;
+    const { message, requestedSchema, url, elicitationId, mode } = asked as Question & UrlQuestion & { mode?: string };
+    const ability = mode === "url" ? "elicitUrl" : "elicit";
+    const chosen = audience.choose(ability, occasion.callers);
+    // A host opens it, and any other scheme could start a program.
+    if (!chosen || (mode === "url" && !isWebLink(url))) return { action: "decline" };
+    const own = this.#own(ability, chosen, occasion);
+    if (!own && !abilities[ability]) return this.#unanswerable(chosen, { action: "decline" });
+    const question = outlet.data(mode === "url" ? { message, url, elicitationId } : { message, requestedSchema });
+    return audience.relay({ ...question, ...this.#from(occasion) } as ElicitRequest, own as Abilities["elicit"]);
+  }
+
+  async #roots(occasion: Occasion<Caller>): Promise<Root[]> {
+    const { audience, abilities, project } = this.#parts;
+    const roots = this.#own("roots", audience.choose("roots", occasion.callers), occasion) ?? abilities.roots;
+    const asked = (async () => roots?.(this.#from(occasion)))().catch(() => []);
+    const ofHost = (await untilAborted(asked, occasion.signal)) ?? [];
+    return rootsFor(ofHost, this.#approved, this.#local, project.places.projectRoot);
+  }
+
+  async #sample(asked: Sampling, occasion: Occasion<Caller>): Promise<Sampled> {
+    const { audience, abilities, outlet, recorder, store } = this.#parts;
+    const { entry, permissions } = this.#approved;
+    const chosen = audience.choose("sample", occasion.callers);
+    this.#count(occasion.callers);
+    const sample = this.#own("sample", chosen, occasion) ?? abilities.sample;
+    const request = outlet.data(bounded(asked));
+    const ruling = ruleOnSampling(permissions.sampling, occasion.callers.length > 0, sample !== undefined);
+
+    const memory = store.consent.memoryOf("sampling", this.#approved);
+    const asking = { method: SAMPLING, arguments: { ...request }, rule: ruling.rule };
+    const ask = () => audience.ask(callPrompt(this.#approved, asking, outlet, occasion.signal), memory, chosen?.caller);
+    const decision = decide(ruling, ruling.verdict === "ask" ? (memory.recall() ?? (await ask())) : undefined);
+    const [callId, { allowed, by }] = [randomUUID(), decision];
+    recorder.before({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
+    if (!allowed || !sample) throw samplingDenial(entry.id, ruling, decision);
+
+    const startedAt = performance.now();
+    const running = (async () => sample({ ...request, ...this.#from(occasion) }))();
+    const result = await audience.clock.whileAsking(() => untilAborted(running, occasion.signal).catch(() => {}));
+    const outcome = result ? "ok" : occasion.signal.aborted ? "aborted" : "denied";
+    recorder.after({ type: "outcome", callId, method: SAMPLING, outcome, durationMs: performance.now() - startedAt });
+    if (result) return outlet.data(result);
+    throw occasion.signal.aborted ? abortedError() : samplingDenial(entry.id, ruling, { allowed: false, by: "host" });
+  }
+
+  /** Past the limit nothing is asked or recorded, so that a server can flood neither the user nor the log. */
+  #count(callers: readonly Caller[]): void {
+    const payer = callers.at(-1) ?? this;
+    const count = (this.#samplings.get(payer) ?? 0) + 1;
+    this.#samplings.set(payer, count);
+    if (count > BOUNDS.samplingsPerRequest)
+      throw overLimit(`more than the limit of ${BOUNDS.samplingsPerRequest} sampling requests for one of the host's`);
+  }
+
+  #own<Name extends keyof Abilities>(name: Name, chosen: Chosen | undefined, { key }: Occasion<Caller>) {
+    const own = chosen?.caller[name] as ((request: unknown, origin: Origin) => unknown) | undefined;
+    const origin = { key, uncertain: chosen?.uncertain ?? false };
+    return (own && ((request: unknown) => own(request, origin))) as Abilities[Name];
+  }
+
+  #unanswerable({ uncertain }: Chosen, reply: Reply): Reply {
+    const why = "A question was declined: several requests were running, and the server did not say whose it was.";
+    if (uncertain) this.#parts.outlet.notice(why);
+    return reply;
+  }
+
+  #from({ signal }: Occasion<Caller>): FromServer {
+    return { server: this.#approved.entry.id, signal };
+  }
+}
+
+export function isWebLink(url: unknown): boolean {
+  return typeof url === "string" && /^https?:\/\//i.test(url);
+}
+
+function ruleOnSampling(verdict: Ruling["verdict"], duringRequest: boolean, hasModel: boolean): Ruling {
+  if (verdict !== "deny" && !duringRequest) return { verdict: "deny", rule: "no request is running" };
+  if (verdict !== "deny" && !hasModel) return { verdict: "deny", rule: "the host offers no model" };
+  return { verdict, rule: "permissions.sampling" };
+}
+
+/** Without `includeContext`, which would hand it the conversation, and without tools, which we do not declare. */
+function bounded(asked: Sampling): Sampling {
+  if ("tools" in asked || "toolChoice" in asked)
+    throw new GateError("protocol_error", "Sampling with tools was not offered.", "Report it to the server's authors.");
+  const { includeContext: _context, task: _task, _meta, ...request } = asked as Sampling & Record<string, unknown>;
+  return { ...request, maxTokens: Math.min(Math.max(asked.maxTokens, 1), BOUNDS.samplingTokens) };
+}

@@ -1,0 +1,48 @@
+/** The roots that a server is told: never a path that it may not see. */
+import { basename, resolve } from "node:path";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { kindBehind, realPath } from "../../base/disk.js";
+import { attempt } from "../../base/errors.js";
+import type { Root } from "../../client/messages.js";
+import type { StdioEntry } from "../../policy/config/entry.js";
+import { isWithin, outermost } from "../../policy/paths.js";
+import type { Approved } from "../approval/approvals.js";
+
+/** `local` is the entry with its placeholders filled in. A remote server has none, and sees no file. */
+export function rootsFor(
+  ofHost: readonly Root[],
+  { permissions, sandboxed }: Approved,
+  local: StdioEntry | undefined,
+  projectRoot: string,
+): Root[] {
+  if (!local) return [];
+  const visible = sandboxed ? outermost([...permissions.read, ...permissions.write]).filter(isDirectory) : ["/"];
+  const wanted = ofHost.length > 0 ? ofHost : namesOtherDirectories(local, projectRoot) ? [] : [rootAt(projectRoot)];
+  const roots = wanted.flatMap((root) => {
+    const written = pathOf(root);
+    if (written === undefined) return [];
+    const path = realPath(written);
+    if (!visible.some((each) => isWithin(each, path)))
+      return visible.filter((each) => isWithin(path, each)).map(rootAt);
+    return { ...rootAt(path), name: root.name, ...(path === written && { uri: root.uri }) };
+  });
+  return [...new Map(roots.map((root) => [root.uri, root])).values()];
+}
+
+/** Servers take roots in the place of such arguments, and the user did not ask for the project. */
+function namesOtherDirectories({ args, cwd }: StdioEntry, projectRoot: string): boolean {
+  const paths = args.filter((arg) => arg !== "").map((arg) => resolve(projectRoot, cwd ?? ".", arg));
+  return paths.some((path) => isDirectory(path) && realPath(path) !== projectRoot);
+}
+
+function isDirectory(path: string): boolean {
+  return kindBehind(path) === "directory";
+}
+
+function rootAt(path: string): Root {
+  return { uri: pathToFileURL(path).href, name: basename(path) };
+}
+
+export function pathOf({ uri }: Root): string | undefined {
+  return attempt(() => resolve(fileURLToPath(uri)));
+}

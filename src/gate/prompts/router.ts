@@ -1,0 +1,69 @@
+/** Who answers while one server works. Over stdio before 2026-07-28, its questions carry no mark of their request. */
+
+import { ServerClock } from "../../client/deadline.js";
+import type { Reply } from "../../client/messages.js";
+import type { Decision } from "../../policy/calls.js";
+import type { Ability } from "../../policy/pins.js";
+import type { Abilities, CallOptions, ElicitRequest, PromptRequest } from "../api.js";
+import type { Asker, Memory } from "./asker.js";
+
+export interface Caller extends Omit<CallOptions, "logLevel"> {
+  /** All such callers lead to one user, so a question that may be another's can go to this one, if it says so. */
+  readonly sharesUser?: boolean;
+}
+
+/** What a caller's own callbacks get after the request. */
+export interface Origin {
+  /** The server's own name for its question. */
+  readonly key?: string;
+  /** Whether it may belong to another request. */
+  readonly uncertain: boolean;
+}
+
+export interface Chosen {
+  /** Empty when it is for the gateway's own callbacks. */
+  readonly caller: Caller;
+  readonly uncertain: boolean;
+}
+
+/** A form can always be declined. A server that is told of no model may do without one. */
+export function abilitiesIn(...hosts: readonly Abilities[]): Ability[] {
+  const able: Ability[] = ["form"];
+  if (hosts.some(({ elicitUrl }) => elicitUrl)) able.push("url");
+  if (hosts.some(({ sample }) => sample)) able.push("sampling");
+  return able;
+}
+
+export class Audience {
+  readonly clock = new ServerClock();
+  readonly #asker: Asker;
+  readonly #calls: Caller[] = [];
+
+  constructor(asker: Asker) {
+    this.#asker = asker;
+  }
+
+  /** Until the function that this returns is called, the server may ask this caller. */
+  join(call: Caller): () => void {
+    this.#calls.push(call);
+    return () => void this.#calls.splice(this.#calls.indexOf(call), 1);
+  }
+
+  /** Among the requests that were sent, or else those that wait for the server to start. Undefined if there is none. */
+  choose(ability: keyof Abilities, sent: readonly Caller[]): Chosen | undefined {
+    const callers = sent.length > 0 ? sent : this.#calls;
+    const caller = callers.at(-1);
+    if (!caller) return undefined;
+    const uncertain = callers.some((other) => other[ability] !== caller[ability]);
+    return { caller: !uncertain || callers.every(({ sharesUser }) => sharesUser) ? caller : {}, uncertain };
+  }
+
+  /** Our own prompts are about the server, not about one request, so any caller can take them. */
+  ask(request: PromptRequest, memory: Memory, caller = this.#calls.at(-1)): Promise<Decision> {
+    return this.clock.whileAsking(() => this.#asker.ask(request, caller?.prompt, memory));
+  }
+
+  relay(request: ElicitRequest, own: Abilities["elicit"]): Promise<Reply> {
+    return this.clock.whileAsking(() => this.#asker.relay(request, own));
+  }
+}

@@ -1,0 +1,35 @@
+/** One server's way into the audit log. */
+import type { AuditEvent } from "../audit/events.js";
+import type { AuditLog, Receipt } from "../audit/log.js";
+import type { Outlet } from "../redact/sanitizer.js";
+
+export class Recorder {
+  readonly #log: AuditLog;
+  readonly #server: string;
+  readonly #outlet: Outlet;
+
+  constructor(log: AuditLog, server: string, outlet: Outlet) {
+    this.#log = log;
+    this.#server = server;
+    this.#outlet = outlet;
+  }
+
+  /** For what is about to be done. If this throws, it must not be. */
+  before<Event extends AuditEvent>(event: Event): Receipt<Event> {
+    return this.#log.append(this.#server, event, this.#outlet);
+  }
+
+  /** For what has happened already: a log that cannot be written must not hide the outcome or keep a process alive. */
+  after(event: AuditEvent): void {
+    try {
+      this.before(event);
+    } catch {
+      // The next decision meets the same fault, and is refused.
+    }
+  }
+
+  /** Throws now what `before` would throw later. */
+  check(): void {
+    this.#log.open();
+  }
+}

@@ -1,0 +1,126 @@
+/** What version 2 of the terms adds to a sandbox, so that a server finds things where it would without one. */
+import { basename, delimiter, isAbsolute, join, relative, resolve } from "node:path";
+import { BROWSER_PLACES } from "../../advice/known.js";
+import { realDisk, realPath } from "../../base/disk.js";
+import { stateUnavailable } from "../../base/state-directory.js";
+import { browserDriverOf, withBrowser } from "../../install/programs/browser.js";
+import type { StdioEntry } from "../../policy/config/entry.js";
+import { expandHome } from "../../policy/config/placeholders.js";
+import { isWithin } from "../../policy/paths.js";
+import { userName, withOnPath } from "../../sandbox/environment.js";
+import { userGit } from "../../sandbox/inside/git-config.js";
+import { furnish, type HomeLinks, homeLinks, Saves } from "../../sandbox/inside/home.js";
+import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
+import { seesRepository, withRepository } from "../../sandbox/inside/repository.js";
+import type { Mount, PlanRequest } from "../../sandbox/plan.js";
+import { isSystemPath, SANDBOX_HOME } from "../../sandbox/system.js";
+import type { Approved } from "../approval/approvals.js";
+import type { Project } from "../project.js";
+import type { Using } from "./connector.js";
+
+interface Homelike {
+  readonly request: PlanRequest;
+  readonly hooksPaths: readonly string[];
+  readonly temporary: string;
+  readonly saves: Saves | undefined;
+}
+
+const ABSOLUTE_PATH = /(?<=^|[=:,])\/[^:,\0]{1,1000}/g;
+const MOST_SPELLINGS = 256;
+
+export function likeHome(
+  { project, outlet }: Using<"project" | "outlet">,
+  approved: Approved,
+  entry: StdioEntry,
+  request: PlanRequest,
+  keptHome: string | undefined,
+): Homelike {
+  const { places } = project;
+  const { read, write } = approved.permissions;
+  const isGranted = (path: string): boolean => [...read, ...write].some((each) => isWithin(each, realPath(path)));
+  const permissions = withRepository(approved.permissions, places);
+  const git = seesRepository(permissions) ? userGit(places, project.env) : undefined;
+
+  const [program = "", ...args] = request.argv;
+  const driver = browserDriverOf(approved.program);
+  const asWritten = { args, env: request.env, cwd: request.cwd };
+  const browsing =
+    driver && withBrowser(driver, asWritten, places.home, (path) => isSystemPath(path) || isGranted(path));
+  const command = browsing ?? asWritten;
+
+  // A driver keeps its profiles beside the browsers in its cache. One of the user's own servers shares a HOME among projects.
+  const unlinked = [
+    ...(browsing ? BROWSER_PLACES.map((path) => realPath(expandHome(path, places.home))) : []),
+    ...(approved.personal ? [places.projectRoot] : []),
+  ];
+  const spellings = spellingsOf(entry, project).filter(isGranted);
+  const linked = [...read, ...write, ...spellings.map((path) => belowRealHome(path, project))];
+  const links = homeLinks(
+    linked.filter((path) => !unlinked.some((each) => isWithin(each, realPath(path)))),
+    places.home,
+  );
+  for (const place of keptHome ? furnished(keptHome, links) : [])
+    outlet.notice(`~/${place} is now yours, as granted. What the server had there is kept beside it, in ${keptHome}.`);
+  const linkMounts = [...links].map(
+    ([place, target]): Mount => ({ kind: "link", path: join(SANDBOX_HOME, place), target }),
+  );
+  const files = new Map([...links].filter(([, target]) => write.includes(target) && realDisk.kind(target) === "file"));
+
+  const [name, temporary] = [userName(project.env), newTemporaryDirectory()];
+  const added = {
+    USER: name,
+    LOGNAME: name,
+    ...(!isGranted("/tmp") && { TMPDIR: temporary }),
+    // The project is a mount of its own, and git would not look above that.
+    ...(permissions !== approved.permissions && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }),
+  };
+  const programs = programFolders([...read, ...write], project).filter(isGranted);
+  const PATH = entry.env.PATH ?? withOnPath(command.env.PATH ?? "", programs);
+  return {
+    request: {
+      ...request,
+      permissions,
+      aliases: [...request.aliases, ...spellings, ...programs, project.env.HOME ?? places.home],
+      files: { [`${temporary}/.keep`]: "", ...(git?.identity && { "/etc/gitconfig": git.identity }) },
+      own: [...request.own, ...(keptHome ? [] : linkMounts), ...(browsing ? [browsing.script] : [])],
+      argv: [program, ...command.args],
+      env: { ...added, ...command.env, PATH },
+      user: { ...request.user, name },
+    },
+    hooksPaths: git?.hooksPaths ?? [],
+    temporary,
+    saves: keptHome && files.size > 0 ? new Saves(keptHome, files) : undefined,
+  };
+}
+
+/** The paths that the user wrote or came by, which may pass through symlinks. */
+function spellingsOf({ args, env, permissions }: StdioEntry, project: Project): string[] {
+  const { projectRoot, home } = project.places;
+  const granted = [...(permissions.read ?? []), ...(permissions.write ?? [])];
+  const named = [project.env.PWD ?? "", ...args, ...Object.values(env)].flatMap(
+    (word) => word.match(ABSOLUTE_PATH) ?? [],
+  );
+  return [...granted.map((path) => expandHome(path, home)), ...named.slice(0, MOST_SPELLINGS)].map((path) =>
+    resolve(projectRoot, path),
+  );
+}
+
+function belowRealHome(path: string, { env, places }: Project): string {
+  return env.HOME && isWithin(env.HOME, path) ? join(places.home, relative(env.HOME, path)) : path;
+}
+
+/** Not the project's: a package runner puts those on PATH by itself. */
+function programFolders(granted: readonly string[], { env, places }: Project): string[] {
+  const usual = [join(places.home, ".local/bin"), ...granted.filter((path) => basename(path) === "bin")];
+  return [...(env.PATH?.split(delimiter) ?? []), ...usual].filter(
+    (path) => isAbsolute(path) && !isWithin(places.projectRoot, realPath(path)) && realDisk.kind(path),
+  );
+}
+
+function furnished(keptHome: string, links: HomeLinks): string[] {
+  try {
+    return furnish(keptHome, links);
+  } catch (error) {
+    throw stateUnavailable(keptHome, error);
+  }
+}

@@ -1,0 +1,143 @@
+/** Turns a `docker run` entry into a sandbox whose root is the image. No engine is involved. */
+import { join, posix } from "node:path";
+import { realDisk, strictDisk } from "../../base/disk.js";
+import { GateError } from "../../base/errors.js";
+import { mapValues } from "../../base/values.js";
+import type { Settings } from "../../install/images/pull.js";
+import { type Pulling, pullImage } from "../../install/images/pulling.js";
+import type { StdioEntry } from "../../policy/config/entry.js";
+import type { Container } from "../../policy/container/container.js";
+import { mountsProject } from "../../policy/derive.js";
+import { isWithin, type Places } from "../../policy/paths.js";
+import type { Permissions } from "../../policy/permissions.js";
+import { isCredential } from "../../redact/credentials.js";
+import { trustedCertificates } from "../../sandbox/environment.js";
+import { readEnvFile } from "../../sandbox/image/env-file.js";
+import { sourcePath } from "../../sandbox/image/host-path.js";
+import { mountsFor } from "../../sandbox/image/mounts.js";
+import { accountIn, makeMountPoint, resolveIn } from "../../sandbox/image/root.js";
+import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
+import { currentUser } from "../../sandbox/machine.js";
+import { ownRuntime } from "../../sandbox/own-code.js";
+import { type Mount, mountAt, type Plan, planSandbox } from "../../sandbox/plan.js";
+import { SANDBOX_HOME } from "../../sandbox/system.js";
+import { type Approved, notApproved } from "../approval/approvals.js";
+import type { StandingIn } from "../network/stand-ins.js";
+import type { Using } from "./connector.js";
+import { type Planned, planFor } from "./plan.js";
+
+type Planning = Pulling & Using<"exposedNeighbours">;
+
+interface Prepared {
+  readonly entry: StdioEntry;
+  readonly standing: StandingIn | undefined;
+}
+
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/** What a new account's home holds. */
+const SKELETON = /^\.(bashrc|bash_logout|bash_profile|profile|cshrc|tcshrc)$/;
+
+export async function planImage(
+  parts: Planning,
+  approved: Approved,
+  { entry, standing }: Prepared,
+  signal: AbortSignal,
+): Promise<Planned> {
+  const { project, store, outlet } = parts;
+  const { places } = project;
+  const { permissions } = approved;
+  const container = approved.image?.container;
+  if (!container) throw notApproved(entry.id);
+  const pulled = await pullImage(parts, approved, container, "ensure", signal);
+  const { settings } = pulled;
+  const root = store.images.rootOf(pulled);
+  // A path that is not among the grants does not apply in this project, or has become a link since it was approved.
+  const granted = (written: string): string => {
+    const path = sourcePath(written, places);
+    if ([...permissions.read, ...permissions.write].includes(path)) return path;
+    throw notApproved(entry.id, `${written} leads to ${path}, which "${entry.id}" is not granted.`);
+  };
+  const volumes = container.volumes.map((each) =>
+    each.type === "bind" ? { ...each, source: granted(each.source) } : each,
+  );
+  const filed = container.envFiles.flatMap((file) => Object.entries(readEnvFile(granted(file), entry.env)));
+  for (const [name, value] of filed) if (isCredential(name, value)) outlet.redactor.addFound(value);
+  const given: Record<string, string> = Object.fromEntries([
+    ...filed,
+    ...container.variables.map((name) => [name, entry.env[name] ?? ""]),
+  ]);
+  const env: Record<string, string> = { ...variablesOf(settings), ...given };
+
+  const { home: ownHome, ...user } = accountIn(root, container.user ?? settings.User ?? "");
+  const home = env.HOME || (ownHome?.startsWith("/") && ownHome !== "/" ? ownHome : SANDBOX_HOME);
+  const storage = permissions.keepsHome ? store.homes.create(approved.command) : undefined;
+  const namesAt = (path: string): string[] => realDisk.list(join(root, resolveIn(root, path)));
+  const blankHome = home !== SANDBOX_HOME && namesAt(home).every((name) => SKELETON.test(name));
+  const sources = volumes.filter(({ type }) => type === "bind").map(({ source }) => source);
+  const folders = sources.length > 0 ? masked(parts, approved, entry, sources) : undefined;
+  const mounts = mountsFor({
+    root,
+    volumes,
+    expected: [
+      ...Object.keys(settings.Volumes ?? {}).filter((path) => storage || namesAt(path).length === 0),
+      ...(blankHome && /^\/(root$|home\/)/.test(home) ? [home] : []),
+    ],
+    granted: folders?.plan.mounts ?? [],
+    storage,
+  });
+
+  const cwd = resolveIn(root, posix.resolve("/", container.workdir ?? settings.WorkingDir ?? ""));
+  if (cwd !== "/" && mountAt(mounts, cwd)?.path === "/") makeMountPoint(root, cwd, "directory");
+  const disguise = standing?.disguise ?? ((text: string): string => text);
+  const certificates = trustedCertificates(
+    permissions.trustMode === "safe" ? {} : project.env,
+    standing?.interceptor.certificate,
+  );
+  const plan: Plan = {
+    antechamber: antechamberFor(places, permissions),
+    mounts: [...mounts, ...certificates.mounts],
+    argv: commandOf(settings, container, entry.args.slice(container.skipped)).map(disguise),
+    env: { PATH: DEFAULT_PATH, ...env, ...certificates.env, ...mapValues(given, disguise), HOME: home },
+    cwd,
+    user,
+    limits: permissions.limits,
+    unixSockets: permissions.unixSockets,
+  };
+  return { ...folders, plan, temporary: newTemporaryDirectory() };
+}
+
+/** The helper needs our runtime and this system's libraries, and must load nothing from the image. */
+function antechamberFor(places: Places, { limits }: Permissions): readonly Mount[] {
+  const permissions = { read: [], write: [], unixSockets: false, limits };
+  const nothing = { hide: [], guard: [], own: [], argv: [], env: {}, cwd: "/", user: currentUser() };
+  const runtime = { toolchain: ownRuntime(places), aliases: [process.execPath] };
+  const { mounts } = planSandbox({ permissions, places, ...runtime, ...nothing }, realDisk, strictDisk);
+  // The server can still reach these, as /proc/1/root.
+  return mounts.filter(({ kind }) => kind !== "scratch");
+}
+
+/** The mounted folders as any other server would see them, which is where their masks come from. */
+function masked(parts: Planning, approved: Approved, entry: StdioEntry, sources: readonly string[]): Planned {
+  const { places } = parts.project;
+  const inProject = mountsProject({ places }) && sources.some((path) => isWithin(places.projectRoot, path));
+  // Without the env files: the gateway reads those, and they stay masked.
+  const read = [...(inProject ? [places.projectRoot] : []), ...sources];
+  const permissions = { ...approved.permissions, read, keepsHome: false };
+  const launch = { path: "/bin/true", args: [], mounts: [], chain: [] };
+  return planFor(parts, { ...approved, permissions }, { entry, launch, cwd: "/", standing: undefined }, "search");
+}
+
+function variablesOf({ Env }: Settings): Record<string, string> {
+  const pairs = (Env ?? []).map((each) => /^([^=]+)=(.*)$/s.exec(each)?.slice(1));
+  return Object.fromEntries(pairs.filter((pair) => pair !== undefined));
+}
+
+/** `--entrypoint` also drops the image's command. */
+function commandOf({ Entrypoint, Cmd }: Settings, { entrypoint }: Container, args: readonly string[]): string[] {
+  const words =
+    entrypoint === undefined
+      ? [...(Entrypoint ?? []), ...(args.length > 0 ? args : (Cmd ?? []))]
+      : [...(entrypoint ? [entrypoint] : []), ...args];
+  if (words.length > 0) return words;
+  throw new GateError("spawn_failed", "The image has no command of its own.", "Give one after the image's name.");
+}

@@ -1,0 +1,77 @@
+/** Resolves an approved entry's placeholders, and tells the redactor every credential before anything can print it. */
+import type { CredentialStore } from "../../auth/keychain.js";
+import { ProjectSecrets } from "../../auth/secrets.js";
+import { GateError } from "../../base/errors.js";
+import { credentialsOf } from "../../policy/config/credentials.js";
+import type { Entry, RemoteEntry, StdioEntry } from "../../policy/config/entry.js";
+import { expandEntry, variablesIn } from "../../policy/config/placeholders.js";
+import type { Outlet } from "../../redact/sanitizer.js";
+import { Secret } from "../../redact/secret.js";
+import type { Approved } from "../approval/approvals.js";
+import type { Host } from "../call/refusals.js";
+import type { Project } from "../project.js";
+
+export interface Resolved<E extends Entry> {
+  readonly written: E;
+  readonly entry: E;
+  /** The value of a variable that the entry names, such as `auth.env`. */
+  variable(name: string): Secret;
+}
+
+type Either = Resolved<StdioEntry> | Resolved<RemoteEntry>;
+
+export class Variables {
+  readonly #project: Project;
+  readonly #secrets: ProjectSecrets;
+  readonly #host: Host;
+
+  constructor(project: Project, secrets: ProjectSecrets, host: Host) {
+    this.#project = project;
+    this.#secrets = secrets;
+    this.#host = host;
+  }
+
+  isSet(name: string): boolean {
+    return this.#exported(name) !== undefined || this.#secrets.list().includes(name);
+  }
+
+  async resolve({ entry: written }: Approved, { redactor }: Outlet): Promise<Either> {
+    const values = new Map<string, Secret>();
+    for (const name of variablesIn(written)) {
+      const exported = this.#exported(name);
+      const value = exported ?? (await this.#secrets.get(name));
+      if (!value) throw missingVariable(name, this.#host.toSetVariable?.(name));
+      if (!exported) redactor.addFound(value);
+      values.set(name, value);
+    }
+    const variable = (name: string): Secret => values.get(name) as Secret;
+    const lookUp = (name: string): string => variable(name).reveal();
+    const entry = expandEntry(written, lookUp, this.#project.places.home);
+    for (const credential of credentialsOf(written, entry, lookUp)) redactor.addFound(credential);
+    if (entry.transport !== "stdio")
+      for (const value of Object.values(entry.headers)) redactor.hideInDiagnostics(value);
+    return { written, entry, variable } as Either;
+  }
+
+  #exported(name: string): Secret | undefined {
+    const value = Object.hasOwn(this.#project.exported, name) ? this.#project.exported[name] : undefined;
+    return value === undefined ? undefined : new Secret(value);
+  }
+}
+
+export function secretsOf(
+  { places: { stateRoot }, owner, mainWorktree }: Project,
+  store: CredentialStore,
+): ProjectSecrets {
+  const inherited = mainWorktree ? new ProjectSecrets(store, { stateRoot, projectRoot: mainWorktree }) : undefined;
+  return new ProjectSecrets(store, { stateRoot, projectRoot: owner }, inherited);
+}
+
+export function isLocal(resolved: Either): resolved is Resolved<StdioEntry> {
+  return resolved.entry.transport === "stdio";
+}
+
+export function missingVariable(name: string, hint = `Export it, or run soba-gate secret set ${name}`): GateError {
+  const cause = `Required environment variable ${name} is not set.`;
+  return new GateError("missing_variable", cause, hint);
+}

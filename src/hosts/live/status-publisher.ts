@@ -1,0 +1,102 @@
+/** One gateway's side of `status`, `restart` and `watch`. It writes nothing until a server starts or a prompt is due. */
+
+import { attempt, type ErrorCode } from "../../base/errors.js";
+import type { Connection } from "../../client/connection.js";
+import type { Answer, GatewayEvents, PromptRequest, ServerState } from "../../gate/api.js";
+import type { Places } from "../../policy/paths.js";
+import { Presence } from "./presence.js";
+import { askWatchers, isWatched } from "./questions.js";
+import { takeRestarts } from "./restarts.js";
+import { keepFailure, publishRuns, type Run } from "./running.js";
+
+const POLL_MS = 500;
+/** These are the user's own doing, and `status` says so already. */
+const NO_FAILURES: readonly ErrorCode[] = ["not_approved", "server_disabled"];
+
+interface Shown {
+  readonly id: string;
+  readonly store: { readonly directory: string };
+  readonly supervisor: {
+    readonly state: ServerState;
+    readonly restarts: readonly number[];
+    readonly session: { readonly connection: Pick<Connection, "lifecycle" | "protocolVersion"> } | undefined;
+  };
+}
+
+export interface Gateway {
+  readonly places: Places;
+  /** Its name may be learnt late. */
+  readonly host: { readonly name: string };
+  servers(): readonly Shown[];
+  restart(id: string): Promise<void>;
+}
+
+export class Beacon {
+  readonly #gateway: Gateway;
+  readonly #changes = new Map<string, Pick<Run, "since" | "error">>();
+  #presence: Presence | undefined;
+  #poll: NodeJS.Timeout | undefined;
+  #published = "{}";
+  #closed = false;
+
+  constructor(gateway: Gateway) {
+    this.#gateway = gateway;
+  }
+
+  readonly stateChanged = ({ server: id, state, error }: GatewayEvents["state"]): void => {
+    const { places, host, servers } = this.#gateway;
+    const time = new Date().toISOString();
+    const failure = error && !NO_FAILURES.includes(error.code) ? error : undefined;
+    const directory = servers().find((server) => server.id === id)?.store.directory;
+    if (state === "stopped" || (state === "idle" && !failure)) this.#changes.delete(id);
+    else this.#changes.set(id, { since: time, error: failure });
+    if (failure && directory)
+      attempt(() => keepFailure(places.stateRoot, directory, { time, host: host.name, error: failure }));
+    attempt(() => this.#publish());
+  };
+
+  /** The way to ask the user through `watch`, if somebody watches. An approval is never asked there. */
+  readonly promptFor = (request: PromptRequest): (() => Promise<Answer | undefined>) | undefined => {
+    const { places, host } = this.#gateway;
+    const { kind, title, text, fullText, signal } = request;
+    if (kind === "approve" || kind === "pins" || !isWatched(places.stateRoot)) return undefined;
+    const question = { project: places.projectRoot, host: host.name, title, text, fullText };
+    return async () => (this.#closed ? undefined : askWatchers(places.stateRoot, this.#appear(), question, signal));
+  };
+
+  close(): void {
+    this.#closed = true;
+    clearInterval(this.#poll);
+    this.#presence?.end();
+  }
+
+  #appear(): string {
+    this.#presence ??= new Presence(this.#gateway.places.stateRoot, "gateways");
+    const { directory } = this.#presence;
+    const look = (): void => {
+      takeRestarts(directory, this.#gateway.restart);
+      this.#publish();
+    };
+    this.#poll ??= setInterval(() => attempt(look), POLL_MS).unref();
+    return directory;
+  }
+
+  #publish(): void {
+    if (this.#closed) return;
+    const { places, host, servers } = this.#gateway;
+    const runs: Record<string, Run> = {};
+    for (const { id, store, supervisor } of servers()) {
+      const change = this.#changes.get(id);
+      const { lifecycle, protocolVersion } = supervisor.session?.connection ?? {};
+      if (!change) continue;
+      runs[store.directory] = {
+        ...{ host: host.name, pid: process.pid, project: places.projectRoot, state: supervisor.state, ...change },
+        ...{ restarts: supervisor.restarts.length, lifecycle, protocolVersion },
+      };
+    }
+    const text = JSON.stringify(runs);
+    if (text === this.#published) return;
+    publishRuns(this.#appear(), runs);
+    this.#published = text;
+  }
+}

@@ -1,0 +1,213 @@
+/** Resolves and installs a launcher's packages, in sandboxes that have no project and none of the entry's secrets. */
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { digestOf } from "../../base/digest.js";
+import { realDisk, realPath } from "../../base/disk.js";
+import { GateError } from "../../base/errors.js";
+import { timeLimit } from "../../net/time-limit.js";
+import { readText } from "../../policy/config/source.js";
+import { authorityOf } from "../../policy/network.js";
+import { trustedCertificates } from "../../sandbox/environment.js";
+import { type Outcome, runErrand } from "../../sandbox/job.js";
+import type { Search } from "../programs/executable.js";
+import { isPython, type PackageRequest, registrySpec, sourceHostsOf, sourceOf } from "../programs/launchers.js";
+import type { Copy } from "./copies.js";
+import type { Contents, Manager, Resolution, Site } from "./manager.js";
+import { nodeManager } from "./node/managers.js";
+import { pythonManager } from "./python/managers.js";
+import { InstallReach, type OtherHosts, type Stage } from "./reach.js";
+import type { Runtime } from "./runtime.js";
+import { withoutLogin } from "./settings.js";
+import type { Tree } from "./tree.js";
+
+export interface Installation {
+  readonly request: PackageRequest;
+  readonly runtime: Runtime;
+  readonly search: Search;
+  readonly env: NodeJS.ProcessEnv;
+  readonly signal: AbortSignal;
+  readonly others: OtherHosts;
+  /** What the project's lock holds for this request. */
+  readonly locked: Tree | undefined;
+  onSecret(value: string): void;
+  onProgress(message: string): void;
+}
+
+/** What an install repeats. With neither, the request is resolved afresh. */
+export interface Aim {
+  readonly tree?: Tree | undefined;
+  readonly version?: string | undefined;
+}
+
+const INSTALL_MINUTES = 15;
+const LARGEST_LOCKFILE_BYTES = 64 * 1024 * 1024;
+
+export class Installer {
+  readonly #job: Installation;
+  readonly #aim: Aim;
+  readonly #manager: Manager;
+  readonly #reach: InstallReach;
+  readonly #stage: Stage;
+  readonly #deadline = timeLimit(INSTALL_MINUTES * 60_000);
+
+  constructor(job: Installation, aim: Aim) {
+    const { request, runtime, search, env, others } = job;
+    this.#job = job;
+    this.#aim = aim;
+    this.#manager = (isPython(request.launcher) ? pythonManager : nodeManager)(request, runtime, search, env);
+    const { settings } = this.#manager;
+    for (const credential of settings.credentials) job.onSecret(credential);
+    this.#reach = new InstallReach(settings, sourceHostsOf(request), others);
+    // A git package is built as it is fetched.
+    const builds = request.specs.some((spec) => sourceOf(request.launcher, spec).git);
+    this.#stage = settings.credentials.length > 0 && !builds ? "with credentials" : "without credentials";
+  }
+
+  async resolve(scratch: string): Promise<Resolution> {
+    const { request, onProgress } = this.#job;
+    const { tree, version } = this.#aim;
+    const specs = request.specs.map((spec, index) =>
+      index === 0 && version && !tree ? this.#manager.exactly(spec, version) : spec,
+    );
+    onProgress(`Installing ${request.project ? this.#subject : specs.join(" ")} with ${request.launcher}…`);
+    // If it fails, so does the next step, which says why.
+    if (specs[0])
+      this.#reach.learn(await this.#manager.survey(this.#site(scratch, "survey"), specs[0]).catch(() => []));
+    return this.#manager.resolve(this.#site(scratch, this.#stage), specs, tree);
+  }
+
+  /** A digest of all that goes into an install, but for what its scripts find: a `Copy` records that. */
+  identityOf({ tree }: Resolution): string {
+    const { launcher, specs, options, project } = this.#job.request;
+    const manager = ["pnpm", "yarn"].includes(launcher) ? "npx" : launcher;
+    const names = specs.map((spec) => registrySpec(launcher, spec)?.name ?? spec);
+    const python = isPython(launcher) && realPath(this.#job.runtime.interpreter.path);
+    const settings = [this.#manager.settings.publicFiles, this.#publicEnv, this.#stage];
+    return digestOf([manager, project?.name, names, options, tree, python, settings, this.#runsScripts]);
+  }
+
+  /** The server's own package in a resolution. `known` is its name, where the command line gives only a URL. */
+  subjectOf({ tree }: Resolution, known?: string): { name: string; version: string } {
+    const { project, launcher } = this.#job.request;
+    if (project) return { name: this.#subject, version: digestOf(tree).slice(0, 8) };
+    const name = known ?? registrySpec(launcher, this.#subject)?.name ?? this.#subject;
+    const plain = (text: string): string => (isPython(launcher) ? text.toLowerCase().replace(/[-_.]+/g, "-") : text);
+    const own = tree.find((each) => plain(each.name) === plain(name) && !each.path?.includes("/node_modules/"));
+    if (own) return { name, version: own.version };
+    throw this.#failure(`The version of ${name} cannot be told without installing it.`, "");
+  }
+
+  async build(
+    directory: string,
+    { tree, files }: Resolution,
+  ): Promise<Omit<Copy, "builtWith"> & { ranScripts: boolean }> {
+    const { request, onProgress } = this.#job;
+    const site = this.#site(directory, this.#stage);
+    site.write(files);
+    await this.#manager.fetch(site, this.#aim.tree);
+    const contents: Contents | undefined = request.project
+      ? { ...this.subjectOf({ tree, files }), bin: undefined }
+      : this.#manager.inspect(directory);
+    if (!contents) throw this.#failure(`${this.#subject} left no package to run.`, "");
+
+    const [scripts, ...eachAlone] = this.#runsScripts ? this.#manager.scripts(directory) : [];
+    if (scripts) onProgress("Running its install scripts, with no credentials…");
+    const outcome = scripts && (await this.#run(directory, "without credentials", scripts));
+    // Most such scripts only fetch something optional.
+    const scriptsFailed = outcome?.succeeded === false;
+    // The first failure ends the others, which the server may need, and whose hosts should be named in the same advice.
+    for (const args of scriptsFailed ? eachAlone : []) await this.#run(directory, "without credentials", args);
+    if (scriptsFailed)
+      onProgress(this.#failure("An install script failed; the server may still work.", outcome.output).message);
+    const { name, version: resolved, bin } = contents;
+    return {
+      name,
+      resolved,
+      bin,
+      tree,
+      tried: [...this.#reach.tried.values()],
+      scriptsFailed,
+      ranScripts: scripts !== undefined,
+    };
+  }
+
+  get #subject(): string {
+    const { project, specs } = this.#job.request;
+    return project ? `the dependencies of ${project.name}` : (specs[0] as string);
+  }
+
+  get #runsScripts(): boolean {
+    return this.#manager.settings.runsScripts && !this.#job.request.ignoresScripts;
+  }
+
+  get #publicEnv(): Record<string, string> {
+    const { env, credentials } = this.#manager.settings;
+    // A variable is stripped of its login and not dropped, or the public index would answer in its index's place.
+    const stripped = Object.entries(env).map(([name, value]): [string, string] => [name, withoutLogin(value)]);
+    return Object.fromEntries(stripped.filter(([, value]) => !credentials.some((secret) => value.includes(secret))));
+  }
+
+  #site(directory: string, stage: Stage): Site {
+    return {
+      directory,
+      withCredentials: stage === "with credentials",
+      run: async (args, program) => {
+        const { succeeded, output } = await this.#run(directory, stage, args, program);
+        if (!succeeded) throw this.#failure(`${this.#subject} could not be installed.`, output);
+        return output;
+      },
+      write: (files) => {
+        for (const [name, text] of Object.entries(files)) writeFileSync(join(directory, name), text);
+      },
+      read: (name) => {
+        // A package's build may have run here, and left a link to one of the user's files.
+        const file = join(directory, name);
+        const text = realDisk.kind(file) === "file" ? readText(file, LARGEST_LOCKFILE_BYTES) : undefined;
+        if (text === undefined) throw this.#failure(`${this.#subject} could not be resolved.`, "");
+        return text;
+      },
+    };
+  }
+
+  async #run(directory: string, stage: Stage, args: readonly string[], program?: string): Promise<Outcome> {
+    const { tool, settings, env } = this.#manager;
+    const { search, signal } = this.#job;
+    const certificates = trustedCertificates(settings.networkEnv);
+    const credentials = stage !== "without credentials";
+    const files = Object.entries(credentials ? settings.files : settings.publicFiles);
+    const outcome = await runErrand({
+      program: { ...tool, path: program ?? tool.path },
+      args,
+      places: search.places,
+      gatewayEnv: this.#job.env,
+      env: { ...certificates.env, ...env, ...(credentials ? settings.env : this.#publicEnv), NO_COLOR: "1" },
+      own: [
+        { kind: "write", path: directory, source: directory },
+        ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
+        ...certificates.mounts,
+      ],
+      network: { gate: this.#reach.gate(stage) },
+      signal: AbortSignal.any([signal, this.#deadline]),
+    });
+    if (signal.aborted) throw new GateError("aborted", "The install was cancelled.", "Start the server again.");
+    return outcome;
+  }
+
+  #failure(cause: string, output: string): GateError {
+    const refused = [...this.#reach.tried.values()].filter(({ allowed }) => !allowed);
+    const blocked = [...refused.map(({ host, port }) => authorityOf(host, port)), ...this.#reach.barred]
+      .slice(0, 5)
+      .join(", ");
+    const lines = [
+      cause,
+      this.#deadline.aborted && `It took longer than the limit of ${INSTALL_MINUTES} minutes.`,
+      blocked && `An install reaches only your registry; it was refused ${blocked}.`,
+      output.trim(),
+    ];
+    const usual =
+      this.#aim.tree && this.#aim.tree === this.#job.locked
+        ? "The project's lock chose these packages. To choose afresh, run soba-gate update on the server, then soba-gate lock"
+        : "Check the package's name and your registry settings, or install it yourself and name its program in the entry.";
+    return new GateError("install_failed", lines.filter(Boolean).join("\n"), this.#job.others.advise(refused) ?? usual);
+  }
+}

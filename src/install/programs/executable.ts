@@ -1,0 +1,98 @@
+/** Finds a command as a shell would, along with everything that it takes to run it. It runs nothing. */
+import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
+import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { realPath } from "../../base/disk.js";
+import { GateError } from "../../base/errors.js";
+import { mountsProject } from "../../policy/derive.js";
+import { isWithin, type Places } from "../../policy/paths.js";
+import type { TermsVersion } from "../../policy/permissions.js";
+import { toolchainOf } from "../../sandbox/toolchain.js";
+import { behindShim } from "./shims.js";
+
+export interface Search {
+  readonly cwd: string;
+  readonly places: Places;
+  readonly searchPath: string;
+  /** The user's variables, which a version manager obeys. */
+  readonly env: NodeJS.ProcessEnv;
+  /** Under version 1, fewer command lines are a launcher's, and nothing above the project is found. */
+  readonly terms: TermsVersion;
+}
+
+export interface Executable {
+  readonly path: string;
+  /** Real paths outside the system's directories that it must be able to read. */
+  readonly mounts: readonly string[];
+  /** It and its interpreters, as they are named: their directories make up PATH inside. */
+  readonly chain: readonly string[];
+}
+
+const MOST_INTERPRETERS = 3;
+const WINDOWS_ENDINGS = [".exe", ".cmd", ".bat"];
+
+export function findExecutable(command: string, search: Search, depth = 0): Executable | undefined {
+  const path = candidatesFor(command, search).find(isExecutable);
+  if (path === undefined) return undefined;
+  const name = depth < MOST_INTERPRETERS ? interpreterOf(path) : undefined;
+  // `npx` belongs with the `node` beside it.
+  const beside = { ...search, searchPath: search.searchPath + delimiter + dirname(path) };
+  const interpreter = name === undefined ? undefined : findExecutable(name, beside, depth + 1);
+  return together({ path, mounts: toolchainOf(path, search.places), chain: [path] }, interpreter);
+}
+
+export function requireExecutable(command: string, search: Search): Executable {
+  const found = findExecutable(command, search);
+  if (found) return found;
+  const hint = /\s/.test(command)
+    ? 'There is no shell: put only the program in "command", and the rest in "args".'
+    : 'Install it, or give its full path in "command".';
+  throw new GateError("spawn_failed", `The command "${command}" was not found, or is not executable.`, hint);
+}
+
+/** The first, able to run the others too. */
+export function together(first: Executable, ...others: (Executable | undefined)[]): Executable {
+  const all = [first, ...others.filter((other) => other !== undefined)];
+  const merged = (key: "mounts" | "chain"): string[] => [...new Set(all.flatMap((each) => each[key]))];
+  return { path: first.path, mounts: merged("mounts"), chain: merged("chain") };
+}
+
+/** By its spelling. A project that is hidden, as at HOME, holds nothing. */
+export function isInProject(path: string, { places }: Search): boolean {
+  return mountsProject({ places }) && isWithin(places.projectRoot, path);
+}
+
+function candidatesFor(command: string, search: Search): string[] {
+  const { cwd, searchPath } = search;
+  const directories = searchPath.split(delimiter).filter(isAbsolute);
+  const paths =
+    basename(command) === command ? directories.map((each) => join(each, command)) : [resolve(cwd, command)];
+  return paths.flatMap((path) => {
+    if (process.platform === "win32") return [...WINDOWS_ENDINGS.map((ending) => path + ending), path];
+    const isShim =
+      basename(dirname(path)) === "shims" || (isExecutable(path) && realPath(path).endsWith("/volta-shim"));
+    return isShim ? (isExecutable(path) && behindShim(path, search)) || [] : path;
+  });
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function interpreterOf(path: string): string | undefined {
+  const head = Buffer.alloc(256);
+  try {
+    const descriptor = openSync(path, "r");
+    readSync(descriptor, head);
+    closeSync(descriptor);
+  } catch {
+    return undefined;
+  }
+  const [program, ...words] = /^#![ \t]*([^\r\n\0]+)/.exec(head.toString())?.[1]?.split(/[ \t]+/) ?? [];
+  return program?.endsWith("/env") ? words.find((word) => !/^-|=/.test(word)) : program;
+}

@@ -1,0 +1,58 @@
+/** One gateway for each of our config files that a host's entry leads to. Each is opened when it is first needed. */
+import { isAbsolute, relative, resolve } from "node:path";
+import { findProject, type Whereabouts } from "../gate/project.js";
+import { type CoreOptions, GatewayCore } from "../hosts/gateway.js";
+import type { GateLine } from "./entries/gate-line.js";
+import type { Found } from "./hosts/found.js";
+
+export class Gateways {
+  readonly opened: GatewayCore[] = [];
+  readonly #projectRoot: string;
+  readonly #options: CoreOptions;
+  readonly #byWords = new Map<string, Promise<GatewayCore>>();
+  readonly #byConfig = new Map<string, Promise<GatewayCore>>();
+
+  constructor(projectRoot: string, options: CoreOptions = {}) {
+    this.#projectRoot = projectRoot;
+    this.#options = options;
+  }
+
+  /** A config that cannot be read gives a gateway with no servers and a `configError`. */
+  open(where: Whereabouts): Promise<GatewayCore> {
+    return remembered(this.#byWords, JSON.stringify(where), () => {
+      const { configFile, places, personal } = findProject(where);
+      return remembered(this.#byConfig, `${configFile}\0${personal || places.projectRoot}`, async () => {
+        const core = new GatewayCore({ ...this.#options, ...where });
+        if (!personal && places.projectRoot !== this.#projectRoot)
+          core.outlet.flags = ["--project", places.projectRoot, ...core.outlet.flags];
+        this.opened.push(core);
+        await core.reload().catch(() => {});
+        return core;
+      });
+    });
+  }
+
+  /** The gateway that the line starts. `left` is a project that it names, and that the entry is no longer in. */
+  of({ projectRoot: own }: Found, { project, config, user, ids }: GateLine, left?: string): Promise<GatewayCore> {
+    const named = project && isAbsolute(project) && !left && !user ? project : undefined;
+    const projectRoot = named ?? own ?? this.#projectRoot;
+    const configFile = config && resolve(projectRoot, left && isAbsolute(config) ? relative(left, config) : config);
+    // A project's entry never means the user's server of that name by mistake, so it is checked against the project's.
+    const isProjects = user === undefined && named !== undefined && own !== undefined;
+    return this.open({
+      projectRoot,
+      configFile,
+      user: user ?? (isProjects || left ? false : undefined),
+      ...(user === undefined && { ids }),
+    });
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.opened.map((core) => core.close()));
+  }
+}
+
+export function remembered<K, V>(memory: Map<K, V>, key: K, make: () => V): V {
+  if (!memory.has(key)) memory.set(key, make());
+  return memory.get(key) as V;
+}

@@ -1,0 +1,168 @@
+/** What `protect` says before and after: a row for each server, and a few lines on them all. */
+import { relative } from "node:path";
+import { realDisk } from "../../base/disk.js";
+import type { Proposal } from "../../gate/approval/proposal.js";
+import { formatHostRule } from "../../policy/network.js";
+import { credentialPaths, type Places } from "../../policy/paths.js";
+import { counted, keyText } from "../../redact/layout.js";
+import { printableLine } from "../../redact/printable.js";
+import { hasSandbox } from "../../sandbox/machine.js";
+import type { Found } from "../hosts/found.js";
+import { byServer, type Item, type Left, type Move, type Plan, tokenNames } from "../plan.js";
+import type { Protected } from "../protect.js";
+import { columns, type Line, short, type TableRow } from "./columns.js";
+import { leftBlock } from "./details.js";
+
+const NAMED_STORES = 3;
+
+export function nameOf([first]: readonly Move[]): string {
+  return first?.target?.id ?? keyText(first?.server.name ?? "");
+}
+
+export function hostsOf(entries: readonly Found[]): string {
+  return [...new Set(entries.map(({ host }) => host.name))].join(", ");
+}
+
+export function planScreen(plan: Plan, places: Places): Line[] {
+  const { moves, left, unreadable } = plan;
+  const rows = [...byServer(moves).map((group) => moveRow(group, places)), ...left.map(leftRow)];
+  const lines = [
+    ...unreadable.map(({ failure }) => `Left alone: ${failure.message} ${failure.hint}`),
+    ...legend(plan, places),
+    ...trackedWarnings(moves, places),
+    summary(plan),
+  ];
+  return [
+    ...(rows.length > 0 ? [...columns(["Server", "Host", "Today", "After", "Tokens"], rows), [""]] : []),
+    ...lines.map((line) => [printableLine(line)]),
+  ];
+}
+
+export function outcomeReport({ moved, failed }: Protected, places: Places): string {
+  const servers = byServer(moved);
+  const open = servers.filter(([move]) => isOpen(move?.target?.proposal)).length;
+  const tokens = tokenCount(moved);
+  const lines = [
+    (servers.length > open || open === 0) && `Protected ${counted(servers.length - open, "server")}.`,
+    open > 0 && `Behind the gate, but still with all your files and network: ${counted(open, "server")}.`,
+    tokens > 0 && `Moved ${counted(tokens, "token")} to the keychain.`,
+    failed.length > 0 && `As they were: ${names(failed)}. Once the cause is fixed, run soba-gate protect again.`,
+    moved.length > 0 && `Restart ${hostsOf(moved)}. To undo this, run soba-gate unprotect`,
+  ];
+  return [...failed.map((each) => leftBlock(each, places)), lines.filter(Boolean).join("\n")].join("\n\n");
+}
+
+function moveRow(group: readonly Move[], places: Places): TableRow {
+  const [{ target, mends, notes, server }] = group as [Move];
+  const proposal = target?.proposal;
+  const after = !proposal ? "mended" : isOpen(proposal) ? "logged only" : proposal.sandboxed ? "sandbox" : "logged";
+  const grants = proposal && !target.isApproved ? grantsOf(proposal, places) : [];
+  return {
+    cells: [
+      nameOf(group),
+      hostsOf(group),
+      mends ? ["broken", "red"] : todayOf(server.fields),
+      [after, isOpen(proposal) ? "yellow" : "green"],
+      tokenNames(group),
+    ],
+    notes: [
+      ...(mends ? notes.slice(0, 1) : []),
+      ...(grants.length > 0 ? [`may ${grants.join("; ")}`] : []),
+      ...(group.some(({ isDoubtful }) => isDoubtful)
+        ? ["It came with a clone. Choose it only if you have agreed to run it."]
+        : []),
+    ],
+  };
+}
+
+function leftRow(left: Left): TableRow {
+  const { server, host, failure, isGated } = left;
+  return {
+    cells: [
+      keyText(server.name),
+      host.name,
+      isGated ? ["broken", "red"] : todayOf(server.fields),
+      ["left alone", "yellow"],
+      tokenNames([left]),
+    ],
+    notes: [`${failure.message.split("\n")[0]} ${failure.hint}`],
+  };
+}
+
+function todayOf({ url, httpUrl, serverUrl }: Item["server"]["fields"]): Line[number] {
+  return (url ?? httpUrl ?? serverUrl) ? ["no log", "yellow"] : ["open", "red"];
+}
+
+function isOpen(proposal: Proposal | undefined): boolean {
+  return proposal?.entry.transport === "stdio" && !proposal.sandboxed;
+}
+
+/** What it gets beyond the sandbox's defaults. None of it is ever shortened, since this is what is approved. */
+function grantsOf({ permissions, sandboxed }: Proposal, places: Places): string[] {
+  if (!sandboxed) return [];
+  const { read, write, network, installNetwork, listen, unixSockets, sampling } = permissions;
+  const paths = (all: readonly string[]): string[] => all.map((path) => short(path, places) || "the project");
+  const lists: [verb: string, objects: readonly string[]][] = [
+    ["read", paths(read.filter((path) => path !== places.projectRoot && !write.includes(path)))],
+    ["write", paths(write)],
+    [
+      "reach",
+      [...network.granted.map(formatHostRule), ...(network.otherPublicHosts === "allow" ? ["any public host"] : [])],
+    ],
+    ["install from", installNetwork.map(formatHostRule)],
+    ["listen on", listen.map(String)],
+    ["use", [...(unixSockets ? ["unix sockets"] : []), ...(sampling === "allow" ? ["your host's model"] : [])]],
+  ];
+  return lists.filter(([, objects]) => objects.length > 0).map(([verb, objects]) => `${verb} ${objects.join(", ")}`);
+}
+
+function legend({ moves, left }: Plan, { home }: Places): string[] {
+  const proposals = moves.flatMap(({ target }) => target?.proposal ?? []);
+  const stores = credentialPaths(home).filter((path) => realDisk.kind(path));
+  const named = stores.slice(0, NAMED_STORES).map((path) => `~/${relative(home, path)}`);
+  const files = `all your files${named.length > 0 ? ` (${named.join(", ")}…)` : ""}`;
+  const isAnyOpen = [...moves.filter(({ mends }) => !mends), ...left].some(({ server }) => server.fields.command);
+  return [
+    isAnyOpen && `open: it has ${files}, and any host.`,
+    proposals.some(({ sandboxed }) => sandboxed) &&
+      "sandbox: it reads the project less its secrets, and asks before it reaches a host.",
+    proposals.some(({ underLandlock }) => underLandlock) &&
+      "The sandbox here is Landlock, which hides less than bubblewrap: see the details.",
+    proposals.some(isOpen) &&
+      `logged only: ${hasSandbox() ? "UNSANDBOXED" : "this system cannot confine it"}, so it stays open. Its tools are pinned and its calls logged.`,
+  ].filter((line) => line !== false);
+}
+
+function trackedWarnings(moves: readonly Move[], places: Places): string[] {
+  const tracked = moves.filter(({ isTracked }) => isTracked);
+  const files = [...new Set(tracked.map(({ file }) => short(file, places)))];
+  if (files.length === 0) return [];
+  const history = tracked.some(({ tokens }) => tokens.size > 0)
+    ? " A token that was committed stays in the history: replace it."
+    : "";
+  return [
+    `git tracks ${files.join(", ")}. Commit that with .soba, and your colleagues run soba-gate protect.${history}`,
+  ];
+}
+
+function summary({ moves, left, already }: Plan): string {
+  const files = new Set(moves.map(({ file }) => file)).size;
+  const tokens = tokenCount(moves);
+  return [
+    moves.length > 0 &&
+      `To ${hasSandbox() ? "protect" : "put behind the gate"}: ${counted(byServer(moves).length, "server")}, in ${counted(files, "file")}.`,
+    tokens > 0 && `To move to the keychain: ${counted(tokens, "token")}.`,
+    already.length > 0 && `Behind the gate already: ${names(already)}.`,
+    moves.length + left.length + already.length === 0 && "No host's file lists a server.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function names(entries: readonly Found[]): string {
+  return [...new Set(entries.map(({ server }) => keyText(server.name)))].join(", ");
+}
+
+function tokenCount(items: readonly Item[]): number {
+  return new Set(items.flatMap(({ tokens }) => [...tokens.values()].map((secret) => secret.reveal()))).size;
+}

@@ -48,7 +48,7 @@ const program = {
 await build({
   ...program,
   entryPoints: ["src/sandbox/landlock/syscall-supervisor/main.ts"],
-  outfile: "dist/keeper.cjs",
+  outfile: "dist/syscall-supervisor.cjs",
 });
 
 const { metafile } = await build({

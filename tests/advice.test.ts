@@ -195,13 +195,13 @@ describe("allow --suggested", () => {
 
   test("keeps a bounded number of refusals, for one command line, until a revoke", async () => {
     const w = stage();
-    const { core } = await w.approved();
-    const { refusals } = core.fleet.get("s").store;
+    const { full } = await w.approved();
+    const { refusals } = full.fleet.get("s").store;
     for (let index = 0; index < 200; index++)
       refusals.remember({ command: "a" }, { key: "network", value: `h${index}.example` });
     await setImmediate();
     expect([refusals.recent({ command: "a" }).length, refusals.recent({ command: "b" })]).toEqual([64, []]);
-    await core.revoke("s");
+    await full.revoke("s");
     expect(refusals.recent({ command: "a" })).toEqual([]);
   });
 

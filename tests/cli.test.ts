@@ -175,7 +175,7 @@ test("the shell keeps servers running between lines, completes, and leaves no hi
   });
   expect(readdirSync(w.home)).toEqual([]);
   await gateway.start("s");
-  expect([complete(gateway.core, "/mcp auth lo")[0], complete(gateway.core, "call s e")[0]]).toEqual([
+  expect([complete(gateway.full, "/mcp auth lo")[0], complete(gateway.full, "call s e")[0]]).toEqual([
     ["login ", "logout "],
     ["echo "],
   ]);

@@ -179,7 +179,7 @@ describe("import", () => {
       },
       web: { headers: { Authorization: "Bearer ${ENV:WEB_TOKEN}" } },
     });
-    const { secrets } = (await w.open()).core;
+    const { secrets } = (await w.open()).full;
     expect([outcome.json.stored.length, (await secrets.get("HOME_GITHUB_TOKEN")).reveal()]).toEqual([5, two]);
     for (const canary of canaries) canary.assertAbsent([textOf(w), outcome.all]);
   });

@@ -26,8 +26,8 @@ test("taking the last host from a dangerous server does not give it every host, 
     s: scriptable({ trustMode: "dangerous", permissions: { network: ["a.example"] } }),
     n: scriptable(),
   });
-  const { core } = await w.approved();
-  const { store, config } = core.fleet.get("n");
+  const { full } = await w.approved();
+  const { store, config } = full.fleet.get("n");
   await store.consent.memoryOf("network b.example", store.consent.require(config)).keep("always");
   await w.cli("allow s --remove --network a.example");
   expect((await w.cli("explain s --json")).json).toMatchObject({

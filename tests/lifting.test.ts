@@ -5,12 +5,12 @@ import { expandEntry } from "../src/policy/config/placeholders.js";
 import { Literals } from "../src/setup/import/literals.js";
 import { world } from "./support/world.js";
 
-function lift(entry) {
+function extract(entry) {
   const literals = new Literals((name) => name === "OWN");
-  const lifted = literals.lift("s", entry);
+  const extracted = literals.extract("s", entry);
   const lookUp = (name) => (name === "OWN" ? "own" : literals.found.get(name).reveal());
   const expand = (written) => expandEntry({ ...written, auth: { type: "none" } }, lookUp, "/home/u");
-  return { lifted, before: expand(entry), after: expand(lifted) };
+  return { extracted, before: expand(entry), after: expand(extracted) };
 }
 const local = (args, env = {}) => ({ transport: "stdio", command: "npx", cwd: ".", args, env });
 const remote = (url, headers = {}) => ({ transport: "streamableHttp", url, headers });
@@ -44,9 +44,9 @@ const entries = fc.oneof(
 test("lifting leaves no secret, and expanding gives back the original", () => {
   fc.assert(
     fc.property(entries, (entry) => {
-      const { lifted, before, after } = lift(entry);
+      const { extracted, before, after } = extract(entry);
       expect(after).toEqual(before);
-      expect(JSON.stringify(lifted)).not.toContain(CORE);
+      expect(JSON.stringify(extracted)).not.toContain(CORE);
     }),
     { numRuns: 300, seed: 1 },
   );
@@ -58,7 +58,7 @@ test("any text comes back as it was", () => {
   fc.assert(
     fc.property(fc.array(text, { maxLength: 4 }), text, text, (args, a, b) => {
       for (const entry of [local(args, { TOKEN: a, B: b }), remote(`https://a.example/${a}?key=${b}`, { Cookie: a })]) {
-        const { before, after } = lift(entry);
+        const { before, after } = extract(entry);
         expect(after).toEqual(before);
       }
     }),
@@ -67,10 +67,9 @@ test("any text comes back as it was", () => {
 });
 
 test("a guessable password is taken only from where it is the password", () => {
-  expect(lift(local(["server-postgres", "postgresql://postgres:postgres@localhost/postgres"])).lifted.args).toEqual([
-    "server-postgres",
-    "postgresql://postgres:${ENV:S_SECRET}@localhost/postgres",
-  ]);
+  expect(
+    extract(local(["server-postgres", "postgresql://postgres:postgres@localhost/postgres"])).extracted.args,
+  ).toEqual(["server-postgres", "postgresql://postgres:${ENV:S_SECRET}@localhost/postgres"]);
 });
 
 test("code, and another host's placeholder, stay in sight", () => {
@@ -79,7 +78,7 @@ test("code, and another host's placeholder, stay in sight", () => {
     API_KEY: "${input:key}",
     SECRET: "~/key",
   });
-  expect(lift(entry).lifted).toEqual(entry);
+  expect(extract(entry).extracted).toEqual(entry);
 });
 
 test("add writes one placeholder for a URL's password", async () => {

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { realDisk, strictDisk } from "../src/base/disk.js";
 import { Broker } from "../src/net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../src/policy/derive.js";
-import { runErrand } from "../src/sandbox/job.js";
+import { runJob } from "../src/sandbox/job.js";
 import { seccompFilter } from "../src/sandbox/linux/seccomp.js";
 import { currentUser } from "../src/sandbox/machine.js";
 import { ownRuntime } from "../src/sandbox/own-code.js";
@@ -264,7 +264,7 @@ test("an install cannot see a project that lies among the system's files", async
   const list = async (projectRoot) => {
     const places = { projectRoot, home: w.home, stateRoot: w.state };
     const [program, args] = [{ path: "/bin/sh", mounts: [], chain: [] }, ["-c", "ls /usr/share/doc 2>&-"]];
-    return (await runErrand({ program, args, places, signal: new AbortController().signal })).output;
+    return (await runJob({ program, args, places, signal: new AbortController().signal })).output;
   };
   expect([await list(w.project), await list("/usr/share/doc")]).toEqual([expect.stringMatching(/\w/), ""]);
 });

@@ -19,12 +19,12 @@ const LONGEST_FAILURE = 3_000;
 const MOST_ARGUMENTS = 20;
 
 export class Advisor {
-  readonly #parts: Using<"project" | "store" | "outlet">;
+  readonly #parts: Using<"project" | "store" | "sanitizer">;
   readonly #scene: Scene;
   /** A server that calls home on every call, and works all the same, is worth one mention. */
   readonly #mentioned = new Set<string>();
 
-  constructor(parts: Using<"project" | "store" | "outlet">, proposal: Proposal, plan: Plan) {
+  constructor(parts: Using<"project" | "store" | "sanitizer">, proposal: Proposal, plan: Plan) {
     this.#parts = parts;
     this.#scene = { proposal, plan, places: parts.project.places };
   }
@@ -58,7 +58,7 @@ export class Advisor {
       ...claimedPaths(failure, given, this.#scene),
       ...(noBrowser ? browserNeeds(places.home) : []),
       ...(SIGNS.unixSocket.test(failure) ? [{ key: "unixSockets", value: true } as const] : []),
-    ].filter(({ value }) => this.#parts.outlet.diagnostic(String(value)) === String(value));
+    ].filter(({ value }) => this.#parts.sanitizer.diagnostic(String(value)) === String(value));
     for (const claim of claims) this.#parts.store.refusals.remember(proposal, claim);
     return claims.map(asRefused);
   }

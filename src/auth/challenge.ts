@@ -9,10 +9,12 @@ export interface Challenge {
 const PART = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]*)))?/g;
 
 export function challengeIn({ headers }: Response, serverUrl: string): Challenge {
-  const [bearer, others] = [new Map<string, string>(), new Map<string, string>()];
+  const bearer = new Map<string, string>();
+  const others = new Map<string, string>();
   let parameters = bearer;
   for (const [, name = "", quoted, bare] of (headers.get("www-authenticate") ?? "").matchAll(PART)) {
-    const [key, value] = [name.toLowerCase(), quoted?.replace(/\\(.)/g, "$1") ?? bare];
+    const key = name.toLowerCase();
+    const value = quoted?.replace(/\\(.)/g, "$1") ?? bare;
     if (value === undefined) parameters = key === "bearer" ? bearer : others;
     else if (!parameters.has(key)) parameters.set(key, value);
   }

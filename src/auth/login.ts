@@ -32,7 +32,8 @@ export async function logIn(
   const { provider, resource } = found;
   const scopes = settings.scopes ?? scopesFor(account, found, challenge.scopes);
 
-  const [state, verifier] = [oauth.generateRandomState(), oauth.generateRandomCodeVerifier()];
+  const state = oauth.generateRandomState();
+  const verifier = oauth.generateRandomCodeVerifier();
   redactor.add(verifier);
   const listener = await listenForCallback(settings.redirectUri, state);
   try {

@@ -7,7 +7,10 @@ export function closest(typed: string, candidates: readonly string[]): string | 
   for (const candidate of candidates) {
     const name = plain(candidate);
     const edits = Math.abs(name.length - wanted.length) < least ? distance(wanted, name) : least;
-    if (edits < least && edits < name.length) [best, least] = [candidate, edits];
+    if (edits < least && edits < name.length) {
+      best = candidate;
+      least = edits;
+    }
   }
   return best;
 }
@@ -23,7 +26,8 @@ export function distance(a: string, b: string): number {
       const steps = [above[j], row[j - 1], swapped].map((cost) => (cost ?? Number.POSITIVE_INFINITY) + 1);
       row.push(Math.min(...steps, (above[j - 1] as number) + (a[i - 1] === b[j - 1] ? 0 : 1)));
     }
-    [twoAbove, above] = [above, row];
+    twoAbove = above;
+    above = row;
   }
   return above[b.length] as number;
 }

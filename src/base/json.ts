@@ -55,7 +55,8 @@ function unmarked(value: unknown, mark: string): unknown {
 /** `JSON.stringify`, but an `ExactNumber`, a bigint and -0 are written as the numbers that they are. */
 export function stringifyExact(value: unknown, indent = 0): string {
   if (!holdsExact(value)) return JSON.stringify(value, null, indent);
-  const [step, colon] = [" ".repeat(indent), indent > 0 ? ": " : ":"];
+  const step = " ".repeat(indent);
+  const colon = indent > 0 ? ": " : ":";
   const write = (item: unknown, margin: string): string | undefined => {
     if (isExact(item)) return item === 0 ? "-0" : String(item);
     if (!isContainer(item)) return JSON.stringify(item);

@@ -2,7 +2,8 @@
 import { existsSync, mkdirSync, rmSync, statfsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
-const [RESERVE_BYTES, RESERVE_FILES] = [1024 * 1024, 32];
+const RESERVE_BYTES = 1024 * 1024;
+const RESERVE_FILES = 32;
 
 export function keepReserve(root: string): void {
   const path = join(root, "reserve");

@@ -8,7 +8,7 @@ export async function offerToKeychain(
   tokens: ReadonlyMap<string, Secret>,
   yes: boolean | undefined,
 ): Promise<{ stored: string[]; missing: string[] }> {
-  const { project, secrets } = session.core();
+  const { project, secrets } = session.gateway();
   const needed = [...tokens].filter(([name]) => project.exported[name] === undefined);
   const names = needed.map(([name]) => name);
   const question = `Store ${names.join(", ")} in the keychain?`;

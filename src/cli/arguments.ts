@@ -43,7 +43,8 @@ export function coerce(pairs: readonly [string, string][], root: Schema): Record
         `The tool has no argument "${key}".`,
         `Did you mean "${guess}"? To send it anyway, use --args.`,
       );
-    const [value, earlier] = [typedValue(key, text, properties[key], root), values.get(key)];
+    const value = typedValue(key, text, properties[key], root);
+    const earlier = values.get(key);
     const isList = Array.isArray(earlier) && Array.isArray(value);
     if (values.has(key) && !isList)
       throw new GateError("invalid_arguments", `"${key}" is given twice.`, "Keep one of the two.");

@@ -19,14 +19,14 @@ export async function listEach<T>(
     ...data,
     ...(error && { error, errors: failures.map((failure) => ({ server: failure.server, ...failure.error.toJSON() })) }),
   });
-  const core = session.core();
-  for (const { id, state, withheldTools } of core.status().servers) {
+  const gateway = session.gateway();
+  for (const { id, state, withheldTools } of gateway.status().servers) {
     if (state !== "ready" || withheldTools.length === 0) continue;
     const names = printableLine(withheldTools.join(", "));
     session.note(`${id}: withheld, as new or changed: ${names}\nTo review them, run soba-gate approve ${id}`);
   }
   session.warnOfMistakes(
-    core,
+    gateway,
     ids.filter((_, index) => outcomes[index]?.status === "fulfilled"),
   );
   if (!session.flags.json) for (const failure of failures) session.complain(failure.error, failure.server);

@@ -5,9 +5,9 @@ import { kindBehind } from "../base/disk.js";
 import { exitCodeOf, GateError } from "../base/errors.js";
 import type { GatewayOptions } from "../gate/api.js";
 import { hostNamed } from "../gate/call/refusals.js";
-import { type CoreOptions, GatewayCore } from "../hosts/gateway.js";
+import { FullGateway, type FullOptions } from "../hosts/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
-import { Outlet } from "../redact/sanitizer.js";
+import { Sanitizer } from "../redact/sanitizer.js";
 import type { Line } from "../setup/screens/columns.js";
 import { paint, painted, wrap } from "./layout.js";
 
@@ -26,7 +26,7 @@ export class Session {
   /** The servers that the command names. */
   ids: readonly string[] = [];
   readonly #flags: () => GlobalFlags;
-  #core: GatewayCore | undefined;
+  #gateway: FullGateway | undefined;
   #interruptible: AbortController | undefined;
 
   constructor(flags: () => GlobalFlags) {
@@ -38,8 +38,8 @@ export class Session {
   }
 
   /** A gateway that has not read the config. */
-  core(options: CoreOptions = {}): GatewayCore {
-    if (this.#core) return this.#core;
+  gateway(options: FullOptions = {}): FullGateway {
+    if (this.#gateway) return this.#gateway;
     const { project, config, user } = this.flags;
     if (project !== undefined && kindBehind(project) !== "directory") {
       throw new GateError("usage", `--project ${project} is not a directory.`, "Name the directory that holds .soba.");
@@ -48,7 +48,7 @@ export class Session {
       prompt: async (request) => (await import("./prompt.js")).askInTerminal(request),
       elicit: async (request) => (await import("./form.js")).fillInForm(request),
     };
-    this.#core = new GatewayCore({
+    this.#gateway = new FullGateway({
       projectRoot: project,
       configFile: config,
       ids: this.ids,
@@ -58,18 +58,18 @@ export class Session {
       host: Object.assign(options.host ?? hostNamed("soba-gate CLI"), { isParent: true }),
       ...(user && { user }),
     });
-    const { outlet } = this.#core;
+    const { sanitizer } = this.#gateway;
     if ((options.projectRoot ?? project) !== undefined)
-      outlet.flags = ["--project", this.#core.project.places.projectRoot, ...outlet.flags];
+      sanitizer.flags = ["--project", this.#gateway.project.places.projectRoot, ...sanitizer.flags];
     for (const signal of SIGNALS) process.off(signal, this.#onSignal).on(signal, this.#onSignal);
-    return this.#core;
+    return this.#gateway;
   }
 
   /** Closes the gateway, and goes on with another. */
-  async replaceCore(options: CoreOptions): Promise<GatewayCore> {
+  async replaceGateway(options: FullOptions): Promise<FullGateway> {
     await this.close();
-    this.#core = undefined;
-    return this.core(options);
+    this.#gateway = undefined;
+    return this.gateway(options);
   }
 
   readonly #onSignal = (signal: (typeof SIGNALS)[number]): void => {
@@ -77,12 +77,12 @@ export class Session {
     else void this.close().finally(() => process.exit(128 + constants.signals[signal]));
   };
 
-  async open(options?: GatewayOptions): Promise<GatewayCore> {
-    const core = this.core(options);
-    core.on("notice", ({ server, message }) => this.note(`${server}: ${message}`));
-    await core.reload();
-    if (core.fleet.configError) throw core.fleet.configError;
-    return core;
+  async open(options?: GatewayOptions): Promise<FullGateway> {
+    const gateway = this.gateway(options);
+    gateway.on("notice", ({ server, message }) => this.note(`${server}: ${message}`));
+    await gateway.reload();
+    if (gateway.fleet.configError) throw gateway.fleet.configError;
+    return gateway;
   }
 
   /** While `work` runs, Ctrl-C cancels it and not the whole process. */
@@ -95,7 +95,7 @@ export class Session {
   print(text: string, data: unknown, layout: "wrapped" | "verbatim" = "wrapped"): undefined {
     const shown =
       layout === "wrapped"
-        ? wrap(printable(this.#core?.outlet.withFlags(text) ?? text), process.stdout)
+        ? wrap(printable(this.#gateway?.sanitizer.withFlags(text) ?? text), process.stdout)
         : printable(text);
     if (this.flags.json) process.stdout.write(`${printableJson(data)}\n`);
     else if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
@@ -106,12 +106,12 @@ export class Session {
   }
 
   note(text: string): void {
-    process.stderr.write(`${wrap(printable(this.#core?.outlet.withFlags(text) ?? text), process.stderr)}\n`);
+    process.stderr.write(`${wrap(printable(this.#gateway?.sanitizer.withFlags(text) ?? text), process.stderr)}\n`);
   }
 
-  warnOfMistakes(core: GatewayCore, ids: readonly string[]): void {
-    for (const warning of core.fleet.warnings) this.note(`warning: ${core.outlet.diagnostic(warning)}`);
-    for (const id of ids) for (const mistake of core.mistakesIn(id)) this.note(`${id}: warning: ${mistake}`);
+  warnOfMistakes(gateway: FullGateway, ids: readonly string[]): void {
+    for (const warning of gateway.fleet.warnings) this.note(`warning: ${gateway.sanitizer.diagnostic(warning)}`);
+    for (const id of ids) for (const mistake of gateway.mistakesIn(id)) this.note(`${id}: warning: ${mistake}`);
   }
 
   /** Reports a failure, and gives its exit code. */
@@ -129,10 +129,10 @@ export class Session {
   }
 
   safe(thrown: unknown): GateError {
-    return (this.#core?.outlet ?? new Outlet()).error(thrown);
+    return (this.#gateway?.sanitizer ?? new Sanitizer()).error(thrown);
   }
 
   async close(): Promise<void> {
-    await this.#core?.close();
+    await this.#gateway?.close();
   }
 }

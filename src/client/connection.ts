@@ -46,7 +46,7 @@ export interface ConnectionOptions {
   /** The same whoever can answer: servers list tools by capability, and pins must not depend on the host. */
   readonly declared: readonly Ability[];
   readonly answer: Answerer<RequestOptions>;
-  onNews(method: ServerMethod, params: Record<string, unknown>): void;
+  onNotification(method: ServerMethod, params: Record<string, unknown>): void;
 }
 
 export interface RequestOptions {
@@ -104,9 +104,9 @@ export class Connection {
     this.#options = options;
     this.#screen = new Screen(link.transport, options.local);
     this.#screen.onListChanged = (method) => this.#announceChange(method);
-    this.#screen.onNews = (method, params) => {
+    this.#screen.onNotification = (method, params) => {
       if (method !== "notifications/resources/updated" || this.#subscriptions.cover(params.uri))
-        options.onNews(method, params);
+        options.onNotification(method, params);
     };
     this.#client = new Client(
       { name: "soba-gate", version: VERSION },
@@ -119,7 +119,7 @@ export class Connection {
     );
     this.#questions = new Questions(options.answer);
     this.#subscriptions = new Subscriptions(this.#client, (uri) =>
-      options.onNews("notifications/resources/updated", { uri }),
+      options.onNotification("notifications/resources/updated", { uri }),
     );
     this.#sender = new Sender(this.#client, this.#subscriptions);
     this.#client.fallbackRequestHandler = (request, { mcpReq: { signal } }) => {
@@ -218,11 +218,13 @@ export class Connection {
     if (instructions !== undefined && instructions.length > BOUNDS.instructionsLength) {
       throw overLimit(`instructions past the limit of ${BOUNDS.instructionsLength} characters`);
     }
-    const [client, { capabilities }] = [this.#client, this];
+    const client = this.#client;
+    const { capabilities } = this;
     const listing = <T>(limit: TimeLimit, list: (options: object) => Promise<T>): Promise<T> =>
       this.#request(limit, signal, ({ signal }) => list({ signal, timeout: LONGEST_TIMER_MS, cacheMode: "bypass" }));
     const { tools } = await listing(this.#startLimit("tools/list"), (options) => client.listTools(undefined, options));
-    const [aside, hasTools] = [this.#startLimit("a listing"), Boolean(capabilities.tools)];
+    const aside = this.#startLimit("a listing");
+    const hasTools = Boolean(capabilities.tools);
     const [prompts, templates] = await Promise.all([
       this.#prompts.from(
         listing(aside, async (options) => (await client.listPrompts(undefined, options)).prompts),

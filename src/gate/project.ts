@@ -44,7 +44,8 @@ export function findProject(options: Whereabouts): Project {
   const state = stateRoot({ ...(home === homedir() && { ...ours, SOBA_GATE_HOME: undefined }), ...env }, home);
   const projectRoot = realPath(resolve(options.projectRoot ?? findProjectRoot(process.cwd()) ?? "."));
   const settings = resolve(env.XDG_CONFIG_HOME || join(home, ".config"), "soba-gate");
-  const [own, users] = [join(projectRoot, CONFIG_DIRECTORY, "mcp.json"), join(settings, "mcp.json")];
+  const own = join(projectRoot, CONFIG_DIRECTORY, "mcp.json");
+  const users = join(settings, "mcp.json");
   if (options.user && options.configFile !== undefined)
     throw new GateError("usage", "--user and --config name different files.", "Give one of the two.");
   const personal = options.user ?? (options.configFile === undefined && meansUsers(own, users, options.ids ?? []));

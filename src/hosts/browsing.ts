@@ -5,15 +5,16 @@ import type { PromptResult, ReadResult, Resource } from "../client/messages.js";
 import type { GatedPrompt } from "../gate/api.js";
 import type { TemplateDefinition } from "../policy/pins.js";
 import { printableLine } from "../redact/printable.js";
-import type { GatewayCore } from "./gateway.js";
+import type { FullGateway } from "./gateway.js";
 
 export interface ResourceList {
   readonly resources: readonly (Resource & { readonly server: string })[];
   readonly templates: readonly (TemplateDefinition & { readonly server: string })[];
 }
 
-export async function resourcesOf(core: GatewayCore, server: string): Promise<ResourceList> {
-  const [resources, templates] = [await core.resources(server), await core.templates(server)];
+export async function resourcesOf(gateway: FullGateway, server: string): Promise<ResourceList> {
+  const resources = await gateway.resources(server);
+  const templates = await gateway.templates(server);
   return {
     resources: resources.map((each) => ({ ...each, server })),
     templates: templates.map((each) => ({ ...each, server })),

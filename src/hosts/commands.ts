@@ -14,7 +14,7 @@ import { counted } from "../redact/layout.js";
 import { printable } from "../redact/printable.js";
 import { Secret } from "../redact/secret.js";
 import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "./browsing.js";
-import type { GatewayCore } from "./gateway.js";
+import type { FullGateway } from "./gateway.js";
 
 export interface CommandResult {
   readonly ok: boolean;
@@ -30,15 +30,15 @@ interface Command {
   readonly operands: string;
   /** Its text is a server's, so nothing in it is reworded. */
   readonly verbatim?: true;
-  run(core: GatewayCore, first: string, rest: string): Promise<Outcome> | Outcome;
+  run(gateway: FullGateway, first: string, rest: string): Promise<Outcome> | Outcome;
 }
 
 const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
   operands: "<id>",
-  async run(core, id) {
-    await core[action](id);
-    const server = core.status().servers.find((each) => each.id === id);
-    const tools = core.tools().filter((tool) => tool.server === id);
+  async run(gateway, id) {
+    await gateway[action](id);
+    const server = gateway.status().servers.find((each) => each.id === id);
+    const tools = gateway.tools().filter((tool) => tool.server === id);
     return [`${id} is ${server?.state}${action === "stop" ? "" : `, with ${counted(tools.length, "tool")}`}.`, server];
   },
 });
@@ -46,19 +46,19 @@ const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
 const reported = <T>(data: T, words: (data: T) => string): Outcome => [words(data), data];
 
 export const COMMANDS: Readonly<Record<string, Command>> = {
-  status: { operands: "", run: (core) => reported(core.status(), statusReport) },
+  status: { operands: "", run: (gateway) => reported(gateway.status(), statusReport) },
   start: lifecycle("start"),
   stop: lifecycle("stop"),
   restart: lifecycle("restart"),
-  reload: { operands: "", run: async (core) => reported(await core.reload(), reloadReport) },
-  explain: { operands: "<id>", run: async (core, id) => reported(await core.explain(id), ({ text }) => text) },
+  reload: { operands: "", run: async (gateway) => reported(await gateway.reload(), reloadReport) },
+  explain: { operands: "<id>", run: async (gateway, id) => reported(await gateway.explain(id), ({ text }) => text) },
   approve: {
     operands: "<id> [--unsandboxed]",
-    async run(core, id, flag) {
+    async run(gateway, id, flag) {
       if (flag !== "" && flag !== "--unsandboxed") throw usage("approve");
-      await core.reload();
-      const { entry, pins } = await core.approve(id, { unsandboxed: flag !== "" });
-      const warnings = core
+      await gateway.reload();
+      const { entry, pins } = await gateway.approve(id, { unsandboxed: flag !== "" });
+      const warnings = gateway
         .mistakesIn(id)
         .map((mistake) => `\nWarning: ${mistake}`)
         .join("");
@@ -67,31 +67,31 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   },
   revoke: {
     operands: "<id> [--purge]",
-    async run(core, id, flag) {
+    async run(gateway, id, flag) {
       if (flag !== "" && flag !== "--purge") throw usage("revoke");
-      return reported(await core.revoke(id, flag !== ""), revokeReport);
+      return reported(await gateway.revoke(id, flag !== ""), revokeReport);
     },
   },
   "auth status": {
     operands: "<id>",
-    run: async (core, id) => reported(await core.authStatus(id), (auth) => authReport(id, auth)),
+    run: async (gateway, id) => reported(await gateway.authStatus(id), (auth) => authReport(id, auth)),
   },
   "auth login": {
     operands: "<id>",
-    run: async (core, id) => reported(await core.login(id), () => `Logged in to ${id}.`),
+    run: async (gateway, id) => reported(await gateway.login(id), () => `Logged in to ${id}.`),
   },
   "auth logout": {
     operands: "<id>",
-    run: async (core, id) => reported(await core.logout(id), (outcome) => logoutReport(id, outcome)),
+    run: async (gateway, id) => reported(await gateway.logout(id), (outcome) => logoutReport(id, outcome)),
   },
   "secret list": {
     operands: "",
-    run: (core) => reported({ secrets: core.secrets.list() }, ({ secrets }) => secretsReport(secrets)),
+    run: (gateway) => reported({ secrets: gateway.secrets.list() }, ({ secrets }) => secretsReport(secrets)),
   },
   "secret set": {
     operands: "<name> <value>",
-    async run({ outlet, secrets }, name, value) {
-      outlet.redactor.addFound(value);
+    async run({ sanitizer, secrets }, name, value) {
+      sanitizer.redactor.addFound(value);
       await secrets.set(name, new Secret(value));
       return [`Stored ${name} in the keychain.`, { stored: name }];
     },
@@ -103,24 +103,27 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
         removed ? `Removed ${name}.` : `${name} was not stored.`,
       ),
   },
-  resources: { operands: "<id>", run: async (core, id) => reported(await resourcesOf(core, id), resourcesReport) },
+  resources: {
+    operands: "<id>",
+    run: async (gateway, id) => reported(await resourcesOf(gateway, id), resourcesReport),
+  },
   read: {
     operands: "<id> <uri>",
     verbatim: true,
-    run: async (core, id, uri) => reported(await core.read(id, uri), contentsText),
+    run: async (gateway, id, uri) => reported(await gateway.read(id, uri), contentsText),
   },
   prompts: {
     operands: "",
-    run: (core) => reported({ prompts: core.prompts() }, ({ prompts }) => promptsReport(prompts)),
+    run: (gateway) => reported({ prompts: gateway.prompts() }, ({ prompts }) => promptsReport(prompts)),
   },
   prompt: {
     operands: "<id> <name> [key=value…]",
     verbatim: true,
-    async run(core, server, rest) {
+    async run(gateway, server, rest) {
       const [prompt = "", ...words] = wordsOf(rest);
       const pairs = words.map((word) => /^([^=]+)=(.*)$/s.exec(word)?.slice(1));
       if (pairs.includes(undefined)) throw usage("prompt");
-      return reported(await core.getPrompt({ server, prompt }, Object.fromEntries(pairs as string[][])), promptText);
+      return reported(await gateway.getPrompt({ server, prompt }, Object.fromEntries(pairs as string[][])), promptText);
     },
   },
   help: {
@@ -129,9 +132,9 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   },
 };
 
-export async function runCommand(core: GatewayCore, line: string): Promise<CommandResult> {
+export async function runCommand(gateway: FullGateway, line: string): Promise<CommandResult> {
   try {
-    const [text, data] = await core.guard(() => dispatch(core, line));
+    const [text, data] = await gateway.guard(() => dispatch(gateway, line));
     return { ok: true, text, data };
   } catch (thrown) {
     const error = asGateError(thrown).toJSON();
@@ -151,7 +154,7 @@ export function inSlashTerms(text: string): string {
   );
 }
 
-async function dispatch(core: GatewayCore, line: string): Promise<Outcome> {
+async function dispatch(gateway: FullGateway, line: string): Promise<Outcome> {
   const [, group, verb, first = "", rest = ""] =
     /^\s*(?:\/mcp\b\s*)?(?:(auth|secret)\s+)?(\S*)\s*(\S*)\s*(.*)$/s.exec(line.trimEnd()) ?? [];
   const name = group ? `${group} ${verb}` : verb || "status";
@@ -168,7 +171,7 @@ async function dispatch(core: GatewayCore, line: string): Promise<Outcome> {
   const given = [first, rest].filter(Boolean).length;
   const [least, most] = [/</g, /[<[]/g].map((mark) => command.operands.match(mark)?.length ?? 0) as [number, number];
   if (given < least || given > most) throw usage(name);
-  const [text, data] = await command.run(core, first, rest);
+  const [text, data] = await command.run(gateway, first, rest);
   return [command.verbatim ? printable(text) : inSlashTerms(text), data];
 }
 

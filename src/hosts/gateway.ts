@@ -1,4 +1,4 @@
-/** The gateway's operations. Every error leaves through `guard`, and so through the outlet. */
+/** The gateway's operations. Every error leaves through `guard`, and so through the sanitizer. */
 import { basename } from "node:path";
 import { AuditLog } from "../audit/log.js";
 import { type CredentialStore, osKeychain } from "../auth/keychain.js";
@@ -35,8 +35,8 @@ import { secretsOf, Variables } from "../gate/start/variables.js";
 import { type Dialer, systemDialer } from "../net/dial.js";
 import { ownerOf } from "../policy/names.js";
 import type { TemplateDefinition } from "../policy/pins.js";
-import { Outlet } from "../redact/sanitizer.js";
-import { Beacon } from "./live/status-publisher.js";
+import { Sanitizer } from "../redact/sanitizer.js";
+import { StatusPublisher } from "./live/status-publisher.js";
 import { type Allowed, type AllowOptions, allow, type Grant } from "./manage/allow.js";
 import { type Approving, approve, type GatedApproveOptions, type Revoked, revoke } from "./manage/approve.js";
 import { authStatus, login, logout } from "./manage/logins.js";
@@ -44,14 +44,14 @@ import { explain, mistakesIn, statusOf } from "./manage/status.js";
 import type { Update } from "./manage/update.js";
 import { followMainWorktree } from "./manage/worktree.js";
 
-export interface CoreOptions extends GatewayOptions, Pick<Whereabouts, "ids"> {
+export interface FullOptions extends GatewayOptions, Pick<Whereabouts, "ids"> {
   readonly host?: Host;
   readonly dial?: Dialer;
 }
 
-export class GatewayCore {
+export class FullGateway {
   readonly project: Project;
-  readonly outlet = new Outlet();
+  readonly sanitizer = new Sanitizer();
   readonly log: AuditLog;
   readonly credentials: CredentialStore;
   readonly secrets: ProjectSecrets;
@@ -61,25 +61,31 @@ export class GatewayCore {
   readonly abilities: { -readonly [Name in keyof Abilities]: Abilities[Name] };
   readonly #subscriptions: Subscriptions;
   readonly #events = new Events();
-  readonly #beacon: Beacon;
+  readonly #publisher: StatusPublisher;
   readonly #browser: Browser | undefined;
 
   /** It has no servers until the first `reload`. */
-  constructor(options: CoreOptions) {
+  constructor(options: FullOptions) {
     const project = findProject(options);
     const { places, env } = project;
-    const [outlet, events] = [this.outlet, this.#events];
+    const sanitizer = this.sanitizer;
+    const events = this.#events;
     const onRecord = (record: GatewayEvents["audit"]): void => events.emit("audit", record);
     this.project = project;
-    outlet.flags = project.flags;
+    sanitizer.flags = project.flags;
     this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
     this.credentials = options.credentialStore ?? osKeychain(env);
     this.secrets = secretsOf(project, this.credentials);
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
     this.variables = new Variables(project, this.secrets, host);
     this.#browser = options.browser;
-    this.#beacon = new Beacon({ places, host, servers: () => this.fleet.servers, restart: (id) => this.restart(id) });
-    events.on("state", this.#beacon.stateChanged);
+    this.#publisher = new StatusPublisher({
+      places,
+      host,
+      servers: () => this.fleet.servers,
+      restart: (id) => this.restart(id),
+    });
+    events.on("state", this.#publisher.stateChanged);
     const { elicit, elicitUrl, sample, roots } = options;
     this.abilities = { elicit, elicitUrl, sample, roots };
     this.#subscriptions = new Subscriptions(
@@ -88,8 +94,13 @@ export class GatewayCore {
       (id) => this.fleet.servers.some((server) => server.id === id && server.supervisor.session),
     );
     this.fleet = new Fleet({
-      ...{ project, outlet, events, log: this.log, credentials: this.credentials, variables: this.variables },
-      asker: new Asker(options.prompt, bothModes(this.abilities), this.#beacon.promptFor),
+      project,
+      sanitizer,
+      events,
+      log: this.log,
+      credentials: this.credentials,
+      variables: this.variables,
+      asker: new Asker(options.prompt, bothModes(this.abilities), this.#publisher.promptFor),
       abilities: this.abilities,
       dial: options.dial ?? systemDialer(env),
       host,
@@ -104,8 +115,8 @@ export class GatewayCore {
     const { servers, warnings, configError } = this.fleet;
     return {
       servers: servers.map(statusOf),
-      warnings: warnings.map(this.outlet.diagnostic),
-      ...(configError && { error: this.outlet.error(configError).toJSON() }),
+      warnings: warnings.map(this.sanitizer.diagnostic),
+      ...(configError && { error: this.sanitizer.error(configError).toJSON() }),
     };
   }
 
@@ -232,17 +243,17 @@ export class GatewayCore {
   }
 
   async close(): Promise<void> {
-    this.#beacon.close();
+    this.#publisher.close();
     await this.fleet.close();
     await Promise.all(this.fleet.servers.map(({ output }) => output.close()));
     this.log.close();
   }
 
-  async guard<T>(operation: () => T | Promise<T>, outlet = this.outlet): Promise<T> {
+  async guard<T>(operation: () => T | Promise<T>, sanitizer = this.sanitizer): Promise<T> {
     try {
       return await operation();
     } catch (error) {
-      throw outlet.error(error);
+      throw sanitizer.error(error);
     }
   }
 
@@ -253,7 +264,7 @@ export class GatewayCore {
   #on<T>(id: string, operation: (server: Server) => T | Promise<T>): Promise<T> {
     return this.guard(() => {
       const server = this.fleet.get(id);
-      return this.guard(() => operation(server), server.outlet);
+      return this.guard(() => operation(server), server.sanitizer);
     });
   }
 }

@@ -15,7 +15,7 @@ import type {
 } from "../gate/api.js";
 import type { TemplateDefinition } from "../policy/pins.js";
 import { type CommandResult, runCommand } from "./commands.js";
-import { GatewayCore } from "./gateway.js";
+import { FullGateway } from "./gateway.js";
 
 export interface Gateway {
   /** Starts nothing and reads no secret; nor does `explain`. */
@@ -59,35 +59,35 @@ export interface Gateway {
 
 /** Reads the config, and starts nothing. A project with no config has no servers, and `status()` says why. */
 export async function openGateway(options: GatewayOptions = {}): Promise<Gateway> {
-  const core = new GatewayCore(options);
-  await core.reload();
-  return publicFace(core);
+  const gateway = new FullGateway(options);
+  await gateway.reload();
+  return publicGateway(gateway);
 }
 
-export function publicFace(core: GatewayCore): Gateway {
+export function publicGateway(gateway: FullGateway): Gateway {
   return {
-    status: () => core.status(),
-    explain: (id) => core.explain(id),
-    approve: async (id, { unsandboxed } = {}) => void (await core.approve(id, { unsandboxed })),
-    revoke: async (id, { purge } = {}) => void (await core.revoke(id, purge)),
-    start: (id) => core.start(id),
-    stop: (id) => core.stop(id),
-    restart: (id) => core.restart(id),
-    reload: () => core.reload(),
-    tools: () => core.tools(),
-    call: (tool, args, options) => core.call(tool, args, publicOptions(options)),
-    prompts: () => core.prompts(),
-    getPrompt: (prompt, args, options) => core.getPrompt(prompt, args, publicOptions(options)),
-    resources: (id, options) => core.resources(id, publicOptions(options)),
-    templates: (id) => core.templates(id),
-    read: (id, uri, options) => core.read(id, uri, publicOptions(options)),
-    subscribe: (id, uri, onUpdate) => core.subscribe(id, uri, onUpdate),
+    status: () => gateway.status(),
+    explain: (id) => gateway.explain(id),
+    approve: async (id, { unsandboxed } = {}) => void (await gateway.approve(id, { unsandboxed })),
+    revoke: async (id, { purge } = {}) => void (await gateway.revoke(id, purge)),
+    start: (id) => gateway.start(id),
+    stop: (id) => gateway.stop(id),
+    restart: (id) => gateway.restart(id),
+    reload: () => gateway.reload(),
+    tools: () => gateway.tools(),
+    call: (tool, args, options) => gateway.call(tool, args, publicOptions(options)),
+    prompts: () => gateway.prompts(),
+    getPrompt: (prompt, args, options) => gateway.getPrompt(prompt, args, publicOptions(options)),
+    resources: (id, options) => gateway.resources(id, publicOptions(options)),
+    templates: (id) => gateway.templates(id),
+    read: (id, uri, options) => gateway.read(id, uri, publicOptions(options)),
+    subscribe: (id, uri, onUpdate) => gateway.subscribe(id, uri, onUpdate),
     complete: (of, name, value, { signal, meta, context } = {}) =>
-      core.complete(of, name, value, { signal, meta, context }),
-    rootsChanged: () => core.rootsChanged(),
-    command: (line) => runCommand(core, line),
-    on: (name, listener) => core.on(name, listener),
-    close: () => core.close(),
+      gateway.complete(of, name, value, { signal, meta, context }),
+    rootsChanged: () => gateway.rootsChanged(),
+    command: (line) => runCommand(gateway, line),
+    on: (name, listener) => gateway.on(name, listener),
+    close: () => gateway.close(),
   };
 }
 

@@ -28,7 +28,7 @@ export interface Launch extends Executable {
 /** `path` is the launcher. */
 export type Wanted = Located & { readonly request: PackageRequest; readonly approved: Approved };
 
-type Installing = Using<"project" | "store" | "outlet" | "recorder" | "audience">;
+type Installing = Using<"project" | "store" | "sanitizer" | "recorder" | "audience">;
 
 interface OwnData {
   /** Names the file. */
@@ -118,11 +118,11 @@ async function installing<T>(
   signal: AbortSignal,
   work: (job: Installation) => Promise<T>,
 ): Promise<T> {
-  const { project, outlet } = parts;
+  const { project, sanitizer } = parts;
   const locked = lockOf(project)?.get(approved.entry.id)?.package;
   const fits = locked?.request === keyOf(request);
   if (locked && !fits)
-    outlet.notice("The lock is for other packages, and is not used. To renew it, run soba-gate lock");
+    sanitizer.notice("The lock is for other packages, and is not used. To renew it, run soba-gate lock");
   const others = new InstallHosts(parts, approved);
   try {
     return await work({
@@ -133,8 +133,8 @@ async function installing<T>(
       signal,
       others,
       locked: fits ? locked.tree : undefined,
-      onSecret: (value) => outlet.redactor.addFound(value),
-      onProgress: (message) => outlet.notice(message),
+      onSecret: (value) => sanitizer.redactor.addFound(value),
+      onProgress: (message) => sanitizer.notice(message),
     });
   } finally {
     others.close();
@@ -143,14 +143,14 @@ async function installing<T>(
 
 function announce(parts: Installing, job: Installation, installed: Installed): Installed {
   parts.recorder.before({ type: "install", package: installed.name, version: installed.resolved });
-  parts.outlet.notice(`Installed ${installed.name} ${installed.resolved}.`);
+  parts.sanitizer.notice(`Installed ${installed.name} ${installed.resolved}.`);
   tellOfRefusals(parts, job, installed);
   return installed;
 }
 
-function tellOfRefusals({ outlet }: Installing, { others }: Installation, { shared }: Installed): void {
+function tellOfRefusals({ sanitizer }: Installing, { others }: Installation, { shared }: Installed): void {
   const advice = others.advise(shared?.tried ?? []);
-  if (advice) outlet.notice(advice);
+  if (advice) sanitizer.notice(advice);
 }
 
 /** As if the project were installed in editable form: its modules are found, and so is its own version. */

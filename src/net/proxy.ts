@@ -65,7 +65,8 @@ function readConsent(socket: Socket, done: () => void): void {
 function exempts(pattern: string, host: string, port: number): boolean {
   if (pattern === "*") return true;
   if (ipaddr.isValidCIDR(pattern) && ipaddr.isValid(host)) {
-    const [address, range] = [ipaddr.parse(host), ipaddr.parseCIDR(pattern)];
+    const address = ipaddr.parse(host);
+    const range = ipaddr.parseCIDR(pattern);
     return address.kind() === range[0].kind() && address.match(range);
   }
   const name = pattern.replace(/^\*?\./, "");

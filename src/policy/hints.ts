@@ -6,14 +6,14 @@ import type { ToolDefinition } from "./pins.js";
 
 type Annotations = ToolDefinition["annotations"];
 
-interface Standing {
+interface LocalFacts {
   /** Whether local policy asks about the tool. */
   readonly asks: boolean;
   /** Whether the sandbox keeps the server from changing anything. */
   readonly readOnly: boolean;
 }
 
-export function hintsFor(claims: Annotations, { asks, readOnly }: Standing): Annotations {
+export function hintsFor(claims: Annotations, { asks, readOnly }: LocalFacts): Annotations {
   if (asks) {
     return {
       ...claims,

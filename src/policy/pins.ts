@@ -101,10 +101,12 @@ export function digestPair(shown: unknown, sent: unknown): string {
 
 /** A part is unchanged if a model would be shown the same, or the server sent the same. */
 export function compareListings(pinned: Listing, live: Listing): Drift {
-  const [pinnedAsSent, liveAsSent] = [asSent(pinned), asSent(live)];
+  const pinnedAsSent = asSent(pinned);
+  const liveAsSent = asSent(live);
   const same = (pin: unknown, part: unknown): boolean => {
     if (pin === part) return true;
-    const [before, now] = [digestOf(pin), digestOf(part)];
+    const before = digestOf(pin);
+    const now = digestOf(part);
     return before === now || (pinnedAsSent.get(before) ?? before) === (liveAsSent.get(now) ?? now);
   };
   const pins = new Map(entriesOf(pinned).map((pin) => [`${pin.kind} ${keyOf(pin.definition)}`, pin]));

@@ -29,7 +29,8 @@ export function guessesIn(text: string, key?: string): Range[] {
 
 /** A word could name a program or a file: `token=reboot; $token`, `password= python3`. Not as a URL's password. */
 export function isOnlyToken(text: string, [start, end]: Range): boolean {
-  const [before, value] = [text.charAt(start - 1), text.slice(start, end)];
+  const before = text.charAt(start - 1);
+  const value = text.slice(start, end);
   if (before === "`" || !isInert(value)) return false;
   if (before === ":" && text[end] === "@") return true;
   if (/\d/.test(value) && value.length >= SHORTEST_WITH_DIGIT && (/\S/.test(before) || /[A-Z]/.test(value)))

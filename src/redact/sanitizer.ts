@@ -12,7 +12,7 @@ const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 const COMMAND =
   /\bsoba-gate (?=(?:add|allow|approve|audit|auth|explain|import|lock|logs|remove|restart|revoke|secret|status|tools|update)\b)/g;
 
-export class Outlet {
+export class Sanitizer {
   /** For telling it credentials. Nothing else masks with it: a test sees to that. */
   readonly redactor: Redactor;
   readonly #events: Events | undefined;
@@ -22,7 +22,7 @@ export class Outlet {
   flags: readonly string[];
 
   /** With `of`, it is one server's: what that server chooses, such as a session id, is masked only here. */
-  constructor(of?: { readonly gateway: Outlet; readonly server: string; readonly events: Events }) {
+  constructor(of?: { readonly gateway: Sanitizer; readonly server: string; readonly events: Events }) {
     this.#common = of?.gateway.redactor ?? new Redactor();
     this.redactor = of ? this.#common.scoped() : this.#common;
     this.flags = of?.gateway.flags ?? [];

@@ -3,7 +3,7 @@ import type { GateError } from "../base/errors.js";
 import type { Broker } from "../net/sandbox/broker.js";
 import type { Child, Exit } from "./child.js";
 import type { Passed } from "./linux/helper.js";
-import type { Host } from "./machine.js";
+import type { Machine } from "./machine.js";
 import type { Plan } from "./plan.js";
 
 export type BackendName = "bubblewrap" | "landlock";
@@ -13,12 +13,12 @@ export interface Backend {
   readonly name: BackendName;
   /** Why it cannot work on this machine. No plan has a part in the answer, so no server can bring about a weaker choice. */
   obstacle(): GateError | undefined;
-  prepare(job: Job): Setup;
+  prepare(request: SandboxRequest): Setup;
 }
 
-export interface Job {
+export interface SandboxRequest {
   readonly plan: Plan;
-  readonly host: Host;
+  readonly machine: Machine;
   readonly broker: Broker;
   readonly stateRoot: string;
 }

@@ -3,12 +3,12 @@ import { spawnSync } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { resolve } from "node:path";
 import { asGateError, errnoOf, GateError, messageOf } from "../base/errors.js";
-import { type Backend, FIRST_FILE, type Job, type Setup } from "./backend.js";
+import { type Backend, FIRST_FILE, type SandboxRequest, type Setup } from "./backend.js";
 import { borrow } from "./linux/caller.js";
-import { type Lines, Switchboard } from "./linux/connect-interceptor.js";
+import { ConnectInterceptor, type Lines } from "./linux/connect-interceptor.js";
 import { type Helper, helperFor, type Passed } from "./linux/helper.js";
 import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
-import { type Host, systemProgram } from "./machine.js";
+import { type Machine, systemProgram } from "./machine.js";
 import type { Mount, Plan } from "./plan.js";
 import { SANDBOX_IMAGE } from "./system.js";
 
@@ -80,17 +80,21 @@ function obstacle(): GateError | undefined {
   }
 }
 
-function prepare({ plan, host, broker }: Job): Setup {
-  const filters = [notifyingFilter(host.architecture)] as const;
-  let switchboard: Switchboard | undefined;
+function prepare({ plan, machine, broker }: SandboxRequest): Setup {
+  const filters = [notifyingFilter(machine.architecture)] as const;
+  let interceptor: ConnectInterceptor | undefined;
   return {
-    ...compile(plan, helperFor(plan, host, { filters, spares: broker.doors.visitorsAtOnce }), host),
+    ...compile(
+      plan,
+      helperFor(plan, machine, { filters, pooledSockets: broker.portForwarder.connectionsAtOnce }),
+      machine,
+    ),
     // Whatever environment bubblewrap has can be read inside, in /proc/1/environ.
     env: {},
     async takeOver(lines, helper) {
       try {
         closeSync(borrow(helper, 0));
-        switchboard = new Switchboard(lines as Lines, helper, broker);
+        interceptor = new ConnectInterceptor(lines as Lines, helper, broker);
         return { root: `/proc/${helper}/root` };
       } catch (error) {
         for (const fd of lines) closeSync(fd);
@@ -103,24 +107,24 @@ function prepare({ plan, host, broker }: Job): Setup {
     },
     // That kills the namespace's first process, and with it every other.
     kill: (outermost) => void outermost.kill("SIGKILL"),
-    close: () => switchboard?.close(),
+    close: () => interceptor?.close(),
   };
 }
 
 // No --info-fd: if its reader dies, bubblewrap dies of writing to it, and leaves its child waiting for ever.
-function compile(plan: Plan, helper: Helper, host: Host): Pick<Setup, "argv" | "files"> {
+function compile(plan: Plan, helper: Helper, machine: Machine): Pick<Setup, "argv" | "files"> {
   const files = [...helper.files];
   const pass = (file: Passed): string => String(FIRST_FILE + files.push(file) - 1);
-  const { antechamber } = plan;
-  const within = (path: string): string => (antechamber ? resolve(SANDBOX_IMAGE + path) : path);
-  const mounts = [...(antechamber ?? []), ...plan.mounts.map((mount) => ({ ...mount, path: within(mount.path) }))];
+  const { bootstrapRoot } = plan;
+  const within = (path: string): string => (bootstrapRoot ? resolve(SANDBOX_IMAGE + path) : path);
+  const mounts = [...(bootstrapRoot ?? []), ...plan.mounts.map((mount) => ({ ...mount, path: within(mount.path) }))];
   const kernel = (root: string): string[] => ["--proc", `${root}/proc`, "--dev", `${root}/dev`];
   const readOnly = mounts.filter(({ kind }) => kind === "hidden-directory").map(({ path }) => path);
   const options = [
     ...ISOLATION,
     ...["--uid", String(plan.user.uid), "--gid", String(plan.user.gid), ...kernel("")],
     // The helper gives it up once it has entered the image.
-    ...(antechamber ? ["--cap-add", "CAP_SYS_CHROOT"] : []),
+    ...(bootstrapRoot ? ["--cap-add", "CAP_SYS_CHROOT"] : []),
     ...mounts.flatMap((mount) => [
       ...mountOptions(mount, plan, pass),
       ...(mount.path === SANDBOX_IMAGE ? kernel(SANDBOX_IMAGE) : []),
@@ -130,7 +134,12 @@ function compile(plan: Plan, helper: Helper, host: Host): Pick<Setup, "argv" | "
       path,
     ]),
     // Bun would obey a bunfig.toml in the project.
-    ...["--chdir", "/", "--seccomp", pass({ data: seccompFilter(host.architecture, plan.unixSockets, !!antechamber) })],
+    ...[
+      "--chdir",
+      "/",
+      "--seccomp",
+      pass({ data: seccompFilter(machine.architecture, plan.unixSockets, !!bootstrapRoot) }),
+    ],
     ...Object.entries(helper.env).flatMap((variable) => ["--setenv", ...variable]),
   ];
   const optionsFile = pass({ data: `${options.join("\0")}\0` });

@@ -25,9 +25,11 @@ export interface Tree {
 }
 
 /** How long a server gets after its input ends, and then after SIGTERM. */
-const [AFTER_EOF_MS, AFTER_SIGTERM_MS] = [500, 1_000];
+const AFTER_EOF_MS = 500;
+const AFTER_SIGTERM_MS = 1_000;
 /** Many servers just sit there once their input has ended. One that is idle this many looks running is not waited for. */
-const [IDLE_LOOKS, LOOK_EVERY_MS] = [3, 5];
+const IDLE_LOOKS = 3;
+const LOOK_EVERY_MS = 5;
 
 export function manage(child: ChildProcess, tree: Tree): Child {
   const { stdin, stdout, stderr } = child as ChildProcess & Pick<Child, "stdin" | "stdout" | "stderr">;

@@ -12,7 +12,7 @@ import { type Mount, planSandbox } from "./plan.js";
 import { spawnConfined } from "./spawn.js";
 import { SANDBOX_HOME } from "./system.js";
 
-export interface Errand {
+export interface Job {
   readonly program: Executable;
   readonly args: readonly string[];
   readonly places: Places;
@@ -34,8 +34,8 @@ export interface Outcome {
 const KEPT_CHARACTERS = 64 * 1024;
 const NO_NETWORK: Gatekeeper = { lookedUp: () => {}, refused: () => {}, open: async () => undefined };
 
-export async function runErrand(errand: Errand): Promise<Outcome> {
-  const { program, args, places, gatewayEnv = process.env, cwd, env, own, network, signal } = errand;
+export async function runJob(job: Job): Promise<Outcome> {
+  const { program, args, places, gatewayEnv = process.env, cwd, env, own, network, signal } = job;
   const plan = planSandbox(
     {
       permissions: { read: [], write: [], unixSockets: false, limits: { ...DEFAULT_LIMITS, tmpMb: 4096 } },

@@ -11,9 +11,11 @@ import type { User } from "./system.js";
 const TRUSTED_DIRECTORIES = ["/usr/bin", "/usr/local/bin", "/usr/sbin", "/bin", "/sbin"];
 const UNSANDBOXED = "To run a server with no sandbox at all, run soba-gate approve <id> --unsandboxed";
 
-const [RLIMIT_DATA, RLIMIT_CORE, RLIMIT_NPROC] = [2, 4, 6];
+const RLIMIT_DATA = 2;
+const RLIMIT_CORE = 4;
+const RLIMIT_NPROC = 6;
 
-export interface Host {
+export interface Machine {
   readonly architecture: Architecture;
   /** The resource limits that this machine can enforce. */
   readonly limits: readonly (readonly [resource: number, most: number])[];
@@ -28,7 +30,7 @@ export function kernelIsAtLeast(major: number, minor: number): boolean {
   return first > major || (first === major && second >= minor);
 }
 
-export function hostFor(limits: Limits): Host {
+export function machineFor(limits: Limits): Machine {
   const { platform, arch } = process;
   if (!hasSandbox()) {
     throw new GateError(
@@ -49,12 +51,12 @@ export function hostFor(limits: Limits): Host {
 }
 
 /** Outside a user namespace, the limit on processes counts all of the user's, so those that exist are added to it. */
-export function besideOthers(host: Host): Host {
-  const limits = host.limits.map(
+export function besideOthers(machine: Machine): Machine {
+  const limits = machine.limits.map(
     ([resource, most]) =>
       [resource, resource === RLIMIT_NPROC ? within("processes", most + ownThreads()) : most] as const,
   );
-  return { ...host, limits };
+  return { ...machine, limits };
 }
 
 /** All but those seen to be somebody else's: in a container, some of the user's are out of sight. */

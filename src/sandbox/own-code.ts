@@ -23,7 +23,8 @@ export function ownRoot(): string {
 }
 
 export function ownCode(): string[] {
-  const [file, root] = [ownFile(), ownRoot()];
+  const file = ownFile();
+  const root = ownRoot();
   const parts = root ? [relative(root, file).split(sep)[0] as string, "node_modules", "package.json"] : [];
   return [...modulesAround(file), ...parts.map((part) => realPath(join(root, part))), file];
 }

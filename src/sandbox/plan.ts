@@ -46,7 +46,7 @@ export interface Plan {
   readonly limits: Limits;
   readonly unixSockets: boolean;
   /** When `mounts` has a root of its own, an image: what the helper starts among, before it moves there. */
-  readonly antechamber?: readonly Mount[];
+  readonly bootstrapRoot?: readonly Mount[];
 }
 
 export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user"> {
@@ -70,7 +70,8 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
 }
 
 /** Each mount slows a start more than the last, and a server that may write can make any number of files. */
-const [MOST_ENV_FILES, MOST_MOUNTED_ONE_BY_ONE] = [200, 1_000];
+const MOST_ENV_FILES = 200;
+const MOST_MOUNTED_ONE_BY_ONE = 1_000;
 
 /** Masks come from `strict`, which throws where it cannot look. */
 export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Plan {

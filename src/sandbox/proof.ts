@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { GateError } from "../base/errors.js";
 import type { Places } from "../policy/paths.js";
-import { runErrand } from "./job.js";
+import { runJob } from "./job.js";
 
 const PROBE = `
 const [file, port] = process.argv.slice(-2);
@@ -32,7 +32,7 @@ export async function proveSandbox({ places, env }: { places: Places; env: NodeJ
     await once(listener.listen(0, "127.0.0.1"), "listening");
     const args = ["-e", PROBE, join(directory, "canary"), String((listener.address() as AddressInfo).port)];
     const program = { path: process.execPath, mounts: [], chain: [] };
-    const inside = await runErrand({ program, args, places, gatewayEnv: env, signal: AbortSignal.timeout(30_000) });
+    const inside = await runJob({ program, args, places, gatewayEnv: env, signal: AbortSignal.timeout(30_000) });
     const outside = await promisify(execFile)(process.execPath, args, { cwd: directory, env: {} });
     for (const [word, claim] of Object.entries(CLAIMS)) {
       if (inside.succeeded && !inside.output.includes(`got:${word}`) && outside.stdout.includes(`got:${word}`))

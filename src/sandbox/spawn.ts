@@ -4,12 +4,12 @@ import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, writeFile
 import { GateError, messageOf } from "../base/errors.js";
 import type { Broker } from "../net/sandbox/broker.js";
 import type { Places } from "../policy/paths.js";
-import type { Backend, BackendName, Job, Setup } from "./backend.js";
+import type { Backend, BackendName, SandboxRequest, Setup } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";
 import { strongest } from "./choice.js";
 import { Channel, type Passed } from "./linux/helper.js";
 import { call, O_CLOEXEC, O_PATH } from "./linux/libc.js";
-import { hostFor } from "./machine.js";
+import { machineFor } from "./machine.js";
 import type { Plan } from "./plan.js";
 
 const MFD_CLOEXEC = 1;
@@ -35,16 +35,19 @@ export async function spawnConfined(
   { env, places }: Site,
   meanwhile = (): void => {},
 ): Promise<Confined> {
-  const host = hostFor(plan.limits);
+  const machine = machineFor(plan.limits);
   const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
   if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  return start(strongest(env), { plan, host, broker, stateRoot: places.stateRoot }, meanwhile);
+  return start(strongest(env), { plan, machine, broker, stateRoot: places.stateRoot }, meanwhile);
 }
 
-async function start(backend: Backend, job: Job, meanwhile: () => void): Promise<Confined> {
-  let [server, group]: (number | undefined)[] = [];
-  let [setup, channel, child]: [Setup?, Channel?, Child?] = [];
+async function start(backend: Backend, request: SandboxRequest, meanwhile: () => void): Promise<Confined> {
+  let server: number | undefined;
+  let group: number | undefined;
+  let setup: Setup | undefined;
+  let channel: Channel | undefined;
+  let child: Child | undefined;
   const watchdog = setTimeout(() => {
     channel?.close();
     setup?.close();
@@ -53,7 +56,7 @@ async function start(backend: Backend, job: Job, meanwhile: () => void): Promise
   let output = "";
   const collect = (chunk: Buffer): string => (output += chunk);
   try {
-    setup = backend.prepare(job);
+    setup = backend.prepare(request);
     const { takeOver, kill, close } = setup;
     channel = new Channel();
     const outermost = launch(setup, channel.theirs);
@@ -68,7 +71,7 @@ async function start(backend: Backend, job: Job, meanwhile: () => void): Promise
     const taken = await takeOver(handed.lines, handed.pid, outermost.pid as number);
     void child.exited.then((exit) => {
       close(exit);
-      job.broker.close();
+      request.broker.close();
     });
     server = handed.pid;
     group = call("getpgid", server);

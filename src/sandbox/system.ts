@@ -3,7 +3,7 @@ import { isWithin } from "../policy/paths.js";
 
 export const SANDBOX_DIRECTORY = "/sandbox";
 export const SANDBOX_HOME = "/sandbox/home";
-/** Where an image is, as seen from its antechamber. */
+/** Where an image is, as seen from the root that the helper starts in. */
 export const SANDBOX_IMAGE = "/sandbox/image";
 export const SANDBOX_PACKAGE = "/sandbox/package";
 

@@ -14,7 +14,8 @@ export type Watched = Readonly<Record<"secrets" | "guarded" | "run", readonly st
 
 /** Of each kind. A server that makes endless `.env.N` files must not be able to flood the log. */
 const MOST_REPORTS = 100;
-const [SETTLE_MS, IDLE_MS] = [500, 30_000];
+const SETTLE_MS = 500;
+const IDLE_MS = 30_000;
 /** However large the project, looking takes no more than this share of the time. */
 const BUSY_SHARE = 0.02;
 const RUN_FROM_MANIFEST = ["scripts", "husky", "simple-git-hooks", "lint-staged", "packageManager"];

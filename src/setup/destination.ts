@@ -5,7 +5,7 @@ import { GateError } from "../base/errors.js";
 import { barred } from "../gate/approval/ceilings.js";
 import { type Proposal, propose, unconfinable } from "../gate/approval/proposal.js";
 import { ServerStore } from "../gate/servers/store.js";
-import type { GatewayCore } from "../hosts/gateway.js";
+import type { FullGateway } from "../hosts/gateway.js";
 import type { Entry } from "../policy/config/entry.js";
 import type { ServerConfig } from "../policy/config/load.js";
 import { expand, variablesIn } from "../policy/config/placeholders.js";
@@ -45,7 +45,7 @@ export interface Mending {
 }
 
 export class Destination {
-  readonly core: GatewayCore;
+  readonly gateway: FullGateway;
   readonly #written: ReadonlyMap<string, Fields>;
   readonly #additions: Additions;
   readonly #indexed: ReadonlySet<string>;
@@ -54,25 +54,25 @@ export class Destination {
   readonly #byIdentity = new Map<string, { id: string; entry: Entry }[]>();
   readonly #targets = new Map<string, Target>();
 
-  private constructor(core: GatewayCore, secrets: Map<string, Secret>) {
-    const draft = new Draft(core.project.configFile);
-    this.core = core;
+  private constructor(gateway: FullGateway, secrets: Map<string, Secret>) {
+    const draft = new Draft(gateway.project.configFile);
+    this.gateway = gateway;
     this.#written = draft.entries();
-    this.#indexed = new Set(core.secrets.list());
+    this.#indexed = new Set(gateway.secrets.list());
     this.#secrets = secrets;
-    this.#additions = new Additions(core, draft, { prefix: STORED, stored: secrets });
+    this.#additions = new Additions(gateway, draft, { prefix: STORED, stored: secrets });
     for (const { id, entry } of draft.config.servers) if (entry) this.#index(id, entry);
   }
 
   /** It reads the stored secrets, since a server is the same one only if its tokens are. */
-  static async open(core: GatewayCore): Promise<Destination> {
+  static async open(gateway: FullGateway): Promise<Destination> {
     const secrets = new Map<string, Secret>();
-    for (const name of core.secrets.list()) {
-      const secret = await core.secrets.get(name);
+    for (const name of gateway.secrets.list()) {
+      const secret = await gateway.secrets.get(name);
       if (secret) secrets.set(name, secret);
     }
-    const destination = new Destination(core, secrets);
-    for (const { config } of core.fleet.servers) await destination.#recover(config.entry, core.secrets);
+    const destination = new Destination(gateway, secrets);
+    for (const { config } of gateway.fleet.servers) await destination.#recover(config.entry, gateway.secrets);
     return destination;
   }
 
@@ -87,7 +87,7 @@ export class Destination {
 
   /** The same for a colleague's entry, which names tokens that this machine has only in the host's file. */
   findLacking(written: Fields, unsandboxed: boolean): Target | undefined {
-    for (const { id, config } of this.core.fleet.servers) {
+    for (const { id, config } of this.gateway.fleet.servers) {
       const { entry } = config;
       if (!entry || variablesIn(entry).every((name) => !name.startsWith(STORED) || this.holds(name))) continue;
       const bound = new Map([...bindingsOf(entry, written)].filter(([name]) => !this.holds(name)));
@@ -111,7 +111,7 @@ export class Destination {
 
   /** The server that a protected entry names, with whatever it has lost since. */
   async mend(id: string, { entry: recorded, pasted, movedFrom }: Mending): Promise<Target> {
-    const { project, credentials, fleet, secrets } = this.core;
+    const { project, credentials, fleet, secrets } = this.gateway;
     const config = fleet.has(id) ? fleet.get(id).config : Draft.alone(project.configFile, id, recorded ?? {}).server;
     const there = project.personal ? undefined : movedFrom;
     await this.#recover(
@@ -149,12 +149,12 @@ export class Destination {
   }
 
   #existing(id: string, unsandboxed: boolean): Target {
-    return this.#targets.get(id) ?? this.#keep(this.#targetOf(this.core.fleet.get(id).config, unsandboxed));
+    return this.#targets.get(id) ?? this.#keep(this.#targetOf(this.gateway.fleet.get(id).config, unsandboxed));
   }
 
   #targetOf(config: ServerConfig, unsandboxed: boolean): Target {
     const { id } = config;
-    const { project, credentials, fleet } = this.core;
+    const { project, credentials, fleet } = this.gateway;
     const { proposal: standing, approval } = new ServerStore(project, id, credentials).consent.standing(config);
     const isApproved = approval !== undefined && !(unsandboxed && standing.sandboxed);
     const proposal = refusingHopeless(isApproved ? standing : propose(config, project, { unsandboxed }));

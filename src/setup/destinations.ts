@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { realDisk } from "../base/disk.js";
 import { GateError } from "../base/errors.js";
-import type { GatewayCore } from "../hosts/gateway.js";
+import type { FullGateway } from "../hosts/gateway.js";
 import { CONFIG_DIRECTORY } from "../policy/paths.js";
 import { Destination } from "./destination.js";
 import { type Gateways, remembered } from "./gateways.js";
@@ -14,32 +14,32 @@ const OUR_FILE = join(CONFIG_DIRECTORY, "mcp.json");
 export const GATED_FILE = join(CONFIG_DIRECTORY, "gated.json");
 
 export class Destinations {
-  readonly #core: GatewayCore;
+  readonly #gateway: FullGateway;
   readonly #gateways: Gateways;
   readonly #named: readonly KnownHost[];
-  readonly #opened = new Map<GatewayCore, Promise<Destination>>();
+  readonly #opened = new Map<FullGateway, Promise<Destination>>();
   readonly #approved = new Map<string, Promise<string[]>>();
 
   /** `named` are the hosts that the user asked for by name. */
-  constructor(core: GatewayCore, gateways: Gateways, named: readonly KnownHost[]) {
-    this.#core = core;
+  constructor(gateway: FullGateway, gateways: Gateways, named: readonly KnownHost[]) {
+    this.#gateway = gateway;
     this.#gateways = gateways;
     this.#named = named;
   }
 
-  at(core: GatewayCore): Promise<Destination> {
-    return remembered(this.#opened, core, () => Destination.open(core));
+  at(gateway: FullGateway): Promise<Destination> {
+    return remembered(this.#opened, gateway, () => Destination.open(gateway));
   }
 
   async users(): Promise<Destination> {
-    return this.at(await this.#gateways.open({ projectRoot: this.#core.project.places.projectRoot, user: true }));
+    return this.at(await this.#gateways.open({ projectRoot: this.#gateway.project.places.projectRoot, user: true }));
   }
 
   async of({ projectRoot, file, host }: Found): Promise<Destination> {
-    const current = this.#core.project.places.projectRoot;
+    const current = this.#gateway.project.places.projectRoot;
     if (projectRoot === undefined) return this.users();
     const usual = join(projectRoot, OUR_FILE);
-    const given = projectRoot === current ? this.#core.project.configFile : usual;
+    const given = projectRoot === current ? this.#gateway.project.configFile : usual;
     const configFile =
       given === usual && (await this.#isReadByHost(projectRoot)) ? join(projectRoot, GATED_FILE) : given;
     if (file === configFile) {
@@ -67,7 +67,7 @@ export class Destinations {
 
   /** An approval of an entry there shows that the host goes through soba-gate already. */
   async #isReadByHost(projectRoot: string): Promise<boolean> {
-    const { home } = this.#core.project.places;
+    const { home } = this.#gateway.project.places;
     const readers = HOSTS.filter(({ projectFiles }) => projectFiles.some((name) => join(name) === OUR_FILE));
     if (readers.some((host) => this.#named.includes(host)) || realDisk.kind(join(projectRoot, GATED_FILE))) return true;
     const isInstalled = readers.some(({ installedAs }) => installedAs && realDisk.kind(join(home, installedAs)));

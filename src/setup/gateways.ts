@@ -1,39 +1,39 @@
 /** One gateway for each of our config files that a host's entry leads to. Each is opened when it is first needed. */
 import { isAbsolute, relative, resolve } from "node:path";
 import { findProject, type Whereabouts } from "../gate/project.js";
-import { type CoreOptions, GatewayCore } from "../hosts/gateway.js";
+import { FullGateway, type FullOptions } from "../hosts/gateway.js";
 import type { GateLine } from "./entries/gate-line.js";
 import type { Found } from "./hosts/found.js";
 
 export class Gateways {
-  readonly opened: GatewayCore[] = [];
+  readonly opened: FullGateway[] = [];
   readonly #projectRoot: string;
-  readonly #options: CoreOptions;
-  readonly #byWords = new Map<string, Promise<GatewayCore>>();
-  readonly #byConfig = new Map<string, Promise<GatewayCore>>();
+  readonly #options: FullOptions;
+  readonly #byWords = new Map<string, Promise<FullGateway>>();
+  readonly #byConfig = new Map<string, Promise<FullGateway>>();
 
-  constructor(projectRoot: string, options: CoreOptions = {}) {
+  constructor(projectRoot: string, options: FullOptions = {}) {
     this.#projectRoot = projectRoot;
     this.#options = options;
   }
 
   /** A config that cannot be read gives a gateway with no servers and a `configError`. */
-  open(where: Whereabouts): Promise<GatewayCore> {
+  open(where: Whereabouts): Promise<FullGateway> {
     return remembered(this.#byWords, JSON.stringify(where), () => {
       const { configFile, places, personal } = findProject(where);
       return remembered(this.#byConfig, `${configFile}\0${personal || places.projectRoot}`, async () => {
-        const core = new GatewayCore({ ...this.#options, ...where });
+        const gateway = new FullGateway({ ...this.#options, ...where });
         if (!personal && places.projectRoot !== this.#projectRoot)
-          core.outlet.flags = ["--project", places.projectRoot, ...core.outlet.flags];
-        this.opened.push(core);
-        await core.reload().catch(() => {});
-        return core;
+          gateway.sanitizer.flags = ["--project", places.projectRoot, ...gateway.sanitizer.flags];
+        this.opened.push(gateway);
+        await gateway.reload().catch(() => {});
+        return gateway;
       });
     });
   }
 
   /** The gateway that the line starts. `left` is a project that it names, and that the entry is no longer in. */
-  of({ projectRoot: own }: Found, { project, config, user, ids }: GateLine, left?: string): Promise<GatewayCore> {
+  of({ projectRoot: own }: Found, { project, config, user, ids }: GateLine, left?: string): Promise<FullGateway> {
     const named = project && isAbsolute(project) && !left && !user ? project : undefined;
     const projectRoot = named ?? own ?? this.#projectRoot;
     const configFile = config && resolve(projectRoot, left && isAbsolute(config) ? relative(left, config) : config);
@@ -48,7 +48,7 @@ export class Gateways {
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.opened.map((core) => core.close()));
+    await Promise.all(this.opened.map((gateway) => gateway.close()));
   }
 }
 

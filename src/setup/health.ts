@@ -4,7 +4,7 @@ import { digestOf } from "../base/digest.js";
 import { kindBehind, realPath } from "../base/disk.js";
 import type { Project } from "../gate/project.js";
 import type { Server } from "../gate/servers/server.js";
-import type { GatewayCore } from "../hosts/gateway.js";
+import type { FullGateway } from "../hosts/gateway.js";
 import { statusOf } from "../hosts/manage/status.js";
 import { findExecutable } from "../install/programs/executable.js";
 import { outsideProject } from "../install/programs/program.js";
@@ -30,7 +30,7 @@ export interface Fault {
 
 export interface Health {
   readonly line: GateLine;
-  readonly core: GatewayCore;
+  readonly gateway: FullGateway;
   /** The newest first. */
   readonly originals: readonly Original[];
   /** Where its project was, when it was protected. */
@@ -64,11 +64,11 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
   const originals = originalsOf(found, examining.originals);
   const moved = originals.find(({ file }) => file !== found.file);
   const left = projectLeft(found, line, examining.originals);
-  const core = await examining.gateways.of(found, line, left);
-  const servers = core.fleet.servers.filter(({ id, config }) =>
+  const gateway = await examining.gateways.of(found, line, left);
+  const servers = gateway.fleet.servers.filter(({ id, config }) =>
     line.ids.length > 0 ? line.ids.includes(id) : config.entry?.enabled !== false,
   );
-  const { personal, places } = core.project;
+  const { personal, places } = gateway.project;
   const isInScope = personal ? !found.projectRoot || originals.length > 0 : found.projectRoot === places.projectRoot;
   const ownsServer = isInScope && line.ids.length === 1;
   const { pasted, pastedIn, unused } = variablesOf(found, servers);
@@ -79,7 +79,7 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
     ...programFaults(line, examining.project),
     ...(left || moved ? [broken(`Its project was at ${left ?? rootOf(moved as Original)}.`)] : []),
     ...pluginFaults(found, originals[0]),
-    ...missingServers(line, core, originals[0]),
+    ...missingServers(line, gateway, originals[0]),
     ...(pasted.size > 0
       ? [
           broken(
@@ -92,13 +92,13 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
       ? [
           broken(
             `Its ${unused.join(", ")} does not reach the server.`,
-            `Move that to its "env" in ${core.project.configFile}`,
+            `Move that to its "env" in ${gateway.project.configFile}`,
           ),
         ]
       : []),
     ...servers.flatMap((server) => serverFaults(server, ownsServer)),
   ];
-  return { line, core, originals, movedFrom: moved && rootOf(moved), pasted, pastedIn, ownsServer, faults };
+  return { line, gateway, originals, movedFrom: moved && rootOf(moved), pasted, pastedIn, ownsServer, faults };
 }
 
 /** Never a program that the project supplies. */
@@ -147,7 +147,7 @@ function pluginFaults({ overrides, host }: Found, original: Original | undefined
   return isCurrent ? [] : [{ kind: "plugin", reason: "Its plugin has changed." }];
 }
 
-function missingServers({ ids }: GateLine, { fleet, project }: GatewayCore, original: Original | undefined): Fault[] {
+function missingServers({ ids }: GateLine, { fleet, project }: FullGateway, original: Original | undefined): Fault[] {
   const { configError } = fleet;
   if (configError && (configError.code !== "no_config" || ids.length === 0))
     return [{ kind: "server", reason: configError.message, cure: configError.hint }];
@@ -185,7 +185,7 @@ function variablesOf(
 }
 
 function serverFaults(server: Server, ownsServer: boolean): Fault[] {
-  const { id, config, store, variables, outlet } = server;
+  const { id, config, store, variables, sanitizer } = server;
   const { enabled, approved, sandboxed, transport, withheldTools, error, nextAction } = statusOf(server);
   const broken = (reason: string, cure = nextAction): Fault[] => [{ kind: "server", reason, cure }];
   // `protect` gives a first approval. A change to the entry, or a revocation, is for `approve` to show.
@@ -195,11 +195,12 @@ function serverFaults(server: Server, ownsServer: boolean): Fault[] {
   if (!approved && isNew) return [{ kind: "server", reason: `"${id}" is not approved here.` }];
   if (!approved) return broken(`"${id}" is not approved as it is now.`);
   const unset = variablesIn(config.entry).find((name) => name.startsWith(STORED) && !variables.isSet(name));
-  if (unset) return broken(`Its token ${unset} is not stored.`, outlet.withFlags(`Run soba-gate secret set ${unset}`));
+  if (unset)
+    return broken(`Its token ${unset} is not stored.`, sanitizer.withFlags(`Run soba-gate secret set ${unset}`));
   if (withheldTools.length > 0) return broken(`Tools of "${id}" have changed, and are withheld.`);
   if (transport !== "stdio" || sandboxed) return [];
   const cure = hasSandbox()
-    ? outlet.withFlags(`Run soba-gate revoke ${id}, then soba-gate approve ${id}`)
+    ? sanitizer.withFlags(`Run soba-gate revoke ${id}, then soba-gate approve ${id}`)
     : "Nothing on this system can confine it.";
   return [{ kind: "unconfined", reason: "It is behind the gate, but has all your files and network.", cure }];
 }

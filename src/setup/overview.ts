@@ -17,7 +17,7 @@ export interface HostEntry {
   readonly cure?: string;
 }
 
-type Standing = Pick<HostEntry, "state" | "reason" | "cure">;
+type ApprovalStatus = Pick<HostEntry, "state" | "reason" | "cure">;
 
 export async function overview(examining: Examining, destinations: Destinations): Promise<HostEntry[]> {
   const { found, unreadable } = new Discovery(examining.project);
@@ -41,13 +41,13 @@ export function awaitsProtect({ state, cure }: HostEntry): boolean {
   return state === "unprotected" && cure === PROTECT;
 }
 
-function behindGate({ faults: [fault] }: Health): Standing {
+function behindGate({ faults: [fault] }: Health): ApprovalStatus {
   if (!fault) return { state: "protected" };
   const state = fault.kind === "steered" || fault.kind === "unconfined" ? "unprotected" : "broken";
   return { state, reason: fault.reason, cure: fault.cure ?? PROTECT };
 }
 
-function outside(found: Found): Standing {
+function outside(found: Found): ApprovalStatus {
   const { server, beneath: [lower] = [], refusal, host } = found;
   if (lower && goesThroughUs(lower.server.fields) && !server.fields.command && !refusal)
     return {

@@ -1,6 +1,6 @@
 /** Works out what `protect` would do with each entry of each host. That changes nothing. */
 import { relative } from "node:path";
-import type { GatewayCore } from "../hosts/gateway.js";
+import type { FullGateway } from "../hosts/gateway.js";
 import { namesIn, variablesIn } from "../policy/config/placeholders.js";
 import { Secret } from "../redact/secret.js";
 import { hasSandbox } from "../sandbox/machine.js";
@@ -26,7 +26,7 @@ import { type Item, type Left, type Move, type Plan, withoutHeldBack } from "./p
 import { withCurrentTokens } from "./rotation.js";
 
 export interface Planning extends Examining {
-  readonly core: GatewayCore;
+  readonly gateway: FullGateway;
   readonly hosts: readonly KnownHost[];
   /** Those among them that the user asked for by name. */
   readonly named: readonly KnownHost[];
@@ -53,7 +53,7 @@ class Planner {
   }
 
   async plan(): Promise<Plan> {
-    const { core, destinations } = this.#planning;
+    const { gateway, destinations } = this.#planning;
     const moves: Move[] = [];
     const left: Left[] = [];
     const already: Found[] = [];
@@ -62,7 +62,7 @@ class Planner {
       // One of our own entries, which an earlier host's entry starts.
       if (reached.has(`${found.file}\0${found.server.name}`)) continue;
       const health = await examine(found, this.#planning);
-      for (const id of health?.line.ids ?? []) reached.add(`${health?.core.project.configFile}\0${id}`);
+      for (const id of health?.line.ids ?? []) reached.add(`${health?.gateway.project.configFile}\0${id}`);
       if (health?.faults.every(({ kind }) => kind === "unconfined")) {
         already.push(found);
         continue;
@@ -70,15 +70,15 @@ class Planner {
       if (!health && (await destinations.isApprovedInPlace(found))) continue;
       const pasted = [...(health?.pasted ?? [])].map(([name, value]) => [name, new Secret(value)] as const);
       const item = { ...found, isGated: health !== undefined, tokens: health ? new Map(pasted) : tokensIn(found) };
-      for (const token of item.tokens.values()) core.outlet.redactor.addFound(token);
+      for (const token of item.tokens.values()) gateway.sanitizer.redactor.addFound(token);
       try {
         const obstacle = obstacleTo(item);
         if (obstacle) throw refused(obstacle);
         const move = await (health ? this.#mendOf(item, health) : this.#moveOf(item, item.server.fields));
         moves.push(move);
-        reached.add(`${move.target?.destination.core.project.configFile}\0${move.target?.id}`);
+        reached.add(`${move.target?.destination.gateway.project.configFile}\0${move.target?.id}`);
       } catch (error) {
-        left.push({ ...item, failure: core.outlet.error(error) });
+        left.push({ ...item, failure: gateway.sanitizer.error(error) });
       }
     }
     return withoutHeldBack({ moves, left, already, unreadable: this.#discovery.unreadable });
@@ -89,7 +89,7 @@ class Planner {
     const { host, server } = item;
     const own = await destinations.of(item);
     const whole = merged(await this.#beneath(item), fields);
-    const converted = convertedFrom(item, whole, (name) => own.core.variables.isSet(name));
+    const converted = convertedFrom(item, whole, (name) => own.gateway.variables.isSet(name));
     const written = ourEntryOf(converted);
     refuseIfNotPassed(
       host,
@@ -115,7 +115,10 @@ class Planner {
     const session = sessionFor(host, project.env, { usesKeychain: logsIn || passed.length < needed.length, isTracked });
     const workspace = host.workspace && JSON.stringify(whole).includes(host.workspace) ? host.workspace : undefined;
     const launch = entryFor(host, {
-      line: this.#lineFor(item, destination.core, { project: workspace, rest: ["serve", target.id, "--bare-names"] }),
+      line: this.#lineFor(item, destination.gateway, {
+        project: workspace,
+        rest: ["serve", target.id, "--bare-names"],
+      }),
       fixed: session.fixed,
       passed: new Map([...session.passed, ...passed.map((name) => [name, converted.spellings.get(name)] as const)]),
     });
@@ -124,7 +127,7 @@ class Planner {
   }
 
   async #mendOf(item: Item, health: Health): Promise<Move> {
-    const { line, core, originals, faults, pasted, movedFrom } = health;
+    const { line, gateway, originals, faults, pasted, movedFrom } = health;
     const [first] = faults;
     const has = (kind: Fault["kind"]): boolean => faults.some((fault) => fault.kind === kind);
     const stuck = has("steered") || faults.every(({ cure }) => cure) ? first : undefined;
@@ -135,13 +138,13 @@ class Planner {
     const entry = originals[0]?.entry;
     // Where `approve` has something to show, only the host's entry is mended.
     const isOurs = health.ownsServer && !faults.some(({ kind, cure }) => kind === "server" && cure);
-    const destination = isOurs ? await this.#planning.destinations.at(core) : undefined;
+    const destination = isOurs ? await this.#planning.destinations.at(gateway) : undefined;
     const target = await destination?.mend(line.ids[0] as string, { entry, pasted, movedFrom });
     const launch = withoutVariables(launchOf(item.server.fields), target ? health.pastedIn : []);
     const program = line.program[0] === BY_NAME[0] ? BY_NAME : this.#planning.program;
     const command = commandOf(
       item.host,
-      item.projectRoot ? this.#lineFor(item, core, line) : wordsOf({ ...line, program }),
+      item.projectRoot ? this.#lineFor(item, gateway, line) : wordsOf({ ...line, program }),
     );
     return this.#move(item, {
       launch: { ...launch, ...command },
@@ -165,7 +168,7 @@ class Planner {
   /** A tracked file is shared with colleagues, so its line holds no path of this machine. */
   #lineFor(
     item: Item,
-    { project: ours }: GatewayCore,
+    { project: ours }: FullGateway,
     given: Pick<GateLine, "project" | "rest"> & Partial<GateLine>,
   ): string[] {
     const { host, projectRoot } = item;
@@ -219,10 +222,10 @@ function tokensIn({ server, host, projectRoot }: Found): Map<string, Secret> {
   const literals = new Literals(() => false);
   try {
     const { id, launch } = convert(server, { projectRoot, host, isSet: () => false });
-    literals.lift(id, launch);
+    literals.extract(id, launch);
   } catch {
     // An entry that cannot be converted still shows its tokens in the usual places.
-    literals.lift("server", server.fields);
+    literals.extract("server", server.fields);
   }
   return literals.found;
 }

@@ -82,7 +82,7 @@ function keepingOf(move: Move, undo: Undo): Keeping {
       name: server.name,
       path: [...(override ?? server).path],
       id: target?.id ?? (last?.id as string),
-      configFile: (target?.destination.core ?? mends?.core)?.project.configFile as string,
+      configFile: (target?.destination.gateway ?? mends?.gateway)?.project.configFile as string,
       line: commandLineIn(launch),
       entry: withoutCredentials(target?.entry ?? last?.entry),
       project: root === undefined ? undefined : { root, identity: identityOf(root) },
@@ -97,6 +97,6 @@ function keepingOf(move: Move, undo: Undo): Keeping {
 /** An entry that was written by hand may hold a token. */
 function withoutCredentials(entry: Original["entry"]): Original["entry"] {
   const literals = new Literals(() => false);
-  if (entry) literals.lift("server", entry);
+  if (entry) literals.extract("server", entry);
   return literals.found.size > 0 ? undefined : entry;
 }

@@ -6,7 +6,7 @@
 import { GateError } from "../base/errors.js";
 import { propose } from "../gate/approval/proposal.js";
 import { statusOf } from "../hosts/manage/status.js";
-import type { Outlet } from "../redact/sanitizer.js";
+import type { Sanitizer } from "../redact/sanitizer.js";
 import { carry } from "./carried-data.js";
 import { editConfig } from "./config/editing.js";
 import type { Destination, Target } from "./destination.js";
@@ -19,7 +19,7 @@ const STARTS_AT_ONCE = 4;
 
 export interface Protecting {
   readonly originals: Originals;
-  readonly outlet: Outlet;
+  readonly sanitizer: Sanitizer;
   /** For the audit log, when `--yes` consented rather than a person. */
   readonly answeredBy?: "flag";
   /** Asked, one at a time, about each server that wants a login. */
@@ -43,7 +43,7 @@ export async function protect(
   const failures = await bringIn(moves, protecting);
   const failed = new Map<Move, Left>();
   const fail = (move: Move, error: unknown): void =>
-    void failed.set(move, { ...move, failure: protecting.outlet.error(error) });
+    void failed.set(move, { ...move, failure: protecting.sanitizer.error(error) });
   const ready = (): Move[] => {
     const unchanged = [...staying, ...failed.values()];
     for (const move of moves) {
@@ -68,7 +68,7 @@ async function bringIn(moves: readonly Move[], protecting: Protecting): Promise<
   const targets = [...new Set(moves.flatMap(({ target }) => target ?? []))];
   const failures = new Map<Target, GateError>();
   const fail = (target: Target, error: unknown): unknown =>
-    failures.set(target, target.destination.core.outlet.error(error));
+    failures.set(target, target.destination.gateway.sanitizer.error(error));
   const attempt = async (target: Target, step: (target: Target) => Promise<void>): Promise<void> => {
     if (!failures.has(target)) await step(target).catch((error) => fail(target, error));
   };
@@ -93,56 +93,56 @@ async function bringIn(moves: readonly Move[], protecting: Protecting): Promise<
   for (const [target, { code }] of [...failures]) {
     if (code !== "login_required" || !(await protecting.logsIn(target))) continue;
     failures.delete(target);
-    await attempt(target, async ({ destination, id }) => void (await destination.core.login(id)));
+    await attempt(target, async ({ destination, id }) => void (await destination.gateway.login(id)));
     await attempt(target, (each) => list(each, protecting));
   }
   return failures;
 }
 
 /** Another run may have given one of these names to another server's token since the plan was made. */
-async function storeTokens({ destination: { core }, tokens, rotated = [] }: Target): Promise<void> {
+async function storeTokens({ destination: { gateway }, tokens, rotated = [] }: Target): Promise<void> {
   for (const [name, secret] of tokens) {
-    const held = rotated.includes(name) ? undefined : await core.secrets.get(name);
+    const held = rotated.includes(name) ? undefined : await gateway.secrets.get(name);
     if (held && held.reveal() !== secret.reveal())
       throw new GateError(
         "config_invalid",
         `${name} was stored meanwhile, with another value.`,
         "Run the command again.",
       );
-    await core.secrets.set(name, secret);
+    await gateway.secrets.set(name, secret);
   }
 }
 
-async function writeEntries({ core }: Destination, targets: readonly Target[]): Promise<void> {
+async function writeEntries({ gateway }: Destination, targets: readonly Target[]): Promise<void> {
   if (targets.length === 0) return;
-  await editConfig(core.project, async (draft) => {
+  await editConfig(gateway.project, async (draft) => {
     draft.addServers(new Map(targets.map(({ id, entry }) => [id, entry])));
     draft.save();
   });
-  await core.reload();
+  await gateway.reload();
 }
 
 /** The consent was to the terms in the plan, and answers no other question. */
 async function approveAsShown(target: Target, { answeredBy }: Protecting): Promise<void> {
   const { destination, id, proposal, isApproved, earlier } = target;
   if (isApproved) return;
-  const { config, project, store } = destination.core.fleet.get(id);
+  const { config, project, store } = destination.gateway.fleet.get(id);
   const unsandboxed = proposal.entry.transport === "stdio" && !proposal.sandboxed;
   if (propose(config, project, { unsandboxed }).digest !== proposal.digest)
     throw new GateError("not_approved", `"${id}" has changed since it was shown.`, `Run soba-gate approve ${id}`);
   if (earlier) store.moveIn(earlier, proposal.command);
   const answers: ("always" | "deny")[] = ["always"];
-  await destination.core.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
+  await destination.gateway.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
 }
 
 async function list(target: Target, protecting: Protecting): Promise<void> {
   const { destination, id } = target;
-  const { core } = destination;
-  await core.start(id);
-  const server = core.fleet.get(id);
+  const { gateway } = destination;
+  await gateway.start(id);
+  const server = gateway.fleet.get(id);
   const { withheldTools } = statusOf(server);
   const tools = server.supervisor.session?.offer.tools.length ?? 0;
-  await core.stop(id);
+  await gateway.stop(id);
   if (withheldTools.length > 0)
     throw new GateError("tool_changed", `The tools of "${id}" have changed.`, `Run soba-gate approve ${id}`);
   protecting.listed(target, tools);

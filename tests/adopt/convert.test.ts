@@ -15,7 +15,7 @@ function converted(fields, hostId = undefined) {
   const host = HOSTS.find(({ id }) => id === hostId);
   const result = convert({ name: "s", fields }, { projectRoot: "/p", host, isSet: (name) => name === "my_key" });
   const literals = new Literals(() => false);
-  const entry = literals.lift("s", { ...result.launch, ...result.settings });
+  const entry = literals.extract("s", { ...result.launch, ...result.settings });
   const [{ error }] = parseConfig("x", JSON.stringify({ servers: { s: entry } })).servers;
   return { ...result, entry, error, literals };
 }

@@ -214,5 +214,5 @@ test.each([
   expect((await w.cli(`remove ${id}`)).code).toBe(0);
   expect(readFileSync(w.config, "utf8")).toBe(expected);
   w.write({ ".soba/mcp.json": text });
-  await expect(gateway.core.start(id)).rejects.toMatchObject({ code: "not_approved" });
+  await expect(gateway.full.start(id)).rejects.toMatchObject({ code: "not_approved" });
 });

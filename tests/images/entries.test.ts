@@ -19,7 +19,7 @@ const always = { prompt: () => "always" };
 async function opened(entry, files = {}) {
   const w = world({ s: entry }, files);
   const gateway = await w.open();
-  const proposed = (basis = {}) => propose(gateway.core.fleet.get("s").config, gateway.core.project, basis);
+  const proposed = (basis = {}) => propose(gateway.full.fleet.get("s").config, gateway.full.project, basis);
   return { w, gateway, proposed };
 }
 
@@ -27,7 +27,7 @@ bubblewrapTest("flags become variables and grants, which the approval shows", as
   const line = "run -i --rm -e TOKEN -e MODE=fast -v ./data:/data:ro -v ~/out:/out --env-file .env mcp/fetch -v x";
   const { w, gateway } = await opened(docker(line, { permissions: { secrets: { TOKEN: ["api.example.com"] } } }));
   const prompt = answering("always");
-  await gateway.core.approve("s", { prompt });
+  await gateway.full.approve("s", { prompt });
   for (const shown of ["the image docker.io/mcp/fetch:latest", "your TOKEN", "MODE=fast", join(w.home, "out")])
     expect(prompt.asked[0].fullText).toContain(shown);
   expect(await gateway.explain("s")).toMatchObject({
@@ -84,12 +84,12 @@ test.each([
   ["compose run x", "container engine"],
 ])("docker %s is refused, is not called sandboxed, and can do without", async (line, named) => {
   const { gateway } = await opened(docker(line));
-  expect(await failure(gateway.core.approve("s", always))).toMatchObject({
+  expect(await failure(gateway.full.approve("s", always))).toMatchObject({
     message: expect.stringContaining(named),
     hint: expect.stringContaining("--unsandboxed"),
   });
   expect([gateway.status().servers[0].sandboxed, (await gateway.explain("s")).sandboxed]).toEqual([false, false]);
-  await gateway.core.approve("s", { ...always, unsandboxed: true });
+  await gateway.full.approve("s", { ...always, unsandboxed: true });
   expect(gateway.status().servers[0]).toMatchObject({ approved: true, sandboxed: false });
 });
 
@@ -116,7 +116,7 @@ bubblewrapTest.each([
   const { w, gateway, proposed } = await opened(docker("run -v .:/work -w /work x", { permissions: { rules } }));
   symlinkSync("/work/infra", join(w.project, "link"));
   const request = { method: "tools/call", subject: "write", arguments: { path } };
-  const { judge } = gateway.core.fleet.get("s");
+  const { judge } = gateway.full.fleet.get("s");
   expect(judge.rule(proposed(), request).verdict).toBe(verdict);
   expect(judge.rule(proposed({ unsandboxed: true }), request).verdict).toBe("deny");
 });
@@ -137,19 +137,19 @@ bubblewrapTest.each(["", "--unsandboxed "])(
 
 test("with Landlock an image is refused, and is not called sandboxed", async () => {
   const gateway = await world({ s: docker("run x") }, {}, { SOBA_GATE_BACKEND: "landlock" }).open();
-  expect((await failure(gateway.core.approve("s", always))).message).toContain("needs Linux and bubblewrap");
+  expect((await failure(gateway.full.approve("s", always))).message).toContain("needs Linux and bubblewrap");
   expect(gateway.status().servers[0].sandboxed).toBe(false);
 });
 
 test("an entry with no sandbox is run as written, under the terms that it always had", async () => {
   const { w, gateway, proposed } = await opened(docker("run -e A=1 -v ./d:/d x", { command: "./docker" }));
-  const { entry } = gateway.core.fleet.get("s").config;
+  const { entry } = gateway.full.fleet.get("s").config;
   const limits = { timeoutMs: 30_000, maxOutputBytes: 1_048_576 };
   expect(proposed({ unsandboxed: true, termsVersion: 1 }).digest).toBe(
     digestOf({ entry: { ...entry, ...limits }, read: [w.project], write: [], origin: "unknown" }),
   );
   await w.outside(`printf '#!/bin/sh\necho "$@" > ran; exec node scriptable.mjs' > docker; chmod +x docker`);
-  await gateway.core.approve("s", { ...always, unsandboxed: true });
+  await gateway.full.approve("s", { ...always, unsandboxed: true });
   expect(await gateway.sh("cat ran")).toContain("run -e A=1 -v ./d:/d x");
 });
 
@@ -157,8 +157,8 @@ bubblewrapTest("a ceiling judges an image by its full name", async () => {
   const { w, gateway, proposed } = await opened(docker("run index.docker.io/mcp/fetch:1"));
   expect(proposed().barredBy()).toBeUndefined();
   for (const packages of [{ deny: ["docker.io/mcp/*"] }, { allow: ["ghcr.io/*"] }]) {
-    writeFiles(gateway.core.project.settings, { "policy.json": JSON.stringify({ packages }) });
-    expect(await failure((await w.open()).core.approve("s", always))).toMatchObject({ code: "denied" });
+    writeFiles(gateway.full.project.settings, { "policy.json": JSON.stringify({ packages }) });
+    expect(await failure((await w.open()).full.approve("s", always))).toMatchObject({ code: "denied" });
   }
 });
 

@@ -4,16 +4,16 @@ import { PassThrough } from "node:stream";
 import { expect, test, vi } from "vitest";
 import { ServerLog } from "../../src/gate/servers/server-log.js";
 import { LogFiles } from "../../src/hosts/live/log-files.js";
-import { Outlet } from "../../src/redact/sanitizer.js";
+import { Sanitizer } from "../../src/redact/sanitizer.js";
 import { scratch } from "../support/scratch.js";
 import { scriptable, world } from "../support/world.js";
 
 const SECRET = "q7Zr2LmX9vKd4TnB8wYc3HsF";
 
 function logged() {
-  const [outlet, files, stderr] = [new Outlet(), new LogFiles(scratch(), "."), new PassThrough()];
-  outlet.redactor.add(SECRET);
-  const log = new ServerLog(files, outlet, { name: "host" });
+  const [sanitizer, files, stderr] = [new Sanitizer(), new LogFiles(scratch(), "."), new PassThrough()];
+  sanitizer.redactor.add(SECRET);
+  const log = new ServerLog(files, sanitizer, { name: "host" });
   log.follow(stderr);
   const onDisk = () => readdirSync(files.directory).map((name) => readFileSync(join(files.directory, name), "utf8"));
   return { log, files, stderr, onDisk, lines: () => [...files.entries()].flatMap(({ lines }) => lines) };

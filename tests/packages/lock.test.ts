@@ -22,7 +22,7 @@ test.each(["npx", "bunx"])(
     registry.publish("server", "1.0.0", { dependencies: { dep: "^1" } });
     const servers = { s: { command, args: ["server"], trustMode: "safe" } };
     const w = worldWith(registry, servers, token.value);
-    await writeLock((await w.approved()).core, []);
+    await writeLock((await w.approved()).full, []);
     const lock = readFileSync(join(w.project, LOCK), "utf8");
     token.assertAbsent(lock);
     const asked = registry.requests.length;
@@ -40,10 +40,10 @@ test.each(["npx", "bunx"])(
     const colleague = clone(lock);
     expect((await colleague.cli("lock --check")).code).toBe(3);
     const gateway = await colleague.approved();
-    expect([await gateway.run(VERSIONS), await checkLock(gateway.core, [])]).toEqual(["1.0.0,1.0.0", []]);
-    await writeLock(gateway.core, []);
+    expect([await gateway.run(VERSIONS), await checkLock(gateway.full, [])]).toEqual(["1.0.0,1.0.0", []]);
+    await writeLock(gateway.full, []);
     expect(readFileSync(join(colleague.project, LOCK), "utf8")).toBe(lock);
-    await gateway.core.update("s");
+    await gateway.full.update("s");
     expect(await colleague.cli("lock --check")).toMatchObject({
       code: 1,
       stdout: expect.stringContaining("+ dep@1.1.0"),
@@ -71,7 +71,7 @@ test("a lock cannot bring in a release that the user's settings hold back", asyn
   registry.publish("server", "1.0.0", {}, 30);
   registry.publish("server", "2.0.0");
   const [w, careful] = [1, 2].map(() => worldWith(registry, { s: { command: "npx", args: ["server"] } }));
-  await writeLock((await w.approved()).core, []);
+  await writeLock((await w.approved()).full, []);
   careful.write({ [LOCK]: readFileSync(join(w.project, LOCK), "utf8") });
   careful.env.NPM_CONFIG_MIN_RELEASE_AGE = "7";
   expect((await failure((await careful.approved()).run("return 1"))).message).toContain("with a date before");
@@ -79,13 +79,13 @@ test("a lock cannot bring in a release that the user's settings hold back", asyn
 
 test("a changed entry or tool is drift, and a link out of the project is neither read nor written", async () => {
   const w = world();
-  const { core } = await w.approved();
-  expect((await failure(checkLock(core, []))).code).toBe("check_failed");
-  await writeLock(core, []);
+  const { full } = await w.approved();
+  expect((await failure(checkLock(full, []))).code).toBe("check_failed");
+  await writeLock(full, []);
   const lock = JSON.parse(readFileSync(join(w.project, LOCK), "utf8"));
   const driftWith = async (servers) => {
     w.write({ [LOCK]: `\ufeff${JSON.stringify({ version: 1, servers })}\r\n` });
-    return (await checkLock(core, [])).map(({ server, kind, message }) => `${server} ${kind}: ${message}`);
+    return (await checkLock(full, [])).map(({ server, kind, message }) => `${server} ${kind}: ${message}`);
   };
   const { s } = lock.servers;
   expect(await driftWith({ s: { ...s, image: "of a later release" } })).toEqual([]);
@@ -101,7 +101,7 @@ test("a changed entry or tool is drift, and a link out of the project is neither
   const linked = world();
   writeFiles(linked.home, { target: JSON.stringify(lock) });
   symlinkSync(join(linked.home, "target"), join(linked.project, LOCK));
-  const other = (await linked.approved()).core;
+  const other = (await linked.approved()).full;
   for (const use of [writeLock, checkLock]) await expect(use(other, [])).rejects.toThrow("leads out of the project");
 });
 

@@ -51,9 +51,9 @@ test("projects share one copy, unless its registry differs, and gc frees only wh
 
   const gc = async (flags = "") => (await first.cli(`gc --json${flags}`)).json.freed.map(({ name }) => name);
   other.publish("server", "2.0.0");
-  await gateways[2].core.update("s");
+  await gateways[2].full.update("s");
   await gateways[0].sh("mkdir ~/kept && touch ~/kept/file && chmod 500 ~/kept");
-  const { setAside } = await gateways[0].core.revoke("s");
+  const { setAside } = await gateways[0].full.revoke("s");
   await gateways[1].close();
   // The first copy still has an approval, and the third project's old one is still running.
   expect([await gc(" --dry-run"), existsSync(setAside[0])]).toEqual([["the set-aside data of s"], true]);

@@ -167,7 +167,7 @@ test("a program that moves into the project after the consent check is not start
 test("an approval on earlier terms keeps its access, also through allow, and approve offers the rest as a diff", async () => {
   const w = world({ s: scriptable({ trustMode: "dangerous" }) });
   const gateway = await w.open();
-  const server = gateway.core.fleet.get("s");
+  const server = gateway.full.fleet.get("s");
   const old = propose(server.config, server.project, { termsVersion: 1 });
   const { digest, underLandlock } = old;
   await server.store.consent.grant({ digest, unsandboxed: false, underLandlock, terms: termLines(old) }, "always");

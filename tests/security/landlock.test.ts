@@ -95,7 +95,7 @@ describe.skipIf(!hasLandlock).each([
     expect([await gateway.sh(script), await w.outside(script)]).toEqual(Array(2).fill("written latera\nb\n740 1\n750"));
   });
 
-  on("a lease on a file cannot keep the keeper waiting", async () => {
+  on("a lease on a file cannot keep the supervisor waiting", async () => {
     const gateway = await landlocked(WRITABLE, { leased: "text" }).approved();
     const lease =
       'import signal; signal.signal(signal.SIGIO, signal.SIG_IGN); fcntl.fcntl(os.open("leased", 0), 1024, fcntl.F_RDLCK)';

@@ -116,8 +116,8 @@ test.each([
 test("with the same grants, older terms and the dangerous mode each count as more", async () => {
   const permissions = { write: ["."], network: ["a.example"], sampling: "deny" };
   const w = world({ s: scriptable({ permissions }), big: scriptable({ permissions, trustMode: "dangerous" }) });
-  const { core } = await w.open();
-  const proposed = (id, basis) => propose(core.fleet.get(id).config, core.project, basis);
+  const { full } = await w.open();
+  const proposed = (id, basis) => propose(full.fleet.get(id).config, full.project, basis);
   const others = [proposed("s"), proposed("s", { termsVersion: 1 }), proposed("big")];
   expect(others.map((other) => exceeds(other, proposed("s")))).toEqual([false, true, true]);
 });

@@ -5,8 +5,8 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { onTestFinished } from "vitest";
 import { Timeline } from "../../src/audit/read.js";
-import { GatewayCore } from "../../src/hosts/gateway.js";
-import { publicFace } from "../../src/hosts/library.js";
+import { FullGateway } from "../../src/hosts/gateway.js";
+import { publicGateway } from "../../src/hosts/library.js";
 import { scratch, writeFiles } from "./scratch.js";
 
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
@@ -54,23 +54,23 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
     records: (filter = {}) => [...new Timeline(state, filter).records()],
 
     async open(options = {}) {
-      const core = new GatewayCore({ projectRoot: project, env, ...options });
-      onTestFinished(() => core.close());
-      await core.reload();
-      const gateway = publicFace(core);
+      const full = new FullGateway({ projectRoot: project, env, ...options });
+      onTestFinished(() => full.close());
+      await full.reload();
+      const gateway = publicGateway(full);
       /** What the code returned, without our advice on what it met along the way; or its whole failure. */
       const run = async (code, server = "s", callOptions = {}) => {
         const { content, isError } = await gateway.call({ server, tool: "run" }, { code }, callOptions);
         return textOf({ content: content.filter(({ text }, at) => isError || at === 0 || !ADVICE.test(text)) });
       };
-      return { ...gateway, core, run, sh: (command, server) => run(`return sh(${JSON.stringify(command)})`, server) };
+      return { ...gateway, full, run, sh: (command, server) => run(`return sh(${JSON.stringify(command)})`, server) };
     },
 
     /** Approves every entry, then opens. */
     async approved(options = {}, approval = {}) {
       const gateway = await self.open(options);
       for (const { id } of gateway.status().servers)
-        await gateway.core.approve(id, { prompt: () => "always", ...approval });
+        await gateway.full.approve(id, { prompt: () => "always", ...approval });
       return gateway;
     },
 

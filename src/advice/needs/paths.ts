@@ -60,7 +60,8 @@ function pathsIn({ name, value }: Setting, context: Context): string[] {
 }
 
 function needOf(path: string, setting: Setting, readOnly: boolean, { proposal, places }: Context): Need[] {
-  const [kind, why] = [kindBehind(path), whereIs(setting)];
+  const kind = kindBehind(path);
+  const why = whereIs(setting);
   const isData = DATA_FILE.test(path) || CHANGED.test(setting.name);
   const onlyRead = readOnly || /[?&]mode=ro\b/.test(setting.value) || (isOnlyRead(setting) && !DATA_FILE.test(path));
   if (!kind && (onlyRead || !isData || !isPlausible(path, places))) return [];

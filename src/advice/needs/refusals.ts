@@ -51,7 +51,8 @@ export class Refusals {
 
   /** Never fails: the refusal itself is in the audit log or the server's answer. The value must hold no secret. */
   remember({ command }: Pick<Proposal, "command">, { key, value }: Wanted): void {
-    const [at, wanted] = [Date.now(), { key, value } as Wanted];
+    const at = Date.now();
+    const wanted = { key, value } as Wanted;
     if (at - this.#windowStart > WINDOW_MS) {
       this.#written.clear();
       this.#windowStart = at;

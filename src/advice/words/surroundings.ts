@@ -8,7 +8,8 @@ import { repositoryOf, seesRepository, withRepository } from "../../sandbox/insi
 import type { Plan } from "../../sandbox/plan.js";
 import { Examiner } from "../../sandbox/project/examine.js";
 
-const [MOST_IN_A_NOTICE, MOST_LISTED] = [3, 200];
+const MOST_IN_A_NOTICE = 3;
+const MOST_LISTED = 200;
 
 /** For `approve` and `explain`. */
 export function surroundingRows(

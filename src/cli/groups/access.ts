@@ -24,18 +24,14 @@ export const access: Group = (command, program) => {
     "delete its data instead",
   );
 
-  const [auth, logins] = [
-    program.command("auth").description("log in to remote servers"),
-    () => import("../commands/access/auth.js"),
-  ];
+  const auth = program.command("auth").description("log in to remote servers");
+  const logins = () => import("../commands/access/auth.js");
   command("status [id]", "show the state and the next action", logins, "status", auth);
   command("login <id>", "log in through the browser", logins, "login", auth);
   command("logout <id>", "revoke and delete the tokens", logins, "logout", auth);
 
-  const [secret, secrets] = [
-    program.command("secret").description("keep this project's secrets in the keychain"),
-    () => import("../commands/access/secret.js"),
-  ];
+  const secret = program.command("secret").description("keep this project's secrets in the keychain");
+  const secrets = () => import("../commands/access/secret.js");
   command("set <name>", "store a value from a prompt or stdin", secrets, "set", secret);
   command("list", "list the names", secrets, "list", secret);
   command("unset <name>", "remove one", secrets, "unset", secret);

@@ -28,7 +28,7 @@ export class Screen implements Transport {
   onclose?: () => void;
   onerror?: (error: Error) => void;
   onListChanged?: (method: ServerMethod) => void;
-  onNews?: (method: ServerMethod, params: Record<string, unknown>) => void;
+  onNotification?: (method: ServerMethod, params: Record<string, unknown>) => void;
   /** Whether `server/discover` got any reply, however late. */
   probeAnswered = false;
   /** The latest listing of each kind. */
@@ -110,7 +110,7 @@ export class Screen implements Transport {
       else if (method === "notifications/progress") this.progress.receive(params);
       else if (!(method === "notifications/message" ? this.#logs : this.#notifications).admits()) return;
       else if (FOR_THE_SDK.has(method)) this.onmessage?.(message, extra);
-      else this.onNews?.(method, params);
+      else this.onNotification?.(method, params);
     }
   }
 

@@ -3,7 +3,8 @@ import type { Client, ClientCapabilities } from "@modelcontextprotocol/client";
 import type { Ability, Capabilities } from "../../policy/pins.js";
 
 export function capabilitiesOf(abilities: readonly Ability[]): ClientCapabilities {
-  const [form, url] = [abilities.includes("form"), abilities.includes("url")];
+  const form = abilities.includes("form");
+  const url = abilities.includes("url");
   return {
     ...((form || url) && { elicitation: { ...(form && { form: { applyDefaults: true } }), ...(url && { url: {} }) } }),
     ...(abilities.includes("sampling") && { sampling: {} }),

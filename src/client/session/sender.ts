@@ -17,7 +17,7 @@ import type { Subscriptions } from "./subscriptions.js";
 
 type Params = Readonly<Record<string, unknown>>;
 
-export interface Errand {
+export interface Outgoing {
   readonly permit: Permit;
   readonly tool: ToolDefinition | undefined;
   /** What the gateway adds to the caller's `_meta`. */
@@ -47,14 +47,14 @@ export class Sender {
     this.#subscriptions = subscriptions;
   }
 
-  async send(errand: Errand): Promise<object> {
-    const { permit, tool, options } = errand;
+  async send(outgoing: Outgoing): Promise<object> {
+    const { permit, tool, options } = outgoing;
     const { method, subject } = permit;
     if (method === "resources/subscribe") return this.#subscriptions.add(subject as string, options);
     if (method === "resources/unsubscribe") return this.#subscriptions.remove(subject as string, options);
     if (method === "logging/setLevel") return this.setLogLevel(permit.arguments.level as LogLevel, options);
 
-    const _meta = permit.meta ? { ...permit.meta, ...errand.meta } : errand.meta;
+    const _meta = permit.meta ? { ...permit.meta, ...outgoing.meta } : outgoing.meta;
     const params = { ...paramsOf(method, subject, permit.arguments), _meta };
     if (this.#runsTasks && (permit.task || tool?.execution?.taskSupport === "required"))
       return this.#asTask(params, permit.task, options);
@@ -63,7 +63,7 @@ export class Sender {
     for (let round = 1; isInputRequiredResult(result); round++) {
       if (round > BOUNDS.roundsPerRequest) throw overLimit(`more than the limit of ${round - 1} rounds of questions`);
       const { inputRequests = {}, requestState } = result;
-      const inputResponses = await answerAll(inputRequests, errand);
+      const inputResponses = await answerAll(inputRequests, outgoing);
       result = await this.#once(method, { ...params, inputResponses, requestState }, tool, options);
     }
     return result;
@@ -90,7 +90,7 @@ export class Sender {
   }
 
   /** A caller that asked for no task gets the task's result, so a tool that must be one works for every host. */
-  async #asTask(params: Params, task: Params | undefined, options: Errand["options"]): Promise<object> {
+  async #asTask(params: Params, task: Params | undefined, options: Outgoing["options"]): Promise<object> {
     const request = { method: "tools/call", params: { ...params, task: task ?? {} } };
     const created = await this.#client.request(request, TASK_OR_RESULT, options);
     if (task || !("task" in created)) return created;
@@ -118,7 +118,7 @@ const TASK_OR_RESULT = {
 };
 
 /** If one fails, so does the request, and the others are withdrawn. */
-async function answerAll(requests: Params, { answer, options }: Errand): Promise<Params | undefined> {
+async function answerAll(requests: Params, { answer, options }: Outgoing): Promise<Params | undefined> {
   const entries = Object.entries(requests);
   if (entries.length === 0) return sleep(PAUSE_BETWEEN_EMPTY_ROUNDS_MS, undefined, { signal: options.signal });
   if (entries.length > BOUNDS.pendingQuestions)

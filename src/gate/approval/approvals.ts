@@ -16,7 +16,7 @@ declare const consented: unique symbol;
 /** The only thing that can be launched. `Consent.require` makes it, from an approval that it has just read. */
 export type Approved = Proposal & { readonly [consented]: true; readonly revokedAt: number | undefined };
 
-export interface Standing {
+export interface ApprovalStatus {
   /** On the terms of `approval`, or else on today's. */
   readonly proposal: Proposal;
   readonly approval: Approval | undefined;
@@ -52,7 +52,7 @@ export class Consent {
     return this.#approvals()[0];
   }
 
-  standing(config: ServerConfig): Standing {
+  standing(config: ServerConfig): ApprovalStatus {
     for (const approval of config.error ? [] : this.#approvals()) {
       for (const searchPath of searchPathsFor(approval.searchPath, this.#project.env.PATH)) {
         const proposal = propose(config, this.#project, { termsVersion: 1, ...approval, searchPath });

@@ -37,7 +37,8 @@ export function exposedNeighbours(writer: Proposal, others: readonly (() => Prop
 /** The program, its script, and where those load more from. Not the project's root: that would leave nothing to write. */
 function codeOf(proposal: Proposal, places: Places): string[] {
   const { projectRoot } = places;
-  const [{ program }, image] = [proposal, containerOf(proposal)];
+  const { program } = proposal;
+  const image = containerOf(proposal);
   const files = [...(program ? filesRunBy(program) : []), ...(image ? mountedCodeOf(image, places) : [])];
   const around = files.flatMap((file) => [
     ...[file, realPath(file)].flatMap((each) => [dirname(each), ...rootsOf(each)]),

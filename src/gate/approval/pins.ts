@@ -10,7 +10,7 @@ import {
   keyOf,
   type Listing,
 } from "../../policy/pins.js";
-import type { Outlet } from "../../redact/sanitizer.js";
+import type { Sanitizer } from "../../redact/sanitizer.js";
 import type { Answer } from "../api.js";
 import type { Recorder } from "../reporter.js";
 import type { ServerFiles } from "../servers/store.js";
@@ -21,7 +21,7 @@ export interface Pinned extends Drift {
 }
 
 interface Witnesses {
-  readonly outlet: Outlet;
+  readonly sanitizer: Sanitizer;
   readonly recorder: Recorder;
 }
 
@@ -55,14 +55,14 @@ export class Pins {
    * Pins a first listing, and whatever could not be seen when that was made. A later one that differs is kept beside
    * the pins, for `approve` to show. `narrower` is what the server lists under `narrowerDeclaration`.
    */
-  async observe(sent: Listing, live: Listing, { outlet, recorder }: Witnesses, narrower?: Listing): Promise<void> {
+  async observe(sent: Listing, live: Listing, { sanitizer, recorder }: Witnesses, narrower?: Listing): Promise<void> {
     const digest = digestOf(live);
     const known = this.#file.read();
     if (known && digestOf(known.latest ?? known.pinned) === digest) return;
     let before: Listing = { tools: [] };
     const stored = await this.#file.update((current) => {
       if (!current) return { pinned: live };
-      before = withNamesRestored(current.pinned, sent, outlet);
+      before = withNamesRestored(current.pinned, sent, sanitizer);
       const unseen = narrower ? without(live.tools, [...narrower.tools, ...(current.latest?.tools ?? [])]) : [];
       const pinned = withFirstSights(before, live, unseen);
       return digestOf(pinned) === digest ? { pinned } : { pinned, latest: live };
@@ -99,23 +99,24 @@ export class Pins {
 }
 
 /** A listing with known credentials masked, as it may be offered and stored. What has one in its name is left out. */
-export function shownListing(listing: Listing, outlet: Outlet): Listing {
+export function shownListing(listing: Listing, sanitizer: Sanitizer): Listing {
   const { instructions, tools, extras, prompts, templates } = listing;
   const digests: string[] = [];
   const shown = <T>(sent: T, mend = (masked: T): T => masked): T => {
-    const masked = outlet.data(sent);
+    const masked = sanitizer.data(sent);
     if (masked === sent) return sent;
     digests.push(digestPair(mend(masked), sent));
     return mend(masked);
   };
   const each = <T extends Keyed>(items: readonly T[] = []): T[] =>
     items
-      .filter((item) => outlet.canShow(keyOf(item)))
+      .filter((item) => sanitizer.canShow(keyOf(item)))
       .map((item) => shown(item, (masked) => (item.uriTemplate ? masked : { ...masked, name: item.name })));
   return {
     ...listing,
     ...(instructions && { instructions: shown(instructions) }),
-    ...{ tools: each(tools), extras: each(extras) },
+    tools: each(tools),
+    extras: each(extras),
     ...(prompts && { prompts: each(prompts) }),
     ...(templates && { templates: each(templates) }),
     ...(digests.length > 0 && { digests }),
@@ -155,18 +156,18 @@ function without<T extends Keyed>(items: readonly T[], others: readonly Keyed[])
 }
 
 /** Migrates pins of 0.1.0, which masked even a password such as "postgres" in names and text, and kept no digests. */
-function withNamesRestored(pinned: Listing, sent: Listing, outlet: Outlet): Listing {
+function withNamesRestored(pinned: Listing, sent: Listing, sanitizer: Sanitizer): Listing {
   if (pinned.digests) return pinned;
   const digests: string[] = [];
-  const sentAs = new Map(sent.tools.map((tool) => [digestOf(outlet.asFirstPinned(tool)), tool]));
+  const sentAs = new Map(sent.tools.map((tool) => [digestOf(sanitizer.asFirstPinned(tool)), tool]));
   const tools = pinned.tools.map((pin) => {
     const tool = sentAs.get(digestOf(pin));
-    if (!tool || digestOf(tool) === digestOf(pin) || !outlet.canShow(tool.name)) return pin;
+    if (!tool || digestOf(tool) === digestOf(pin) || !sanitizer.canShow(tool.name)) return pin;
     digests.push(digestPair({ ...pin, name: tool.name }, tool));
     return { ...pin, name: tool.name };
   });
   const { instructions } = sent;
-  if (instructions !== pinned.instructions && outlet.asFirstPinned(instructions) === pinned.instructions)
+  if (instructions !== pinned.instructions && sanitizer.asFirstPinned(instructions) === pinned.instructions)
     digests.push(digestPair(pinned.instructions, instructions));
   return digests.length > 0 ? { ...pinned, tools, digests } : pinned;
 }

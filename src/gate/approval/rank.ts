@@ -17,7 +17,8 @@ export function exceeds(a: Proposal, b: Proposal): boolean {
     of(a).some((wanted) => !of(b).some((given) => covers(given, wanted)));
   if (more(variablesOf, (given, wanted) => wanted === given || wanted.startsWith(`${given} at `))) return true;
   if (!a.sandboxed || !b.sandboxed) return b.sandboxed;
-  const [mine, theirs] = [a.permissions, b.permissions];
+  const mine = a.permissions;
+  const theirs = b.permissions;
   return (
     (mine.trustMode === "dangerous" && theirs.trustMode !== "dangerous") ||
     more(grantedPaths, isWithin) ||

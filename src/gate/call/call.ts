@@ -69,7 +69,7 @@ export class Call {
   }
 
   async run(): Promise<object> {
-    const { id, audience, judge, outlet, host } = this.#server;
+    const { id, audience, judge, sanitizer, host } = this.#server;
     const leave = FROM_HOST[this.#request.method].converses && audience.join(this.#options);
     try {
       let target = await this.#lookUp(this.#about);
@@ -83,15 +83,16 @@ export class Call {
       if (!permitted && this.#options.signal?.aborted) throw abortedError();
       if (!permitted) throw denial(id, request.subject ?? request.method, ruling, decide(ruling, answer), host);
 
-      const [sent, startedAt] = [{ request, route: target.session.route, at: Date.now() }, performance.now()];
+      const sent = { request, route: target.session.route, at: Date.now() };
+      const startedAt = performance.now();
       try {
         const raw = await judge.noting(target.session.approved, request, () => this.#send(target, permitted));
-        const presented = await presentResult(raw, outlet, sent);
+        const presented = await presentResult(raw, sanitizer, sent);
         const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
         this.#recordOutcome(permitted, startedAt, failed ? "tool_error" : "ok", presented);
         return presented.result;
       } catch (thrown) {
-        const error = presentFailure(thrown, outlet, sent);
+        const error = presentFailure(thrown, sanitizer, sent);
         this.#recordOutcome(permitted, startedAt, error.code);
         if (exitCodeOf(error.code) === 4) this.#server.supervisor.degrade(target.session, error);
         throw error;
@@ -150,11 +151,11 @@ export class Call {
     // A host's own prompt cannot tell the user which results led here.
     if (answeredBy === "flag" || (answeredBy && !ruling.caughtBy?.includes(FLOWS)))
       return { allowed: true, by: answeredBy };
-    const { store, asker, outlet } = this.#server;
-    const question = [questionKey(request, item?.pin(), outlet), ...(ruling.caughtBy ?? [])].join(", despite ");
+    const { store, asker, sanitizer } = this.#server;
+    const question = [questionKey(request, item?.pin(), sanitizer), ...(ruling.caughtBy ?? [])].join(", despite ");
     const memory = store.consent.memoryOf(question, approved);
     const asking = { ...request, name: item?.name, rule: ruling.rule, caught: ruling.caughtBy !== undefined };
-    return memory.recall() ?? asker.ask(callPrompt(approved, asking, outlet, signal), prompt, memory);
+    return memory.recall() ?? asker.ask(callPrompt(approved, asking, sanitizer, signal), prompt, memory);
   }
 
   #recordDecision(request: HostRequest, ruling: Ruling, answer?: Decision): Permit | undefined {
@@ -185,12 +186,12 @@ export class Call {
   /** Only an expired session is retried: there the server has said that it did not run the request. */
   async #send(target: Target, permitted: Permit): Promise<object> {
     const { onProgress } = this.#options;
-    const { outlet, supervisor } = this.#server;
+    const { sanitizer, supervisor } = this.#server;
     const relay = ({ progress, total, message }: Progress): void =>
       onProgress?.({
         progress,
         ...(total !== undefined && { total }),
-        ...(message && { message: outlet.diagnostic(message) }),
+        ...(message && { message: sanitizer.diagnostic(message) }),
       });
     const able = this.#options.able ?? abilitiesIn(this.#options, this.#server.abilities);
     const sendTo = ({ session, item }: Target): Promise<object> => {

@@ -34,7 +34,9 @@ export class Judge {
   }
 
   rule(approved: Approved, request: HostRequest, received = this.received()): Ruling {
-    const [{ rules }, { verdict }, tool] = [approved.entry.permissions, this.#flows, toolOf(request)];
+    const { rules } = approved.entry.permissions;
+    const { verdict } = this.#flows;
+    const tool = toolOf(request);
     const { policy } = FROM_HOST[request.method];
     const carriesWords = policy === "tool" || policy === "trustMode";
     return tightened(ruleOn(approved.permissions, request), [

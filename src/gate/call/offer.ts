@@ -71,7 +71,9 @@ export class Offer {
     this.templates = this.#add("template", source).map(({ definition }) => structuredClone(definition));
     this.prompts = this.#add("prompt", source).map(({ name, definition }) => ({
       ...structuredClone(definition),
-      ...{ name, server, prompt: definition.name },
+      name,
+      server,
+      prompt: definition.name,
     }));
     this.tools = this.#add("tool", source).flatMap(({ name, definition }) => {
       const { name: tool, description, annotations, execution: _execution, ...rest } = structuredClone(definition);

@@ -9,7 +9,7 @@ import { type BoundedResult, boundResult, foreignMeta, redactAndBound } from "..
 import type { HostRequest } from "../../policy/calls.js";
 import { FROM_HOST } from "../../policy/operations.js";
 import { cutToBytes } from "../../redact/cut.js";
-import type { Outlet } from "../../redact/sanitizer.js";
+import type { Sanitizer } from "../../redact/sanitizer.js";
 import type { Route } from "../start/connector.js";
 import { withAdvice } from "../start/start.js";
 import { disowned, inOurVoice, marked } from "./voice.js";
@@ -24,64 +24,64 @@ export interface Presented extends Omit<BoundedResult, "result"> {
   readonly result: object;
 }
 
-export async function presentResult(answer: object, outlet: Outlet, sent: Sent): Promise<Presented> {
+export async function presentResult(answer: object, sanitizer: Sanitizer, sent: Sent): Promise<Presented> {
   const { method, subject = "", task } = sent.request;
   const { mask, bound } = FROM_HOST[method];
   const budget = sent.route.approved.entry.maxOutputBytes;
   if (mask === "result" && !(task && "task" in answer)) {
     const note = await sent.route.answered?.(textsIn(answer as ToolResult));
-    return advised(asContent(answer as ToolResult, outlet, budget), note, outlet, sent);
+    return advised(asContent(answer as ToolResult, sanitizer, budget), note, sanitizer, sent);
   }
   // A host that cached an answer would pass by the prompt and the log.
   const { ttlMs: _ttl, cacheScope: _scope, _meta, ...rest } = answer as Record<string, unknown>;
   const meta = foreignMeta(_meta as ToolResult["_meta"]);
   const raw: object = { ...rest, ...(meta && { _meta: meta }) };
-  if (method === "resources/read") return asRead(raw as ReadResult, subject, outlet, budget);
-  if (method === "prompts/get") return asPrompt(raw as PromptResult, outlet, budget);
+  if (method === "resources/read") return asRead(raw as ReadResult, subject, sanitizer, budget);
+  if (method === "prompts/get") return asPrompt(raw as PromptResult, sanitizer, budget);
   const limit = bound === "listing" ? BOUNDS.bytesPerListing : (budget ?? BOUNDS.outputBytes);
   const originalBytes = Buffer.byteLength(stringifyExact(raw));
   if (originalBytes > limit) throw overLimit(`an answer to ${method} past the size limit of ${formatBytes(limit)}`);
-  return { result: outlet.data(raw), originalBytes, truncated: false };
+  return { result: sanitizer.data(raw), originalBytes, truncated: false };
 }
 
-export function presentFailure(thrown: unknown, outlet: Outlet, { request, route, at }: Sent): GateError {
+export function presentFailure(thrown: unknown, sanitizer: Sanitizer, { request, route, at }: Sent): GateError {
   const original = asGateError(thrown);
   const call = { arguments: request.arguments, succeeded: false };
   const failure = withAdvice(original, route, at, [], call);
-  const { code, message, hint } = outlet.error(failure);
+  const { code, message, hint } = sanitizer.error(failure);
   const { maxOutputBytes = Number.POSITIVE_INFINITY } = route.approved.entry;
   const budget = Math.max(maxOutputBytes, 200);
   const advice = failure.hint === original.hint ? undefined : hint;
-  const own = original.rpcError && presentError(original.rpcError, outlet, advice);
+  const own = original.rpcError && presentError(original.rpcError, sanitizer, advice);
   const fits = own && Buffer.byteLength(stringifyExact(own)) <= budget;
   return new GateError(code, cutToBytes(message, budget), hint, fits ? own : undefined);
 }
 
 /** A guess at what is secret would break the links that the user is asked to open. */
-function presentError(error: RpcError, outlet: Outlet, advice: string | undefined): RpcError {
-  const { code, message, data } = error.code === URL_REQUIRED ? outlet.data(error) : outlet.failure(error);
+function presentError(error: RpcError, sanitizer: Sanitizer, advice: string | undefined): RpcError {
+  const { code, message, data } = error.code === URL_REQUIRED ? sanitizer.data(error) : sanitizer.failure(error);
   const lines = [marked(message), ...(advice ? [textOf(inOurVoice(advice))] : [])];
   return { code, message: lines.join("\n"), ...(data !== undefined && { data }) };
 }
 
 /** A failed result is a diagnostic. A successful one is the user's data, and loses only known credentials. */
-function asContent(raw: ToolResult, outlet: Outlet, budget: number | undefined): BoundedResult {
+function asContent(raw: ToolResult, sanitizer: Sanitizer, budget: number | undefined): BoundedResult {
   return redactAndBound(
     raw,
     budget,
-    (result) => disowned(raw.isError ? outlet.failure(result) : outlet.data(result)),
-    (media) => outlet.data(media),
+    (result) => disowned(raw.isError ? sanitizer.failure(result) : sanitizer.data(result)),
+    (media) => sanitizer.data(media),
   );
 }
 
-function advised(bounded: BoundedResult, note: string | undefined, outlet: Outlet, sent: Sent): BoundedResult {
+function advised(bounded: BoundedResult, note: string | undefined, sanitizer: Sanitizer, sent: Sent): BoundedResult {
   const { request, route, at } = sent;
   const { content, isError } = bounded.result;
   if (bounded.truncated) return bounded;
   const texts = content.slice(0, 10).map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""));
   const advice = route.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
   if (!note && !advice) return bounded;
-  const ours = [note, advice].flatMap((text) => (text ? inOurVoice(outlet.diagnostic(text)) : []));
+  const ours = [note, advice].flatMap((text) => (text ? inOurVoice(sanitizer.diagnostic(text)) : []));
   return boundResult({ ...bounded.result, content: [...content, ...ours] }, route.approved.entry.maxOutputBytes);
 }
 
@@ -92,19 +92,26 @@ function textsIn({ content, structuredContent }: ToolResult): string[] {
 }
 
 /** What was cut, and any note of ours, comes as plain text under the URI that was read. */
-function asRead({ contents, ...rest }: ReadResult, uri: string, outlet: Outlet, budget: number | undefined): Presented {
+function asRead(
+  { contents, ...rest }: ReadResult,
+  uri: string,
+  sanitizer: Sanitizer,
+  budget: number | undefined,
+): Presented {
   const blocks = contents.map((resource) => ({ type: "resource" as const, resource }));
-  const bounded = asContent({ ...rest, content: blocks }, outlet, budget);
+  const bounded = asContent({ ...rest, content: blocks }, sanitizer, budget);
   const { content, ...others } = bounded.result;
   const kept = content.map((block) =>
-    block.type === "resource" ? block.resource : { uri: outlet.data(uri), mimeType: "text/plain", text: textOf(block) },
+    block.type === "resource"
+      ? block.resource
+      : { uri: sanitizer.data(uri), mimeType: "text/plain", text: textOf(block) },
   );
   return { ...bounded, result: { ...others, contents: kept } };
 }
 
 /** Half of an instruction may say the opposite of the whole, so a prompt is never cut. */
-function asPrompt({ messages, ...rest }: PromptResult, outlet: Outlet, budget: number | undefined): Presented {
-  const bounded = asContent({ ...rest, content: messages.map(({ content }) => content) }, outlet, budget);
+function asPrompt({ messages, ...rest }: PromptResult, sanitizer: Sanitizer, budget: number | undefined): Presented {
+  const bounded = asContent({ ...rest, content: messages.map(({ content }) => content) }, sanitizer, budget);
   if (bounded.truncated) {
     const what = `a prompt past the size limit of ${formatBytes(budget ?? BOUNDS.outputBytes)}`;
     throw overLimit(what, 'Raise "maxOutputBytes" in its entry.');

@@ -8,7 +8,8 @@ export type Unsubscribe = () => Promise<void>;
 
 export async function everyResource(send: (intent: Intent) => Promise<object>): Promise<Resource[]> {
   const pages = new Map<string | undefined, Resource[]>();
-  let [cursor, size]: [string | undefined, number] = [undefined, 0];
+  let cursor: string | undefined;
+  let size = 0;
   while (!pages.has(cursor)) {
     const page = await send({ method: "resources/list", arguments: { cursor } });
     const { resources, nextCursor } = page as { resources: Resource[]; nextCursor?: string };

@@ -8,7 +8,8 @@ import type { Places } from "../../policy/paths.js";
 import { hostPathOf } from "../../sandbox/image/host-path.js";
 import type { Proposal } from "../approval/proposal.js";
 
-const [LONGEST_PATH, MOST_LINKS] = [4096, 40];
+const LONGEST_PATH = 4096;
+const MOST_LINKS = 40;
 /** Servers differ on what these mean: a URL or drive, a variable, an escape, another user's HOME, a pattern. */
 const AMBIGUOUS = /^[a-z][\w+.-]*:|^~[^/]|^\s|\s$|[\0\\$*{]|%[\da-f]{2}/i;
 

@@ -16,7 +16,7 @@ import { callPrompt } from "../prompts/wording.js";
 import type { Using } from "../start/connector.js";
 import { rootsFor } from "./roots.js";
 
-type AnswerParts = Using<"project" | "store" | "outlet" | "recorder" | "audience" | "abilities">;
+type AnswerParts = Using<"project" | "store" | "sanitizer" | "recorder" | "audience" | "abilities">;
 
 const SAMPLING = "sampling/createMessage";
 
@@ -38,7 +38,7 @@ export class Answers {
   };
 
   async #question(asked: Question | UrlQuestion, occasion: Occasion<Caller>): Promise<Reply> {
-    const { audience, abilities, outlet } = this.#parts;
+    const { audience, abilities, sanitizer } = this.#parts;
     const { message, requestedSchema, url, elicitationId, mode } = asked as Question & UrlQuestion & { mode?: string };
     const ability = mode === "url" ? "elicitUrl" : "elicit";
     const chosen = audience.choose(ability, occasion.callers);
@@ -46,7 +46,7 @@ export class Answers {
     if (!chosen || (mode === "url" && !isWebLink(url))) return { action: "decline" };
     const own = this.#own(ability, chosen, occasion);
     if (!own && !abilities[ability]) return this.#unanswerable(chosen, { action: "decline" });
-    const question = outlet.data(mode === "url" ? { message, url, elicitationId } : { message, requestedSchema });
+    const question = sanitizer.data(mode === "url" ? { message, url, elicitationId } : { message, requestedSchema });
     return audience.relay({ ...question, ...this.#from(occasion) } as ElicitRequest, own as Abilities["elicit"]);
   }
 
@@ -59,19 +59,21 @@ export class Answers {
   }
 
   async #sample(asked: Sampling, occasion: Occasion<Caller>): Promise<Sampled> {
-    const { audience, abilities, outlet, recorder, store } = this.#parts;
+    const { audience, abilities, sanitizer, recorder, store } = this.#parts;
     const { entry, permissions } = this.#approved;
     const chosen = audience.choose("sample", occasion.callers);
     this.#count(occasion.callers);
     const sample = this.#own("sample", chosen, occasion) ?? abilities.sample;
-    const request = outlet.data(bounded(asked));
+    const request = sanitizer.data(bounded(asked));
     const ruling = ruleOnSampling(permissions.sampling, occasion.callers.length > 0, sample !== undefined);
 
     const memory = store.consent.memoryOf("sampling", this.#approved);
     const asking = { method: SAMPLING, arguments: { ...request }, rule: ruling.rule };
-    const ask = () => audience.ask(callPrompt(this.#approved, asking, outlet, occasion.signal), memory, chosen?.caller);
+    const ask = () =>
+      audience.ask(callPrompt(this.#approved, asking, sanitizer, occasion.signal), memory, chosen?.caller);
     const decision = decide(ruling, ruling.verdict === "ask" ? (memory.recall() ?? (await ask())) : undefined);
-    const [callId, { allowed, by }] = [randomUUID(), decision];
+    const callId = randomUUID();
+    const { allowed, by } = decision;
     recorder.before({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
     if (!allowed || !sample) throw samplingDenial(entry.id, ruling, decision);
 
@@ -80,7 +82,7 @@ export class Answers {
     const result = await audience.clock.whileAsking(() => untilAborted(running, occasion.signal).catch(() => {}));
     const outcome = result ? "ok" : occasion.signal.aborted ? "aborted" : "denied";
     recorder.after({ type: "outcome", callId, method: SAMPLING, outcome, durationMs: performance.now() - startedAt });
-    if (result) return outlet.data(result);
+    if (result) return sanitizer.data(result);
     throw occasion.signal.aborted ? abortedError() : samplingDenial(entry.id, ruling, { allowed: false, by: "host" });
   }
 
@@ -101,7 +103,7 @@ export class Answers {
 
   #unanswerable({ uncertain }: Chosen, reply: Reply): Reply {
     const why = "A question was declined: several requests were running, and the server did not say whose it was.";
-    if (uncertain) this.#parts.outlet.notice(why);
+    if (uncertain) this.#parts.sanitizer.notice(why);
     return reply;
   }
 

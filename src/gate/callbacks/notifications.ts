@@ -5,7 +5,7 @@ import { FROM_SERVER, type ServerMethod } from "../../policy/operations.js";
 import type { Using } from "../start/connector.js";
 
 export function passOn(
-  { config, outlet, events }: Using<"config" | "outlet" | "events">,
+  { config, sanitizer, events }: Using<"config" | "sanitizer" | "events">,
   method: ServerMethod,
   { _meta, ...sent }: Record<string, unknown>,
 ): void {
@@ -15,6 +15,6 @@ export function passOn(
   const fits = length <= BOUNDS.notificationLength;
   if (!fits && !isLog) return;
   const kept = fits ? sent : { level: sent.level, data: `[a log message of ${length} characters was left out]` };
-  const params = FROM_SERVER[method].mask === "diagnostic" ? outlet.failure(kept) : outlet.data(kept);
+  const params = FROM_SERVER[method].mask === "diagnostic" ? sanitizer.failure(kept) : sanitizer.data(kept);
   events.emit("notification", { server: config.id, method, params });
 }

@@ -19,13 +19,13 @@ const REDIRECTS: ReadonlyMap<string, string[]> = new Map([["github.com", ["relea
 
 export class InstallHosts implements OtherHosts {
   readonly policy: NetworkPolicy;
-  readonly #parts: Using<"store" | "audience" | "outlet">;
+  readonly #parts: Using<"store" | "audience" | "sanitizer">;
   readonly #approved: Approved;
   readonly #log: ConnectionLog;
   readonly #closing = new AbortController();
   readonly #answers = new Map<string, Promise<Decision>>();
 
-  constructor(parts: Using<"store" | "audience" | "outlet" | "recorder">, approved: Approved) {
+  constructor(parts: Using<"store" | "audience" | "sanitizer" | "recorder">, approved: Approved) {
     const { installNetwork: granted, network } = approved.permissions;
     this.policy = { ...network, granted, otherPublicHosts: approved.version > 1 ? "ask" : "deny" };
     this.#parts = parts;
@@ -78,7 +78,7 @@ export class InstallHosts implements OtherHosts {
   #cureFor({ host, port }: Endpoint): string | undefined {
     const rule = ruleFor(host, port);
     const grantable = isAddress(host) ? zoneOf(host) !== "link-local" : isHostName(host);
-    return grantable && this.#parts.outlet.diagnostic(rule) === rule ? rule : undefined;
+    return grantable && this.#parts.sanitizer.diagnostic(rule) === rule ? rule : undefined;
   }
 
   #memoryOf({ host, port }: Endpoint): Memory {

@@ -1,6 +1,6 @@
 /** A server that logs in by itself names a page for the user to open, and waits on a loopback port for the redirect. */
 import type { Readable } from "node:stream";
-import { BROWSER_ENDPOINT, type Doorman } from "../../net/sandbox/port-forwarder.js";
+import { BROWSER_ENDPOINT, type InboundGate } from "../../net/sandbox/port-forwarder.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { endpointOf } from "../../policy/network.js";
 import type { Plan } from "../../sandbox/plan.js";
@@ -9,7 +9,9 @@ import type { Approved } from "../approval/approvals.js";
 import type { Using } from "../start/connector.js";
 import { ConnectionLog } from "./connection-log.js";
 
-const [MOST_SHOWN, MOST_LINES_AT_ONCE, LONGEST_LINE] = [5, 64, 8_192];
+const MOST_SHOWN = 5;
+const MOST_LINES_AT_ONCE = 64;
+const LONGEST_LINE = 8_192;
 const WEB_ADDRESS = /https?:\/\/[!#-&(-;=?-~]+/;
 const OPENER = `${SANDBOX_DIRECTORY}/open-url`;
 const OPENER_SCRIPT = `#!/usr/bin/env bash\nprintf %s "$1" > /dev/tcp/${BROWSER_ENDPOINT.address}/${BROWSER_ENDPOINT.port}\n`;
@@ -21,13 +23,13 @@ export function withOpener(plan: Plan, { permissions }: Approved): Plan {
   return { ...plan, mounts: [...plan.mounts, opener], env: { BROWSER: OPENER, ...plan.env } };
 }
 
-export class OwnLogin implements Doorman {
+export class OwnLogin implements InboundGate {
   readonly ports: readonly number[];
-  readonly #parts: Using<"config" | "store" | "outlet" | "recorder">;
+  readonly #parts: Using<"config" | "store" | "sanitizer" | "recorder">;
   readonly #approved: Approved;
   readonly #shown = new Set<string>();
 
-  constructor(parts: Using<"config" | "store" | "outlet" | "recorder">, approved: Approved) {
+  constructor(parts: Using<"config" | "store" | "sanitizer" | "recorder">, approved: Approved) {
     this.#parts = parts;
     this.#approved = approved;
     this.ports = approved.permissions.listen;
@@ -64,13 +66,13 @@ export class OwnLogin implements Doorman {
   #show(url: URL): void {
     if (this.#shown.has(url.href) || this.#shown.size >= MOST_SHOWN) return;
     this.#shown.add(url.href);
-    const { config, store, outlet } = this.#parts;
-    outlet.notice(`The server asks you to open this page. These are its words, so check the address:\n${url.href}`);
+    const { config, store, sanitizer } = this.#parts;
+    sanitizer.notice(`The server asks you to open this page. These are its words, so check the address:\n${url.href}`);
     const port = loopbackPortOf(urlIn(url.searchParams.get("redirect_uri") ?? "") ?? url);
     if (port === undefined || this.ports.includes(port)) return;
     store.refusals.remember(this.#approved, { key: "listen", value: port });
     const cure = `soba-gate allow ${config.id} --listen ${port}`;
-    outlet.notice(`That page leads to port ${port} of the sandbox, which is closed. If you agree, run: ${cure}`);
+    sanitizer.notice(`That page leads to port ${port} of the sandbox, which is closed. If you agree, run: ${cure}`);
   }
 }
 

@@ -16,7 +16,7 @@ import { networkPrompt } from "../prompts/wording.js";
 import type { Using } from "../start/connector.js";
 import { type Attempted, ConnectionLog } from "./connection-log.js";
 
-export type EgressParts = Using<"store" | "audience" | "recorder" | "outlet" | "dial">;
+export type EgressParts = Using<"store" | "audience" | "recorder" | "sanitizer" | "dial">;
 
 export interface Blocked {
   readonly host: string;
@@ -93,10 +93,10 @@ export class Egress implements Gatekeeper {
   }
 
   #block(attempt: Omit<Attempted, "decision"> & { port: number }, rule?: string): void {
-    const { store, outlet } = this.#parts;
+    const { store, sanitizer } = this.#parts;
     const { host, port } = attempt;
     // A server can spell a secret as a name, which must not be stored or written into the config.
-    const cure = rule && outlet.diagnostic(rule) === rule && parseHostRule(rule) ? rule : undefined;
+    const cure = rule && sanitizer.diagnostic(rule) === rule && parseHostRule(rule) ? rule : undefined;
     const others = this.blocked.filter((each) => each.host !== host || each.port !== port);
     this.blocked = [...others.slice(1 - MOST_REMEMBERED), { host, port, rule: attempt.rule, cure, at: Date.now() }];
     if (this.#closing.signal.aborted) return;

@@ -4,7 +4,8 @@ import type { Screens } from "../../net/sandbox/stand-ins.js";
 import { type RequestRules, ruleOnRequest, rulesAt } from "../../policy/limiting/requests.js";
 import type { Recorder } from "../reporter.js";
 
-const [WINDOW_MS, MOST_REFUSALS_PER_WINDOW] = [10_000, 100];
+const WINDOW_MS = 10_000;
+const MOST_REFUSALS_PER_WINDOW = 100;
 
 export function screensFor(all: readonly RequestRules[], recorder: Recorder): Screens {
   let window = { since: 0, refusals: 0 };

@@ -19,7 +19,7 @@ export interface StandingIn {
 export async function standInForSecrets(
   { written, entry, variable }: Resolved<StdioEntry>,
   { permissions: { secrets }, requests }: Approved,
-  { project, outlet, recorder }: Using<"project" | "outlet" | "recorder">,
+  { project, sanitizer, recorder }: Using<"project" | "sanitizer" | "recorder">,
 ): Promise<StandingIn> {
   const disguises = new Map<string, string>();
   const standIns = Object.entries(secrets).flatMap(([name, hosts]) => {
@@ -29,7 +29,7 @@ export async function standInForSecrets(
     return reals
       .filter((real) => real.reveal() !== "")
       .map((real): StandIn => {
-        outlet.redactor.addFound(real);
+        sanitizer.redactor.addFound(real);
         const standIn = disguises.get(real.reveal()) ?? standInFor(real.reveal());
         disguises.set(real.reveal(), standIn);
         return { real, standIn, hosts };

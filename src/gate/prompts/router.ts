@@ -34,7 +34,7 @@ export function abilitiesIn(...hosts: readonly Abilities[]): Ability[] {
   return able;
 }
 
-export class Audience {
+export class PromptRouter {
   readonly clock = new ServerClock();
   readonly #asker: Asker;
   readonly #calls: Caller[] = [];

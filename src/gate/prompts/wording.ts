@@ -6,7 +6,7 @@ import type { HostRequest } from "../../policy/calls.js";
 import { ruleFor } from "../../policy/network.js";
 import { keyText, type Leaf, leaves } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
-import { type Outlet, shorten } from "../../redact/sanitizer.js";
+import { type Sanitizer, shorten } from "../../redact/sanitizer.js";
 import { MASK } from "../../redact/secret.js";
 import type { PromptRequest } from "../api.js";
 import type { Proposal } from "../approval/proposal.js";
@@ -36,10 +36,15 @@ const WORDING: Readonly<Record<string, (subject: string, id: string) => [line: s
 };
 
 /** Every request is put as a `call`, which is a kind that released hosts know. */
-export function callPrompt(server: Proposal, asking: Asking, outlet: Outlet, signal?: AbortSignal): PromptRequest {
+export function callPrompt(
+  server: Proposal,
+  asking: Asking,
+  sanitizer: Sanitizer,
+  signal?: AbortSignal,
+): PromptRequest {
   const { method, subject = "", name = method, rule } = asking;
   const sent = method === "resources/read" ? { uri: subject } : asking.arguments;
-  const { shown, guessed } = outlet.review(sent);
+  const { shown, guessed } = sanitizer.review(sent);
   const values = Object.entries(shown).map(([key, value]) => leaves(keyText(key), value));
   const [line, title] = WORDING[method]?.(keyText(subject), server.entry.id) ?? [
     `Request ${method}`,
@@ -70,9 +75,13 @@ export function callPrompt(server: Proposal, asking: Asking, outlet: Outlet, sig
 }
 
 /** What a remembered answer is stored under. With the pin in it, it dies with any change to the tool or prompt. */
-export function questionKey({ method, subject = "" }: HostRequest, pin: string | undefined, outlet: Outlet): string {
+export function questionKey(
+  { method, subject = "" }: HostRequest,
+  pin: string | undefined,
+  sanitizer: Sanitizer,
+): string {
   if (method === "tools/call") return `call ${subject} ${pin}`;
-  return `${method} ${printableLine(shorten(outlet.record(subject), SHOWN_CHARACTERS))} ${pin ?? digestOf(subject)}`;
+  return `${method} ${printableLine(shorten(sanitizer.record(subject), SHOWN_CHARACTERS))} ${pin ?? digestOf(subject)}`;
 }
 
 export function networkPrompt(server: Proposal, host: string, port: number, signal: AbortSignal): PromptRequest {

@@ -133,7 +133,7 @@ export class Fleet {
   #read(): Pick<Config, "servers" | "warnings"> {
     try {
       const config = loadConfig(this.#shared.project.configFile);
-      if (config.redactPii) this.#shared.outlet.redactor.enablePii();
+      if (config.redactPii) this.#shared.sanitizer.redactor.enablePii();
       this.#flows.verdict = config.flows;
       this.configError = undefined;
       return config;

@@ -9,7 +9,8 @@ import { isFull, keepReserve } from "../../base/reserve.js";
 import { privateDirectory, stateUnavailable } from "../../base/state-directory.js";
 import { holdsData } from "../../sandbox/inside/home.js";
 
-const [IN_USE, SET_ASIDE] = ["home-", "set-aside-"];
+const IN_USE = "home-";
+const SET_ASIDE = "set-aside-";
 const run = promisify(execFile);
 
 export class Homes {

@@ -27,14 +27,14 @@ interface Redacting {
 
 export class ServerLog {
   readonly #files: LogFiles;
-  readonly #outlet: Redacting;
+  readonly #sanitizer: Redacting;
   readonly #host: { readonly name: string };
   readonly #open = new Set<Channel>();
   #messages: Channel | undefined;
 
-  constructor(files: LogFiles, outlet: Redacting, host: { readonly name: string }) {
+  constructor(files: LogFiles, sanitizer: Redacting, host: { readonly name: string }) {
     this.#files = files;
-    this.#outlet = outlet;
+    this.#sanitizer = sanitizer;
     this.#host = host;
   }
 
@@ -57,7 +57,7 @@ export class ServerLog {
   }
 
   #channel(source: LogEntry["source"]): Channel {
-    const channel = new Channel(this.#outlet, (lines) => {
+    const channel = new Channel(this.#sanitizer, (lines) => {
       attempt(() => this.#files.append({ time: new Date().toISOString(), host: this.#host.name, source, lines }));
     });
     this.#open.add(channel);
@@ -67,7 +67,7 @@ export class ServerLog {
 
 /** One stream of text, on its way to redacted lines. */
 class Channel {
-  readonly #outlet: Redacting;
+  readonly #sanitizer: Redacting;
   readonly #write: (lines: string[]) => void;
   #queue: Buffer[] = [];
   #queued = 0;
@@ -78,8 +78,8 @@ class Channel {
   #unfinishedLine = "";
   #ended: Promise<void> | undefined;
 
-  constructor(outlet: Redacting, write: (lines: string[]) => void) {
-    this.#outlet = outlet;
+  constructor(sanitizer: Redacting, write: (lines: string[]) => void) {
+    this.#sanitizer = sanitizer;
     this.#write = write;
   }
 
@@ -130,14 +130,16 @@ class Channel {
     const queued = Buffer.concat(this.#queue);
     const rest = queued.subarray(bytes);
     this.#redacting.write(queued.subarray(0, bytes));
-    [this.#queue, this.#queued, this.#lost] = [[rest], rest.length, 0];
+    this.#queue = [rest];
+    this.#queued = rest.length;
+    this.#lost = 0;
     this.#pauseMs = Math.max(SHORTEST_PAUSE_MS, IDLE_FACTOR * (performance.now() - startedAt));
     if (rest.length > 0) this.#workSoon();
   }
 
   #redact(unsafe: number): Transform {
     let skip = unsafe;
-    const stream = this.#outlet.stream().setEncoding("utf8");
+    const stream = this.#sanitizer.stream().setEncoding("utf8");
     return stream.on("data", (text: string) => {
       this.#take(text.slice(skip));
       skip = Math.max(0, skip - text.length);
@@ -154,7 +156,8 @@ class Channel {
       size += line.length;
       if (size < ENTRY_CHARACTERS) continue;
       this.#write(entry);
-      [entry, size] = [[], 0];
+      entry = [];
+      size = 0;
     }
     if (entry.length > 0) this.#write(entry);
   }

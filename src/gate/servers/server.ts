@@ -5,7 +5,7 @@ import type { CredentialStore } from "../../auth/keychain.js";
 import { LogFiles } from "../../hosts/live/log-files.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import type { Listing } from "../../policy/pins.js";
-import { Outlet } from "../../redact/sanitizer.js";
+import { Sanitizer } from "../../redact/sanitizer.js";
 import type { GatedTool } from "../api.js";
 import type { Approved } from "../approval/approvals.js";
 import { exposedNeighbours, type Neighbour } from "../approval/neighbours.js";
@@ -15,7 +15,7 @@ import { Judge } from "../call/judge.js";
 import { Offer } from "../call/offer.js";
 import type { Host } from "../call/refusals.js";
 import type { Asker } from "../prompts/asker.js";
-import { Audience } from "../prompts/router.js";
+import { PromptRouter } from "../prompts/router.js";
 import { Recorder } from "../reporter.js";
 import type { Parts, Using } from "../start/connector.js";
 import { ServerLog } from "./server-log.js";
@@ -23,7 +23,7 @@ import { ServerStore } from "./store.js";
 import { Supervisor } from "./supervisor.js";
 
 /** What one gateway has once, for all of its servers. */
-export interface Shared extends Using<"project" | "outlet" | "variables" | "dial" | "events" | "abilities"> {
+export interface Shared extends Using<"project" | "sanitizer" | "variables" | "dial" | "events" | "abilities"> {
   readonly log: AuditLog;
   readonly credentials: CredentialStore;
   readonly asker: Asker;
@@ -46,15 +46,22 @@ interface Neighbours {
 export function createServer(config: ServerConfig, shared: Shared, neighbours: Neighbours, flows: Flows): Server {
   const { project, variables, dial, asker, events, abilities, host } = shared;
   const { id } = config;
-  const outlet = new Outlet({ gateway: shared.outlet, server: id, events });
+  const sanitizer = new Sanitizer({ gateway: shared.sanitizer, server: id, events });
   const store = new ServerStore(project, id, shared.credentials);
   // As first worked out, so that a running server can be asked what its sandbox was built with.
   const exposed = new WeakMap<Proposal, Neighbour[]>();
   const parts: Parts = {
-    ...{ config, project, store, outlet, variables, dial, events, abilities },
-    recorder: new Recorder(shared.log, id, outlet),
-    output: new ServerLog(new LogFiles(project.places.stateRoot, store.directory), outlet, host),
-    audience: new Audience(asker),
+    config,
+    project,
+    store,
+    sanitizer,
+    variables,
+    dial,
+    events,
+    abilities,
+    recorder: new Recorder(shared.log, id, sanitizer),
+    output: new ServerLog(new LogFiles(project.places.stateRoot, store.directory), sanitizer, host),
+    audience: new PromptRouter(asker),
     exposedNeighbours(writer) {
       const others = neighbours.servers.map((other) => () => other.store.consent.standing(other.config).proposal);
       return (

@@ -20,7 +20,7 @@ const PASSING: readonly ErrorCode[] = [
   "stream_ended",
 ];
 
-type SessionParts = Using<"config" | "store" | "outlet" | "recorder" | "events">;
+type SessionParts = Using<"config" | "store" | "sanitizer" | "recorder" | "events">;
 
 interface Keeper {
   offerOf(approved: Approved, listing: Listing): Offer;

@@ -79,7 +79,7 @@ export class Supervisor {
 
   /** Gives up a session that can no longer be used. The next use opens a new one, which is not a restart. */
   degrade(session: Session, why: unknown): void {
-    this.#retire(session, "degraded", this.#parts.outlet.error(why));
+    this.#retire(session, "degraded", this.#parts.sanitizer.error(why));
   }
 
   async #startOnce(cancel: AbortController): Promise<Session> {
@@ -103,7 +103,7 @@ export class Supervisor {
     } catch (thrown) {
       await started?.connection.close();
       const revoked = cancel.signal.aborted && !store.consent.exists;
-      const error = this.#parts.outlet.error(revoked ? notApproved(config.id) : thrown);
+      const error = this.#parts.sanitizer.error(revoked ? notApproved(config.id) : thrown);
       if (revoked || !cancel.signal.aborted) this.#failStart(error);
       throw error;
     } finally {
@@ -128,7 +128,7 @@ export class Supervisor {
     this.session = session;
     void session.connection.closed.then((why) => {
       clearInterval(watch);
-      if (this.session === session) this.#end(session, "crashed", this.#parts.outlet.error(why));
+      if (this.session === session) this.#end(session, "crashed", this.#parts.sanitizer.error(why));
       this.#open.delete(session);
     });
     this.#enter("ready");

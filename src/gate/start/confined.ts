@@ -11,12 +11,12 @@ import { Egress } from "../network/network-gate.js";
 import { recordsFor } from "../network/records.js";
 import type { StandingIn } from "../network/stand-ins.js";
 import type { Parts } from "./connector.js";
-import { Attendant } from "./file-monitor.js";
+import { FileMonitor } from "./file-monitor.js";
 import type { Planned } from "./plan.js";
 
 export interface Running {
   readonly child: Confined;
-  readonly attendant: Attendant;
+  readonly fileMonitor: FileMonitor;
   readonly egress: Egress;
   readonly advisor: Advisor;
 }
@@ -32,7 +32,8 @@ export async function runConfined(
   standing: StandingIn | undefined,
 ): Promise<Running> {
   const glanced = await plan("glance");
-  const [{ examined }, outdated] = [glanced, abortedError()];
+  const { examined } = glanced;
+  const outdated = abortedError();
   try {
     return await run(parts, approved, glanced, standing, () => {
       if (examined && !isDeepStrictEqual(examined.examiner.look("search"), examined.findings)) throw outdated;
@@ -51,20 +52,24 @@ async function run(
   confirm?: () => void,
 ): Promise<Running> {
   const plan = withOpener(planned.plan, approved);
-  const [egress, doorman] = [new Egress(parts, approved), new OwnLogin(parts, approved)];
-  const broker = new Broker(egress, standing?.interceptor, { doorman, lookUp: recordsFor(parts, approved, egress) });
-  const attendant = new Attendant(parts, approved, planned);
+  const egress = new Egress(parts, approved);
+  const inboundGate = new OwnLogin(parts, approved);
+  const broker = new Broker(egress, standing?.interceptor, {
+    inboundGate,
+    lookUp: recordsFor(parts, approved, egress),
+  });
+  const fileMonitor = new FileMonitor(parts, approved, planned);
   const child = await spawnConfined(plan, broker, parts.project, () => {
     confirm?.();
-    attendant.begin();
+    fileMonitor.begin();
   }).catch((error) => {
-    attendant.end();
+    fileMonitor.end();
     throw error;
   });
-  doorman.follow(child.stderr);
+  inboundGate.follow(child.stderr);
   void child.exited.then(() => {
     egress.close();
-    attendant.end();
+    fileMonitor.end();
   });
-  return { child, attendant, egress, advisor: new Advisor(parts, approved, plan) };
+  return { child, fileMonitor, egress, advisor: new Advisor(parts, approved, plan) };
 }

@@ -9,13 +9,13 @@ import type { Approved } from "../approval/approvals.js";
 import type { Using } from "./connector.js";
 import type { Planned } from "./plan.js";
 
-type Attending = Using<"project" | "outlet" | "recorder">;
+type Attending = Using<"project" | "sanitizer" | "recorder">;
 
 const UNPROTECTED =
   "was created or replaced. It is not protected from this server until a restart. If you did not write it, look at it now.";
 const EDITED = "was changed, and your tools run what it says. If you did not change it, look at it before they do.";
 
-export class Attendant {
+export class FileMonitor {
   readonly #parts: Attending;
   readonly #planned: Planned;
   readonly #permissions: Approved["permissions"];
@@ -32,7 +32,9 @@ export class Attendant {
 
   /** Notes how the project stands, just before the server starts. */
   begin(): void {
-    const [parts, permissions, { examined }] = [this.#parts, this.#permissions, this.#planned];
+    const parts = this.#parts;
+    const permissions = this.#permissions;
+    const { examined } = this.#planned;
     const { projectRoot } = parts.project.places;
     const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
     if (!examined && !covers(permissions.read)) return;
@@ -48,7 +50,7 @@ export class Attendant {
       () => this.#attempt("look for changed files", find),
       (path, change, isLast) => {
         parts.recorder.after({ type: "protected_path", path, change });
-        parts.outlet.notice(
+        parts.sanitizer.notice(
           `${path} ${change === "edited" ? EDITED : UNPROTECTED}${isLast ? " There are too many such changes to report any more." : ""}`,
         );
       },
@@ -77,7 +79,7 @@ export class Attendant {
     try {
       return work();
     } catch (error) {
-      return void this.#parts.outlet.notice(`Could not ${what}: ${messageOf(error)}`);
+      return void this.#parts.sanitizer.notice(`Could not ${what}: ${messageOf(error)}`);
     }
   }
 }

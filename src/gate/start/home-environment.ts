@@ -29,7 +29,7 @@ const ABSOLUTE_PATH = /(?<=^|[=:,])\/[^:,\0]{1,1000}/g;
 const MOST_SPELLINGS = 256;
 
 export function likeHome(
-  { project, outlet }: Using<"project" | "outlet">,
+  { project, sanitizer }: Using<"project" | "sanitizer">,
   approved: Approved,
   entry: StdioEntry,
   request: PlanRequest,
@@ -60,13 +60,16 @@ export function likeHome(
     places.home,
   );
   for (const place of keptHome ? furnished(keptHome, links) : [])
-    outlet.notice(`~/${place} is now yours, as granted. What the server had there is kept beside it, in ${keptHome}.`);
+    sanitizer.notice(
+      `~/${place} is now yours, as granted. What the server had there is kept beside it, in ${keptHome}.`,
+    );
   const linkMounts = [...links].map(
     ([place, target]): Mount => ({ kind: "link", path: join(SANDBOX_HOME, place), target }),
   );
   const files = new Map([...links].filter(([, target]) => write.includes(target) && realDisk.kind(target) === "file"));
 
-  const [name, temporary] = [userName(project.env), newTemporaryDirectory()];
+  const name = userName(project.env);
+  const temporary = newTemporaryDirectory();
   const added = {
     USER: name,
     LOGNAME: name,

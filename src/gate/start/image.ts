@@ -43,7 +43,7 @@ export async function planImage(
   { entry, standing }: Prepared,
   signal: AbortSignal,
 ): Promise<Planned> {
-  const { project, store, outlet } = parts;
+  const { project, store, sanitizer } = parts;
   const { places } = project;
   const { permissions } = approved;
   const container = approved.image?.container;
@@ -61,7 +61,7 @@ export async function planImage(
     each.type === "bind" ? { ...each, source: granted(each.source) } : each,
   );
   const filed = container.envFiles.flatMap((file) => Object.entries(readEnvFile(granted(file), entry.env)));
-  for (const [name, value] of filed) if (isCredential(name, value)) outlet.redactor.addFound(value);
+  for (const [name, value] of filed) if (isCredential(name, value)) sanitizer.redactor.addFound(value);
   const given: Record<string, string> = Object.fromEntries([
     ...filed,
     ...container.variables.map((name) => [name, entry.env[name] ?? ""]),
@@ -94,7 +94,7 @@ export async function planImage(
     standing?.interceptor.certificate,
   );
   const plan: Plan = {
-    antechamber: antechamberFor(places, permissions),
+    bootstrapRoot: bootstrapRootFor(places, permissions),
     mounts: [...mounts, ...certificates.mounts],
     argv: commandOf(settings, container, entry.args.slice(container.skipped)).map(disguise),
     env: { PATH: DEFAULT_PATH, ...env, ...certificates.env, ...mapValues(given, disguise), HOME: home },
@@ -107,7 +107,7 @@ export async function planImage(
 }
 
 /** The helper needs our runtime and this system's libraries, and must load nothing from the image. */
-function antechamberFor(places: Places, { limits }: Permissions): readonly Mount[] {
+function bootstrapRootFor(places: Places, { limits }: Permissions): readonly Mount[] {
   const permissions = { read: [], write: [], unixSockets: false, limits };
   const nothing = { hide: [], guard: [], own: [], argv: [], env: {}, cwd: "/", user: currentUser() };
   const runtime = { toolchain: ownRuntime(places), aliases: [process.execPath] };

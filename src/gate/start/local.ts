@@ -22,13 +22,13 @@ export async function localRoute(
   resolved: Resolved<StdioEntry>,
   signal: AbortSignal,
 ): Promise<Route> {
-  const { project, outlet } = parts;
+  const { project, sanitizer } = parts;
   const { entry } = resolved;
   const { permissions } = approved;
   const program = approved.image ? undefined : await approvedProgram(parts, approved, entry);
   const link = (child: Child): StdioLink => {
     parts.output.follow(child.stderr);
-    return new StdioLink(child, messageLimit(entry.maxOutputBytes), outlet.redactor);
+    return new StdioLink(child, messageLimit(entry.maxOutputBytes), sanitizer.redactor);
   };
   if (program && !approved.sandboxed) {
     const { search } = program;
@@ -58,7 +58,7 @@ export async function localRoute(
       running = await runConfined(parts, approved, plan, standing);
       return link(running.child);
     },
-    answered: (texts) => running?.attendant.answered(texts, running.child.root),
+    answered: (texts) => running?.fileMonitor.answered(texts, running.child.root),
     backend: () => running?.child.backend,
     advise: (text, since, call) => running?.advisor.advise(text, running.egress.blocked, since, call),
   };

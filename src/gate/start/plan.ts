@@ -40,10 +40,10 @@ export interface Planned {
   readonly saves?: Saves | undefined;
 }
 
-type Planning = Using<"project" | "store" | "outlet" | "exposedNeighbours">;
+type Planning = Using<"project" | "store" | "sanitizer" | "exposedNeighbours">;
 
 export function planFor(parts: Planning, approved: Approved, prepared: Prepared, depth: Depth): Planned {
-  const { project, store, outlet } = parts;
+  const { project, store, sanitizer } = parts;
   const { places } = project;
   // It must exist to be hidden.
   privateDirectory(places.stateRoot);
@@ -52,7 +52,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
   const basic = requestFor(parts, approved, prepared, keptHome);
   const planned = (request: PlanRequest, closed: readonly string[] = [], whole: readonly string[] = []): Plan => {
     const plan = planSandbox(request, realDisk, strictDisk);
-    for (const notice of crowdNotices(plan, places, closed, whole)) outlet.notice(notice);
+    for (const notice of crowdNotices(plan, places, closed, whole)) sanitizer.notice(notice);
     return plan;
   };
   if (approved.version === 1) return { plan: planned(basic) };
@@ -64,7 +64,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
     true,
   );
   const findings = examiner.look(depth);
-  const { masks, crowded, whole, ajar } = examiner.masksFor(findings);
+  const { masks, crowded, whole, partlyHidden } = examiner.masksFor(findings);
   const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
   const guarded = {
     ...request,
@@ -74,7 +74,7 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
     ],
     guard: [...request.guard, ...masked("guard")],
     censored: findings.censored,
-    crowded: [...crowded, ...ajar],
+    crowded: [...crowded, ...partlyHidden],
   };
   const plan = planned(guarded, findings.closed, [...whole, ...crowded.map(([directory]) => directory)]);
   return { plan, examined: { examiner, findings }, temporary, saves };

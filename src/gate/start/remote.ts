@@ -17,7 +17,7 @@ import { barred, ceilingsOf } from "../approval/ceilings.js";
 import type { Route, Using } from "./connector.js";
 import type { Resolved } from "./variables.js";
 
-type Remote = Using<"config" | "project" | "store" | "outlet" | "recorder" | "dial">;
+type Remote = Using<"config" | "project" | "store" | "sanitizer" | "recorder" | "dial">;
 
 export function remoteRoute(parts: Remote, approved: Approved, resolved: Resolved<RemoteEntry>): Route {
   const { url, headers, auth, timeoutMs, maxOutputBytes } = resolved.entry;
@@ -36,7 +36,7 @@ export function remoteRoute(parts: Remote, approved: Approved, resolved: Resolve
             : fixedCredentials(auth, resolved),
         timeoutMs,
         messageLimit: messageLimit(maxOutputBytes),
-        onSessionId: (session) => parts.outlet.redactor.addIssued(session),
+        onSessionId: (session) => parts.sanitizer.redactor.addIssued(session),
       });
     },
   };
@@ -54,7 +54,8 @@ export async function browserLogin(
 
 /** Forgets the login whatever the provider says, and returns whether it revoked the tokens too. */
 export function endLogin(parts: Remote): Promise<boolean> {
-  const [{ vault }, { redactor }] = [parts.store, parts.outlet];
+  const { vault } = parts.store;
+  const { redactor } = parts.sanitizer;
   return vault.exclusively(async () => {
     const login = await vault.read();
     await vault.clear();
@@ -77,7 +78,7 @@ function fetchFor(url: string, { config, dial, project, recorder }: Remote): Gua
 }
 
 function accountOf(
-  { store, outlet }: Remote,
+  { store, sanitizer }: Remote,
   resolved: Resolved<RemoteEntry>,
   settings: OAuthSettings,
   http: GuardedFetch,
@@ -90,7 +91,7 @@ function accountOf(
     clientSecret,
     vault: store.vault,
     http,
-    redactor: outlet.redactor,
+    redactor: sanitizer.redactor,
   };
 }
 

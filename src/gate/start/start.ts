@@ -17,12 +17,12 @@ export interface Started {
 }
 
 export async function start(parts: Parts, signal: AbortSignal): Promise<Started> {
-  const { config, store, variables, outlet, recorder } = parts;
+  const { config, store, variables, sanitizer, recorder } = parts;
   const startedAt = Date.now();
   const approved = store.consent.require(config);
   // A server that cannot be recorded must not run at all.
   recorder.check();
-  const resolved = await variables.resolve(approved, outlet);
+  const resolved = await variables.resolve(approved, sanitizer);
   const route = isLocal(resolved)
     ? await (await import("./local.js")).localRoute(parts, approved, resolved, signal)
     : (await import("./remote.js")).remoteRoute(parts, approved, resolved);
@@ -45,7 +45,7 @@ export async function start(parts: Parts, signal: AbortSignal): Promise<Started>
     let sent: Listing;
     [connection, sent] = await list(declared);
     // Only the server can show which of its new tools it would not have listed when it was pinned.
-    const earlier = entry.pinTools ? store.pins.narrowerDeclaration(shownListing(sent, outlet)) : undefined;
+    const earlier = entry.pinTools ? store.pins.narrowerDeclaration(shownListing(sent, sanitizer)) : undefined;
     const [, narrower] = earlier ? await list(earlier) : [];
     if (narrower) [connection, sent] = await list(declared);
     const listing = await pin(parts, approved, sent, narrower);
@@ -67,12 +67,12 @@ export async function start(parts: Parts, signal: AbortSignal): Promise<Started>
 
 /** Gives the listing as it may be shown. */
 export async function pin(
-  parts: Using<"store" | "outlet" | "recorder">,
+  parts: Using<"store" | "sanitizer" | "recorder">,
   { entry }: Approved,
   sent: Listing,
   narrower?: Listing,
 ): Promise<Listing> {
-  const listing = shownListing(sent, parts.outlet);
+  const listing = shownListing(sent, parts.sanitizer);
   if (entry.pinTools) await parts.store.pins.observe(sent, listing, parts, narrower);
   return listing;
 }
@@ -94,7 +94,7 @@ export function withAdvice(
 
 /** Some older servers exit on the probe for the newer protocol, or ignore it. They get a second process, once. */
 async function connect(
-  parts: Using<"config" | "store" | "outlet" | "audience" | "events" | "output">,
+  parts: Using<"config" | "store" | "sanitizer" | "audience" | "events" | "output">,
   route: Route,
   client: Pick<ConnectionOptions, "declared" | "answer">,
   signal: AbortSignal,
@@ -108,7 +108,7 @@ async function connect(
     startupTimeoutMs: entry.startupTimeoutMs,
     clock: audience.clock,
     ...client,
-    onNews(method, params) {
+    onNotification(method, params) {
       if (method === "notifications/message") parts.output.message(params);
       passOn(parts, method, params);
     },

@@ -5,7 +5,7 @@ import { GateError } from "../../base/errors.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
 import type { Entry, RemoteEntry, StdioEntry } from "../../policy/config/entry.js";
 import { expandEntry, variablesIn } from "../../policy/config/placeholders.js";
-import type { Outlet } from "../../redact/sanitizer.js";
+import type { Sanitizer } from "../../redact/sanitizer.js";
 import { Secret } from "../../redact/secret.js";
 import type { Approved } from "../approval/approvals.js";
 import type { Host } from "../call/refusals.js";
@@ -35,7 +35,7 @@ export class Variables {
     return this.#exported(name) !== undefined || this.#secrets.list().includes(name);
   }
 
-  async resolve({ entry: written }: Approved, { redactor }: Outlet): Promise<Either> {
+  async resolve({ entry: written }: Approved, { redactor }: Sanitizer): Promise<Either> {
     const values = new Map<string, Secret>();
     for (const name of variablesIn(written)) {
       const exported = this.#exported(name);

@@ -8,7 +8,8 @@ import { asGateError, attempt, type Failure } from "../../base/errors.js";
 import { failureSchema, namesIn, readNote, writeNote } from "./notes.js";
 import { present } from "./presence.js";
 
-const [SUFFIX, DONE] = [".restart", ".done"];
+const SUFFIX = ".restart";
+const DONE = ".done";
 const POLL_MS = 100;
 const GONE: Failure = {
   code: "not_running",

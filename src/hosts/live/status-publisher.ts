@@ -31,7 +31,7 @@ export interface Gateway {
   restart(id: string): Promise<void>;
 }
 
-export class Beacon {
+export class StatusPublisher {
   readonly #gateway: Gateway;
   readonly #changes = new Map<string, Pick<Run, "since" | "error">>();
   #presence: Presence | undefined;
@@ -90,8 +90,14 @@ export class Beacon {
       const { lifecycle, protocolVersion } = supervisor.session?.connection ?? {};
       if (!change) continue;
       runs[store.directory] = {
-        ...{ host: host.name, pid: process.pid, project: places.projectRoot, state: supervisor.state, ...change },
-        ...{ restarts: supervisor.restarts.length, lifecycle, protocolVersion },
+        host: host.name,
+        pid: process.pid,
+        project: places.projectRoot,
+        state: supervisor.state,
+        ...change,
+        restarts: supervisor.restarts.length,
+        lifecycle,
+        protocolVersion,
       };
     }
     const text = JSON.stringify(runs);

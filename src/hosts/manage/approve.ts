@@ -97,7 +97,7 @@ export function askAboutEntry(
   more: readonly Row[] = [],
   config = server.config,
 ): Promise<Consented> {
-  const { id, project, store, outlet } = server;
+  const { id, project, store, sanitizer } = server;
   refuseBarred(proposal, server.recorder);
   const last = store.consent.last();
   // On the last approval's terms, so that only what the user changed shows as changed.
@@ -107,7 +107,7 @@ export function askAboutEntry(
     ...describe(proposal, project.places),
     backendRow(proposal, project.env),
     ...neighbourRows(server.exposedNeighbours(proposal)),
-    ["Warning", config.warnings.map(outlet.diagnostic)],
+    ["Warning", config.warnings.map(sanitizer.diagnostic)],
     ...more,
     ["Changed", !changes ? [] : changes.length > 0 ? changes : ["~ a masked value in the entry"]],
     ["Changed", difference(last?.brings ?? [], last?.brings ? (proposal.program?.brings ?? []) : [])],

@@ -15,7 +15,9 @@ export function earlierData({ consent, homes }: ServerStore, proposal: Proposal)
   const last = consent.last();
   const written = (key: RegExp): string[] =>
     (last?.terms ?? []).filter((line) => key.test(line)).map((line) => JSON.parse(line.slice(line.indexOf(" "))));
-  const [[command = ""], args, [cwd]] = [written(/^command: /), written(/^args\[\d+\]: /), written(/^cwd: /)];
+  const [command = ""] = written(/^command: /);
+  const args = written(/^args\[\d+\]: /);
+  const [cwd] = written(/^cwd: /);
   const home = homes.pathOf(last?.command ?? digestOf([command, args, cwd]));
   const now = masked(proposal.entry);
   const same =

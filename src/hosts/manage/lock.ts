@@ -10,7 +10,7 @@ import { type Lock, type LockedServer, lockFileOf, lockText } from "../../instal
 import { keyOf } from "../../install/packages/store.js";
 import { masked } from "../../policy/config/credentials.js";
 import { editFile } from "../../setup/config/editing.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import { packagesWantedBy } from "./update.js";
 
 export interface Drift {
@@ -23,13 +23,13 @@ const MOST_NAMED = 8;
 
 /** If any of the servers fails, nothing is written. */
 export async function writeLock(
-  core: GatewayCore,
+  gateway: FullGateway,
   named: readonly string[],
 ): Promise<{ file: string; servers: string[] }> {
-  const { project, fleet } = core;
+  const { project, fleet } = gateway;
   const file = lockFileOf(project.configFile);
   const servers = fleet.namedOrEnabled(named);
-  const fresh = await Promise.all(servers.map(async (id) => [id, await observe(core, fleet.get(id))] as const));
+  const fresh = await Promise.all(servers.map(async (id) => [id, await observe(gateway, fleet.get(id))] as const));
   await editFile(project, file, async (real) => {
     const kept = [...(lockOf(project) ?? [])].filter(([id]) => fleet.ids.includes(id));
     writeAtomically(real, lockText(new Map([...kept, ...fresh])), 0o644);
@@ -37,22 +37,22 @@ export async function writeLock(
   return { file, servers };
 }
 
-export async function checkLock(core: GatewayCore, named: readonly string[]): Promise<Drift[]> {
-  const { project, fleet } = core;
+export async function checkLock(gateway: FullGateway, named: readonly string[]): Promise<Drift[]> {
+  const { project, fleet } = gateway;
   const lock = lockOf(project);
   if (!lock)
     throw new GateError("check_failed", `There is no ${lockFileOf(project.configFile)}.`, "Run soba-gate lock");
   const gone = [...lock.keys()].filter((id) => named.length === 0 && !fleet.ids.includes(id));
-  const drifts = await Promise.all(fleet.namedOrEnabled(named).map((id) => driftOf(core, fleet.get(id), lock)));
+  const drifts = await Promise.all(fleet.namedOrEnabled(named).map((id) => driftOf(gateway, fleet.get(id), lock)));
   return [
     ...drifts.flat(),
     ...gone.map((server): Drift => ({ server, kind: "entry", message: "It is in the lock, but not in the config." })),
   ];
 }
 
-async function driftOf(core: GatewayCore, server: Server, lock: Lock): Promise<Drift[]> {
+async function driftOf(gateway: FullGateway, server: Server, lock: Lock): Promise<Drift[]> {
   const drift = (kind: Drift["kind"], message: string): Drift[] => [
-    { server: server.id, kind, message: server.outlet.diagnostic(message) },
+    { server: server.id, kind, message: server.sanitizer.diagnostic(message) },
   ];
   const locked = lock.get(server.id);
   if (!locked) return drift("entry", "It is not in the lock.");
@@ -60,7 +60,7 @@ async function driftOf(core: GatewayCore, server: Server, lock: Lock): Promise<D
   if (locked.entry !== entryDigestOf(server)) return drift("entry", "Its entry has changed.");
   let now: LockedServer;
   try {
-    now = await observe(core, server);
+    now = await observe(gateway, server);
   } catch (error) {
     if (error instanceof GateError && error.code === "install_failed") return drift("tree", error.message);
     throw error;
@@ -73,8 +73,8 @@ async function driftOf(core: GatewayCore, server: Server, lock: Lock): Promise<D
   ];
 }
 
-function observe(core: GatewayCore, server: Server): Promise<LockedServer> {
-  return core.guard(async () => {
+function observe(gateway: FullGateway, server: Server): Promise<LockedServer> {
+  return gateway.guard(async () => {
     const installed = (await imageToLock(server)) ?? (await packageOf(server));
     const { tools, instructions } = (await server.supervisor.start()).listing;
     const byName = [...tools].sort((a, b) => (a.name < b.name ? -1 : 1));
@@ -84,7 +84,7 @@ function observe(core: GatewayCore, server: Server): Promise<LockedServer> {
       instructions: instructions && digestOf(instructions),
       tools: Object.fromEntries(byName.map((tool) => [tool.name, digestOf(tool)])),
     };
-  }, server.outlet);
+  }, server.sanitizer);
 }
 
 async function packageOf(server: Server): Promise<LockedServer["package"]> {
@@ -92,7 +92,7 @@ async function packageOf(server: Server): Promise<LockedServer["package"]> {
   if (!wanted) return undefined;
   const installed = await ensureShared(server, wanted);
   const tree = server.store.packages.treeOf(wanted.request, installed);
-  if (!tree) server.outlet.notice("Its packages are not locked: one comes from git or a URL, or has no integrity.");
+  if (!tree) server.sanitizer.notice("Its packages are not locked: one comes from git or a URL, or has no integrity.");
   return { request: keyOf(wanted.request), name: installed.name, version: installed.resolved, tree };
 }
 
@@ -121,7 +121,8 @@ function differing(locked: readonly [string, unknown][], now: readonly [string, 
     const digests = new Set(other.map((each) => digestOf(each)));
     return new Set(one.filter((each) => !digests.has(digestOf(each))).map(([name]) => name));
   };
-  const [removed, added] = [namesOnlyIn(locked, now), namesOnlyIn(now, locked)];
+  const removed = namesOnlyIn(locked, now);
+  const added = namesOnlyIn(now, locked);
   const marked = [...new Set([...removed, ...added])].map(
     (name) => `${added.has(name) ? (removed.has(name) ? "~" : "+") : "-"} ${name}`,
   );

@@ -31,7 +31,7 @@ export function authStatus({ id, config: { entry, error }, variables, store, sup
 }
 
 export async function login(server: Server, browser: Browser | undefined): Promise<AuthStatus> {
-  const { id, config, store, variables, outlet, recorder, supervisor } = server;
+  const { id, config, store, variables, sanitizer, recorder, supervisor } = server;
   const approved = store.consent.require(config);
   const { entry } = approved;
   if (entry.transport === "stdio" || entry.auth.type !== "oauth") {
@@ -49,7 +49,7 @@ export async function login(server: Server, browser: Browser | undefined): Promi
     );
   }
   const { browserLogin } = await import("../../gate/start/remote.js");
-  const resolved = await variables.resolve(approved, outlet);
+  const resolved = await variables.resolve(approved, sanitizer);
   if (!isLocal(resolved)) await browserLogin(server, resolved, entry.auth, browser);
   recorder.after({ type: "auth", action: "login" });
   supervisor.lastError = undefined;

@@ -19,7 +19,7 @@ import { describeLimits } from "../../sandbox/machine.js";
 import { authStatus } from "./logins.js";
 
 export function statusOf(server: Server): ServerStatus {
-  const { id, config, project, store, outlet } = server;
+  const { id, config, project, store, sanitizer } = server;
   const { state, session, restarts, lastError } = server.supervisor;
   const status = {
     id,
@@ -32,7 +32,7 @@ export function statusOf(server: Server): ServerStatus {
     ...(session && { lifecycle: session.connection.lifecycle, protocolVersion: session.connection.protocolVersion }),
     restarts: restarts.length,
     withheldTools: [],
-    warnings: config.warnings.map(outlet.diagnostic),
+    warnings: config.warnings.map(sanitizer.diagnostic),
   };
   try {
     const { proposal, approval } = store.consent.standing(config);
@@ -57,19 +57,24 @@ export function statusOf(server: Server): ServerStatus {
       ...(backend && { backend }),
       ...(auth && { auth }),
       ...(installed && { package: installed }),
-      withheldTools: drift?.withheld.map(({ live }) => outlet.diagnostic(live.name)) ?? [],
-      warnings: [...mistakesIn(server), ...risks(proposal, project.places).map(outlet.diagnostic)],
+      withheldTools: drift?.withheld.map(({ live }) => sanitizer.diagnostic(live.name)) ?? [],
+      warnings: [...mistakesIn(server), ...risks(proposal, project.places).map(sanitizer.diagnostic)],
       ...(error && { error: error.toJSON() }),
-      ...(nextAction && { nextAction: outlet.diagnostic(nextAction) }),
+      ...(nextAction && { nextAction: sanitizer.diagnostic(nextAction) }),
     };
   } catch (thrown) {
-    const error = outlet.error(thrown).toJSON();
+    const error = sanitizer.error(thrown).toJSON();
     return { ...status, error, nextAction: error.hint };
   }
 }
 
 /** What does not do what its author meant: in the entry, and in the server's last listing. */
-export function mistakesIn({ config: { entry, warnings }, store, outlet, supervisor: { session } }: Server): string[] {
+export function mistakesIn({
+  config: { entry, warnings },
+  store,
+  sanitizer,
+  supervisor: { session },
+}: Server): string[] {
   const listing = session?.listing ?? (entry?.pinTools ? store.pins.compare()?.live : undefined);
   const names = listing?.tools.map(({ name }) => name);
   const dropped = session?.connection.droppedTools;
@@ -77,7 +82,7 @@ export function mistakesIn({ config: { entry, warnings }, store, outlet, supervi
     ...warnings,
     ...(entry && names ? idleRules(entry, names) : []),
     ...(dropped ? [`${counted(dropped, "invalid tool")} had to be left out.`] : []),
-  ].map(outlet.diagnostic);
+  ].map(sanitizer.diagnostic);
 }
 
 export function explain(server: Server): Explanation {
@@ -91,7 +96,7 @@ export function explain(server: Server): Explanation {
   const credentials = credentialNames(entry).filter((name) => !standIns.includes(name));
   const always = store.consent.alwaysAnswers(proposal).map((question) => question.replace(/ [0-9a-f]{64}\b/, ""));
   const installed = packageOf(server, proposal);
-  const mistakes = [...mistakesIn(server), ...(refusal ? [server.outlet.diagnostic(refusal.message)] : [])];
+  const mistakes = [...mistakesIn(server), ...(refusal ? [server.sanitizer.diagnostic(refusal.message)] : [])];
   const rows: Row[] = [
     ["Server", [`${entry.id}, ${approval ? "approved" : "not approved"}${entry.enabled ? "" : ", disabled"}`]],
     ...describe(proposal, project.places),
@@ -147,11 +152,11 @@ function nextActionFor(
   return unset && `${unset} is not set. ${missingVariable(unset).hint}`;
 }
 
-function packageOf({ store, outlet }: Server, { program, sandboxed, image }: Proposal): ServerStatus["package"] {
+function packageOf({ store, sanitizer }: Server, { program, sandboxed, image }: Proposal): ServerStatus["package"] {
   const pulled = image?.container && store.images.recorded(image.container.reference);
   if (pulled) return { name: pulled.request, version: pulled.digest };
   const record = sandboxed && program?.request ? store.packages.recorded(program.request) : undefined;
-  return record && { name: outlet.diagnostic(record.name), version: outlet.diagnostic(record.resolved) };
+  return record && { name: sanitizer.diagnostic(record.name), version: sanitizer.diagnostic(record.resolved) };
 }
 
 function standInAdvice(name: string): string[] {

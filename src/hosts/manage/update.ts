@@ -14,13 +14,13 @@ export interface Update {
 }
 
 export async function update(server: Server): Promise<Update> {
-  const { id, project, store, outlet } = server;
+  const { id, project, store, sanitizer } = server;
   const image = await updateImage(server, "update");
   if (image) return image;
   const wanted = await requireWanted(server);
   const from = store.packages.recorded(wanted.request)?.resolved ?? null;
   const installed = await updateInstalled(server, wanted);
-  if (lockOf(project)?.has(id)) outlet.notice(`The lock is as it was. To renew it, run soba-gate lock ${id}`);
+  if (lockOf(project)?.has(id)) sanitizer.notice(`The lock is as it was. To renew it, run soba-gate lock ${id}`);
   return { name: installed.name, from, to: installed.resolved };
 }
 
@@ -51,10 +51,10 @@ export async function packagesWantedBy({
   project,
   store,
   variables,
-  outlet,
+  sanitizer,
 }: Server): Promise<Wanted | undefined> {
   const approved = store.consent.require(config);
-  const resolved = approved.sandboxed && (await variables.resolve(approved, outlet));
+  const resolved = approved.sandboxed && (await variables.resolve(approved, sanitizer));
   const program = resolved && isLocal(resolved) ? locate(resolved.entry, approved, config, project) : undefined;
   if (!program?.request) return undefined;
   await store.consent.holdTo(approved, program);

@@ -8,7 +8,7 @@ import type { Offer, Wanted } from "../../gate/call/offer.js";
 import type { Server } from "../../gate/servers/server.js";
 import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
 import { counted } from "../../redact/layout.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import type { ServedHost } from "./known-host.js";
 
 export interface Selection {
@@ -25,15 +25,15 @@ const FIRST_LISTING_MS = 2_500;
 const ONLY_START_MS = 20_000;
 
 export class Catalogue {
-  readonly #core: GatewayCore;
+  readonly #gateway: FullGateway;
   readonly #selection: Selection;
   readonly #firstStarts = new Map<Server, Promise<unknown>>();
   readonly #pinned = new Map<Server, Offer>();
   readonly #absences = new Map<string, string>();
   #stamps: string;
 
-  constructor(core: GatewayCore, selection: Selection) {
-    this.#core = core;
+  constructor(gateway: FullGateway, selection: Selection) {
+    this.#gateway = gateway;
     this.#selection = selection;
     this.#stamps = this.#currentStamps();
   }
@@ -62,7 +62,7 @@ export class Catalogue {
     const { only } = this;
     if (only !== undefined)
       await soon(
-        this.refresh().then(() => this.#core.start(only)),
+        this.refresh().then(() => this.#gateway.start(only)),
         ONLY_START_MS,
       );
   }
@@ -72,7 +72,7 @@ export class Catalogue {
     const stamps = this.#currentStamps();
     if (stamps === this.#stamps) return false;
     this.#stamps = stamps;
-    const reloaded = this.#core.reload().catch((error) => this.#selection.log(asGateError(error).message));
+    const reloaded = this.#gateway.reload().catch((error) => this.#selection.log(asGateError(error).message));
     // Before the restarts are waited for, so that a slow one keeps no revoked tool listed.
     this.#pinned.clear();
     await reloaded;
@@ -132,7 +132,7 @@ export class Catalogue {
   }
 
   running(): [id: string, offer: Offer][] {
-    return this.#offers().filter(([id]) => this.#core.fleet.get(id).supervisor.session);
+    return this.#offers().filter(([id]) => this.#gateway.fleet.get(id).supervisor.session);
   }
 
   /** A host is told once, so where a server is unknown or more may come, it is told all but tasks. */
@@ -158,7 +158,7 @@ export class Catalogue {
     const [server] = this.#servers();
     if (!this.isBare || !server) return { name: "soba-gate", version: VERSION };
     return (
-      server.outlet.data(server.supervisor.session?.connection.serverInfo) ?? { name: server.id, version: VERSION }
+      server.sanitizer.data(server.supervisor.session?.connection.serverInfo) ?? { name: server.id, version: VERSION }
     );
   }
 
@@ -175,7 +175,7 @@ export class Catalogue {
         : `soba-gate withholds ${counted(withheldTools, "new or changed tool")} of the server "${id}". To review that, the user can run: soba-gate approve ${id}`,
     );
     return (
-      [...[...absent, ...withheld].map((advice) => this.#core.outlet.withFlags(advice)), ...own].join("\n\n") ||
+      [...[...absent, ...withheld].map((advice) => this.#gateway.sanitizer.withFlags(advice)), ...own].join("\n\n") ||
       undefined
     );
   }
@@ -187,14 +187,15 @@ export class Catalogue {
     const offering = this.#servers().find(({ supervisor }) => supervisor.session?.offer.lookUp(about));
     if (offering) return { server: offering.id, about };
     await soon(this.refresh());
-    const owner = (): string => (kind === "tool" ? this.#core.fleet.ownerOf(name).id : this.#core.ownerOfPrompt(name));
+    const owner = (): string =>
+      kind === "tool" ? this.#gateway.fleet.ownerOf(name).id : this.#gateway.ownerOfPrompt(name);
     const server = this.isBare ? (this.only as string) : owner();
     if (this.includes(server)) return { server, about };
     throw new GateError(`unknown_${kind}`, `There is no ${kind} "${name}".`, `List the ${kind}s again.`);
   }
 
   complain(id: string, thrown: unknown): undefined {
-    const { message, hint } = this.#core.outlet.error(thrown);
+    const { message, hint } = this.#gateway.sanitizer.error(thrown);
     this.#selection.log(`${id}: ${message} ${hint}`);
   }
 
@@ -207,7 +208,7 @@ export class Catalogue {
 
   #servers(): Server[] {
     const { ids } = this.#selection;
-    return this.#core.fleet.servers.filter(({ id }) => ids.length === 0 || ids.includes(id));
+    return this.#gateway.fleet.servers.filter(({ id }) => ids.length === 0 || ids.includes(id));
   }
 
   #offers(): [id: string, offer: Offer][] {
@@ -227,7 +228,7 @@ export class Catalogue {
       return offer ?? "unlisted";
     } catch (thrown) {
       if (server.config.entry?.enabled === false) return "absent";
-      const { message, hint } = server.outlet.error(thrown);
+      const { message, hint } = server.sanitizer.error(thrown);
       if (this.#absences.get(server.id) !== message)
         this.#selection.log(`${server.id} is not offered: ${message} ${hint}`);
       this.#absences.set(server.id, message);
@@ -237,7 +238,7 @@ export class Catalogue {
 
   #currentStamps(): string {
     const files = this.#servers().flatMap(({ store }) => store.watched);
-    return [this.#core.project.configFile, ...files].map(stampOf).join();
+    return [this.#gateway.project.configFile, ...files].map(stampOf).join();
   }
 }
 

@@ -21,7 +21,7 @@ export interface HostCapabilities {
 const ROOTS_MS = 5_000;
 const MOST_OPEN_LINKS = 256;
 
-export class Guest {
+export class HostConnection {
   era: "legacy" | "modern" = "legacy";
   /** What a host of before 2026-07-28 has set for the whole session. */
   logLevel: LogLevel | undefined;
@@ -43,7 +43,7 @@ export class Guest {
     });
   }
 
-  attach(server: Server, era: Guest["era"]): void {
+  attach(server: Server, era: HostConnection["era"]): void {
     this.#server = server;
     this.era = era;
     server.oninitialized = this.greet;

@@ -4,22 +4,22 @@ import { digestOf } from "../../base/digest.js";
 import { LOG_LEVELS, type LogLevel } from "../../client/messages.js";
 import type { GatewayEvents } from "../../gate/api.js";
 import type { GatedCallOptions } from "../../gate/call/call.js";
-import type { Desk } from "./requests.js";
+import type { HandlerContext } from "./requests.js";
 
 type List = "tools" | "prompts" | "resources";
 
-export class News {
-  readonly #desk: Omit<Desk, "news" | "core">;
+export class Notifications {
+  readonly #context: Omit<HandlerContext, "notifications" | "gateway">;
   /** A digest of each list as the host last had it, or was told to fetch it. */
   readonly #announced = new Map<List, string>();
   readonly #hearing = new Set<{ server: string; level: LogLevel }>();
 
-  constructor(desk: Omit<Desk, "news" | "core">) {
-    this.#desk = desk;
+  constructor(context: Omit<HandlerContext, "notifications" | "gateway">) {
+    this.#context = context;
   }
 
   async listing(list: List): Promise<readonly object[]> {
-    await this.#desk.catalogue.settle();
+    await this.#context.catalogue.settle();
     this.#isNew(list);
     return this.#itemsOf(list);
   }
@@ -27,7 +27,7 @@ export class News {
   /** The first time, it only notes how things stand. */
   announceChanges(): void {
     for (const list of ["tools", "prompts", "resources"] as const)
-      if (this.#isNew(list)) this.#desk.guest.notify(`notifications/${list}/list_changed`);
+      if (this.#isNew(list)) this.#context.connection.notify(`notifications/${list}/list_changed`);
   }
 
   /** A host of 2026-07-28 gets a server's log only during a request that asked for it. Returns what ends that. */
@@ -39,33 +39,34 @@ export class News {
   }
 
   passOn({ server, method, params }: GatewayEvents["notification"]): void {
-    const { guest, catalogue, tasks } = this.#desk;
-    if (method === "notifications/resources/list_changed") guest.notify(method);
+    const { connection, catalogue, tasks } = this.#context;
+    if (method === "notifications/resources/list_changed") connection.notify(method);
     if (method === "notifications/tasks/status")
-      guest.notify(method, tasks.shown(server, { ...params, taskId: String(params.taskId) }));
-    if (method === "notifications/elicitation/complete" && guest.awaitsCompletion(server, params.elicitationId))
-      guest.notify(method, params);
+      connection.notify(method, tasks.shown(server, { ...params, taskId: String(params.taskId) }));
+    if (method === "notifications/elicitation/complete" && connection.awaitsCompletion(server, params.elicitationId))
+      connection.notify(method, params);
     if (method === "notifications/message" && this.#wantsLog(server, params.level as LogLevel)) {
       const logger = [server, params.logger].filter((name) => typeof name === "string").join("/");
-      guest.notify(method, catalogue.isBare ? params : { ...params, logger });
+      connection.notify(method, catalogue.isBare ? params : { ...params, logger });
     }
   }
 
   #wantsLog(server: string, level: LogLevel): boolean {
-    const { era, logLevel = "debug" } = this.#desk.guest;
+    const { era, logLevel = "debug" } = this.#context.connection;
     const wanted = era === "legacy" ? [{ server, level: logLevel }] : [...this.#hearing];
     return wanted.some((each) => each.server === server && LOG_LEVELS.indexOf(each.level) <= LOG_LEVELS.indexOf(level));
   }
 
   #isNew(list: List): boolean {
-    const offering = list === "resources" ? this.#desk.catalogue.offering(list) : [];
-    const [before, now] = [this.#announced.get(list), digestOf([this.#itemsOf(list), offering])];
+    const offering = list === "resources" ? this.#context.catalogue.offering(list) : [];
+    const before = this.#announced.get(list);
+    const now = digestOf([this.#itemsOf(list), offering]);
     this.#announced.set(list, now);
     return before !== undefined && before !== now;
   }
 
   #itemsOf(list: List): readonly object[] {
-    const { catalogue, resources } = this.#desk;
+    const { catalogue, resources } = this.#context;
     return list === "resources" ? resources.templates() : catalogue[list]();
   }
 }

@@ -5,7 +5,7 @@ import type { Answer, PromptRequest } from "../../gate/api.js";
 import type { Caller, Origin } from "../../gate/prompts/router.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
-import type { Guest } from "./host-connection.js";
+import type { HostConnection } from "./host-connection.js";
 
 export interface HostQuestion {
   readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list";
@@ -19,7 +19,7 @@ export type AskHost = (question: HostQuestion, signal: AbortSignal) => Promise<o
 const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
 const IN_FULL = "show in full";
 
-export function askingThrough(ask: AskHost, able: readonly Ability[], guest: Guest): Caller {
+export function askingThrough(ask: AskHost, able: readonly Ability[], connection: HostConnection): Caller {
   const elicit = async (params: object, signal: AbortSignal, origin?: Origin): Promise<Reply> =>
     ((await ask({ method: "elicitation/create", params, key: origin?.key }, signal)) as Reply) ?? { action: "cancel" };
   const callbacks: Readonly<Record<Ability, Caller>> = {
@@ -30,8 +30,8 @@ export function askingThrough(ask: AskHost, able: readonly Ability[], guest: Gue
     },
     url: {
       elicitUrl({ server, message, url, elicitationId = randomUUID(), signal }, origin?: Origin) {
-        guest.expectCompletion(server, elicitationId);
-        const id = guest.era === "legacy" && { elicitationId };
+        connection.expectCompletion(server, elicitationId);
+        const id = connection.era === "legacy" && { elicitationId };
         return elicit({ mode: "url", message: quoted(server, message, origin), url, ...id }, signal, origin);
       },
     },

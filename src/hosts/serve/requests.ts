@@ -5,21 +5,21 @@ import type { LogLevel, PromptResult, ToolResult } from "../../client/messages.j
 import { ORIGINAL_BYTES } from "../../client/output.js";
 import type { GatedCallOptions } from "../../gate/call/call.js";
 import type { HostMethod } from "../../policy/operations.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import { type Catalogue, soon } from "./catalogue.js";
 import { linksIn, urlRequired } from "./failures.js";
-import type { Guest } from "./host-connection.js";
-import type { News } from "./notifications.js";
+import type { HostConnection } from "./host-connection.js";
+import type { Notifications } from "./notifications.js";
 import type { Resources } from "./resources.js";
 import type { Task, Tasks } from "./tasks.js";
 
-export interface Desk {
-  readonly core: GatewayCore;
-  readonly guest: Guest;
+export interface HandlerContext {
+  readonly gateway: FullGateway;
+  readonly connection: HostConnection;
   readonly catalogue: Catalogue;
   readonly resources: Resources;
   readonly tasks: Tasks;
-  readonly news: News;
+  readonly notifications: Notifications;
 }
 
 /** The members that any method has. Each handler reads those that its shape has checked. */
@@ -36,15 +36,18 @@ interface Params {
   readonly context?: object;
 }
 
-type Handler = (desk: Desk, params: Params, options: GatedCallOptions) => Promise<object>;
+type Handler = (context: HandlerContext, params: Params, options: GatedCallOptions) => Promise<object>;
 type Method = HostMethod | "tools/list" | "prompts/list" | "resources/templates/list";
 
 export const HANDLERS: Readonly<Record<Method, readonly [shape: keyof typeof specTypeSchemas, Handler]>> = {
-  "tools/list": ["ListToolsRequest", async ({ news }) => ({ tools: await news.listing("tools") })],
-  "prompts/list": ["ListPromptsRequest", async ({ news }) => ({ prompts: await news.listing("prompts") })],
+  "tools/list": ["ListToolsRequest", async ({ notifications }) => ({ tools: await notifications.listing("tools") })],
+  "prompts/list": [
+    "ListPromptsRequest",
+    async ({ notifications }) => ({ prompts: await notifications.listing("prompts") }),
+  ],
   "resources/templates/list": [
     "ListResourceTemplatesRequest",
-    async ({ news }) => ({ resourceTemplates: await news.listing("resources") }),
+    async ({ notifications }) => ({ resourceTemplates: await notifications.listing("resources") }),
   ],
   "tools/call": ["CallToolRequest", callTool],
   "prompts/get": ["GetPromptRequest", getPrompt],
@@ -74,47 +77,62 @@ export function checkedParams(request: { method: Method; params?: object }): Par
   throw new ProtocolError(ProtocolErrorCode.InvalidParams, `Invalid ${method} request. ${faults.join("; ")}`);
 }
 
-async function callTool(desk: Desk, { name, arguments: args, task }: Params, given: GatedCallOptions): Promise<object> {
-  const { core, catalogue, guest, tasks } = desk;
+async function callTool(
+  context: HandlerContext,
+  { name, arguments: args, task }: Params,
+  given: GatedCallOptions,
+): Promise<object> {
+  const { gateway, catalogue, connection, tasks } = context;
   const { server, about } = await catalogue.locate("tool", name);
-  const options = task && guest.era === "legacy" ? { ...given, task } : given;
-  const answer = await conversing(desk, server, options, () =>
-    core.request(server, { method: "tools/call", about, arguments: args }, options),
+  const options = task && connection.era === "legacy" ? { ...given, task } : given;
+  const answer = await conversing(context, server, options, () =>
+    gateway.request(server, { method: "tools/call", about, arguments: args }, options),
   );
   if (options.task && "task" in answer) return { ...answer, task: tasks.shown(server, answer.task as Task) };
-  const result = readable(desk, server, answer as ToolResult);
-  const schema = core.fleet.get(server).supervisor.session?.offer.lookUp({ ...about, kind: "tool" })
+  const result = readable(context, server, answer as ToolResult);
+  const schema = gateway.fleet.get(server).supervisor.session?.offer.lookUp({ ...about, kind: "tool" })
     ?.definition.outputSchema;
   // A host that holds a result to its schema would throw away one that has lost its structure, unless it is an error.
   const unstructured = schema && result._meta?.[ORIGINAL_BYTES] !== undefined;
-  return guest.project(unstructured ? { ...result, isError: true } : result, schema);
+  return connection.project(unstructured ? { ...result, isError: true } : result, schema);
 }
 
-async function taskResult(desk: Desk, { taskId }: Params, options: GatedCallOptions): Promise<object> {
-  const { server, about } = desk.tasks.locate(taskId);
-  const answer = await conversing(desk, server, options, () =>
-    desk.core.request(server, { method: "tasks/result", about }, options),
+async function taskResult(context: HandlerContext, { taskId }: Params, options: GatedCallOptions): Promise<object> {
+  const { server, about } = context.tasks.locate(taskId);
+  const answer = await conversing(context, server, options, () =>
+    context.gateway.request(server, { method: "tasks/result", about }, options),
   );
-  const result = readable(desk, server, answer as ToolResult);
+  const result = readable(context, server, answer as ToolResult);
   return { ...result, _meta: { ...result._meta, [RELATED_TASK_META_KEY]: { taskId } } };
 }
 
-async function getPrompt(desk: Desk, { name, arguments: args }: Params, options: GatedCallOptions): Promise<object> {
-  const { server, about } = await desk.catalogue.locate("prompt", name);
-  const result = (await conversing(desk, server, options, () =>
-    desk.core.request(server, { method: "prompts/get", about, arguments: args }, options),
+async function getPrompt(
+  context: HandlerContext,
+  { name, arguments: args }: Params,
+  options: GatedCallOptions,
+): Promise<object> {
+  const { server, about } = await context.catalogue.locate("prompt", name);
+  const result = (await conversing(context, server, options, () =>
+    context.gateway.request(server, { method: "prompts/get", about, arguments: args }, options),
   )) as PromptResult;
-  const messages = result.messages.map((each) => ({ ...each, content: desk.resources.readable(server, each.content) }));
+  const messages = result.messages.map((each) => ({
+    ...each,
+    content: context.resources.readable(server, each.content),
+  }));
   return { ...result, messages };
 }
 
-async function read(desk: Desk, { uri }: Params, options: GatedCallOptions): Promise<object> {
-  const address = await desk.resources.locate(uri);
-  return conversing(desk, address.server, options, () => desk.resources.read(uri, address, options));
+async function read(context: HandlerContext, { uri }: Params, options: GatedCallOptions): Promise<object> {
+  const address = await context.resources.locate(uri);
+  return conversing(context, address.server, options, () => context.resources.read(uri, address, options));
 }
 
-async function complete(desk: Desk, { ref, argument, context }: Params, options: GatedCallOptions): Promise<object> {
-  const { core, catalogue, resources } = desk;
+async function complete(
+  context: HandlerContext,
+  { ref, argument, context: filledIn }: Params,
+  options: GatedCallOptions,
+): Promise<object> {
+  const { gateway, catalogue, resources } = context;
   const { server, about } =
     ref.type === "ref/prompt"
       ? await catalogue.locate("prompt", ref.name)
@@ -122,35 +140,38 @@ async function complete(desk: Desk, { ref, argument, context }: Params, options:
   // The host was told that we complete, on the word of another server.
   if (catalogue.only === undefined && !catalogue.offering("completions").includes(server))
     return { completion: { values: [] } };
-  const rest = { ref: { type: ref.type }, argument, context };
-  return core.request(server, { method: "completion/complete", about, arguments: rest }, options);
+  const rest = { ref: { type: ref.type }, argument, context: filledIn };
+  return gateway.request(server, { method: "completion/complete", about, arguments: rest }, options);
 }
 
 /** A server that starts later is told with its first request. */
-async function setLevel({ core, catalogue, guest }: Desk, { level }: Params): Promise<object> {
-  guest.logLevel = level;
+async function setLevel({ gateway, catalogue, connection }: HandlerContext, { level }: Params): Promise<object> {
+  connection.logLevel = level;
   const logging = catalogue.running().filter(([, { capabilities }]) => capabilities?.logging);
   await soon(
-    Promise.allSettled(logging.map(([id]) => core.request(id, { method: "logging/setLevel", arguments: { level } }))),
+    Promise.allSettled(
+      logging.map(([id]) => gateway.request(id, { method: "logging/setLevel", arguments: { level } })),
+    ),
   );
   return {};
 }
 
 /** Runs a request during which the server may log, and which it may refuse until the user has opened a page. */
 async function conversing(
-  { guest, news }: Desk,
+  { connection, notifications }: HandlerContext,
   server: string,
   options: GatedCallOptions,
   send: () => Promise<object>,
 ): Promise<object> {
-  const end = news.hear(server, options.logLevel);
+  const end = notifications.hear(server, options.logLevel);
   try {
     return await send();
   } catch (error) {
-    const [links, { elicitUrl, signal }] = [linksIn(error), options];
+    const links = linksIn(error);
+    const { elicitUrl, signal } = options;
     if (links.length === 0) throw error;
-    for (const { elicitationId } of links) guest.expectCompletion(server, elicitationId);
-    if (guest.era === "legacy") throw urlRequired(server, error as GateError);
+    for (const { elicitationId } of links) connection.expectCompletion(server, elicitationId);
+    if (connection.era === "legacy") throw urlRequired(server, error as GateError);
     // 2026-07-28 has no such error. It asks, and then makes the request again.
     if (!elicitUrl || !signal) throw error;
     const replies = await Promise.all(links.map((link) => elicitUrl({ ...link, server, signal })));
@@ -161,6 +182,6 @@ async function conversing(
   }
 }
 
-function readable({ resources }: Desk, server: string, result: ToolResult): ToolResult {
+function readable({ resources }: HandlerContext, server: string, result: ToolResult): ToolResult {
   return { ...result, content: result.content.map((block) => resources.readable(server, block)) };
 }

@@ -4,7 +4,7 @@ import type { ContentBlock, ReadResult, Resource } from "../../client/messages.j
 import type { GatedCallOptions } from "../../gate/call/call.js";
 import type { Unsubscribe } from "../../gate/call/resources.js";
 import type { TemplateDefinition } from "../../policy/pins.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import { type Catalogue, soon } from "./catalogue.js";
 import { type Address, qualified, type Templates, Uris } from "./uris.js";
 
@@ -14,7 +14,7 @@ export type Notify = (method: string, params?: Record<string, unknown>) => void;
 const LISTING_MS = 10_000;
 
 export class Resources {
-  readonly #core: GatewayCore;
+  readonly #gateway: FullGateway;
   readonly #catalogue: Catalogue;
   readonly #notify: Notify;
   readonly #uris = new Uris();
@@ -24,17 +24,18 @@ export class Resources {
   readonly #late = new Set<string>();
   readonly #subscriptions = new Map<string, { holders: Set<unknown>; begun: Promise<Unsubscribe> }>();
 
-  constructor(core: GatewayCore, catalogue: Catalogue, notify: Notify) {
-    this.#core = core;
+  constructor(gateway: FullGateway, catalogue: Catalogue, notify: Notify) {
+    this.#gateway = gateway;
     this.#catalogue = catalogue;
     this.#notify = notify;
   }
 
   async list(cursor: string | undefined, options: GatedCallOptions): Promise<object> {
     await this.#catalogue.settle();
-    const [{ only }, ids] = [this.#catalogue, this.#catalogue.offering("resources")];
+    const { only } = this.#catalogue;
+    const ids = this.#catalogue.offering("resources");
     if (only !== undefined && ids.includes(only))
-      return this.#core.request(only, { method: "resources/list", arguments: { cursor } }, options);
+      return this.#gateway.request(only, { method: "resources/list", arguments: { cursor } }, options);
     const listings = ids.map((id) => [id, this.#listOne(id)] as const);
     await soon(Promise.all(listings.flatMap(([id, listing]) => (this.#late.has(id) ? [] : listing))), LISTING_MS);
     for (const id of this.#listing.keys()) this.#late.add(id);
@@ -58,7 +59,7 @@ export class Resources {
   }
 
   async read(wanted: string, { server, uri }: Address, options: GatedCallOptions): Promise<ReadResult> {
-    const result = await this.#core.read(server, uri, options);
+    const result = await this.#gateway.read(server, uri, options);
     const shown = (each: string): string => (each === uri ? wanted : this.#named(server, each));
     return { ...result, contents: result.contents.map((each) => ({ ...each, uri: shown(each.uri) })) };
   }
@@ -107,7 +108,7 @@ export class Resources {
 
   async #begin(wanted: string): Promise<Unsubscribe> {
     const { server, uri } = await this.locate(wanted);
-    return this.#core.subscribe(server, uri, (updated) =>
+    return this.#gateway.subscribe(server, uri, (updated) =>
       this.#notify("notifications/resources/updated", { uri: wanted + updated.slice(uri.length) }),
     );
   }
@@ -116,7 +117,7 @@ export class Resources {
   #listOne(id: string): Promise<unknown> {
     const listing =
       this.#listing.get(id) ??
-      this.#core
+      this.#gateway
         .resources(id)
         .catch((error) => this.#catalogue.complain(id, error) ?? [])
         .then((resources) => {

@@ -18,13 +18,13 @@ import { NO_VALIDATION } from "../../client/no-validation.js";
 import { pathOf } from "../../gate/callbacks/roots.js";
 import type { Caller } from "../../gate/prompts/router.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import { Catalogue, type Selection, soon } from "./catalogue.js";
 import { failureFor } from "./failures.js";
-import { Guest, type HostCapabilities } from "./host-connection.js";
-import { News } from "./notifications.js";
+import { type HostCapabilities, HostConnection } from "./host-connection.js";
+import { Notifications } from "./notifications.js";
 import { askingThrough } from "./questions.js";
-import { checkedParams, type Desk, HANDLERS } from "./requests.js";
+import { checkedParams, HANDLERS, type HandlerContext } from "./requests.js";
 import { Resources } from "./resources.js";
 import { type Round, Rounds } from "./rounds.js";
 import { Tasks } from "./tasks.js";
@@ -34,25 +34,25 @@ export interface ServeOptions extends Selection {
   readonly input: Readable;
   readonly output: Writable;
   /** Present where the project is not known yet. It closes the gateway, and opens one for the project that the host names. */
-  moveTo?(projectRoot: string): Promise<GatewayCore>;
+  moveTo?(projectRoot: string): Promise<FullGateway>;
 }
 
 const POLL_MS = 500;
 
 /** Resolves when the host has closed our input. */
-export async function serve(core: GatewayCore, options: ServeOptions): Promise<void> {
-  const front = new Front(core, options);
+export async function serve(gateway: FullGateway, options: ServeOptions): Promise<void> {
+  const session = new ServeSession(gateway, options);
   const transport = new HostTransport(options.input, options.output);
-  transport.onArrival = (message) => front.notice(message);
-  serveStdio(({ era }) => front.serverFor(era), { transport });
-  const poll = setInterval(() => void front.lookForChanges(), POLL_MS);
+  transport.onArrival = (message) => session.notice(message);
+  serveStdio(({ era }) => session.serverFor(era), { transport });
+  const poll = setInterval(() => void session.lookForChanges(), POLL_MS);
   await finished(options.input, { writable: false }).catch(() => {});
   clearInterval(poll);
-  await front.drained();
+  await session.drained();
 }
 
-class Front {
-  #desk: Desk;
+class ServeSession {
+  #context: HandlerContext;
   readonly #options: ServeOptions;
   readonly #rounds = new Rounds();
   readonly #inFlight = new Set<Promise<unknown>>();
@@ -65,14 +65,14 @@ class Front {
   /** One for the session, so that no question of such a host counts as possibly another request's. */
   #legacyCaller: Caller | undefined;
 
-  constructor(core: GatewayCore, options: ServeOptions) {
+  constructor(gateway: FullGateway, options: ServeOptions) {
     this.#options = options;
-    this.#desk = this.#deskFor(core, new Guest(options.host));
+    this.#context = this.#contextFor(gateway, new HostConnection(options.host));
     if (options.moveTo) this.#locating = this.#followRoots(options.moveTo).finally(() => (this.#locating = undefined));
   }
 
-  async serverFor(era: Guest["era"]): Promise<Server> {
-    const { core, guest, catalogue, news } = this.#desk;
+  async serverFor(era: HostConnection["era"]): Promise<Server> {
+    const { gateway, connection, catalogue, notifications } = this.#context;
     this.#opening ??= this.#track(this.#open());
     const failure = await this.#opening;
     const server = new Server(catalogue.identity(), {
@@ -80,21 +80,21 @@ class Front {
       instructions: catalogue.instructions(),
       jsonSchemaValidator: NO_VALIDATION,
     });
-    if (failure) server.setRequestHandler("initialize", () => failureFor(failure, core.outlet, false) as never);
+    if (failure) server.setRequestHandler("initialize", () => failureFor(failure, gateway.sanitizer, false) as never);
     server.removeRequestHandler("logging/setLevel");
     server.fallbackRequestHandler = (request, { mcpReq }) =>
       this.#track(this.#handle(request, mcpReq)) as Promise<never>;
-    server.setNotificationHandler("notifications/roots/list_changed", () => this.#desk.core.rootsChanged());
-    guest.attach(server, era);
-    if (era === "modern") guest.greet();
-    news.announceChanges();
+    server.setNotificationHandler("notifications/roots/list_changed", () => this.#context.gateway.rootsChanged());
+    connection.attach(server, era);
+    if (era === "modern") connection.greet();
+    notifications.announceChanges();
     return server;
   }
 
   /** The SDK answers `subscriptions/listen` by itself, and tells us nothing of it. */
   notice(message: JSONRPCMessage): void {
-    const { guest, resources } = this.#desk;
-    guest.recognise(message);
+    const { connection, resources } = this.#context;
+    connection.recognise(message);
     const { id, method, params } = message as JSONRPCRequest;
     if (method === "notifications/cancelled" && params?.requestId !== undefined)
       resources.unsubscribe(undefined, params.requestId).catch(() => {});
@@ -105,9 +105,9 @@ class Front {
   }
 
   async lookForChanges(): Promise<void> {
-    const { catalogue, news } = this.#desk;
+    const { catalogue, notifications } = this.#context;
     if (this.#locating || !(await catalogue.refresh()) || !this.#opening) return;
-    news.announceChanges();
+    notifications.announceChanges();
     await catalogue.settle();
   }
 
@@ -120,36 +120,36 @@ class Front {
     });
   }
 
-  #deskFor(core: GatewayCore, guest: Guest): Desk {
-    const catalogue = new Catalogue(core, this.#options);
-    const resources = new Resources(core, catalogue, guest.notify);
-    const tasks = new Tasks(core, catalogue);
-    const news = new News({ guest, catalogue, resources, tasks });
-    core.abilities.roots = ({ signal }) => guest.roots(signal);
-    core.on("tools", () => news.announceChanges());
-    core.on("notification", (notification) => news.passOn(notification));
-    core.on("notice", ({ server, message }) => this.#options.log(`${server}: ${message}`));
-    return { core, guest, catalogue, resources, tasks, news };
+  #contextFor(gateway: FullGateway, connection: HostConnection): HandlerContext {
+    const catalogue = new Catalogue(gateway, this.#options);
+    const resources = new Resources(gateway, catalogue, connection.notify);
+    const tasks = new Tasks(gateway, catalogue);
+    const notifications = new Notifications({ connection, catalogue, resources, tasks });
+    gateway.abilities.roots = ({ signal }) => connection.roots(signal);
+    gateway.on("tools", () => notifications.announceChanges());
+    gateway.on("notification", (notification) => notifications.passOn(notification));
+    gateway.on("notice", ({ server, message }) => this.#options.log(`${server}: ${message}`));
+    return { gateway, connection, catalogue, resources, tasks, notifications };
   }
 
   /** Some hosts start the user's servers in HOME, and name the open project only as their first root. */
-  async #followRoots(moveTo: (projectRoot: string) => Promise<GatewayCore>): Promise<void> {
-    const { core, guest } = this.#desk;
-    const roots = await guest.roots(new AbortController().signal).catch(() => []);
+  async #followRoots(moveTo: (projectRoot: string) => Promise<FullGateway>): Promise<void> {
+    const { gateway, connection } = this.#context;
+    const roots = await connection.roots(new AbortController().signal).catch(() => []);
     const projectRoot = roots.map(pathOf).find((path) => path && kindBehind(path) === "directory");
-    if (!projectRoot || realPath(projectRoot) === core.project.places.projectRoot) return;
+    if (!projectRoot || realPath(projectRoot) === gateway.project.places.projectRoot) return;
     try {
-      this.#desk = this.#deskFor(await moveTo(projectRoot), guest);
+      this.#context = this.#contextFor(await moveTo(projectRoot), connection);
       this.#opening = this.#track(this.#open());
       await this.#opening;
     } catch (error) {
-      this.#desk.catalogue.complain("serve", error);
+      this.#context.catalogue.complain("serve", error);
     }
   }
 
   /** A server's instructions and capabilities go out with the greeting, so one that has never run is started first. */
   async #open(): Promise<unknown> {
-    const { catalogue } = this.#desk;
+    const { catalogue } = this.#context;
     try {
       await catalogue.startOnly();
       await catalogue.settle();
@@ -161,21 +161,21 @@ class Front {
   }
 
   async #handle({ method, params: given }: JSONRPCRequest, request: ServerContext["mcpReq"]): Promise<object> {
-    const { guest } = this.#desk;
+    const { connection } = this.#context;
     if (!hasRow(HANDLERS, method)) throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "Method not found");
     const params = checkedParams({ method, params: given });
-    guest.greet();
+    connection.greet();
     if (this.#locating) await this.#locating;
-    const { core } = this.#desk;
+    const { gateway } = this.#context;
     const envelope = (request.envelope ?? {}) as Record<string, unknown>;
-    const able = guest.abilities(envelope[CLIENT_CAPABILITIES_META_KEY] as HostCapabilities | undefined);
+    const able = connection.abilities(envelope[CLIENT_CAPABILITIES_META_KEY] as HostCapabilities | undefined);
     const run = async (caller: Caller | undefined, signal: AbortSignal, onProgress: Round["onProgress"]) => {
       try {
         // A host of 2026-07-28 has no greeting to refuse, so it learns of a failed start from its first listing.
-        if (method === "tools/list" && (await this.#opening)) await this.#desk.catalogue.startOnly();
+        if (method === "tools/list" && (await this.#opening)) await this.#context.catalogue.startOnly();
         if (this.#subscribing) await this.#subscribing;
         const { prompt, elicit, elicitUrl, sample, roots, sharesUser } = caller ?? {};
-        return await HANDLERS[method][1](this.#desk, params, {
+        return await HANDLERS[method][1](this.#context, params, {
           prompt: this.#options.host.isUnattended(request._meta) ? undefined : prompt,
           elicit,
           elicitUrl,
@@ -189,15 +189,17 @@ class Front {
           callerDecides: true,
           // Such a host prompts for tools, and for nothing else.
           answeredBy: this.#options.host.asks && method === "tools/call" ? "host" : undefined,
-          logLevel: guest.era === "legacy" ? (guest.logLevel ?? "any") : (envelope[LOG_LEVEL_META_KEY] as LogLevel),
+          logLevel:
+            connection.era === "legacy" ? (connection.logLevel ?? "any") : (envelope[LOG_LEVEL_META_KEY] as LogLevel),
         });
       } catch (thrown) {
-        return failureFor(thrown, core.outlet, method === "tools/call" && !params.task);
+        return failureFor(thrown, gateway.sanitizer, method === "tools/call" && !params.task);
       }
     };
-    const [{ signal }, onProgress] = [request, reporter(request)];
-    if (guest.era === "legacy") {
-      this.#legacyCaller ??= askingThrough(guest.ask, able, guest);
+    const { signal } = request;
+    const onProgress = reporter(request);
+    if (connection.era === "legacy") {
+      this.#legacyCaller ??= askingThrough(connection.ask, able, connection);
       return run(this.#legacyCaller, signal, onProgress);
     }
     if (able.length === 0 || !hasRow(FROM_HOST, method) || !FROM_HOST[method].converses)
@@ -210,7 +212,7 @@ class Front {
       signal,
       onProgress,
     };
-    return this.#rounds.play(round, (ask, ...rest) => run(askingThrough(ask, able, guest), ...rest));
+    return this.#rounds.play(round, (ask, ...rest) => run(askingThrough(ask, able, connection), ...rest));
   }
 
   #track<T>(work: Promise<T>): Promise<T> {

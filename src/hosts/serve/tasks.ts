@@ -1,7 +1,7 @@
 /** Tasks under `serve`. Among several servers a task's id starts with its server's, so none can pass for another's. */
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import type { GatedCallOptions } from "../../gate/call/call.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import type { Catalogue } from "./catalogue.js";
 
 export interface Task {
@@ -9,11 +9,11 @@ export interface Task {
 }
 
 export class Tasks {
-  readonly #core: GatewayCore;
+  readonly #gateway: FullGateway;
   readonly #catalogue: Catalogue;
 
-  constructor(core: GatewayCore, catalogue: Catalogue) {
-    this.#core = core;
+  constructor(gateway: FullGateway, catalogue: Catalogue) {
+    this.#gateway = gateway;
     this.#catalogue = catalogue;
   }
 
@@ -30,7 +30,7 @@ export class Tasks {
 
   async send(method: "tasks/get" | "tasks/cancel", taskId: string, options: GatedCallOptions): Promise<Task> {
     const { server, about } = this.locate(taskId);
-    return this.shown(server, (await this.#core.request(server, { method, about }, options)) as Task);
+    return this.shown(server, (await this.#gateway.request(server, { method, about }, options)) as Task);
   }
 
   /** One page of one running server at a time. The cursor names the server, as an id does. */
@@ -39,7 +39,7 @@ export class Tasks {
     const { server = ids[0], about } = cursor === undefined ? { server: undefined, about: "" } : this.locate(cursor);
     if (server === undefined) return { tasks: [] };
     const intent = { method: "tasks/list", arguments: { cursor: about || undefined } } as const;
-    const page = (await this.#core.request(server, intent, options)) as { tasks: Task[]; nextCursor?: string };
+    const page = (await this.#gateway.request(server, intent, options)) as { tasks: Task[]; nextCursor?: string };
     const [next, taskId] = page.nextCursor ? [server, page.nextCursor] : [ids[ids.indexOf(server) + 1], ""];
     return {
       tasks: page.tasks.map((task) => this.shown(server, task)),

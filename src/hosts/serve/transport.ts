@@ -8,7 +8,8 @@ import { parseObjects } from "../../client/wire.js";
 import { escaped } from "../../redact/printable.js";
 import { Verbatim } from "./failures.js";
 
-const [PARSE_ERROR, INVALID_REQUEST] = [-32700, -32600];
+const PARSE_ERROR = -32700;
+const INVALID_REQUEST = -32600;
 
 export class HostTransport implements Transport {
   onmessage?: Transport["onmessage"];

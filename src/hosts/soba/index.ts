@@ -3,8 +3,8 @@ import { randomUUID } from "node:crypto";
 import { asGateError } from "../../base/errors.js";
 import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../gate/api.js";
 import { hostNamed } from "../../gate/call/refusals.js";
-import { GatewayCore } from "../gateway.js";
-import { type Gateway, publicFace } from "../library.js";
+import { FullGateway } from "../gateway.js";
+import { type Gateway, publicGateway } from "../library.js";
 import { parametersOf } from "../openai.js";
 import { RESOURCE_TOOLS, resourceTools } from "./resources.js";
 import { sobaFailure, sobaResult } from "./results.js";
@@ -26,31 +26,31 @@ interface Session {
 /** Starts every approved server, and from then on keeps the registry equal to the tools of those that are ready. */
 export async function openSobaGateway({ registry, requestPermission, ...options }: SobaOptions): Promise<Gateway> {
   const session: Session = { stoppedAsking: false };
-  const core = new GatewayCore({
+  const gateway = new FullGateway({
     ...options,
     host: hostNamed("SOBA"),
     prompt: requestPermission && ((request) => ask(requestPermission, request, session)),
   });
   let ours = new Map<string, GatedTool>();
-  core.on("tools", (tools) => {
+  gateway.on("tools", (tools) => {
     const before = ours;
     ours = new Map(
       tools.filter(({ name }) => before.has(name) || !registry.has(name)).map((tool) => [tool.name, tool]),
     );
     for (const name of before.keys()) if (!ours.has(name)) registry.unregister(name);
     for (const tool of ours.values())
-      if (before.get(tool.name) !== tool) registry.register(sobaTool(core, tool, session));
+      if (before.get(tool.name) !== tool) registry.register(sobaTool(gateway, tool, session));
     for (const name of RESOURCE_TOOLS) if (registry.has(name)) registry.unregister(name);
-    for (const tool of resourceTools(core)) registry.register(tool);
+    for (const tool of resourceTools(gateway)) registry.register(tool);
   });
   // A broken file or server must not keep the agent from starting: `/mcp status` says what is wrong.
-  await core.reload().catch(() => {});
-  const ready = core.status().servers.filter(({ enabled, approved }) => enabled && approved);
-  await Promise.allSettled(ready.map(({ id }) => core.start(id)));
-  return publicFace(core);
+  await gateway.reload().catch(() => {});
+  const ready = gateway.status().servers.filter(({ enabled, approved }) => enabled && approved);
+  await Promise.allSettled(ready.map(({ id }) => gateway.start(id)));
+  return publicGateway(gateway);
 }
 
-function sobaTool(core: GatewayCore, gated: GatedTool, session: Session): SobaTool {
+function sobaTool(gateway: FullGateway, gated: GatedTool, session: Session): SobaTool {
   const { name, server, tool, description } = gated;
   const label = `mcp.${server}.${tool}`;
   return {
@@ -64,11 +64,11 @@ function sobaTool(core: GatewayCore, gated: GatedTool, session: Session): SobaTo
       : { effects: ["mutation", "execute"], parallelSafe: false, restrictedMode: "deny" },
     async execute(args, _context, signal) {
       try {
-        const result = await core.call({ server, tool }, args, {
+        const result = await gateway.call({ server, tool }, args, {
           signal,
           answeredBy: session.stoppedAsking ? "host" : undefined,
         });
-        return sobaResult(label, result, core.fleet.get(server).config.entry?.maxOutputBytes);
+        return sobaResult(label, result, gateway.fleet.get(server).config.entry?.maxOutputBytes);
       } catch (error) {
         return sobaFailure(label, asGateError(error));
       }

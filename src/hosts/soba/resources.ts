@@ -3,15 +3,15 @@
 import { asGateError, GateError } from "../../base/errors.js";
 import type { ToolResult } from "../../client/messages.js";
 import { contentsText, resourcesOf, resourcesReport } from "../browsing.js";
-import type { GatewayCore } from "../gateway.js";
+import type { FullGateway } from "../gateway.js";
 import { sobaFailure, sobaResult } from "./results.js";
 import type { SobaTool } from "./shapes.js";
 
 export const RESOURCE_TOOLS = ["mcp__list_resources", "mcp__read_resource"] as const;
 
 /** There are none while no ready server has resources. */
-export function resourceTools(core: GatewayCore): SobaTool[] {
-  const offering = core.fleet.servers.flatMap(({ id, supervisor: { session } }) =>
+export function resourceTools(gateway: FullGateway): SobaTool[] {
+  const offering = gateway.fleet.servers.flatMap(({ id, supervisor: { session } }) =>
     session?.offer.capabilities?.resources ? { id, approved: session.approved } : [],
   );
   if (offering.length === 0) return [];
@@ -34,7 +34,7 @@ export function resourceTools(core: GatewayCore): SobaTool[] {
           const hint = `Give ${Object.keys(properties).join(" and ")} as text. The servers are: ${ids.join(", ")}`;
           throw new GateError("invalid_arguments", "These arguments do not fit.", hint);
         }
-        return sobaResult(name, await run(id, args, signal), core.fleet.get(id).config.entry?.maxOutputBytes);
+        return sobaResult(name, await run(id, args, signal), gateway.fleet.get(id).config.entry?.maxOutputBytes);
       } catch (error) {
         return sobaFailure(name, asGateError(error));
       }
@@ -43,14 +43,14 @@ export function resourceTools(core: GatewayCore): SobaTool[] {
   const [list, read] = RESOURCE_TOOLS;
   return [
     tool(list, "Lists an MCP server's resources and URI templates.", { server }, async (id) => ({
-      content: [{ type: "text", text: resourcesReport(await resourcesOf(core, id)) }],
+      content: [{ type: "text", text: resourcesReport(await resourcesOf(gateway, id)) }],
     })),
     tool(
       read,
       "Reads a resource from the MCP server that listed it or linked to it.",
       { server, uri: { type: "string" } },
       async (id, { uri }, signal) => {
-        const result = await core.read(id, uri as string, { signal });
+        const result = await gateway.read(id, uri as string, { signal });
         return { content: [{ type: "text", text: contentsText(result) }], _meta: result._meta };
       },
     ),

@@ -23,7 +23,8 @@ const RETRYABLE: readonly ErrorCode[] = ["timeout", "unreachable", "http_429", "
 export function sobaResult(label: string, result: ToolResult, budget: number | undefined): SobaResult {
   const { content, structuredContent, isError = false, _meta } = result;
   const asText = (lines: string[]): ToolResult => ({ content: [{ type: "text", text: lines.join("\n") }] });
-  const [texts, structured] = [content.map(textOf), structuredWithNotes(result)];
+  const texts = content.map(textOf);
+  const structured = structuredWithNotes(result);
   const cutFrom = _meta?.[ORIGINAL_BYTES] as number | undefined;
   // Pretty-printing adds bytes, so the budget is applied once more.
   const whole = boundResult(

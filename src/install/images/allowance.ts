@@ -1,7 +1,8 @@
 /** Ends work that takes too much of a disk. It watches the disk itself, so no form of archive can understate its size. */
 import { statfsSync } from "node:fs";
 
-const [MOST_BYTES, MOST_FILES] = [16 * 1024 ** 3, 2_000_000];
+const MOST_BYTES = 16 * 1024 ** 3;
+const MOST_FILES = 2_000_000;
 const LOOK_EVERY_MS = 20;
 
 export interface Allowance {

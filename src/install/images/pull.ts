@@ -14,7 +14,7 @@ import { DIGEST, type Reference } from "../../policy/container/reference.js";
 import { endpointOf } from "../../policy/network.js";
 import type { Places } from "../../policy/paths.js";
 import { trustedCertificates } from "../../sandbox/environment.js";
-import { type Errand, runErrand } from "../../sandbox/job.js";
+import { type Job, runJob } from "../../sandbox/job.js";
 import { systemProgram } from "../../sandbox/machine.js";
 import type { Mount } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
@@ -124,12 +124,12 @@ export class Puller {
 
   async #run(
     [path = "", ...args]: readonly string[],
-    { cwd = "/", ...site }: Pick<Errand, "cwd" | "own" | "env" | "network">,
+    { cwd = "/", ...site }: Pick<Job, "cwd" | "own" | "env" | "network">,
     hint: string,
     limit?: AbortSignal,
   ): Promise<void> {
     const { places, env, signal, refusals } = this.#job;
-    const { succeeded, output } = await runErrand({
+    const { succeeded, output } = await runJob({
       ...site,
       program: { path: "/bin/sh", mounts: [], chain: [] },
       args: ["-c", 'cd "$0" && exec "$@"', cwd, path, ...args],

@@ -13,7 +13,7 @@ import type { LockedServer } from "../packages/lockfile.js";
 import type { Tried } from "../packages/reach.js";
 import { type ImageStore, requestFor } from "./store.js";
 
-export type Pulling = Using<"project" | "store" | "outlet" | "recorder" | "audience" | "dial">;
+export type Pulling = Using<"project" | "store" | "sanitizer" | "recorder" | "audience" | "dial">;
 
 const MOST_REFUSALS = 20;
 
@@ -24,10 +24,11 @@ export async function pullImage<How extends "ensure" | "update" | "newest">(
   how: How,
   signal: AbortSignal = new AbortController().signal,
 ): Promise<Awaited<ReturnType<ImageStore[How]>>> {
-  const { project, store, outlet, recorder } = parts;
+  const { project, store, sanitizer, recorder } = parts;
   const locked = lockOf(project)?.get(approved.entry.id)?.package;
   const fits = locked?.request === requestFor(reference) && DIGEST.test(locked.version);
-  if (locked && !fits) outlet.notice("The lock is for another image, and is not used. To renew it, run soba-gate lock");
+  if (locked && !fits)
+    sanitizer.notice("The lock is for another image, and is not used. To renew it, run soba-gate lock");
   const hosts = new InstallHosts(parts, approved);
   const reach = new PullReach(reference, hosts, parts.dial);
   try {
@@ -40,11 +41,11 @@ export async function pullImage<How extends "ensure" | "update" | "newest">(
       // A digest in the entry is what was approved, whatever a lock says.
       locked: fits && !reference.version.startsWith("@") ? locked.version : undefined,
       refusals: () => reach.refusals(),
-      onSecret: (value) => outlet.redactor.addFound(value),
-      onPulling: () => outlet.notice(`Pulling ${requestFor(reference)}…`),
+      onSecret: (value) => sanitizer.redactor.addFound(value),
+      onPulling: () => sanitizer.notice(`Pulling ${requestFor(reference)}…`),
       onPulled(digest) {
         recorder.before({ type: "install", package: reference.name, version: digest });
-        outlet.notice(`Pulled ${reference.name} ${digest}.`);
+        sanitizer.notice(`Pulled ${reference.name} ${digest}.`);
       },
     });
     return outcome as Awaited<ReturnType<ImageStore[How]>>;
@@ -101,14 +102,14 @@ export async function updateImage(
   parts: Pulling & Using<"config">,
   how: "update" | "newest",
 ): Promise<{ name: string; from: string | null; to: string } | undefined> {
-  const { config, project, store, outlet } = parts;
+  const { config, project, store, sanitizer } = parts;
   const approved = store.consent.require(config);
   const container = approved.image?.container;
   if (!container) return undefined;
   const from = store.images.recorded(container.reference)?.digest ?? null;
   const { digest } = await pullImage(parts, approved, container, how);
   if (how === "update" && lockOf(project)?.has(config.id))
-    outlet.notice(`The lock is as it was. To renew it, run soba-gate lock ${config.id}`);
+    sanitizer.notice(`The lock is as it was. To renew it, run soba-gate lock ${config.id}`);
   return { name: container.reference.name, from, to: digest };
 }
 

@@ -8,7 +8,7 @@ import { timeLimit } from "../../net/time-limit.js";
 import { readText } from "../../policy/config/source.js";
 import { authorityOf } from "../../policy/network.js";
 import { trustedCertificates } from "../../sandbox/environment.js";
-import { type Outcome, runErrand } from "../../sandbox/job.js";
+import { type Outcome, runJob } from "../../sandbox/job.js";
 import type { Search } from "../programs/executable.js";
 import { isPython, type PackageRequest, registrySpec, sourceHostsOf, sourceOf } from "../programs/launchers.js";
 import type { Copy } from "./copies.js";
@@ -175,7 +175,7 @@ export class Installer {
     const certificates = trustedCertificates(settings.networkEnv);
     const credentials = stage !== "without credentials";
     const files = Object.entries(credentials ? settings.files : settings.publicFiles);
-    const outcome = await runErrand({
+    const outcome = await runJob({
       program: { ...tool, path: program ?? tool.path },
       args,
       places: search.places,

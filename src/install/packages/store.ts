@@ -171,7 +171,12 @@ export class PackageStore {
         (await this.#reusable(identity, job, retriesScripts)) ?? (await this.#copies.create(identity, build));
       const { name, resolved, bin, tried, scriptsFailed } = copy;
       const installed = {
-        ...{ request: keyOf(job.request), name, resolved, bin, directory, python: pythonOf(job) },
+        request: keyOf(job.request),
+        name,
+        resolved,
+        bin,
+        directory,
+        python: pythonOf(job),
         shared: { tried, scriptsFailed },
         lock: job.locked && digestOf(job.locked),
       };

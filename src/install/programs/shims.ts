@@ -9,7 +9,9 @@ const NODE_LTS = "argon boron carbon dubnium erbium fermium gallium hydrogen iro
 
 /** The real program behind a volta, asdf, mise or pyenv shim, or undefined if `path` is none or names nothing installed. */
 export function behindShim(path: string, search: Search): string | undefined {
-  const [name, directory, root] = [basename(path), basename(dirname(path)), dirname(dirname(path))];
+  const name = basename(path);
+  const directory = basename(dirname(path));
+  const root = dirname(dirname(path));
   const nearest = (file: string): string[] =>
     [...upwards(search.cwd), search.places.home].map((place) => textOf(join(place, file)));
   // A project's file only picks among the versions that are installed: it cannot name a path.

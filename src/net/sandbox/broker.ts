@@ -7,7 +7,7 @@ import type { Connect } from "../dial.js";
 import { firstOf, forward, hangUp, Reader } from "../splice.js";
 import { type Greeting, readGreeting } from "./greeting.js";
 import { type LookUp, NameServer } from "./name-server.js";
-import { type Doorman, Doors } from "./port-forwarder.js";
+import { type InboundGate, PortForwarder } from "./port-forwarder.js";
 import { relayHttp } from "./relay.js";
 import type { Interceptor } from "./stand-ins.js";
 
@@ -25,10 +25,10 @@ export interface Gatekeeper {
   refused(host: string, port: number, rule: string): void;
 }
 
-/** What a server gets, and an errand does not. */
+/** What a server gets, and an job does not. */
 export interface Services {
   readonly lookUp?: LookUp;
-  readonly doorman?: Doorman;
+  readonly inboundGate?: InboundGate;
 }
 
 interface Destination {
@@ -38,7 +38,7 @@ interface Destination {
 
 export class Broker {
   readonly names: NameServer;
-  readonly doors: Doors;
+  readonly portForwarder: PortForwarder;
   readonly #gate: Gatekeeper;
   readonly #interceptor: Interceptor | undefined;
   readonly #clients = new Set<Duplex>();
@@ -48,11 +48,11 @@ export class Broker {
   #connections = 0;
   #over = false;
 
-  constructor(gate: Gatekeeper, interceptor?: Interceptor, { lookUp, doorman }: Services = {}) {
+  constructor(gate: Gatekeeper, interceptor?: Interceptor, { lookUp, inboundGate }: Services = {}) {
     this.#gate = gate;
     this.#interceptor = interceptor;
     this.names = new NameServer((host) => gate.lookedUp(host), lookUp);
-    this.doors = new Doors(doorman);
+    this.portForwarder = new PortForwarder(inboundGate);
   }
 
   /**
@@ -66,7 +66,7 @@ export class Broker {
       return false;
     }
     this.#connections++;
-    const answerer = this.names.at(address, port) ?? this.doors.at(address, port);
+    const answerer = this.names.at(address, port) ?? this.portForwarder.at(address, port);
     if (answerer) {
       const accepted = accept();
       void this.#answer(accepted, answerer).finally(() => this.#connections--);
@@ -87,7 +87,7 @@ export class Broker {
 
   /** What the sandbox wrote before it ended still goes out. */
   close(): void {
-    this.doors.close();
+    this.portForwarder.close();
     for (const client of this.#clients) {
       if (client.readableEnded) client.destroy();
       else client.once("end", () => client.destroy());

@@ -9,7 +9,9 @@ export type Greeting =
   | { readonly protocol: "other" | "malformed" };
 
 const LONGEST_GREETING = 64 * 1024;
-const [HANDSHAKE_RECORD, CLIENT_HELLO, SERVER_NAME_EXTENSION] = [0x16, 1, 0];
+const HANDSHAKE_RECORD = 0x16;
+const CLIENT_HELLO = 1;
+const SERVER_NAME_EXTENSION = 0;
 
 const PAUSE_MS = 20;
 const OVERLONG_REQUEST = /^[\r\n]*([A-Z-]{1,32}[ \t]+(\S+[ \t]*\S{0,8})?)?$/;
@@ -21,7 +23,8 @@ const OVERLONG_REQUEST = /^[\r\n]*([A-Z-]{1,32}[ \t]+(\S+[ \t]*\S{0,8})?)?$/;
  * and may then no longer turn out to be HTTP, whose host would have gone unchecked.
  */
 export async function readGreeting(client: Reader, sendAhead?: (text: Buffer) => void): Promise<Greeting | undefined> {
-  let [bytes, sent] = [Buffer.alloc(0), 0];
+  let bytes = Buffer.alloc(0);
+  let sent = 0;
   for (;;) {
     const next = client.read();
     if (sendAhead && !looksUnfinished(bytes) && (await Promise.race([next, sleep(PAUSE_MS, "pause")])) === "pause") {

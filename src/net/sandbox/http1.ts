@@ -47,7 +47,8 @@ export function without(fields: Fields, ...unwanted: string[]): Fields {
 
 /** Undefined if the head does not say. Throws if it can be read in two ways. */
 export function framingOf({ fields }: Head): Framing | undefined {
-  const [codings, lengths] = [valuesOf(fields, "transfer-encoding"), [...new Set(valuesOf(fields, "content-length"))]];
+  const codings = valuesOf(fields, "transfer-encoding");
+  const lengths = [...new Set(valuesOf(fields, "content-length"))];
   if (codings.length + lengths.length === 0) return undefined;
   if (lengths.length === 0 && /(^|, *)chunked$/i.test(codings.join())) return "chunked";
   if (codings.length === 0 && /^\d{1,15}$/.test(lengths.join())) return Number(lengths[0]);

@@ -11,7 +11,9 @@ type NameRecord = { name: string; ttl: number } & ({ type: "TXT"; data: string[]
 /** Gives no records for a name that is not granted. */
 export type LookUp = (name: string, type: "SRV" | "TXT") => Promise<NameRecord[]>;
 
-const [LARGEST_DATAGRAM, MOST_LOOKUPS_AT_ONCE, SERVER_FAILURE] = [512, 16, 2];
+const LARGEST_DATAGRAM = 512;
+const MOST_LOOKUPS_AT_ONCE = 16;
+const SERVER_FAILURE = 2;
 const FAILURES: Readonly<Record<string, number>> = { ENODATA: 0, ENOTFOUND: NO_SUCH_NAME };
 
 export class NameServer {

@@ -5,7 +5,7 @@ import type { Duplex } from "node:stream";
 import { errnoOf } from "../../base/errors.js";
 import { forward, Reader } from "../splice.js";
 
-export interface Doorman {
+export interface InboundGate {
   readonly ports: readonly number[];
   /** Records a connection from outside. If it throws, the connection is not carried. */
   admit(port: number): void;
@@ -22,34 +22,36 @@ export interface Inside {
 /** Where the sandbox's stand-in for a browser sends its URL. No name is ever given this address. */
 export const BROWSER_ENDPOINT = { address: "127.63.0.1", port: 1 } as const;
 
-const [VISITORS_AT_ONCE, LONGEST_URL, LOOK_EVERY_MS] = [32, 8_192, 500];
+const CONNECTIONS_AT_ONCE = 32;
+const LONGEST_URL = 8_192;
+const LOOK_EVERY_MS = 500;
 
-interface Door {
+interface ForwardedPort {
   inside: Inside;
   readonly opened: Promise<unknown>;
   close(): void;
 }
 
-export class Doors {
-  readonly #doorman: Doorman | undefined;
-  readonly #doors = new Map<number, Door>();
-  readonly #visitors = new Set<Socket>();
+export class PortForwarder {
+  readonly #inboundGate: InboundGate | undefined;
+  readonly #forwardedPorts = new Map<number, ForwardedPort>();
+  readonly #clients = new Set<Socket>();
   #closed = false;
 
-  constructor(doorman?: Doorman) {
-    this.#doorman = doorman;
+  constructor(inboundGate?: InboundGate) {
+    this.#inboundGate = inboundGate;
   }
 
-  get visitorsAtOnce(): number {
-    return this.#doorman?.ports.length ? VISITORS_AT_ONCE : 0;
+  get connectionsAtOnce(): number {
+    return this.#inboundGate?.ports.length ? CONNECTIONS_AT_ONCE : 0;
   }
 
   /** Rejects as the server's own `listen` would outside, if another program has the port. */
   async listening(port: number, inside: Inside): Promise<void> {
-    if (this.#closed || !this.#doorman?.ports.includes(port)) return;
-    const door = this.#doors.get(port) ?? this.#open(port, inside);
-    door.inside = inside;
-    await door.opened;
+    if (this.#closed || !this.#inboundGate?.ports.includes(port)) return;
+    const forwarded = this.#forwardedPorts.get(port) ?? this.#open(port, inside);
+    forwarded.inside = inside;
+    await forwarded.opened;
   }
 
   /** What answers a connection from inside, if it is the stand-in browser's. */
@@ -61,27 +63,27 @@ export class Doors {
         text += bytes;
         if (text.length > LONGEST_URL) return;
       }
-      this.#doorman?.wantsOpened(text);
+      this.#inboundGate?.wantsOpened(text);
     };
   }
 
   close(): void {
     this.#closed = true;
-    for (const door of this.#doors.values()) door.close();
-    for (const visitor of this.#visitors) visitor.destroySoon();
+    for (const forwarded of this.#forwardedPorts.values()) forwarded.close();
+    for (const client of this.#clients) client.destroySoon();
   }
 
-  #open(port: number, inside: Inside): Door {
+  #open(port: number, inside: Inside): ForwardedPort {
     const listen = (host: string): Server =>
-      createServer({ allowHalfOpen: true, noDelay: true }, (visitor) => void this.#carry(visitor, port, door.inside))
+      createServer({ allowHalfOpen: true, noDelay: true }, (client) => void this.#carry(client, port, forwarded.inside))
         .on("error", () => {})
         .listen(port, host);
     // A browser may try either for "localhost", so neither may be another program's.
     const servers = ["127.0.0.1", "::1"].map(listen);
-    const timer = setInterval(() => door.inside.isOpen() || close(), LOOK_EVERY_MS).unref();
+    const timer = setInterval(() => forwarded.inside.isOpen() || close(), LOOK_EVERY_MS).unref();
     const close = (): void => {
       clearInterval(timer);
-      this.#doors.delete(port);
+      this.#forwardedPorts.delete(port);
       for (const server of servers) server.close();
     };
     const ready = (server: Server): Promise<unknown> =>
@@ -90,21 +92,21 @@ export class Doors {
         close();
         throw error;
       });
-    const door: Door = { inside, opened: Promise.all(servers.map(ready)), close };
-    this.#doors.set(port, door);
-    return door;
+    const forwarded: ForwardedPort = { inside, opened: Promise.all(servers.map(ready)), close };
+    this.#forwardedPorts.set(port, forwarded);
+    return forwarded;
   }
 
-  async #carry(visitor: Socket, port: number, inside: Inside): Promise<void> {
-    this.#visitors.add(visitor);
-    visitor.on("error", () => {}).once("close", () => this.#visitors.delete(visitor));
+  async #carry(client: Socket, port: number, inside: Inside): Promise<void> {
+    this.#clients.add(client);
+    client.on("error", () => {}).once("close", () => this.#clients.delete(client));
     try {
-      if (this.#visitors.size > VISITORS_AT_ONCE) throw new Error("too many at once");
-      this.#doorman?.admit(port);
+      if (this.#clients.size > CONNECTIONS_AT_ONCE) throw new Error("too many at once");
+      this.#inboundGate?.admit(port);
       const server = await inside.reach();
-      await Promise.all([forward(new Reader(visitor), server), forward(new Reader(server), visitor)]);
+      await Promise.all([forward(new Reader(client), server), forward(new Reader(server), client)]);
     } catch {
-      visitor.destroy();
+      client.destroy();
     }
   }
 }

@@ -81,7 +81,8 @@ export class Interceptor {
   }
 
   async intercept(plain: Leg, host: string, port: number, secure: boolean): Promise<Leg> {
-    const [standIns, screen] = [this.#at(host, port), this.#screens(host, port)];
+    const standIns = this.#at(host, port);
+    const screen = this.#screens(host, port);
     const rewriter = standIns.length > 0 ? rewriterFor(standIns) : undefined;
     // A server could choose plain HTTP just to put the real value on the wire.
     if (!secure) return { ...plain, screen, rewriter: isLoopback(host) ? rewriter : undefined };

@@ -17,7 +17,8 @@ export function expand(text: string, lookup: Lookup): string {
 
 /** Changes the text around the placeholders. */
 export function mapLiterals(text: string, change: (literal: string, offset: number) => string): string {
-  let [output, position] = ["", 0];
+  let output = "";
+  let position = 0;
   for (const { 0: placeholder, index } of text.matchAll(PLACEHOLDER)) {
     output += change(text.slice(position, index), position) + placeholder;
     position = index + placeholder.length;

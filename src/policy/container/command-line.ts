@@ -60,14 +60,22 @@ export function startOfRun(command: string, args: readonly string[]): number | u
 
 export function readRunLine(args: readonly string[], start: number): RunLine {
   const given: Record<Honoured, Word[]> = {
-    ...{ env: [], "env-file": [], volume: [], mount: [], tmpfs: [] },
-    ...{ entrypoint: [], user: [], workdir: [], network: [] },
+    env: [],
+    "env-file": [],
+    volume: [],
+    mount: [],
+    tmpfs: [],
+    entrypoint: [],
+    user: [],
+    workdir: [],
+    network: [],
   };
   let at = start;
   for (; args[at]?.startsWith("-") && args[at] !== "--"; at++) {
     const { flag, name, attached } = flagIn(args[at] as string);
     if (IDLE_SWITCHES.includes(name)) continue;
-    const [honoured, idle] = [Object.hasOwn(given, name), IDLE_VALUES.get(name)];
+    const honoured = Object.hasOwn(given, name);
+    const idle = IDLE_VALUES.get(name);
     if (!honoured && !idle) throw unsupported(flag, INSTEAD.get(name));
     const value = attached ?? args[++at];
     if (value === undefined) throw new GateError("config_invalid", `${flag} has no value.`, "Give it one.");

@@ -7,7 +7,8 @@ import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "
 const LONGEST_KEY_PART = 64;
 const tableOf = (pattern: RegExp): boolean[] =>
   Array.from({ length: 128 }, (_, code) => pattern.test(String.fromCharCode(code)));
-const [BEFORE_STEM, AFTER_STEM] = [tableOf(/[\w.-]/), tableOf(/[\w-]/)];
+const BEFORE_STEM = tableOf(/[\w.-]/);
+const AFTER_STEM = tableOf(/[\w-]/);
 
 /**
  * What stands between a key and its value. The groups are forms that a plain list or sentence has too: an element's

@@ -40,7 +40,8 @@ export async function prepareRoot(root: string): Promise<void> {
 /** Where a path leads inside the image. No part of the result is a symlink. */
 export function resolveIn(root: string, path: string): string {
   const ahead = path.split("/");
-  let [here, links] = ["/", 0];
+  let here = "/";
+  let links = 0;
   for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
     here = join(here, name);
     if (strictDisk.kind(join(root, here)) !== "link") continue;

@@ -20,7 +20,8 @@ export function beneath<T>(
   let descriptor = openSync(root, O_PATH | O_DIRECTORY);
   try {
     for (const name of names.filter((each) => each !== "" && each !== ".")) {
-      const [above, directory] = [descriptor, `/proc/self/fd/${descriptor}/${name}`];
+      const above = descriptor;
+      const directory = `/proc/self/fd/${descriptor}/${name}`;
       prepare?.(directory);
       descriptor = openSync(directory, O_PATH | O_DIRECTORY | O_NOFOLLOW);
       closeSync(above);

@@ -13,7 +13,10 @@ import { SANDBOX_HOME } from "../system.js";
 import { beneath, readBeneath } from "./beneath.js";
 
 const MB = 1024 * 1024;
-const [MOST_NAMED, MOST_COPIES, LARGEST_FILE, SEARCHED_CHARACTERS] = [32, 2_000, 64 * MB, 256 * 1024];
+const MOST_NAMED = 32;
+const MOST_COPIES = 2_000;
+const LARGEST_FILE = 64 * MB;
+const SEARCHED_CHARACTERS = 256 * 1024;
 /** Absolute, or leading up from the working directory. It runs to the end of the line or quotation, since a name may have spaces in it. */
 const PRIVATE_PATH = /(?=((?:\/tmp|\/sandbox\/home|(?<![./])\.\.)\/[^\p{Cc}"'`<>\\]{1,500}))/gu;
 const END_OF_NAME = /[.,:;)\]]*(?: |$)|[)\]]/g;

@@ -1,4 +1,4 @@
-/** The processes of one sandbox. Its keeper adopts every orphan, so they are exactly the keeper's descendants. */
+/** The processes of one sandbox. Its supervisor adopts every orphan, so they are exactly the supervisor's descendants. */
 import { readdirSync, readFileSync } from "node:fs";
 
 export interface Kin {
@@ -21,10 +21,10 @@ function kinOf(pid: number): Kin | undefined {
   }
 }
 
-export function descendsFrom(keeper: number, pid: number): boolean {
-  for (let [at, generation] = [pid, 0]; at > 1 && generation < MOST_GENERATIONS; generation++) {
+export function descendsFrom(supervisor: number, pid: number): boolean {
+  for (let at = pid, generation = 0; at > 1 && generation < MOST_GENERATIONS; generation++) {
     at = kinOf(at)?.parent ?? 0;
-    if (at === keeper) return true;
+    if (at === supervisor) return true;
   }
   return false;
 }

@@ -100,7 +100,7 @@ export const PRIORITY_CALLS = {
   ioprio_get: [[252, 31], 1],
 } as const;
 
-/** Always allowed, but only while the keeper answers. So none can slip out of a group that it is killing. */
+/** Always allowed, but only while the supervisor answers. So none can slip out of a group that it is killing. */
 export const GROUP_CALLS = { setpgid: [109, 154], setsid: [112, 157] } as const;
 
 export const SOCKET_CALLS = {
@@ -142,12 +142,21 @@ const FIRST_UNKNOWN = 451;
 const [FIRST_XATTR, XATTR_CALLS] = [[188, 5], 12] as const;
 
 const INSPECTED = { ioctl: [16, 29], fcntl: [72, 25], socketpair: [53, 199], seccomp: [317, 277] } as const;
-const [F_SETOWN, F_SETOWN_EX, NEW_LISTENER, NETLINK_ROUTE] = [8, 15, 8, 0];
-const [O_ACCMODE, O_TRUNC] = [3, 0o1000];
-const [IPPROTO_TCP, TCP_ULP, SO_BINDTODEVICE, SO_BINDTOIFINDEX] = [6, 31, 25, 62];
+const F_SETOWN = 8;
+const F_SETOWN_EX = 15;
+const NEW_LISTENER = 8;
+const NETLINK_ROUTE = 0;
+const O_ACCMODE = 3;
+const O_TRUNC = 0o1000;
+const IPPROTO_TCP = 6;
+const TCP_ULP = 31;
+const SO_BINDTODEVICE = 25;
+const SO_BINDTOIFINDEX = 62;
 /** Besides those of terminals: FICLONE, FS_IOC_GETFLAGS and SIOCATMARK. Many others change a file that is open for reading. */
-const [TERMINAL_IOCTLS, OTHER_IOCTLS] = [0x5400, [0x40049409, 0x80086601, 0x8905]];
-const [PRETEND, ENOTTY] = [0x50000, 0x50019];
+const TERMINAL_IOCTLS = 0x5400;
+const OTHER_IOCTLS = [0x40049409, 0x80086601, 0x8905];
+const PRETEND = 0x50000;
+const ENOTTY = 0x50019;
 
 export function landlockFilter(architecture: Architecture): Buffer {
   const on = (numbers: Numbers, ...body: Instruction[]): Instruction[] =>

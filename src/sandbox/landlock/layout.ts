@@ -7,10 +7,10 @@ import type { Mount, Plan } from "../plan.js";
 import { SANDBOX_DIRECTORY } from "../system.js";
 import { asBytes, NONE, READ, type Region, WRITE } from "./view.js";
 
-/** What the keeper is told. Paths are as in `Region`. */
+/** What the supervisor is told. Paths are as in `Region`. */
 export interface Layout {
   readonly regions: readonly Region[];
-  /** Files that the keeper serves from memory: some hold a registry's credentials. */
+  /** Files that the supervisor serves from memory: some hold a registry's credentials. */
   readonly texts: readonly (readonly [path: string, content: string])[];
   /** The run's own directory, which holds the next two and is removed at the end. */
   readonly directory: string;

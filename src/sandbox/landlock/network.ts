@@ -23,7 +23,7 @@ import {
   refusal,
   SOCK_STREAM,
 } from "../linux/libc.js";
-import { Entrance } from "../linux/loopback-listener.js";
+import { LoopbackListener } from "../linux/loopback-listener.js";
 import { numberOf } from "../linux/seccomp.js";
 import { SocketStream } from "../linux/socket-stream.js";
 import {
@@ -40,7 +40,9 @@ import { SOCKET_CALLS } from "./filter.js";
 import { OwnListener } from "./own-listener.js";
 
 /** The gateway is not told when a server closes a socket, so it forgets the oldest. */
-const [MOST_UNCONNECTED, MOST_LISTENERS, MOST_NAMED] = [128, 64, 4_096];
+const MOST_UNCONNECTED = 128;
+const MOST_LISTENERS = 64;
+const MOST_NAMED = 4_096;
 const NOTIFICATION_BYTES = 80;
 
 /** The addresses that a server takes a socket to have. */
@@ -51,18 +53,18 @@ interface Names {
 
 export class Network {
   readonly #broker: Broker;
-  readonly #keeper: number;
+  readonly #supervisor: number;
   readonly #calls: Descriptor;
-  readonly #entrance = new Entrance(call("socket", AF_INET, SOCK_STREAM | O_NONBLOCK | O_CLOEXEC, 0));
+  readonly #loopbackListener = new LoopbackListener(call("socket", AF_INET, SOCK_STREAM | O_NONBLOCK | O_CLOEXEC, 0));
   /** All three go by a socket's inode. */
   readonly #unconnected = new Map<number, number>();
   readonly #listeners = new Map<number, OwnListener>();
   readonly #names = new Map<number, Names>();
 
-  /** The keeper receives every call, and passes these on over `line`. */
-  constructor(listener: number, line: Descriptor, keeper: number, broker: Broker) {
+  /** The supervisor receives every call, and passes these on over `line`. */
+  constructor(listener: number, line: Descriptor, supervisor: number, broker: Broker) {
     this.#broker = broker;
-    this.#keeper = keeper;
+    this.#supervisor = supervisor;
     this.#calls = new Descriptor(listener);
     void serve(line, () => {
       const notification = Buffer.alloc(NOTIFICATION_BYTES);
@@ -73,7 +75,7 @@ export class Network {
   }
 
   close(): void {
-    for (const part of [this.#calls, this.#entrance, ...this.#listeners.values()]) part.close();
+    for (const part of [this.#calls, this.#loopbackListener, ...this.#listeners.values()]) part.close();
     for (const fd of this.#unconnected.values()) closeSync(fd);
     this.#unconnected.clear();
   }
@@ -97,7 +99,9 @@ export class Network {
   }
 
   #make(caller: Caller): void {
-    const [family, type, protocol] = [caller.integer(0), caller.integer(1), caller.integer(2)];
+    const family = caller.integer(0);
+    const type = caller.integer(1);
+    const protocol = caller.integer(2);
     if (family !== AF_NETLINK && protocol !== 0 && protocol !== IPPROTO_TCP) throw refusal("EPROTONOSUPPORT");
     const fd = call("socket", family, type | O_CLOEXEC, protocol);
     try {
@@ -120,7 +124,7 @@ export class Network {
     const { address, port } = wanted;
     const fd = this.#release(inode);
     const join = async (): Promise<number> => {
-      const ours = await this.#entrance.join(fd);
+      const ours = await this.#loopbackListener.join(fd);
       this.#name(inode, { peer: asked });
       caller.answer();
       return ours;
@@ -139,7 +143,8 @@ export class Network {
 
   /** The address is only noted. Any other kind of socket has been bound already. */
   #bind(caller: Caller, inode: number): void {
-    const [fd, asked] = [this.#unconnected.get(inode), addressIn(caller)];
+    const fd = this.#unconnected.get(inode);
+    const asked = addressIn(caller);
     if (asked[0] === AF_NETLINK) return void caller.answer();
     const port = endpointOf(asked)?.port;
     if (fd === undefined || port === undefined) throw refusal("EINVAL");
@@ -151,18 +156,18 @@ export class Network {
   }
 
   async #listen(caller: Caller, inode: number): Promise<void> {
-    // It is listening already, or is a unix socket, which listens from the moment that the keeper binds it.
+    // It is listening already, or is a unix socket, which listens from the moment that the supervisor binds it.
     if (!this.#unconnected.has(inode)) return void caller.answer();
     if (this.#listeners.size >= MOST_LISTENERS) this.#sweep(() => true);
     if (this.#listeners.size >= MOST_LISTENERS) throw refusal("ENOBUFS");
     const fd = this.#release(inode);
     this.#takePort(fd);
     const local = this.#names.get(inode)?.local ?? localAddress(fd);
-    const listener = new OwnListener(fd, local, caller, this.#keeper, (accepted, peer) =>
+    const listener = new OwnListener(fd, local, caller, this.#supervisor, (accepted, peer) =>
       this.#name(accepted, { local: loopback(local.readUInt16LE(0), listener.port), peer }),
     );
     this.#listeners.set(inode, listener);
-    await this.#broker.doors.listening(listener.port, {
+    await this.#broker.portForwarder.listening(listener.port, {
       isOpen: () => this.#listenerOn(listener.port) !== undefined,
       reach: () => this.#reach(listener.port),
     });
@@ -175,7 +180,7 @@ export class Network {
     const fd = call("socket", AF_INET, SOCK_STREAM | O_CLOEXEC, 0);
     const stream = new SocketStream(fd);
     try {
-      listener.offer(await this.#entrance.join(fd));
+      listener.offer(await this.#loopbackListener.join(fd));
       return stream;
     } catch (error) {
       stream.destroy();

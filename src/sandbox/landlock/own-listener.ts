@@ -14,7 +14,7 @@ export class OwnListener {
   readonly address: Buffer;
   readonly port: number;
   readonly #fd: number;
-  readonly #keeper: number;
+  readonly #supervisor: number;
   readonly #onAccept: (inode: number, peer: Buffer) => void;
   readonly #connections: number[] = [];
   readonly #acceptors: (readonly [caller: Caller, flags: number])[] = [];
@@ -26,13 +26,13 @@ export class OwnListener {
     fd: number,
     address: Buffer,
     caller: Caller,
-    keeper: number,
+    supervisor: number,
     onAccept: (inode: number, peer: Buffer) => void,
   ) {
     this.#fd = fd;
     this.address = address;
     this.port = address.readUInt16BE(2);
-    this.#keeper = keeper;
+    this.#supervisor = supervisor;
     this.#onAccept = onAccept;
     try {
       this.#holder = { process: caller.process, fd: caller.integer(0) };
@@ -54,7 +54,7 @@ export class OwnListener {
       }
     };
     if (holds(this.#holder.process)) return true;
-    const heir = everyProcess().find(({ pid }) => holds(pid) && descendsFrom(this.#keeper, pid));
+    const heir = everyProcess().find(({ pid }) => holds(pid) && descendsFrom(this.#supervisor, pid));
     if (heir) this.#holder.process = heir.pid;
     return heir !== undefined;
   }
@@ -83,10 +83,8 @@ export class OwnListener {
 
   #match(): void {
     while (this.#connections.length > 0 && this.#acceptors.length > 0) {
-      const [connection, [caller, flags]] = [
-        this.#connections[0] as number,
-        this.#acceptors.shift() as [Caller, number],
-      ];
+      const connection = this.#connections[0] as number;
+      const [caller, flags] = this.#acceptors.shift() as [Caller, number];
       try {
         const peer = loopback(this.address.readUInt16LE(0), localPort(connection));
         if (caller.pointer(1) !== 0n) tellAddress(caller, peer);

@@ -1,18 +1,29 @@
 /**
  * The Landlock rules for a view. A rule covers all that is below it, so a region with a mask inside gets none. Its other
- * children get one each, for running programs; everything else there is the keeper's to carry out.
+ * children get one each, for running programs; everything else there is the supervisor's to carry out.
  */
 import { closeSync, fstatSync, readdirSync } from "node:fs";
 import { call, O_CLOEXEC, O_NOFOLLOW, O_PATH, pathOf, words } from "../linux/libc.js";
 import { isDevice } from "./layout.js";
 import { type Access, cString, NONE, READ, type Region, View, WRITE } from "./view.js";
 
-const [CREATE_RULESET, ADD_RULE, ASK_VERSION, PATH_BENEATH] = [444, 445, 1, 1];
-const [EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, MAKE_CHAR, MAKE_BLOCK, TRUNCATE] = [1, 2, 4, 8, 64, 2048, 1 << 14];
+const CREATE_RULESET = 444;
+const ADD_RULE = 445;
+const ASK_VERSION = 1;
+const PATH_BENEATH = 1;
+const EXECUTE = 1;
+const WRITE_FILE = 2;
+const READ_FILE = 4;
+const READ_DIR = 8;
+const MAKE_CHAR = 64;
+const MAKE_BLOCK = 2048;
+const TRUNCATE = 1 << 14;
 const ON_A_FILE = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE;
 /** How many rights on files each version of Landlock knows, from 1 on. */
 const RIGHTS_KNOWN = [13, 14, 15, 15, 16];
-const [TCP_SINCE, SCOPES_SINCE, BOTH] = [4, 6, 3];
+const TCP_SINCE = 4;
+const SCOPES_SINCE = 6;
+const BOTH = 3;
 /** A server that may write can make any number of files. */
 const MOST_CHILDREN = 2_000;
 
@@ -25,7 +36,7 @@ export function landlockVersion(): number {
   }
 }
 
-/** Gives its descriptor. What an older version lacks, the filter and the keeper enforce on every version. */
+/** Gives its descriptor. What an older version lacks, the filter and the supervisor enforce on every version. */
 export function rulesetFor(regions: readonly Region[], version = landlockVersion()): number {
   const known = 2 ** (RIGHTS_KNOWN[version - 1] ?? 16) - 1;
   const handled = words(known, version >= TCP_SINCE ? BOTH : 0, version >= SCOPES_SINCE ? BOTH : 0);
@@ -57,7 +68,7 @@ export function rulesetFor(regions: readonly Region[], version = landlockVersion
     try {
       if (view.accessAt(path) > NONE) cover(path, READ, false);
     } catch {
-      // It has gone, or is a symlink. With no rule, it is the keeper's.
+      // It has gone, or is a symlink. With no rule, it is the supervisor's.
     }
   };
 

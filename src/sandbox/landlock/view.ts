@@ -1,4 +1,4 @@
-/** What a server may do at each real path. Landlock's rules and the keeper's answers both come from it. */
+/** What a server may do at each real path. Landlock's rules and the supervisor's answers both come from it. */
 
 export const [NONE, READ, WRITE] = [0, 1, 2] as const;
 export type Access = typeof NONE | typeof READ | typeof WRITE;

@@ -4,10 +4,17 @@ import { constants } from "node:os";
 import { type Descriptor, READABLE } from "./descriptor.js";
 import { call, ints, O_CLOEXEC, refusal, words } from "./libc.js";
 
-const [RECEIVE, SEND, IS_VALID, ADD_FD] = [0xc0502100, 0xc0182101, 0x40082102, 0x40182103];
-const [IN_PLACE, AS_RESULT, LONGEST_PATH] = [1, 2, 4096];
-const [PIDFD_OPEN, PIDFD_GETFD] = [434, 438];
-const [NOTIFICATION_BYTES, CONTINUE] = [80, 1];
+const RECEIVE = 0xc0502100;
+const SEND = 0xc0182101;
+const IS_VALID = 0x40082102;
+const ADD_FD = 0x40182103;
+const IN_PLACE = 1;
+const AS_RESULT = 2;
+const LONGEST_PATH = 4096;
+const PIDFD_OPEN = 434;
+const PIDFD_GETFD = 438;
+const NOTIFICATION_BYTES = 80;
+const CONTINUE = 1;
 
 type Listener = Pick<Descriptor, "fd">;
 

@@ -12,43 +12,45 @@ import { isLoopback } from "../../policy/addresses.js";
 import { Caller } from "./caller.js";
 import { Descriptor, serve } from "./descriptor.js";
 import { AF_INET, call, ints, MSG_DONTWAIT, SO_LINGER, SOL_SOCKET } from "./libc.js";
-import { Entrance } from "./loopback-listener.js";
+import { LoopbackListener } from "./loopback-listener.js";
 import { NOTIFIED, numberOf } from "./seccomp.js";
-import { Spares } from "./socket-pool.js";
+import { SocketPool } from "./socket-pool.js";
 import { SocketStream } from "./socket-stream.js";
 import { addressIn, DNS_PORT, endpointOf, isUnconnectedTcp, localAddress, loopback, tellAddress } from "./sockets.js";
 
 /** What the helper hands over: the filter's listener, and sockets that were made inside: TCP, UDP, and more TCP. */
-export type Lines = readonly [calls: number, entrance: number, names: number, ...spares: number[]];
+export type Lines = readonly [calls: number, loopbackListener: number, names: number, ...socketPool: number[]];
 
-const [FIRST_UNPRIVILEGED_PORT, LONGEST_QUERY] = [1024, 1024];
+const FIRST_UNPRIVILEGED_PORT = 1024;
+const LONGEST_QUERY = 1024;
 
-export class Switchboard {
+export class ConnectInterceptor {
   readonly #broker: Broker;
   readonly #descriptors: readonly Descriptor[];
-  readonly #entrance: Entrance;
-  readonly #spares: Spares;
+  readonly #loopbackListener: LoopbackListener;
+  readonly #socketPool: SocketPool;
   /** The address that each socket asked for, by its inode. */
   readonly #peers = new Map<number, Buffer>();
   /** Where the server has ever listened. Whether it still does takes the kernel milliseconds to tell. */
   readonly #ownPorts = new Set<number>();
   readonly #server: number;
 
-  constructor([listener, entrance, nameServer, ...spares]: Lines, server: number, broker: Broker) {
+  constructor([listener, loopbackListener, nameServer, ...socketPool]: Lines, server: number, broker: Broker) {
     this.#broker = broker;
     this.#server = server;
     // The namespace's owner may bind a low port in it, which the helper may not.
     call("bind", nameServer, loopback(AF_INET, DNS_PORT), 16);
-    this.#entrance = new Entrance(entrance);
-    this.#spares = new Spares(spares);
-    const [calls, names] = [new Descriptor(listener), new Descriptor(nameServer)];
+    this.#loopbackListener = new LoopbackListener(loopbackListener);
+    this.#socketPool = new SocketPool(socketPool);
+    const calls = new Descriptor(listener);
+    const names = new Descriptor(nameServer);
     this.#descriptors = [calls, names];
     void serve(calls, () => this.#handle(Caller.next(calls)));
     void serve(names, () => this.#resolve(names));
   }
 
   close(): void {
-    for (const part of [...this.#descriptors, this.#entrance, this.#spares]) part.close();
+    for (const part of [...this.#descriptors, this.#loopbackListener, this.#socketPool]) part.close();
   }
 
   async #handle(caller: Caller): Promise<void> {
@@ -75,7 +77,7 @@ export class Switchboard {
   }
 
   async #putThrough(caller: Caller, asked: Buffer): Promise<SocketStream> {
-    const [inode, arrival] = caller.withSocket((fd) => [fstatSync(fd).ino, this.#entrance.join(fd)] as const);
+    const [inode, arrival] = caller.withSocket((fd) => [fstatSync(fd).ino, this.#loopbackListener.join(fd)] as const);
     const stream = new SocketStream(await arrival);
     this.#peers.set(inode, asked);
     caller.answer();
@@ -91,9 +93,9 @@ export class Switchboard {
     if (!address) return void caller.leaveToKernel();
     const port = address.readUInt16BE(2);
     this.#ownPorts.add(port);
-    await this.#broker.doors.listening(port, {
+    await this.#broker.portForwarder.listening(port, {
       isOpen: () => listensOn(this.#server, port),
-      reach: () => this.#spares.connect(address),
+      reach: () => this.#socketPool.connect(address),
     });
     caller.answer();
   }
@@ -106,7 +108,8 @@ export class Switchboard {
   }
 
   #resolve(names: Descriptor): void {
-    const [query, sender] = [Buffer.alloc(LONGEST_QUERY), Buffer.alloc(16)];
+    const query = Buffer.alloc(LONGEST_QUERY);
+    const sender = Buffer.alloc(16);
     const length = call("recvfrom", names.fd, query, query.length, MSG_DONTWAIT, sender, ints(sender.length));
     this.#broker.names
       .replyTo(query.subarray(0, length), "udp")
@@ -136,7 +139,8 @@ function lingerNever(caller: Caller): void {
 function listensOn(thread: number, port: number): boolean {
   const row = new RegExp(`:${port.toString(16).padStart(4, "0")} 0+:0000 0A `, "i");
   return ["tcp", "tcp6"].some((table) => {
-    let [fd, text] = [-1, ""];
+    let fd = -1;
+    let text = "";
     try {
       fd = openSync(`/proc/${thread}/net/${table}`, "r");
       const page = Buffer.alloc(4096);

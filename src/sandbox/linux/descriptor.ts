@@ -2,12 +2,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { call, cFunction, ints, koffi, O_CLOEXEC } from "./libc.js";
 
-export const [READABLE, WRITABLE] = [1, 4];
+export const READABLE = 1;
+export const WRITABLE = 4;
 
-const [ADD, REMOVE, CHANGE, ONE_SHOT] = [1, 2, 3, 1 << 30];
+const ADD = 1;
+const REMOVE = 2;
+const CHANGE = 3;
+const ONE_SHOT = 1 << 30;
 /** The size of `struct epoll_event`, whose last eight bytes are ours. */
 const EVENT_BYTES = process.arch === "x64" ? 12 : 16;
-const [EVENTS_AT_ONCE, YIELD_THREAD_MS] = [64, 1_000];
+const EVENTS_AT_ONCE = 64;
+const YIELD_THREAD_MS = 1_000;
 /** After this much work for one descriptor comes as much rest, so that a flood slows only its sender. */
 const SHIFT_MS = 10;
 

@@ -5,7 +5,7 @@
  * The entry's arguments and variables take effect only in that last step, so `LD_PRELOAD` or `NODE_OPTIONS` reach only
  * the server.
  */
-import type { Host } from "../machine.js";
+import type { Machine } from "../machine.js";
 import type { Plan } from "../plan.js";
 import { SANDBOX_IMAGE } from "../system.js";
 import { Descriptor, READABLE } from "./descriptor.js";
@@ -36,12 +36,14 @@ export interface Helper {
 /** The last filter is the one that notifies. */
 export type Task =
   /** In namespaces, it makes sockets there for the gateway: two, and this many more. */
-  | { readonly filters: readonly [Buffer]; readonly spares: number }
+  | { readonly filters: readonly [Buffer]; readonly pooledSockets: number }
   /** Otherwise it gives up its capabilities, and takes on the Landlock ruleset that follows its own files. */
   | { readonly filters: readonly [Buffer, Buffer]; readonly confinesItself: true };
 
 const SECCOMP = [317, 277] as const;
-const [SO_PASSCRED, MSG_CTRUNC, MSG_CMSG_CLOEXEC] = [16, 8, 0x40000000];
+const SO_PASSCRED = 16;
+const MSG_CTRUNC = 8;
+const MSG_CMSG_CLOEXEC = 0x40000000;
 
 const SCRIPT = `
 const fs = require("fs"), [CHANNEL, ORDERS, KOFFI, RULESET] = [3, 4, 5, 6], native = { exports: {} };
@@ -64,7 +66,9 @@ const must = (result, what, status = 1) => {
 };
 const call = (name, ...args) => must(prepare(name, ...args)(), name);
 
-const [SET_FILTER, NEW_LISTENER, UNINTERRUPTED] = [1, 8, 32];
+const SET_FILTER = 1;
+const NEW_LISTENER = 8;
+const UNINTERRUPTED = 32;
 const installer = (flags, encoded = orders.filters.at(-1), filter = Buffer.from(encoded, "base64")) =>
   prepare("syscall", orders.seccomp, SET_FILTER, flags, words(filter.length / 8, filter));
 const [AF_INET, AF_INET6, STREAM, DATAGRAM, NONBLOCK, CLOEXEC] = [2, 10, 1, 2, 0o4000, 0o2000000], sockets = [];
@@ -76,7 +80,10 @@ if (orders.root) {
   dropCapabilities();
 }
 if (orders.confinesItself) {
-  const [PDEATHSIG, NO_NEW_PRIVS, SIGKILL, RESTRICT_SELF] = [1, 38, 9, 446];
+  const PDEATHSIG = 1;
+  const NO_NEW_PRIVS = 38;
+  const SIGKILL = 9;
+  const RESTRICT_SELF = 446;
   call("setsid");
   call("prctl", NO_NEW_PRIVS, 1, 0, 0, 0);
   dropCapabilities();
@@ -86,7 +93,7 @@ if (orders.confinesItself) {
   must(installer(0, orders.filters[0])(), "seccomp");
 } else {
   for (const type of [STREAM, DATAGRAM]) sockets.push(call("socket", AF_INET, type | NONBLOCK | CLOEXEC, 0));
-  for (let count = 0; count < orders.spares; count++) {
+  for (let count = 0; count < orders.pooledSockets; count++) {
     const dual = prepare("socket", AF_INET6, STREAM | NONBLOCK | CLOEXEC, 0)();
     sockets.push(dual < 0 ? call("socket", AF_INET, STREAM | NONBLOCK | CLOEXEC, 0) : dual);
   }
@@ -99,7 +106,11 @@ const best = installer(NEW_LISTENER | UNINTERRUPTED), older = installer(NEW_LIST
 if ((rights[4] = best()) < 0) rights[4] = must(older(), "seccomp");
 must(send(), "sendmsg");
 
-const [F_SETFD, SIGINT, SIGQUIT, SIGPIPE, SIGXFSZ] = [2, 2, 3, 13, 25];
+const F_SETFD = 2;
+const SIGINT = 2;
+const SIGQUIT = 3;
+const SIGPIPE = 13;
+const SIGXFSZ = 25;
 for (const fd of [0, 1, 2, CHANNEL, ORDERS, KOFFI]) call("fcntl", fd, F_SETFD, fd < CHANNEL ? 0 : 1);
 must(prepare("chdir", text(orders.cwd))(), orders.cwd, 127);
 call("setenv", text("PATH"), text(orders.path), 1);
@@ -114,13 +125,17 @@ if (call("read", CHANNEL, text(""), 1) !== 1) call("_exit", 1);
 for (const step of steps) must(step(), "setting a limit");
 must(become(), orders.argv[0], 127);`;
 
-export function helperFor({ argv, env, cwd, antechamber }: Plan, { architecture, limits }: Host, task: Task): Helper {
+export function helperFor(
+  { argv, env, cwd, bootstrapRoot }: Plan,
+  { architecture, limits }: Machine,
+  task: Task,
+): Helper {
   const orders = {
     argv,
     env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
     path: env.PATH ?? "",
     cwd,
-    root: antechamber && SANDBOX_IMAGE,
+    root: bootstrapRoot && SANDBOX_IMAGE,
     limits,
     ...task,
     seccomp: numberOf(SECCOMP, architecture),
@@ -151,7 +166,8 @@ export class Channel {
   async receive(): Promise<{ lines: number[]; pid: number } | undefined> {
     if (!(await this.#ours.ready(READABLE))) return undefined;
     // The sender's credentials take 32 bytes. Then come 16 bytes of header, and the descriptors.
-    const [byte, control] = [Buffer.alloc(1), Buffer.alloc(512)];
+    const byte = Buffer.alloc(1);
+    const control = Buffer.alloc(512);
     const vector = words(byte, 1);
     const message = words(0, 0, vector, 1, control, control.length, 0);
     if (call("recvmsg", this.#ours.fd, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) === 0) return undefined;

@@ -10,13 +10,25 @@ type Argument = number | bigint | Buffer;
 
 type Bound = ReturnType<ReturnType<typeof Koffi.load>["func"]>;
 
-export const [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [1, 2, 10, 16];
-export const [SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET] = [1, 2, 5];
-export const [SOL_SOCKET, SO_LINGER] = [1, 13];
-export const [MSG_DONTWAIT, MSG_NOSIGNAL, MSG_FASTOPEN] = [0x40, 0x4000, 0x20000000];
-export const [O_NONBLOCK, O_CLOEXEC, O_PATH] = [0o4000, 0o2000000, 0o10000000];
+export const AF_UNIX = 1;
+export const AF_INET = 2;
+export const AF_INET6 = 10;
+export const AF_NETLINK = 16;
+export const SOCK_STREAM = 1;
+export const SOCK_DGRAM = 2;
+export const SOCK_SEQPACKET = 5;
+export const SOL_SOCKET = 1;
+export const SO_LINGER = 13;
+export const MSG_DONTWAIT = 0x40;
+export const MSG_NOSIGNAL = 0x4000;
+export const MSG_FASTOPEN = 0x20000000;
+export const O_NONBLOCK = 0o4000;
+export const O_CLOEXEC = 0o2000000;
+export const O_PATH = 0o10000000;
 export const { O_DIRECTORY, O_NOFOLLOW } = fileConstants;
-export const [F_GETFL, F_SETFL, F_DUPFD_CLOEXEC] = [3, 4, 1030];
+export const F_GETFL = 3;
+export const F_SETFL = 4;
+export const F_DUPFD_CLOEXEC = 1030;
 
 const MOST_ARGUMENTS = 6;
 const CODES = new Map(

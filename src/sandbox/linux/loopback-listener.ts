@@ -4,10 +4,11 @@ import { Descriptor, serve } from "./descriptor.js";
 import { AF_INET, call, ints, O_CLOEXEC } from "./libc.js";
 import { connectTo, endpointOf, IPPROTO_TCP, LONGEST_ADDRESS, localAddress, localPort, loopback } from "./sockets.js";
 
-const [TCP_NODELAY, BACKLOG] = [1, 512];
+const TCP_NODELAY = 1;
+const BACKLOG = 512;
 const ARRIVES_WITHIN_MS = 5_000;
 
-export class Entrance {
+export class LoopbackListener {
   readonly #listener: Descriptor;
   readonly #port: number;
   /** By where they will come from. Anyone else is turned away. */

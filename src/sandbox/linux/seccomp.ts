@@ -82,16 +82,29 @@ export function numberOf(numbers: Numbers, architecture: string = process.arch):
 }
 
 const NEW_NAMESPACE_FLAGS = 0x7e020000;
-const [TIOCSTI, TIOCLINUX] = [0x5412, 0x541c];
+const TIOCSTI = 0x5412;
+const TIOCLINUX = 0x541c;
 export const SOCKET_TYPE_MASK = 0xf;
 const X32_BIT = 0x40000000;
 
-export const [LOAD, AND, IF_EQUAL, IF_AT_LEAST, IF_ANY_BIT, RETURN] = [0x20, 0x54, 0x15, 0x35, 0x45, 0x06];
-export const [ALLOW, NOTIFY, KILL, EPERM, ENOSYS, EOPNOTSUPP] = [
-  0x7fff0000, 0x7fc00000, 0x80000000, 0x50001, 0x50026, 0x5005f,
-];
+export const LOAD = 0x20;
+export const AND = 0x54;
+export const IF_EQUAL = 0x15;
+export const IF_AT_LEAST = 0x35;
+export const IF_ANY_BIT = 0x45;
+export const RETURN = 0x06;
+export const ALLOW = 0x7fff0000;
+export const NOTIFY = 0x7fc00000;
+export const KILL = 0x80000000;
+export const EPERM = 0x50001;
+export const ENOSYS = 0x50026;
+export const EOPNOTSUPP = 0x5005f;
 /** Offsets in `struct seccomp_data`. Of an argument, the kernel uses only the low half here. */
-export const [NUMBER, ARCH, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT] = [0, 4, 16, 24, 32];
+export const NUMBER = 0;
+export const ARCH = 4;
+export const FIRST_ARGUMENT = 16;
+export const SECOND_ARGUMENT = 24;
+export const THIRD_ARGUMENT = 32;
 
 export type Instruction = readonly [code: number, operand: number, skipIfTrue?: number, skipIfFalse?: number];
 

@@ -5,10 +5,12 @@ import { AF_INET, AF_INET6, call, F_DUPFD_CLOEXEC, ints, SOL_SOCKET } from "./li
 import { SocketStream } from "./socket-stream.js";
 import { connectTo, localAddress, loopback } from "./sockets.js";
 
-const [SO_ERROR, UNSENT_BYTES] = [4, 0x5411];
-const [LAST_BYTES_MS, LOOK_EVERY_MS] = [5_000, 50];
+const SO_ERROR = 4;
+const UNSENT_BYTES = 0x5411;
+const LAST_BYTES_MS = 5_000;
+const LOOK_EVERY_MS = 50;
 
-export class Spares {
+export class SocketPool {
   readonly #free: number[];
   #closed = false;
 

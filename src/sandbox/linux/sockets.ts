@@ -9,8 +9,13 @@ export interface Endpoint {
   readonly port: number;
 }
 
-export const [IPPROTO_TCP, DNS_PORT, LONGEST_ADDRESS] = [6, 53, 28];
-const [TCP_INFO, TCP_CLOSE, IPPROTO_IPV6, IPV6_V6ONLY] = [11, 7, 41, 26];
+export const IPPROTO_TCP = 6;
+export const DNS_PORT = 53;
+export const LONGEST_ADDRESS = 28;
+const TCP_INFO = 11;
+const TCP_CLOSE = 7;
+const IPPROTO_IPV6 = 41;
+const IPV6_V6ONLY = 26;
 
 /** Starts the connection. */
 export function connectTo(fd: number, target: Buffer): void {
@@ -61,7 +66,8 @@ export function loopback(family: number, port: number): Buffer {
 }
 
 export function localAddress(fd: number): Buffer {
-  const [address, length] = [Buffer.alloc(LONGEST_ADDRESS), ints(LONGEST_ADDRESS)];
+  const address = Buffer.alloc(LONGEST_ADDRESS);
+  const length = ints(LONGEST_ADDRESS);
   call("getsockname", fd, address, length);
   return address.subarray(0, length.readInt32LE());
 }

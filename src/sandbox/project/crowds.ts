@@ -18,7 +18,9 @@ export interface Thinned {
   readonly cost: number;
 }
 
-const [MOST_MOUNTS, MOST_MASKED_ENTRIES, MOST_OTHER_ENTRIES] = [1_200, 200, 800];
+const MOST_MOUNTS = 1_200;
+const MOST_MASKED_ENTRIES = 200;
+const MOST_OTHER_ENTRIES = 800;
 
 /** `pins` tells whether a directory above a mask takes a mount too. */
 export function thin(directory: string, masks: readonly Mask[], pins: (directory: string) => boolean): Thinned {

@@ -32,7 +32,7 @@ export interface Findings {
 }
 
 /** Hidden folders, each with the names in it that stay. */
-type Ajar = Map<string, string[]>;
+type PartlyHidden = Map<string, string[]>;
 
 /** Installed packages hold other people's files, and most of a project's directories. */
 const NOT_ENTERED = ["node_modules", "site-packages", ".git"];
@@ -113,12 +113,18 @@ export class Examiner {
   }
 
   /** As few as a sandbox can have. */
-  masksFor({ secrets, censored, guarded, closed, garbled }: Findings): Omit<Thinned, "cost"> & { ajar: Ajar } {
+  masksFor({
+    secrets,
+    censored,
+    guarded,
+    closed,
+    garbled,
+  }: Findings): Omit<Thinned, "cost"> & { partlyHidden: PartlyHidden } {
     const { read, write } = this.#subject.permissions;
-    const ajar = leftAjar(secrets, [...read, ...write]);
+    const partlyHidden = partlyHiddenIn(secrets, [...read, ...write]);
     const marked = (paths: readonly string[], how: Mask[1]): Mask[] => paths.map((path) => [path, how]);
     let rest = [
-      ...marked([...secrets.filter((path) => !ajar.has(path)), ...censored.keys(), ...closed], "hide"),
+      ...marked([...secrets.filter((path) => !partlyHidden.has(path)), ...censored.keys(), ...closed], "hide"),
       ...marked(
         guarded.filter((path) => ["file", "directory"].includes(realDisk.kind(path) ?? "") && realPath(path) === path),
         "guard",
@@ -134,7 +140,7 @@ export class Examiner {
       masks: [...parts.flatMap((part) => part.masks), ...rest],
       crowded: parts.flatMap((part) => part.crowded),
       whole: parts.flatMap((part) => part.whole),
-      ajar,
+      partlyHidden,
     };
   }
 
@@ -170,15 +176,15 @@ export class Examiner {
 }
 
 /** A hidden folder shows only the way to the paths in it that grants name. */
-function leftAjar(hidden: readonly string[], named: readonly string[]): Ajar {
-  const ajar: Ajar = new Map();
+function partlyHiddenIn(hidden: readonly string[], named: readonly string[]): PartlyHidden {
+  const partlyHidden: PartlyHidden = new Map();
   for (const folder of hidden) {
     for (const path of outermost(named.filter((each) => isWithin(folder, each) && realDisk.kind(each)))) {
       for (const step of upwards(path).filter((each) => isWithin(folder, dirname(each))))
-        ajar.set(dirname(step), [...new Set([...(ajar.get(dirname(step)) ?? []), basename(step)])]);
+        partlyHidden.set(dirname(step), [...new Set([...(partlyHidden.get(dirname(step)) ?? []), basename(step)])]);
     }
   }
-  return ajar;
+  return partlyHidden;
 }
 
 /** The path, and where it leads. Not a folder above it: a planted symlink would make all of that read-only. */

@@ -27,12 +27,23 @@ function nameMatcher(pattern: string): (name: string) => boolean {
 
 /** Only the latest wildcard ever needs another try. */
 function follows(steps: Steps, items: readonly string[]): boolean {
-  let [step, item, wildcard, resumeAt] = [0, 0, -1, 0];
+  let step = 0;
+  let item = 0;
+  let wildcard = -1;
+  let resumeAt = 0;
   while (item < items.length) {
-    if (step < steps.length && !steps[step]) [wildcard, resumeAt] = [step++, item];
-    else if (steps[step]?.(items[item] as string)) [step, item] = [step + 1, item + 1];
-    else if (wildcard < 0) return false;
-    else [step, item] = [wildcard + 1, ++resumeAt];
+    if (step < steps.length && !steps[step]) {
+      wildcard = step++;
+      resumeAt = item;
+    } else if (steps[step]?.(items[item] as string)) {
+      step++;
+      item++;
+    } else if (wildcard < 0) {
+      return false;
+    } else {
+      step = wildcard + 1;
+      item = ++resumeAt;
+    }
   }
   return steps.slice(step).every((each) => !each);
 }

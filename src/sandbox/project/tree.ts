@@ -90,7 +90,8 @@ export class Tree {
     const settled = Date.now() - ctimeMs > (ctimeMs % 1_000 === 0 ? 2_000 : 50);
     accessSync(directory, constants.R_OK | constants.X_OK);
     const known = new Map(listing[4].map((below) => [below[0], below]));
-    const [entries, directories]: [Listing[3], Listing[4]] = [[], []];
+    const entries: Listing[3] = [];
+    const directories: Listing[4] = [];
     const from = directory.slice(this.root.length);
     for (const entry of readdirSync(directory, { withFileTypes: true })) {
       const { name } = entry;

@@ -2,7 +2,7 @@
 
 import { GateError } from "../../base/errors.js";
 import { launchesItself, type Proposal, propose } from "../../gate/approval/proposal.js";
-import type { GatewayCore } from "../../hosts/gateway.js";
+import type { FullGateway } from "../../hosts/gateway.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import { namesIn, variablesIn } from "../../policy/config/placeholders.js";
 import type { Row } from "../../redact/layout.js";
@@ -12,7 +12,7 @@ import { type Fields, record } from "../import/foreign.js";
 import { Literals } from "../import/literals.js";
 import { grantImplied } from "./grants.js";
 
-type Adding = Pick<GatewayCore, "project" | "secrets" | "outlet">;
+type Adding = Pick<FullGateway, "project" | "secrets" | "sanitizer">;
 
 export interface Naming {
   /** Begins the name of each variable that stands for a token. */
@@ -43,17 +43,17 @@ export class Additions {
   readonly entries = new Map<string, Fields>();
   /** The ids that are taken, in the file or here. */
   readonly ids: Set<string>;
-  readonly #core: Adding;
+  readonly #gateway: Adding;
   readonly #literals: Literals;
 
-  constructor(core: Adding, { config: { servers } }: Draft, { prefix, stored }: Naming = {}) {
-    const env = core.project.exported;
-    this.#core = core;
+  constructor(gateway: Adding, { config: { servers } }: Draft, { prefix, stored }: Naming = {}) {
+    const env = gateway.project.exported;
+    this.#gateway = gateway;
     this.ids = new Set(
       servers.flatMap(({ id, path }) => [id, ...path.slice(-1).filter((key) => typeof key === "string")]),
     );
     const inUse = new Set([
-      ...core.secrets.list(),
+      ...gateway.secrets.list(),
       ...servers.flatMap(({ entry }) => (entry ? variablesIn(entry) : [])),
     ]);
     this.#literals = new Literals((name, value) => {
@@ -64,19 +64,19 @@ export class Additions {
 
   /** Throws for one that would not load, or that `check` refuses. */
   add(id: string, written: Fields, { unsandboxed, check }: Trial = {}): Addition {
-    const { project, outlet } = this.#core;
+    const { project, sanitizer } = this.#gateway;
     if (this.ids.has(id))
       throw new GateError("usage", `There is already a server "${id}".`, "Pick another id, or edit that entry.");
-    const lifted = this.#literals.lift(id, written);
-    const names = [...namesIn(JSON.stringify(lifted)), String(record(lifted.auth).clientSecretEnv)];
+    const extracted = this.#literals.extract(id, written);
+    const names = [...namesIn(JSON.stringify(extracted)), String(record(extracted.auth).clientSecretEnv)];
     const tokens = new Map(
       names.flatMap((name) =>
         this.#literals.found.has(name) ? [[name, this.#literals.found.get(name) as Secret]] : [],
       ),
     );
-    for (const secret of tokens.values()) outlet.redactor.addFound(secret);
+    for (const secret of tokens.values()) sanitizer.redactor.addFound(secret);
 
-    const { draft, server: bare } = Draft.alone(project.configFile, id, lifted);
+    const { draft, server: bare } = Draft.alone(project.configFile, id, extracted);
     const { entry: parsed } = propose(bare, project);
     if (parsed.transport === "stdio" && launchesItself(parsed))
       throw new GateError("usage", "It launches soba-gate itself.", "Keep that entry in your host's config only.");

@@ -10,7 +10,7 @@ import { StateDocument } from "../../base/document.js";
 import { attempt, GateError } from "../../base/errors.js";
 import { withLock } from "../../base/lock.js";
 import { privateDirectory } from "../../base/state-directory.js";
-import type { GatewayCore } from "../../hosts/gateway.js";
+import type { FullGateway } from "../../hosts/gateway.js";
 import type { Found } from "../hosts/found.js";
 import { gateLineOf } from "./gate-line.js";
 import type { Undo } from "./rewrite.js";
@@ -53,7 +53,7 @@ export class Originals {
   readonly #keychain: CredentialStore;
   readonly #document: StateDocument<{ originals: Original[] }>;
 
-  constructor({ project, credentials }: Pick<GatewayCore, "project" | "credentials">) {
+  constructor({ project, credentials }: Pick<FullGateway, "project" | "credentials">) {
     this.#stateRoot = project.places.stateRoot;
     this.#keychain = credentials;
     this.#document = new StateDocument(this.#stateRoot, "protected.json", {

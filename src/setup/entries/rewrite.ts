@@ -24,7 +24,8 @@ const ENVIRONMENTS = ["env", "environment"];
 export function rewritten(foreign: ForeignFile, path: KeyPath, written: Fields): { next: ForeignFile; undo: Undo } {
   const next = withLaunch(foreign, path, written);
   const start = startOf(foreign, path);
-  const [before, after] = [foreign.text.slice(start), next.text.slice(start)];
+  const before = foreign.text.slice(start);
+  const after = next.text.slice(start);
   let shared = 0;
   while (shared < Math.min(before.length, after.length) && before.at(-shared - 1) === after.at(-shared - 1)) shared++;
   const changed = (text: string): string => text.slice(0, text.length - shared);

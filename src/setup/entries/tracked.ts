@@ -21,7 +21,7 @@ export class Repositories {
 
   #prints(directory: string, ...words: string[]): boolean {
     // A repository's own config can name a program for git to run.
-    const args = ["-c", "core.fsmonitor=false", "-C", directory, ...words];
+    const args = ["-c", "gateway.fsmonitor=false", "-C", directory, ...words];
     const key = args.join("\0");
     if (!this.#answers.has(key))
       this.#answers.set(key, spawnSync("git", args, { timeout: GIT_SECONDS * 1000 }).stdout?.length > 0);

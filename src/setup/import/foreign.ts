@@ -60,7 +60,8 @@ export class ForeignFile {
   /** Whether a list apart from the entries keeps this server from running in the project. */
   refuses(name: string, projectRoot = ""): boolean {
     const { root } = this;
-    const [mcp, project] = [record(root.mcp), record(this.at(["projects", projectRoot]))];
+    const mcp = record(root.mcp);
+    const project = record(this.at(["projects", projectRoot]));
     const refused = [
       mcp.excluded,
       root.excludeMCPServers,

@@ -26,7 +26,7 @@ export class Literals {
   }
 
   /** Expanding the result gives back the entry exactly. */
-  lift(id: string, written: Fields): Fields {
+  extract(id: string, written: Fields): Fields {
     const { clientSecret, ...auth } = record(written.auth);
     const clientSecretEnv = clientSecret && this.#variableFor(id, `${id}_CLIENT_SECRET`, String(clientSecret));
     const entry = clientSecretEnv ? { ...written, auth: { ...auth, clientSecretEnv } } : written;
@@ -40,7 +40,7 @@ export class Literals {
       const secrets = merged([...ranges, ...[...tokens].flatMap((token) => occurrences(text, token))]);
       // A leading `~/` means home only where it is written out.
       const first = text.startsWith("~/") ? 2 : 0;
-      const lifted = (value: string, start: number): string =>
+      const extracted = (value: string, start: number): string =>
         // What expansion would escape in a query stays in the file.
         (start > query ? value.split(SPECIAL_IN_QUERY) : [value])
           .map((part, index) =>
@@ -49,9 +49,11 @@ export class Literals {
           .join("");
       return mapLiterals(text, (literal, offset) => {
         const within = (at: number): number => Math.min(Math.max(at - offset, first - offset, 0), literal.length);
-        let [output, position] = ["", 0];
+        let output = "";
+        let position = 0;
         for (const [start, end] of secrets) {
-          output += literal.slice(position, within(start)) + lifted(literal.slice(within(start), within(end)), start);
+          output +=
+            literal.slice(position, within(start)) + extracted(literal.slice(within(start), within(end)), start);
           position = within(end);
         }
         return output + literal.slice(position);
@@ -72,7 +74,7 @@ export class Literals {
 }
 
 /** In the keychain, code, a path or another host's placeholder would be out of sight of the person who approves. */
-function liftable(text: string, key?: string): Range[] {
+function extractable(text: string, key?: string): Range[] {
   const foreign = [...text.matchAll(FOREIGN_PLACEHOLDER)].filter(([written]) => namesIn(written).length === 0);
   return (SUBSTITUTION.test(text) ? guessesIn : credentialRanges)(text, text.startsWith("~/") ? undefined : key).filter(
     ([start, end]) => !foreign.some(({ 0: written, index }) => index < end && start < index + written.length),
@@ -85,12 +87,12 @@ type Change = (text: string, credentials: Range[], label?: string, query?: numbe
 function mapTexts(id: string, entry: Fields, change: Change): Fields {
   const named = (block: unknown, label: (name: string) => string): Fields =>
     mapValues(record(block), (value, name) => {
-      const ranges = liftable(String(value), name);
+      const ranges = extractable(String(value), name);
       return change(String(value), ranges, ranges[0]?.[1] === String(value).length ? label(name) : undefined);
     });
   const line = [String(entry.command), ...words(entry.args)];
   const [command, ...args] = line.map((word, index) =>
-    change(word, findInWord(line, index, isScript(line, index) ? guessesIn : liftable)),
+    change(word, findInWord(line, index, isScript(line, index) ? guessesIn : extractable)),
   );
   const { url } = entry;
   return {
@@ -98,7 +100,7 @@ function mapTexts(id: string, entry: Fields, change: Change): Fields {
     ...(entry.command !== undefined && { command }),
     ...(entry.args !== undefined && { args }),
     ...(entry.env !== undefined && { env: named(entry.env, (name) => name) }),
-    ...(typeof url === "string" && { url: change(url, liftable(url), undefined, `${url}?`.indexOf("?")) }),
+    ...(typeof url === "string" && { url: change(url, extractable(url), undefined, `${url}?`.indexOf("?")) }),
     ...(entry.headers !== undefined && {
       headers: named(entry.headers, (name) => `${id}_${name.replace(/^authorization$/i, "token").replace(/^x-/i, "")}`),
     }),

@@ -42,7 +42,7 @@ export function loggingInWhenAsked(launch: Fields): Fields {
   return launch.url === undefined || launch.auth || hasOwn ? launch : { ...launch, auth: { type: "oauth" } };
 }
 
-/** A literal client secret is left as `clientSecret`, for `Literals` to lift. */
+/** A literal client secret is left as `clientSecret`, for `Literals` to extract. */
 export function oauthOf(client: Keys, origin: Origin): Fields {
   const read = (...spellings: string[]): string | undefined => {
     const value = client.text(...spellings);

@@ -29,7 +29,7 @@ export function leftBlock({ failure: { message, hint }, ...left }: Left, places:
 }
 
 function rowsOf(target: Target, own: readonly Move[], places: Places): Row[] {
-  const { configFile, places: its, env } = target.destination.core.project;
+  const { configFile, places: its, env } = target.destination.gateway.project;
   return [
     ["Host", own.map((move) => whereIs(move, places))],
     tokensRow(own),

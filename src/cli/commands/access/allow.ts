@@ -2,7 +2,7 @@ import { relative, resolve } from "node:path";
 import { grantOf } from "../../../advice/needs/suggestion.js";
 import { suggestionRows } from "../../../advice/words/suggestions.js";
 import { GateError } from "../../../base/errors.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { type Grant, suggestedFor } from "../../../hosts/manage/allow.js";
 import { isWithin } from "../../../policy/paths.js";
 import { table } from "../../../redact/layout.js";
@@ -31,18 +31,20 @@ export async function allow(
       "--remove takes paths, hosts, ports and --unix-sockets.",
       "For --trust or --sampling, give the lower value.",
     );
-  const core = await session.open();
-  const grant = suggested ? await showSuggested(session, core, id) : asWritten(named, core.project.places.projectRoot);
-  const { entry } = core.fleet.get(id).config;
-  const onlyHere = core.project.personal && session.flags.project !== undefined && entry?.transport === "stdio";
-  if (remove) return takeBack(session, core, id, grant, onlyHere);
+  const gateway = await session.open();
+  const grant = suggested
+    ? await showSuggested(session, gateway, id)
+    : asWritten(named, gateway.project.places.projectRoot);
+  const { entry } = gateway.fleet.get(id).config;
+  const onlyHere = gateway.project.personal && session.flags.project !== undefined && entry?.transport === "stdio";
+  if (remove) return takeBack(session, gateway, id, grant, onlyHere);
   if (named.network && (grant.trust ?? entry?.trustMode) === "dangerous" && !entry?.permissions.network) {
     session.note(`Under "dangerous" a network list narrows: ${id} will reach only the hosts that are listed.`);
   }
-  const outcome = await core.allow(id, grant, { ...answering(session, yes), onlyHere });
+  const outcome = await gateway.allow(id, grant, { ...answering(session, yes), onlyHere });
   const unchanged = suggested ? `There is nothing to suggest for ${id}.` : `${id} already has that.`;
-  const scope = onlyHere ? ` Paths, hosts and ports are for ${core.project.places.projectRoot} alone.` : "";
-  const done = outcome.changed ? `Updated ${id} in ${core.project.configFile}.${scope}` : unchanged;
+  const scope = onlyHere ? ` Paths, hosts and ports are for ${gateway.project.places.projectRoot} alone.` : "";
+  const done = outcome.changed ? `Updated ${id} in ${gateway.project.configFile}.${scope}` : unchanged;
   return session.print(
     outcome.approved ? done : `${done}\nThe rest of its entry is not approved. Run soba-gate approve ${id}`,
     outcome,
@@ -52,22 +54,27 @@ export async function allow(
 /** It only narrows, so there is nothing to ask. */
 async function takeBack(
   session: Session,
-  core: GatewayCore,
+  gateway: FullGateway,
   id: string,
   grant: Grant,
   onlyHere: boolean,
 ): Promise<undefined> {
-  const outcome = await core.allow(id, grant, { remove: true, onlyHere, answeredBy: "flag", prompt: () => "always" });
+  const outcome = await gateway.allow(id, grant, {
+    remove: true,
+    onlyHere,
+    answeredBy: "flag",
+    prompt: () => "always",
+  });
   if (outcome.changed) return session.print(`Took that back from ${id}.`, outcome);
   const elsewhere = onlyHere
     ? "without --project for a grant in every project"
     : "with --project for a grant in one project";
-  const hint = `Spell it as in ${core.project.configFile}${core.project.personal ? `, ${elsewhere}` : ""}.`;
+  const hint = `Spell it as in ${gateway.project.configFile}${gateway.project.personal ? `, ${elsewhere}` : ""}.`;
   throw new GateError("usage", `${id} has no such grant, so nothing was taken back.`, hint);
 }
 
-async function showSuggested(session: Session, core: GatewayCore, id: string): Promise<Grant> {
-  const suggestion = await core.guard(() => suggestedFor(core.fleet.get(id)));
+async function showSuggested(session: Session, gateway: FullGateway, id: string): Promise<Grant> {
+  const suggestion = await gateway.guard(() => suggestedFor(gateway.fleet.get(id)));
   const rows = table(suggestionRows(suggestion));
   if (rows) session.note(`Suggested for ${id}:\n${rows}`);
   if (suggestion.needs.some(({ provoked }) => provoked))

@@ -5,7 +5,7 @@ import { revokeReport } from "../../../advice/words/reports.js";
 import { suggestionRows } from "../../../advice/words/suggestions.js";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
 import type { Server } from "../../../gate/servers/server.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import type { GatedApproveOptions } from "../../../hosts/manage/approve.js";
 import { listOnce } from "../../../hosts/manage/first-listing.js";
 import { counted, table } from "../../../redact/layout.js";
@@ -16,24 +16,24 @@ export async function approve(
   named: string[],
   flags: { yes?: boolean; unsandboxed?: boolean; start: boolean },
 ): Promise<number | undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   if (flags.unsandboxed && named.length === 0) {
     throw new GateError("usage", "--unsandboxed needs the server's id.", "Run soba-gate approve <id> --unsandboxed");
   }
-  const ids = core.fleet.namedOrEnabled(named);
+  const ids = gateway.fleet.namedOrEnabled(named);
   const lines: string[] = [];
   const approved: string[] = [];
   const unlisted: string[] = [];
   const failures: [id: string, error: GateError][] = [];
   for (const id of ids) {
     try {
-      if (session.interactive && !flags.yes && !flags.unsandboxed) await offerImplied(session, core, id);
-      const { entry, pins } = await core.approve(id, {
+      if (session.interactive && !flags.yes && !flags.unsandboxed) await offerImplied(session, gateway, id);
+      const { entry, pins } = await gateway.approve(id, {
         ...answering(session, flags.yes),
         unsandboxed: flags.unsandboxed,
       });
       approved.push(id);
-      if (flags.start && (await core.guard(() => wantsListing(core.fleet.get(id), entry)))) unlisted.push(id);
+      if (flags.start && (await gateway.guard(() => wantsListing(gateway.fleet.get(id), entry)))) unlisted.push(id);
       lines.push(entry || pins ? `Approved ${id}.` : `${id} is already approved.`);
     } catch (error) {
       if (ids.length === 1) throw error;
@@ -41,24 +41,24 @@ export async function approve(
     }
   }
   for (const [id, error] of failures) session.complain(error, id);
-  await Promise.all(unlisted.map((id) => listFirst(session, core, id)));
-  session.warnOfMistakes(core, approved);
+  await Promise.all(unlisted.map((id) => listFirst(session, gateway, id)));
+  session.warnOfMistakes(gateway, approved);
   const error = failures[0]?.[1];
   session.print(ids.length > 0 ? lines.join("\n") : "There is nothing to approve.", { approved, error });
   return error && exitCodeOf(error.code);
 }
 
 /** Before the approval, which then shows the entry with them. Only a person's own yes adds a grant. */
-async function offerImplied(session: Session, core: GatewayCore, id: string): Promise<void> {
-  const { config, project, store } = core.fleet.get(id);
-  const { proposal, approval } = await core.guard(() => store.consent.standing(config));
+async function offerImplied(session: Session, gateway: FullGateway, id: string): Promise<void> {
+  const { config, project, store } = gateway.fleet.get(id);
+  const { proposal, approval } = await gateway.guard(() => store.consent.standing(config));
   const suggestion = impliedGrants(config, project);
   if (approval || store.consent.last()?.unsandboxed || suggestion.needs.length === 0) return;
   const runs = describe(proposal, project.places).filter(([label]) => label === "Runs");
   session.note(`The entry of ${id} names more than it is granted.\n${table([...runs, ...suggestionRows(suggestion)])}`);
   if (!(await (await import("../../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
-  await core.allow(id, grantOf(suggestion), {});
-  await core.reload();
+  await gateway.allow(id, grantOf(suggestion), {});
+  await gateway.reload();
 }
 
 function wantsListing({ config: { entry }, store }: Server, newlyApproved: boolean): boolean {
@@ -66,10 +66,10 @@ function wantsListing({ config: { entry }, store }: Server, newlyApproved: boole
 }
 
 /** The approval stands whatever happens here. */
-async function listFirst(session: Session, core: GatewayCore, id: string): Promise<void> {
-  const server = core.fleet.get(id);
+async function listFirst(session: Session, gateway: FullGateway, id: string): Promise<void> {
+  const server = gateway.fleet.get(id);
   try {
-    const { tools, changed } = await core.guard(() => listOnce(server), server.outlet);
+    const { tools, changed } = await gateway.guard(() => listOnce(server), server.sanitizer);
     session.note(`${id}: ${counted(tools, "tool")}`);
     if (changed) session.note(`${id}: its tools have changed. To review them, run soba-gate approve ${id}`);
   } catch (error) {

@@ -3,12 +3,14 @@ import { terminalBrowser } from "../../browser.js";
 import type { Session } from "../../session.js";
 
 export async function status(session: Session, id: string | undefined): Promise<undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   if (id !== undefined) {
-    const auth = await core.authStatus(id);
+    const auth = await gateway.authStatus(id);
     return session.print(authReport(id, auth), { id, ...auth });
   }
-  const servers = core.status().servers.flatMap((server) => (server.auth ? [{ id: server.id, ...server.auth }] : []));
+  const servers = gateway
+    .status()
+    .servers.flatMap((server) => (server.auth ? [{ id: server.id, ...server.auth }] : []));
   return session.print(
     servers.map((server) => authReport(server.id, server)).join("\n") || "There are no remote servers.",
     { servers },

@@ -11,11 +11,11 @@ export async function set(session: Session, name: string): Promise<undefined> {
   checkName(name);
   const meant = secretMeant(name, scopesOf(session));
   const variable = meant?.variable ?? name;
-  const { secrets, outlet, project } = session.core({ user: meant?.user ?? false });
+  const { secrets, sanitizer, project } = session.gateway({ user: meant?.user ?? false });
   const secret = new Secret(
     session.interactive ? await (await import("../../prompt.js")).askForSecret(name) : await piped(),
   );
-  outlet.redactor.addFound(secret);
+  sanitizer.redactor.addFound(secret);
   await secrets.set(variable, secret);
   if (!meant)
     session.note(`warning: no server uses ${name}. To see what a server is given, run soba-gate explain <id>`);
@@ -38,12 +38,12 @@ function scopesOf({ flags: { project: projectRoot, config: configFile, user } }:
 }
 
 export async function list(session: Session): Promise<undefined> {
-  const secrets = session.core({ user: false }).secrets.list();
+  const secrets = session.gateway({ user: false }).secrets.list();
   return session.print(secretsReport(secrets), { secrets });
 }
 
 export async function unset(session: Session, name: string): Promise<undefined> {
-  const removed = await session.core({ user: false }).secrets.unset(name);
+  const removed = await session.gateway({ user: false }).secrets.unset(name);
   return session.print(removed ? `Removed ${name}.` : `${name} was not stored.`, { removed });
 }
 

@@ -34,7 +34,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
       "To collect records, tail the files: see docs/audit.md.",
     );
   }
-  const { places, configFile } = session.core().project;
+  const { places, configFile } = session.gateway().project;
   const everywhere = flags.allProjects === true || (project === undefined && !realDisk.kind(configFile));
   const filter = {
     denied: flags.denied,
@@ -63,7 +63,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
 }
 
 export async function verify(session: Session): Promise<number> {
-  const chains = verifyChains(session.core().project.places.stateRoot);
+  const chains = verifyChains(session.gateway().project.places.stateRoot);
   const ok = chains.every(({ verdict }) => verdict !== "tampered");
   const records = chains.reduce((sum, chain) => sum + chain.records, 0);
   const findings = chains

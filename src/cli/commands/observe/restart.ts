@@ -11,7 +11,8 @@ export async function restart(session: Session, id: string): Promise<number> {
   const { stateRoot } = project.places;
   const outcomes = await Promise.all(
     runsOf(stateRoot, store.directory).map(async ({ gateway, run: { host, pid } }) => ({
-      ...{ host, pid },
+      host,
+      pid,
       error: await requestRestart(stateRoot, gateway, id),
     })),
   );

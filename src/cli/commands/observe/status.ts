@@ -2,7 +2,7 @@ import { statusReport } from "../../../advice/words/reports.js";
 import { exitCodeOf } from "../../../base/errors.js";
 import type { ServerState, ServerStatus } from "../../../gate/api.js";
 import type { Server } from "../../../gate/servers/server.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../hosts/live/running.js";
 import type { Row } from "../../../redact/layout.js";
 import { Destinations } from "../../../setup/destinations.js";
@@ -28,16 +28,16 @@ Once a host has servers, run soba-gate protect
 To start with one of your own, run soba-gate add <id> -- <command>`;
 
 export async function status(session: Session, { check }: { check?: boolean } = {}): Promise<number> {
-  const core = session.core();
-  const { configFile, places } = core.project;
-  const entries = await hostEntriesOf(core);
+  const gateway = session.gateway();
+  const { configFile, places } = gateway.project;
+  const entries = await hostEntriesOf(gateway);
   if (entries.length > 0 && !session.flags.json)
-    session.show(core.outlet.data(overviewScreen(entries, places)), process.stdout);
-  await core.reload();
-  const { error, ...own } = core.status();
+    session.show(gateway.sanitizer.data(overviewScreen(entries, places)), process.stdout);
+  await gateway.reload();
+  const { error, ...own } = gateway.status();
   // A file that the user has named must be there.
-  if (error && session.flags.config !== undefined) throw core.fleet.configError;
-  const servers = own.servers.map((server) => observed(server, core.fleet.get(server.id)));
+  if (error && session.flags.config !== undefined) throw gateway.fleet.configError;
+  const servers = own.servers.map((server) => observed(server, gateway.fleet.get(server.id)));
 
   const shown = servers.filter((server) => !isBypassed(server, entries));
   const ours = statusReport({ ...own, servers: shown }, (id) =>
@@ -45,7 +45,7 @@ export async function status(session: Session, { check }: { check?: boolean } = 
   );
   const alone = error ? FIRST_STEPS : ours;
   const besideHosts = shown.length + own.warnings.length > 0 ? `\nIn ${short(configFile, places)}, ${ours}` : "";
-  const hostEntries = core.outlet.data(entries.map((entry) => ({ ...entry, host: entry.host.id })));
+  const hostEntries = gateway.sanitizer.data(entries.map((entry) => ({ ...entry, host: entry.host.id })));
   session.print(entries.length > 0 ? besideHosts : alone, { ...own, servers, hostEntries });
 
   const broken = own.servers.find((server) => server.error?.code === "state_unavailable")?.error;
@@ -59,12 +59,12 @@ function isBypassed({ id, running }: Observed, entries: readonly HostEntry[]): b
   return running.length === 0 && named.length > 0 && named.every(awaitsProtect);
 }
 
-async function hostEntriesOf(core: GatewayCore): Promise<HostEntry[]> {
-  const { project } = core;
+async function hostEntriesOf(gateway: FullGateway): Promise<HostEntry[]> {
+  const { project } = gateway;
   const gateways = new Gateways(project.places.projectRoot);
   try {
-    const examining = { project, gateways, program: thisProgram(), originals: new Originals(core).list() };
-    return await overview(examining, new Destinations(core, gateways, []));
+    const examining = { project, gateways, program: thisProgram(), originals: new Originals(gateway).list() };
+    return await overview(examining, new Destinations(gateway, gateways, []));
   } finally {
     await gateways.close();
   }
@@ -82,7 +82,12 @@ function observed(own: ServerStatus, { project: { places }, store }: Server): Ob
     .sort((a, b) => BY_URGENCY.indexOf(a.state) - BY_URGENCY.indexOf(b.state));
   const { state = own.state, restarts = own.restarts, lifecycle, protocolVersion, error } = running[0] ?? {};
   return {
-    ...{ ...own, state, restarts, lifecycle, protocolVersion, running },
+    ...own,
+    state,
+    restarts,
+    lifecycle,
+    protocolVersion,
+    running,
     error: own.error ?? error,
     nextAction: own.nextAction ?? error?.hint,
     lastFailure: lastFailureOf(places.stateRoot, store.directory),

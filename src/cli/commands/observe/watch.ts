@@ -15,7 +15,7 @@ export async function watch(session: Session): Promise<undefined> {
   if (session.flags.json) {
     throw new GateError("usage", "watch never ends, so it cannot give one document.", "Run soba-gate audit --json");
   }
-  const { stateRoot } = session.core().project.places;
+  const { stateRoot } = session.gateway().project.places;
   const timeline = new Timeline(stateRoot, { since: new Date().toISOString() });
   const line = timelineWriter(true);
   const screen = session.interactive ? takeAnswers(stateRoot) : undefined;

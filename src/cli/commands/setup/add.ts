@@ -27,9 +27,9 @@ export async function add(session: Session, id: string, words: string[], flags: 
       "Run soba-gate add <id> [--env …] -- <command>, or soba-gate add <id> --url <url> [--header …] [--oauth | --bearer-env …]";
     throw new GateError("usage", "Give either a command or --url, with the flags that go with it.", hint);
   }
-  const core = session.core({ user: false });
-  return editConfig(core.project, async (draft) => {
-    const additions = new Additions(core, draft);
+  const gateway = session.gateway({ user: false });
+  return editConfig(gateway.project, async (draft) => {
+    const additions = new Additions(gateway, draft);
     const { entry, grants } = additions.add(id, {
       ...(remote ? remoteEntry(flags) : localEntry(words, flags)),
       ...(flags.trust && { trustMode: flags.trust }),
@@ -38,9 +38,12 @@ export async function add(session: Session, id: string, words: string[], flags: 
     draft.save();
     const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
     for (const warning of draft.config.servers.at(-1)?.warnings ?? [])
-      session.note(`Warning: ${core.outlet.diagnostic(warning)}`);
-    const lines = [`Added ${id} to ${core.project.configFile}.`, table(grants), `Next, run soba-gate approve ${id}`];
-    return session.print(core.outlet.data(lines.filter(Boolean).join("\n")), { added: [{ id, entry }], ...secrets });
+      session.note(`Warning: ${gateway.sanitizer.diagnostic(warning)}`);
+    const lines = [`Added ${id} to ${gateway.project.configFile}.`, table(grants), `Next, run soba-gate approve ${id}`];
+    return session.print(gateway.sanitizer.data(lines.filter(Boolean).join("\n")), {
+      added: [{ id, entry }],
+      ...secrets,
+    });
   });
 }
 

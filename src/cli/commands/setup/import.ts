@@ -18,23 +18,23 @@ interface Flags {
 }
 
 export function importServers(session: Session, file: string, flags: Flags): Promise<number | undefined> {
-  return editConfig(session.core({ user: false }).project, (draft) => importInto(draft, session, file, flags));
+  return editConfig(session.gateway({ user: false }).project, (draft) => importInto(draft, session, file, flags));
 }
 
 /** Importing approves nothing, so with nobody to ask it goes ahead. */
 async function importInto(draft: Draft, session: Session, file: string, flags: Flags): Promise<number | undefined> {
-  const core = session.core();
-  const { projectRoot } = core.project.places;
-  const additions = new Additions(core, draft);
+  const gateway = session.gateway();
+  const { projectRoot } = gateway.project.places;
+  const additions = new Additions(gateway, draft);
   const added: { id: string; entry: Fields; notes: string[] }[] = [];
   const skipped: { name: string; reason: string }[] = [];
   const { foreign, servers } = read(file);
   const around = {
-    projectRoot: core.project.personal ? undefined : projectRoot,
+    projectRoot: gateway.project.personal ? undefined : projectRoot,
     host: hostOfFile(file),
-    isSet: (name: string) => core.variables.isSet(name),
+    isSet: (name: string) => gateway.variables.isSet(name),
   };
-  const switchFile = around.host?.switchFile?.(foldersOf(core.project.places.home, core.project.env));
+  const switchFile = around.host?.switchFile?.(foldersOf(gateway.project.places.home, gateway.project.env));
   const switches = switchFile === undefined ? undefined : ForeignFile.read(switchFile);
   for (const server of servers) {
     try {
@@ -48,7 +48,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
         id,
         entry,
         notes: [...converted.losses, ...converted.changes, ...converted.notes, ...labelled(grants)].map(
-          core.outlet.diagnostic,
+          gateway.sanitizer.diagnostic,
         ),
       });
     } catch (error) {
@@ -80,7 +80,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   draft.addServers(additions.entries);
   draft.save();
   const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
-  const done = `Added ${counted(added.length, "server")} to ${core.project.configFile}.\nNext, run soba-gate approve`;
+  const done = `Added ${counted(added.length, "server")} to ${gateway.project.configFile}.\nNext, run soba-gate approve`;
   return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
 }
 

@@ -29,7 +29,7 @@ export async function offerCleaning(
   gateways: Gateways,
   yes: boolean | undefined,
 ): Promise<Leftover[]> {
-  const { places, env } = session.core().project;
+  const { places, env } = session.gateway().project;
   const files = new Map([
     ...already.map(({ file, host }) => [file, host] as const),
     ...moved.map((move) => [fileOf(move), move.host] as const),
@@ -73,12 +73,12 @@ export async function offerCleaning(
 /** Its own question, which `--yes` does not answer: it adds prompts, and a host that cannot ask would get refusals. */
 export async function offerFlows(session: Session, moved: readonly Move[], yes: boolean | undefined): Promise<void> {
   const projects = [
-    ...new Set(moved.flatMap(({ target, mends }) => (target && !mends ? target.destination.core.project : []))),
+    ...new Set(moved.flatMap(({ target, mends }) => (target && !mends ? target.destination.gateway.project : []))),
   ];
   const without = projects.filter(({ configFile }) => !loadConfig(configFile).flows);
   if (without.length === 0) return;
   const what = "a call that reaches outsiders, once a host has had both your data and an outsider's text";
-  const files = without.map(({ configFile }) => short(configFile, session.core().project.places));
+  const files = without.map(({ configFile }) => short(configFile, session.gateway().project.places));
   if (!session.interactive || yes || !hasSandbox())
     return session.note(`To be asked before ${what}, put "flows": "ask" at the top of ${files.join(" and ")}.`);
   if (!(await agreed(`Also ask before ${what}?`))) return;

@@ -34,10 +34,10 @@ export async function protectHosts(session: Session, flags: Flags): Promise<numb
       "protect takes no --user.",
       "It puts each host's user-level servers in your own file by itself.",
     );
-  const core = session.core({ user: false });
-  const originals = new Originals(core);
+  const gateway = session.gateway({ user: false });
+  const originals = new Originals(gateway);
   const options = { host: hostNamed("soba-gate CLI"), browser: terminalBrowser };
-  const gateways = new Gateways(core.project.places.projectRoot, options);
+  const gateways = new Gateways(gateway.project.places.projectRoot, options);
   const run = (alone: Originals["alone"]): Promise<number | undefined> =>
     planAndProtect(session, flags, gateways, alone);
   try {
@@ -55,27 +55,30 @@ async function planAndProtect(
   gateways: Gateways,
   alone: Originals["alone"],
 ): Promise<number | undefined> {
-  const core = session.core();
-  const { project } = core;
+  const gateway = session.gateway();
+  const { project } = gateway;
   const named = hostsNamed(flags.host ?? []);
   const hosts = named.length > 0 ? named : HOSTS;
   const program = thisProgram();
-  const kept = new Originals(core);
+  const kept = new Originals(gateway);
   const whole = await plan({
-    core,
+    gateway,
     project,
     program,
     hosts,
     named,
     gateways,
-    destinations: new Destinations(core, gateways, named),
+    destinations: new Destinations(gateway, gateways, named),
     kept,
     originals: kept.list(),
     unsandboxed: flags.unsandboxed ?? [],
   });
   const planned = flags.yes ? without(whole, ({ isDoubtful }) => isDoubtful, cameWithClone) : whole;
-  const details = (): string => core.outlet.data(`${planDetails(planned, project.places)}\n`);
-  const screen = core.outlet.data([...(flags.details ? [[details()]] : []), ...planScreen(planned, project.places)]);
+  const details = (): string => gateway.sanitizer.data(`${planDetails(planned, project.places)}\n`);
+  const screen = gateway.sanitizer.data([
+    ...(flags.details ? [[details()]] : []),
+    ...planScreen(planned, project.places),
+  ]);
   const tracked = [...new Set(planned.moves.filter(({ isTracked }) => isTracked).map(({ file }) => file))];
 
   if (flags.dryRun || planned.moves.length === 0) {
@@ -98,7 +101,8 @@ async function planAndProtect(
 
   const { moved, failed } = outcome;
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
-  if (!session.flags.json) session.print(`\n${core.outlet.data(outcomeReport(outcome, project.places))}`, undefined);
+  if (!session.flags.json)
+    session.print(`\n${gateway.sanitizer.data(outcomeReport(outcome, project.places))}`, undefined);
   const lingering = await offerCleaning(session, wanted, moved, gateways, flags.yes);
   await offerFlows(session, moved, flags.yes);
   session.print("", {
@@ -157,7 +161,7 @@ function carryOut(session: Session, { moves, left }: Plan, originals: Originals,
   const progress = new Progress(new Set(moves.flatMap(({ target }) => target ?? [])).size);
   return protect(moves, left, {
     originals,
-    outlet: session.core().outlet,
+    sanitizer: session.gateway().sanitizer,
     answeredBy: yes ? "flag" : undefined,
     logsIn: async ({ id }) => session.interactive && !yes && agreed(`${id} needs a login. Log in now?`),
     starting: ({ id }) => progress.begin(id),
@@ -177,8 +181,8 @@ function planData({ left, already, unreadable }: Plan): object {
 }
 
 function moveData(move: Move): object {
-  const core = move.target?.destination.core ?? move.mends?.core;
-  return { ...itemData(move), id: move.target?.id ?? move.mends?.line.ids[0], config: core?.project.configFile };
+  const gateway = move.target?.destination.gateway ?? move.mends?.gateway;
+  return { ...itemData(move), id: move.target?.id ?? move.mends?.line.ids[0], config: gateway?.project.configFile };
 }
 
 function itemData(item: Item): object {

@@ -19,12 +19,12 @@ export async function unprotectHosts(
   session: Session,
   flags: { host?: string[]; all?: boolean; yes?: boolean },
 ): Promise<number | undefined> {
-  const core = session.core({ user: false });
-  const { places } = core.project;
-  const originals = new Originals(core);
+  const gateway = session.gateway({ user: false });
+  const { places } = gateway.project;
+  const originals = new Originals(gateway);
   const hosts = flags.host ? hostsNamed(flags.host) : HOSTS;
   const all = originals.list().filter(({ host }) => hosts.some(({ id }) => id === host));
-  const { chosen, unknown } = choose(all, core.project, hosts, flags.all ?? false);
+  const { chosen, unknown } = choose(all, gateway.project, hosts, flags.all ?? false);
   const wanted = chosen.flatMap(({ file, originals: own }) => own.map(({ host, name }) => ({ host, file, name })));
 
   const byFile = (heading: string, entries: readonly Named[]): string[] => {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { DEFAULT_LIMITS } from "../../../policy/derive.js";
 import { counted } from "../../../redact/layout.js";
 import { backendHere, describeBackend } from "../../../sandbox/choice.js";
@@ -22,7 +22,7 @@ export async function doctor(
   if (flags.suite) return (await import("./suite.js")).suite(session, flags.junit);
   if (flags.junit)
     throw new GateError("usage", "--junit goes with --suite.", "Run soba-gate doctor --suite --junit <file>");
-  const core = session.core();
+  const gateway = session.gateway();
   const check = async (name: string, needed: boolean, prove: () => Promise<string[]>): Promise<Check> => {
     try {
       return { name, status: "ok", details: await prove() };
@@ -36,19 +36,19 @@ export async function doctor(
       };
     }
   };
-  await core.reload().catch(() => {});
+  await gateway.reload().catch(() => {});
   const checks = await Promise.all([
     check("sandbox", true, async () => {
-      const { env } = core.project;
-      const claims = await proveSandbox(core.project);
+      const { env } = gateway.project;
+      const claims = await proveSandbox(gateway.project);
       return [...describeBackend(env), ...claims, ...describeLimits(DEFAULT_LIMITS, backendHere(env))];
     }),
-    check("keychain", needsKeychain(core), () => proveKeychain(core)),
+    check("keychain", needsKeychain(gateway), () => proveKeychain(gateway)),
     check("audit log", true, async () => {
-      core.log.open();
-      return [`writable, under ${core.project.places.stateRoot}`];
+      gateway.log.open();
+      return [`writable, under ${gateway.project.places.stateRoot}`];
     }),
-    check("config", core.fleet.configError?.code !== "no_config", async () => checkConfig(core)),
+    check("config", gateway.fleet.configError?.code !== "no_config", async () => checkConfig(gateway)),
   ]);
   const lines = checks.flatMap(({ name, status, details }) => [
     `${name}: ${status}`,
@@ -59,15 +59,16 @@ export async function doctor(
   return error && exitCodeOf(error.code);
 }
 
-function needsKeychain(core: GatewayCore): boolean {
+function needsKeychain(gateway: FullGateway): boolean {
   return (
-    core.secrets.list().length > 0 ||
-    core.status().servers.some(({ enabled, auth }) => enabled && auth?.type === "oauth")
+    gateway.secrets.list().length > 0 ||
+    gateway.status().servers.some(({ enabled, auth }) => enabled && auth?.type === "oauth")
   );
 }
 
-async function proveKeychain({ credentials }: GatewayCore): Promise<string[]> {
-  const [key, value] = [`doctor/${randomUUID()}`, randomUUID()];
+async function proveKeychain({ credentials }: FullGateway): Promise<string[]> {
+  const key = `doctor/${randomUUID()}`;
+  const value = randomUUID();
   await credentials.set(key, value);
   const stored = await credentials.get(key);
   await credentials.delete(key);
@@ -75,9 +76,9 @@ async function proveKeychain({ credentials }: GatewayCore): Promise<string[]> {
   throw new GateError("keychain_unavailable", "The keychain did not keep a test entry.", "Check that it is unlocked.");
 }
 
-function checkConfig(core: GatewayCore): string[] {
-  const { servers, warnings, error } = core.status();
+function checkConfig(gateway: FullGateway): string[] {
+  const { servers, warnings, error } = gateway.status();
   const problem = error ?? servers.find((server) => server.error)?.error;
   if (problem) throw new GateError(problem.code, problem.message, problem.hint);
-  return [`${counted(servers.length, "server")} in ${core.project.configFile}`, ...warnings];
+  return [`${counted(servers.length, "server")} in ${gateway.project.configFile}`, ...warnings];
 }

@@ -3,7 +3,7 @@ import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 
 export async function gc(session: Session, { dryRun = false }: { dryRun?: boolean }): Promise<undefined> {
-  const freed = await collectGarbage(session.core().project.places.stateRoot, dryRun);
+  const freed = await collectGarbage(session.gateway().project.places.stateRoot, dryRun);
   const bytes = freed.reduce((sum, each) => sum + each.bytes, 0);
   const lines = [
     `${dryRun ? "Would free" : "Freed"} ${size(bytes)}:`,

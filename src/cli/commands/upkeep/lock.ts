@@ -7,14 +7,14 @@ export async function lock(
   named: string[],
   { check }: { check?: boolean },
 ): Promise<number | undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   if (!check) {
-    const written = await writeLock(core, named);
+    const written = await writeLock(gateway, named);
     return session.print(`Locked ${written.servers.join(", ") || "no server"} in ${written.file}`, written);
   }
-  const drift = await checkLock(core, named);
+  const drift = await checkLock(gateway, named);
   const lines = drift.map(({ server, message }) => `${printableLine(server)}: ${message}`);
-  const advice = core.outlet.withFlags("If that is meant, run soba-gate lock");
+  const advice = gateway.sanitizer.withFlags("If that is meant, run soba-gate lock");
   session.print(drift.length > 0 ? [...lines, advice].join("\n") : "All is as the lock says.", { drift });
   return drift.length > 0 ? 1 : undefined;
 }

@@ -7,7 +7,7 @@ import type { Session } from "../../session.js";
 
 /** `junit` is a file, or true for stdout. */
 export async function suite(session: Session, junit: string | true | undefined): Promise<number> {
-  await proveSandbox(session.core().project);
+  await proveSandbox(session.gateway().project);
   const guarantees = await runSuite(gatewayHost, ({ name, passed }, done, total) =>
     session.note(`[${done}/${total}] ${passed ? "ok" : "FAILED"}  ${name}`),
   );

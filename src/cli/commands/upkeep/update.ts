@@ -1,5 +1,5 @@
 import { exitCodeOf, GateError } from "../../../base/errors.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { listOnce } from "../../../hosts/manage/first-listing.js";
 import { isUpdatable, newest, type Update } from "../../../hosts/manage/update.js";
 import type { Session } from "../../session.js";
@@ -27,10 +27,10 @@ export async function update(session: Session, id: string | undefined, flags: Fl
 
   const updates: (Update & { id: string })[] = [];
   const errors: GateError[] = [];
-  const updateAll = async (core: GatewayCore): Promise<void> => {
-    for (const server of core.fleet.servers.filter(isUpdatable)) {
+  const updateAll = async (gateway: FullGateway): Promise<void> => {
+    for (const server of gateway.fleet.servers.filter(isUpdatable)) {
       try {
-        updates.push({ id: server.id, ...(await updateOne(session, core, server.id, flags)) });
+        updates.push({ id: server.id, ...(await updateOne(session, gateway, server.id, flags)) });
       } catch (error) {
         errors.push(session.safe(error));
         session.complain(session.safe(error), server.id);
@@ -39,7 +39,7 @@ export async function update(session: Session, id: string | undefined, flags: Fl
   };
   await updateAll(first);
   if (!first.project.personal && session.flags.user === undefined && session.flags.config === undefined) {
-    const users = await session.replaceCore({ user: true });
+    const users = await session.replaceGateway({ user: true });
     await users.reload();
     await updateAll(users);
   }
@@ -53,15 +53,15 @@ export async function update(session: Session, id: string | undefined, flags: Fl
   return flags.check && updates.some(({ from, to }) => from !== to) ? 1 : 0;
 }
 
-async function updateOne(session: Session, core: GatewayCore, id: string, { check, yes }: Flags): Promise<Update> {
-  const server = core.fleet.get(id);
-  if (check) return core.guard(() => newest(server), server.outlet);
-  const outcome = await core.update(id);
+async function updateOne(session: Session, gateway: FullGateway, id: string, { check, yes }: Flags): Promise<Update> {
+  const server = gateway.fleet.get(id);
+  if (check) return gateway.guard(() => newest(server), server.sanitizer);
+  const outcome = await gateway.update(id);
   if (outcome.from === outcome.to) return outcome;
   // The update stands whatever happens here, and a tool that is not accepted stays withheld.
   try {
-    const { changed } = await core.guard(() => listOnce(server), server.outlet);
-    if (changed) await core.approve(id, { ...answering(session, yes), onlyPins: true });
+    const { changed } = await gateway.guard(() => listOnce(server), server.sanitizer);
+    if (changed) await gateway.approve(id, { ...answering(session, yes), onlyPins: true });
   } catch (thrown) {
     const error = session.safe(thrown);
     if (error.code !== "not_approved") session.complain(error, `${id} is updated, but did not start`);

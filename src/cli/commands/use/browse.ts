@@ -6,11 +6,11 @@ import type { Session } from "../../session.js";
 import { askingOptions, type Flags, liveSession } from "./call.js";
 
 export async function resources(session: Session, named: string[]): Promise<number | undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   return listEach(
     session,
-    core.fleet.namedOrEnabled(named),
-    (id) => resourcesOf(core, id),
+    gateway.fleet.namedOrEnabled(named),
+    (id) => resourcesOf(gateway, id),
     (lists) => {
       const all = {
         resources: lists.flatMap((list) => list.resources),
@@ -22,12 +22,12 @@ export async function resources(session: Session, named: string[]): Promise<numb
 }
 
 export async function prompts(session: Session, named: string[]): Promise<number | undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   return listEach(
     session,
-    core.fleet.namedOrEnabled(named),
-    (id) => core.start(id),
-    () => [promptsReport(core.prompts()), { prompts: core.prompts() }],
+    gateway.fleet.namedOrEnabled(named),
+    (id) => gateway.start(id),
+    () => [promptsReport(gateway.prompts()), { prompts: gateway.prompts() }],
   );
 }
 
@@ -47,13 +47,14 @@ export async function prompt(
   words: string[],
   flags: Flags,
 ): Promise<undefined> {
-  const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
-  const core = await session.open();
-  const offered = (await liveSession(core, server, flags))?.offer.prompts.find(
+  const base = parseJsonArguments(flags.args);
+  const pairs = splitPairs(words);
+  const gateway = await session.open();
+  const offered = (await liveSession(gateway, server, flags))?.offer.prompts.find(
     (each) => each.prompt === name || each.name === name,
   );
   const reference = { server, prompt: offered?.prompt ?? name };
-  const result = await core.getPrompt(
+  const result = await gateway.getPrompt(
     reference,
     { ...base, ...Object.fromEntries(pairs) },
     askingOptions(session, server, flags),

@@ -5,7 +5,7 @@ import { stringifyExact } from "../../../base/json.js";
 import type { Progress } from "../../../client/messages.js";
 import type { GatedCallOptions } from "../../../gate/call/call.js";
 import type { Session as Live } from "../../../gate/servers/session.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { coerce, parseJsonArguments, splitPairs } from "../../arguments.js";
 import type { Session } from "../../session.js";
 
@@ -30,25 +30,26 @@ export async function call(
 
 export async function callAndPrint(
   session: Session,
-  core: GatewayCore,
+  gateway: FullGateway,
   wanted: { server: string; tool: string },
   words: string[],
   flags: Flags,
 ): Promise<number> {
-  const [base, pairs] = [parseJsonArguments(flags.args), splitPairs(words)];
-  const live = await liveSession(core, wanted.server, flags);
+  const base = parseJsonArguments(flags.args);
+  const pairs = splitPairs(words);
+  const live = await liveSession(gateway, wanted.server, flags);
   const offered = live?.offer.find(wanted) ?? live?.offer.find(wanted.tool);
   const args = { ...base, ...coerce(pairs, offered?.definition.inputSchema ?? {}) };
   if (flags.dryRun && live) {
     if (!offered) throw live.offer.unknown({ kind: "tool", by: "own", key: wanted.tool });
     const request = { method: "tools/call", subject: offered.definition.name, arguments: args } as const;
-    const ruling = core.fleet.get(wanted.server).judge.rule(live.approved, request);
+    const ruling = gateway.fleet.get(wanted.server).judge.rule(live.approved, request);
     const { verdict, rule } = offered.withheld ? { verdict: "deny", rule: "pins" } : ruling;
     session.print(`${verdict}, by ${rule}. Nothing was sent.`, { decision: verdict, rule });
     return verdict === "deny" ? exitCodeOf("denied") : 0;
   }
   const reference = { server: wanted.server, tool: offered?.definition.name ?? wanted.tool };
-  const result = await core.call(reference, args, askingOptions(session, wanted.server, flags));
+  const result = await gateway.call(reference, args, askingOptions(session, wanted.server, flags));
   const text =
     result.content.length > 0
       ? result.content.map(textOf).join("\n")
@@ -58,8 +59,8 @@ export async function callAndPrint(
 }
 
 /** An unapproved request goes on without it, to be refused and recorded like any other. */
-export function liveSession(core: GatewayCore, server: string, { dryRun }: Flags): Promise<Live | undefined> {
-  return core.fleet.acquire(core.fleet.get(server)).catch((error) => {
+export function liveSession(gateway: FullGateway, server: string, { dryRun }: Flags): Promise<Live | undefined> {
+  return gateway.fleet.acquire(gateway.fleet.get(server)).catch((error) => {
     if (asGateError(error).code !== "not_approved" || dryRun) throw error;
     return undefined;
   });
@@ -68,7 +69,7 @@ export function liveSession(core: GatewayCore, server: string, { dryRun }: Flags
 export function askingOptions(session: Session, server: string, { yes, signal }: Flags): GatedCallOptions {
   const given = { answeredBy: yes ? ("flag" as const) : undefined, signal };
   if (!session.interactive) return given;
-  session.core().abilities.elicitUrl = async (request) => (await import("../../form.js")).offerLink(request);
+  session.gateway().abilities.elicitUrl = async (request) => (await import("../../form.js")).offerLink(request);
   const onProgress = ({ progress, total, message }: Progress): void =>
     session.note(`[${server}] ${progress}${total ? `/${total}` : ""} ${message?.replaceAll("\n", " ") ?? ""}`);
   return { ...given, onProgress };

@@ -2,7 +2,7 @@
 import { createInterface } from "node:readline";
 import { GateError } from "../../../base/errors.js";
 import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../../hosts/commands.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { terminalBrowser } from "../../browser.js";
 import type { Session } from "../../session.js";
 import { callAndPrint } from "./call.js";
@@ -14,14 +14,14 @@ const OWN_COMMANDS = "tools\ncall <id> <tool> [key=value…]\nexit";
 export async function shell(session: Session): Promise<number> {
   if (session.flags.json)
     throw new GateError("usage", "A shell prints many results, so it has no --json.", "Run each command by itself.");
-  const core = await session.open(session.interactive ? { browser: terminalBrowser } : {});
+  const gateway = await session.open(session.interactive ? { browser: terminalBrowser } : {});
   if (session.interactive) session.note("Type help for the commands. Tab completes, and Ctrl-D leaves.");
   let exitCode = 0;
-  for await (const typed of session.interactive ? typedLines(core) : createInterface({ input: process.stdin })) {
+  for await (const typed of session.interactive ? typedLines(gateway) : createInterface({ input: process.stdin })) {
     const line = typed.trim();
     if (/^\/?(exit|quit)$/.test(line)) break;
     try {
-      if (line !== "") exitCode = (await runLine(session, core, line)) || exitCode;
+      if (line !== "") exitCode = (await runLine(session, gateway, line)) || exitCode;
     } catch (thrown) {
       const { code, message, hint } = session.safe(thrown);
       exitCode = session.fail(new GateError(code, message, inSlashTerms(hint)));
@@ -30,20 +30,21 @@ export async function shell(session: Session): Promise<number> {
   return session.interactive ? 0 : exitCode;
 }
 
-async function runLine(session: Session, core: GatewayCore, line: string): Promise<number | undefined> {
+async function runLine(session: Session, gateway: FullGateway, line: string): Promise<number | undefined> {
   const [verb, server, tool, ...words] = wordsOf(line.replace(/^\/(mcp\s*)?/, ""));
-  if (verb === "tools") return session.print(toolsReport(core) || "No server is ready. Run /mcp start <id>", undefined);
+  if (verb === "tools")
+    return session.print(toolsReport(gateway) || "No server is ready. Run /mcp start <id>", undefined);
   if (verb === "call") {
     if (!server || !tool)
       throw new GateError("usage", "A call needs a server and a tool.", "Write call <id> <tool> [key=value…]");
     const json = words[0] === "--args" ? words.splice(0, 2)[1] : undefined;
     return session.interruptible((signal) =>
-      callAndPrint(session, core, { server, tool }, words, { args: json, signal }),
+      callAndPrint(session, gateway, { server, tool }, words, { args: json, signal }),
     );
   }
   const wantsValue = verb === "secret" && server === "set" && tool && words.length === 0 && session.interactive;
   const result = await runCommand(
-    core,
+    gateway,
     wantsValue ? `${line} ${await (await import("../../prompt.js")).askForSecret(tool)}` : line,
   );
   if (result.ok) return session.print(verb === "help" ? `${result.text}\n${OWN_COMMANDS}` : result.text, undefined);
@@ -52,14 +53,14 @@ async function runLine(session: Session, core: GatewayCore, line: string): Promi
 }
 
 /** The reader is closed between lines, so that a prompt has the keyboard to itself. */
-async function* typedLines(core: GatewayCore): AsyncGenerator<string> {
+async function* typedLines(gateway: FullGateway): AsyncGenerator<string> {
   const history: string[] = [];
   for (;;) {
     const reader = createInterface({
       input: process.stdin,
       output: process.stderr,
       history: [...history],
-      completer: (line: string) => complete(core, line),
+      completer: (line: string) => complete(gateway, line),
     });
     const line = await new Promise<string | undefined>((resolve) => {
       reader.on("close", () => resolve(undefined)).on("SIGINT", () => resolve(""));
@@ -72,14 +73,14 @@ async function* typedLines(core: GatewayCore): AsyncGenerator<string> {
   }
 }
 
-export function complete(core: GatewayCore, line: string): [string[], string] {
-  const ids = core.fleet.ids;
+export function complete(gateway: FullGateway, line: string): [string[], string] {
+  const ids = gateway.fleet.ids;
   const phrases = [
     ...Object.entries(COMMANDS).flatMap(([name, { operands }]) =>
       operands.startsWith("<id>") ? ids.map((id) => `${name} ${id}`) : name,
     ),
     ...["tools", "exit", ...ids.map((id) => `call ${id}`)],
-    ...core
+    ...gateway
       .tools()
       .flatMap(({ server, tool, inputSchema }) =>
         ["", ...Object.keys(inputSchema.properties ?? {})].map((key) => `call ${server} ${tool} ${key && `${key}=`}`),

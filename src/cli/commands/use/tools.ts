@@ -1,28 +1,28 @@
 import { summaryOf } from "../../../advice/words/reports.js";
 import type { GatedTool } from "../../../gate/api.js";
-import type { GatewayCore } from "../../../hosts/gateway.js";
+import type { FullGateway } from "../../../hosts/gateway.js";
 import { printableLine } from "../../../redact/printable.js";
 import { listEach } from "../../listing.js";
 import type { Session } from "../../session.js";
 
 export async function tools(session: Session, named: string[]): Promise<number | undefined> {
-  const core = await session.open();
+  const gateway = await session.open();
   const report = (): [string, object] => {
-    const withheld = core
+    const withheld = gateway
       .status()
       .servers.flatMap(({ id, state, withheldTools }) =>
         state === "ready" ? withheldTools.map((tool) => ({ server: id, tool })) : [],
       );
-    const listed = core
+    const listed = gateway
       .tools()
       .map(({ name, server, tool, description, inputSchema }) => ({ name, server, tool, description, inputSchema }));
-    return [toolsReport(core), { tools: listed, ...(withheld.length > 0 && { withheld }) }];
+    return [toolsReport(gateway), { tools: listed, ...(withheld.length > 0 && { withheld }) }];
   };
-  return listEach(session, core.fleet.namedOrEnabled(named), (id) => core.start(id), report);
+  return listEach(session, gateway.fleet.namedOrEnabled(named), (id) => gateway.start(id), report);
 }
 
-export function toolsReport(core: GatewayCore): string {
-  const lines = core.tools().map((tool) => {
+export function toolsReport(gateway: FullGateway): string {
+  const lines = gateway.tools().map((tool) => {
     const short = summaryOf(tool.description);
     return [
       printableLine(`${tool.server} ${signature(tool)}`),

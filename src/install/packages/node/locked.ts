@@ -67,7 +67,8 @@ function sameBins({ name, about }: Package, { bin, directories }: Manifest): boo
       basename(command),
       normalize(file),
     ]);
-  const [claimed, own] = [listed(about?.bin), listed(bin)];
+  const claimed = listed(about?.bin);
+  const own = listed(bin);
   if (about?.binDir !== undefined && about.binDir !== directories?.bin) return false;
   if (!bin && directories?.bin)
     return claimed.every(

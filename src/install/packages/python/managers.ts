@@ -26,7 +26,9 @@ interface Installer extends Pick<Manager, "tool" | "settings" | "env" | "fetch">
   pins(site: Site): Promise<Pin[]>;
 }
 
-const [WANTED, CONSTRAINTS, PINNED] = ["requirements.in", "constraints.txt", "requirements.txt"];
+const WANTED = "requirements.in";
+const CONSTRAINTS = "constraints.txt";
+const PINNED = "requirements.txt";
 
 export function pythonManager(
   request: PackageRequest,

@@ -18,7 +18,8 @@ export function pipSettings(env: NodeJS.ProcessEnv, places: Places): RegistrySet
   const settingOf = (key: string): string | undefined => env[variableOf(key)] || written.get(key);
   const variables = PASSED.flatMap((key) => (settingOf(key) ? [[variableOf(key), settingOf(key) as string]] : []));
   const all = variables.map(([, value]) => value).join("\n");
-  const [proxy, certificates] = [settingOf("proxy"), settingOf("cert")];
+  const proxy = settingOf("proxy");
+  const certificates = settingOf("cert");
   return {
     files: {},
     env: Object.fromEntries(variables),

@@ -9,8 +9,14 @@ import { AT_FDCWD, type Entry, type Found, Lookup, type Named } from "./lookup.j
 import { access, O_CREAT, O_TRUNC, O_WRONLY, open, own } from "./opening.js";
 import type { Rights } from "./rights.js";
 
-const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH] = [0x100, 0x200, 0x400, 0x1000];
-const [IN_DONT_FOLLOW, RENAME_WHITEOUT, S_IFMT, S_IFIFO] = [0x2000000, 4, 0o170000, 0o10000];
+const AT_SYMLINK_NOFOLLOW = 0x100;
+const AT_REMOVEDIR = 0x200;
+const AT_SYMLINK_FOLLOW = 0x400;
+const AT_EMPTY_PATH = 0x1000;
+const IN_DONT_FOLLOW = 0x2000000;
+const RENAME_WHITEOUT = 4;
+const S_IFMT = 0o170000;
+const S_IFIFO = 0o10000;
 const TWO_TIMES_BYTES = 32;
 
 const HANDLERS: Readonly<Record<keyof typeof FILE_CALLS, (it: FileCall) => void>> = {
@@ -105,7 +111,8 @@ class FileCall {
 
   rename(from: Named, to: Named, flags: number): void {
     if (flags & RENAME_WHITEOUT) throw refusal("EPERM");
-    const [a, b] = [this.#changeable(from), this.#changeable(to)];
+    const a = this.#changeable(from);
+    const b = this.#changeable(to);
     this.#perform("syscall", numberOf(FILE_CALLS.renameat2), a.directory, a.name, b.directory, b.name, flags);
   }
 

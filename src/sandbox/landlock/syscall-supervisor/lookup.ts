@@ -1,6 +1,6 @@
 /**
  * Finds what a caller's path leads to. The result is a descriptor, with the real path that the kernel gives for it. The
- * keeper judges that path and acts on that descriptor, so nothing that a server changes in between has any effect.
+ * supervisor judges that path and acts on that descriptor, so nothing that a server changes in between has any effect.
  */
 import { closeSync, readFileSync } from "node:fs";
 import type { Caller } from "../../linux/caller.js";
@@ -26,7 +26,8 @@ export interface Entry {
   readonly path: string;
 }
 
-const [OPENAT2, RESOLVE_NO_MAGICLINKS] = [437, 2];
+const OPENAT2 = 437;
+const RESOLVE_NO_MAGICLINKS = 2;
 const OWN_DESCRIPTOR = /^\/(?:proc\/(?:self|thread-self)|dev)\/fd\/(\d{1,9})(?:\/+|$)/;
 const STREAMS = ["/dev/stdin", "/dev/stdout", "/dev/stderr"];
 const OWN_PROCESS = /^\/proc\/(self|thread-self)(?=\/|$)/;
@@ -65,7 +66,7 @@ export class Lookup {
         OWN_PROCESS,
         (_, which) => `/proc/${this.caller.process}${which === "self" ? "" : `/task/${thread}`}`,
       );
-      // Such a link could lead to what the keeper has open, or into another mount namespace.
+      // Such a link could lead to what the supervisor has open, or into another mount namespace.
       const how = words(O_PATH | O_CLOEXEC | (flags & (O_NOFOLLOW | O_DIRECTORY)), 0, RESOLVE_NO_MAGICLINKS);
       fd = this.keep(call("syscall", OPENAT2, fd, cString(own), how, how.length));
     }
@@ -87,7 +88,7 @@ export class Lookup {
     };
   }
 
-  /** What the keeper makes next gets the mode that the caller's own would. */
+  /** What the supervisor makes next gets the mode that the caller's own would. */
   takeUmask(): void {
     const status = readFileSync(`/proc/${this.caller.thread}/status`, "latin1");
     call("umask", Number.parseInt(/^Umask:\s*(\d+)/m.exec(status)?.[1] ?? "77", 8));

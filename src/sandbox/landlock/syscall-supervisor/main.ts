@@ -19,10 +19,19 @@ import { bindUnix, connectUnix, nameUnix } from "./unix-sockets.js";
 
 type Handler = (caller: Caller) => void;
 
-const [KOFFI, GATEWAY, LAYOUT] = [5, 7, 8];
-const [PR_SET_CHILD_SUBREAPER, CAPABILITIES_V3, SIG_IGN, PIDFD_OPEN] = [36, 0x20080522, 1, 434];
-const [SET_FLAGS, SYNC_WAKE_UP] = [0x40082104, 1];
-const [SIGHUP, SIGINT, SIGTERM, KILLED] = [1, 2, 15, 137];
+const KOFFI = 5;
+const GATEWAY = 7;
+const LAYOUT = 8;
+const PR_SET_CHILD_SUBREAPER = 36;
+const CAPABILITIES_V3 = 0x20080522;
+const SIG_IGN = 1;
+const PIDFD_OPEN = 434;
+const SET_FLAGS = 0x40082104;
+const SYNC_WAKE_UP = 1;
+const SIGHUP = 1;
+const SIGINT = 2;
+const SIGTERM = 15;
+const KILLED = 137;
 const LOOK_EVERY_MS = 250;
 
 const layout: Layout = JSON.parse(readFileSync(LAYOUT, "utf8"));
@@ -93,7 +102,8 @@ function allHandlers(): Map<number, Handler> {
 }
 
 function receiveListener(): { fd: number } | undefined {
-  const [byte, control] = [Buffer.alloc(1), Buffer.alloc(24)];
+  const byte = Buffer.alloc(1);
+  const control = Buffer.alloc(24);
   const vector = words(byte, 1);
   if (call("recvmsg", GATEWAY, words(0, 0, vector, 1, control, control.length, 0), 0) === 0) return undefined;
   const fd = control.readInt32LE(16);

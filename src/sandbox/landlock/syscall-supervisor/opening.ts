@@ -8,8 +8,15 @@ import { type Access, cString, NONE, READ, WRITE } from "../view.js";
 import { AT_FDCWD, type Found, type Lookup, type Named } from "./lookup.js";
 import type { Rights } from "./rights.js";
 
-export const [O_WRONLY, O_CREAT, O_TRUNC] = [1, 0o100, 0o1000];
-const [O_ACCMODE, O_EXCL, O_NOCTTY, O_TMPFILE, W_OK, MFD_CLOEXEC] = [3, 0o200, 0o400, 0o20000000, 2, 1];
+export const O_WRONLY = 1;
+export const O_CREAT = 0o100;
+export const O_TRUNC = 0o1000;
+const O_ACCMODE = 3;
+const O_EXCL = 0o200;
+const O_NOCTTY = 0o400;
+const O_TMPFILE = 0o20000000;
+const W_OK = 2;
+const MFD_CLOEXEC = 1;
 const MOST_LINKS = 40;
 /** Pipes, and the running program, which only the kernel can open again. */
 const KERNELS_OWN = /^\/(dev\/(std(in|out|err)|fd\/\d+)|proc\/self\/(exe|fd\/\d+))$/;
@@ -40,7 +47,7 @@ export function open(rights: Rights, lookup: Lookup, named: Named, flags: number
   if (rights.texts.has(found.path)) return void serveText(lookup, rights.texts.get(found.path), flags);
   const stats = fstatSync(found.fd);
   if (stats.isSymbolicLink()) throw refusal("ELOOP");
-  // Opening anything else could keep the keeper waiting.
+  // Opening anything else could keep the supervisor waiting.
   if (!stats.isFile() && !stats.isDirectory()) return void caller.leaveToKernel();
   if (KERNELS_OWN.test(path) && rights.at(found.path) === NONE) return void caller.leaveToKernel();
   rights.require(found.path, wanted);

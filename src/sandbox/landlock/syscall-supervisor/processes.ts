@@ -5,7 +5,10 @@ import { numberOf } from "../../linux/seccomp.js";
 import { descendsFrom, everyProcess } from "../family.js";
 import { GROUP_CALLS, PRIORITY_CALLS, PROCESS_CALLS } from "../filter.js";
 
-const [ANY_CHILD, WNOHANG, WALL, SIGKILL] = [0xffffffff, 1, 0x40000000, 9];
+const ANY_CHILD = 0xffffffff;
+const WNOHANG = 1;
+const WALL = 0x40000000;
+const SIGKILL = 9;
 
 export function isInside(pid: number): boolean {
   return descendsFrom(process.pid, pid);

@@ -1,4 +1,4 @@
-/** The keeper's judgement of a real path, with the errors that mounts would give. */
+/** The supervisor's judgement of a real path, with the errors that mounts would give. */
 import { refusal } from "../../linux/libc.js";
 import type { Layout } from "../layout.js";
 import { type Access, NONE, READ, View, WRITE } from "../view.js";

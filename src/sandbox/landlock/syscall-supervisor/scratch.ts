@@ -2,10 +2,12 @@
 import { chmodSync, lstatSync, opendirSync, rmSync, type Stats } from "node:fs";
 import type { Layout } from "../layout.js";
 
-/** Measuring takes at most this share of the keeper's time. */
+/** Measuring takes at most this share of the supervisor's time. */
 const SHARE = 1 / 20;
 /** An empty file counts too, which bounds the work. */
-const [BLOCK_BYTES, LEAST_BYTES, OWNER_ONLY] = [512, 4096, 0o700];
+const BLOCK_BYTES = 512;
+const LEAST_BYTES = 4096;
+const OWNER_ONLY = 0o700;
 
 export class ScratchLimit {
   readonly #layout: Layout;

@@ -1,5 +1,5 @@
 /**
- * Socket files, for a server that may make unix sockets. The keeper binds or connects a socket of its own, and puts that
+ * Socket files, for a server that may make unix sockets. The supervisor binds or connects a socket of its own, and puts that
  * in place of the server's. Abstract names are refused, since they are the whole machine's.
  */
 import { fstatSync, readFileSync } from "node:fs";
@@ -10,7 +10,9 @@ import { cString, READ } from "../view.js";
 import { AT_FDCWD, Lookup, type Named } from "./lookup.js";
 import type { Rights } from "./rights.js";
 
-const [LONGEST_ADDRESS, BACKLOG, MOST_NAMED] = [110, 128, 4_096];
+const LONGEST_ADDRESS = 110;
+const BACKLOG = 128;
+const MOST_NAMED = 4_096;
 
 /** By inode, the address that each bound socket was asked to have. The kernel knows only its last part. */
 const names = new Map<number, Buffer>();

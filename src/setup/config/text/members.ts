@@ -96,7 +96,8 @@ export function indentBefore(text: string, offset: number): string | undefined {
 }
 
 function applied(text: string, edits: readonly Edit[]): string {
-  let [output, position] = ["", 0];
+  let output = "";
+  let position = 0;
   for (const [start, end, replacement] of edits.toSorted((a, b) => a[0] - b[0] || a[1] - b[1])) {
     output += text.slice(position, start) + replacement;
     position = end;

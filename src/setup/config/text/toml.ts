@@ -75,7 +75,8 @@ class Scan {
   }
 
   #value(path: KeyPath, statement: number): void {
-    const [opening, start] = [this.#token, this.#start];
+    const opening = this.#token;
+    const start = this.#start;
     this.#next++;
     if (opening !== "{" && opening !== "[") {
       // A date and its time may stand apart.

@@ -1,16 +1,19 @@
 import { defineConfig } from "vitest/config";
+import { bundledForVite } from "./scripts/bundled.mjs";
 
 const realServers = "tests/real-servers/**/*.test.ts";
 const realHosts = "tests/real-hosts/**/*.test.ts";
 /** Their tests flood, wait or start many processes. Without them, `npm test` stays under five minutes on two cores. */
 const slow = [
-  "tests/{cli,install,keeping,keychain,oauth,remote,serve}.test.ts",
-  "tests/{packages/lock,packages/sharing,packages/update,released/stored,security/audit,security/bounds}.test.ts",
-  "tests/adopt/{files,meaning,protect,screen,weeks}.test.ts",
-  "tests/inside/*.test.ts",
+  "tests/{auth/keychain,auth/oauth,cli/commands,client/remote,gate/kept-data,hosts/serve,migrations/stored}.test.ts",
+  "tests/install/{launchers,lock,sharing,update}.test.ts",
+  "tests/security/{audit,bounds,canary}.test.ts",
+  "tests/setup/{files,meaning,protect,screen,weeks}.test.ts",
+  "tests/sandbox/inside/*.test.ts",
 ];
 
 export default defineConfig({
+  plugins: [bundledForVite],
   test: {
     // Most of a test's time is spent waiting for a child process.
     maxWorkers: 2,

@@ -4,6 +4,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { bundledForEsbuild } from "./bundled.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 rmSync("dist", { recursive: true, force: true });
@@ -15,6 +16,7 @@ const common = {
   platform: "node",
   target: "node20.19",
   logLevel: "warning",
+  plugins: [bundledForEsbuild],
 };
 
 await build({
@@ -56,7 +58,7 @@ const { metafile } = await build({
   entryPoints: ["src/cli/soba-gate.ts"],
   outfile: "dist/cli/program.cjs",
   minify: true,
-  plugins: [withoutAjv()],
+  plugins: [bundledForEsbuild, withoutAjv()],
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],

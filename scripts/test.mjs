@@ -50,7 +50,7 @@ function runUnprivileged() {
   process.on("exit", () => rmSync(copy, { recursive: true, force: true }));
   run("cp", [
     "-r",
-    ...["node_modules", "dist", "src", "tests", "docs", "package.json", "vitest.config.ts"].map((name) =>
+    ...["node_modules", "dist", "scripts", "src", "tests", "docs", "package.json", "vitest.config.ts"].map((name) =>
       join(root, name),
     ),
     copy,

@@ -7,7 +7,7 @@ import { describe, expect, test } from "vitest";
 import { LineReader } from "../src/client/framing.js";
 import { NameTable } from "../src/net/sandbox/dns.js";
 import { classify } from "../src/net/sandbox/greeting.js";
-import { replacingStream } from "../src/net/sandbox/scrub.js";
+import { scrubbingStream } from "../src/net/sandbox/scrub.js";
 import { standInFor } from "../src/net/sandbox/stand-ins.js";
 import { nameTools, ownerOf } from "../src/policy/names.js";
 import { admitsAddress, decideConnection, parseHostRule } from "../src/policy/network.js";
@@ -180,9 +180,34 @@ test("scrubbing leaves no real value for any chunking, and changes nothing else"
   await fc.assert(
     fc.asyncProperty(parts, size, async (pieces, chunkSize) => {
       const stream = Readable.from(chunksOf(Buffer.from(pieces.join("")), chunkSize)).pipe(
-        replacingStream(new Map([["secret-1", "STAND-IN"]])),
+        scrubbingStream(new Map([["secret-1", "STAND-IN"]])),
       );
       expect(await text(stream)).toBe(pieces.join("").replaceAll("secret-1", "STAND-IN"));
+    }),
+  );
+});
+
+test("scrubbing finds a real value however its characters are escaped, for any chunking", async () => {
+  const real = "k9/Zq+7é=xW";
+  const hex = (character) => character.charCodeAt(0).toString(16).padStart(2, "0");
+  const escapes = [
+    (character) => character,
+    (character) => (character === "/" ? "\\/" : character),
+    (character) => `\\u00${hex(character).toUpperCase()}`,
+    (character) => `\\\\u00${hex(character)}`,
+    (character) => `&#${character.charCodeAt(0)};`,
+    encodeURIComponent,
+    (character) => encodeURIComponent(encodeURIComponent(character)),
+  ];
+  const replacements = new Map([[Buffer.from(real).toString("latin1"), "STAND-IN"]]);
+  await fc.assert(
+    fc.asyncProperty(fc.constantFrom(...escapes), fc.nat(), size, async (escaped, which, chunkSize) => {
+      const spelled = [...real].map((character, at) =>
+        character === "é" || (which >> at) & 1 ? escaped(character) : character,
+      );
+      const body = Buffer.from(`{"a":"100%","echo":"${spelled.join("")}","b":"x\\n"}`);
+      const stream = Readable.from(chunksOf(body, chunkSize)).pipe(scrubbingStream(replacements));
+      expect(await text(stream)).toBe('{"a":"100%","echo":"STAND-IN","b":"x\\n"}');
     }),
   );
 });

@@ -4,77 +4,88 @@ import { expect, test } from "vitest";
 import { VERSION } from "../src/base/version.js";
 import { REPOSITORY } from "./support/world.js";
 
-/** A folder imports only from the lines above its own. `docs/architecture.md` has the same list. */
-const LAYERS = [
-  ["errors", "json", "version"],
-  ["redact", "state"],
-  ["config", "audit"],
-  ["policy"],
-  ["net"],
-  ["sandbox", "auth", "client"],
-  ["packages"],
-  ["images"],
-  ["api"],
-  ["core"],
-  ["consent", "live"],
-  ["words"],
-  ["launch"],
-  ["run"],
-  ["manage"],
-  ["hosts"],
-  ["adopt"],
-  ["testing", "index"],
-  ["cli"],
-];
+const CORE = ["base", "policy", "gate", "audit", "redact", "auth", "sandbox", "net", "client"];
 
-const manifest = JSON.parse(readFileSync(join(REPOSITORY, "package.json"), "utf8"));
+const read = (path) => readFileSync(join(REPOSITORY, path), "utf8");
+const manifest = JSON.parse(read("package.json"));
 const sources = readdirSync(join(REPOSITORY, "src"), { recursive: true })
   .filter((file) => file.endsWith(".ts"))
-  .map((file) => ({ file, text: readFileSync(join(REPOSITORY, "src", file), "utf8") }));
+  .sort()
+  .map((file) => ({ file, text: read(`src/${file}`) }));
 const importsOf = (text) =>
   [...text.matchAll(/(?:from |import\(|import |resolve\(|\)\()"([^"]+)"/g)].map((match) => match[1]);
-const folderOf = (path) => path.split(/[/.]/)[0];
-const layerOf = (folder) => LAYERS.findIndex((folders) => folders.includes(folder));
-
-test("imports point only upward", () => {
-  const edges = sources.flatMap(({ file, text }) =>
+const isCore = (file) => CORE.includes(file.split("/")[0]);
+/** Of types too, and of what is loaded late. */
+const graph = new Map(
+  sources.map(({ file, text }) => [
+    file,
     importsOf(text)
-      .filter((path) => /^\.\.?\//.test(path))
-      .map((path) => [file, join(dirname(file), path)]),
-  );
-  const wrong = edges.filter((edge) => {
-    const [from, to] = edge.map(folderOf);
-    return from !== to && !(layerOf(to) >= 0 && layerOf(to) < layerOf(from));
-  });
-  expect([edges.length > 300, wrong]).toEqual([true, []]);
-});
-
-test("no folder holds more than fifteen files", () => {
-  const folders = sources.map(({ file }) => dirname(file));
-  const crowded = [...new Set(folders)].filter((folder) => folders.filter((each) => each === folder).length > 15);
-  expect(crowded).toEqual([]);
-});
-
-test("the policy touches no file, socket or process", () => {
-  const builtIns = sources
-    .filter(({ file }) => folderOf(file) === "policy")
-    .flatMap(({ text }) => importsOf(text).filter((path) => path.startsWith("node:")));
-  expect(new Set(builtIns)).toEqual(new Set(["node:path", "node:crypto"]));
-});
-
+      .filter((path) => /^\.\.?\/.*\.js/.test(path))
+      .map((path) => join(dirname(file), path).replace(/\.js(\?bundled)?$/, ".ts")),
+  ]),
+);
 const filesWith = (pattern) => sources.filter(({ text }) => pattern.test(text)).map(({ file }) => file);
 
-test("each proof is made in one place", () => {
-  expect(["Approved", "Permit", "Receipt"].map((type) => filesWith(new RegExp(`\\bas ${type}\\b`)))).toEqual([
-    ["consent/consent.ts"],
-    ["policy/calls.ts"],
-    ["audit/log.ts"],
-  ]);
+test("the core imports nothing from outside it", () => {
+  const edges = [...graph].filter(([file]) => isCore(file)).flatMap(([file, all]) => all.map((to) => [file, to]));
+  expect([edges.length > 500, edges.filter(([, to]) => !isCore(to))]).toEqual([true, []]);
 });
 
-test("the gateway's text is masked in one place", () => {
-  const masking = filesWith(/redactor\s*\.(text|value|known|every|for)/);
-  expect(masking.filter((file) => layerOf(folderOf(file)) >= layerOf("core"))).toEqual(["core/outlet.ts"]);
+test("no file imports itself by way of others", () => {
+  const cycles = [];
+  const done = new Set();
+  const visit = (file, trail) => {
+    if (trail.includes(file)) return void cycles.push([...trail.slice(trail.indexOf(file)), file].join(" > "));
+    if (done.has(file)) return;
+    for (const next of graph.get(file)) visit(next, [...trail, file]);
+    done.add(file);
+  };
+  for (const file of graph.keys()) visit(file, []);
+  expect(cycles).toEqual([]);
+});
+
+test("the threat model gives the core's size, to within 2%", () => {
+  const lines = sources
+    .filter(({ file }) => isCore(file))
+    .reduce((sum, { text }) => sum + text.split("\n").length - 1, 0);
+  const stated = Number(/The core is ([\d,]+) lines/.exec(read("docs/threat-model.md"))[1].replace(",", ""));
+  expect(Math.abs(stated - lines) / lines, `It has ${lines} lines.`).toBeLessThan(0.02);
+});
+
+test("the policy's decisions touch no file, socket or process", () => {
+  const builtIns = sources
+    .filter(({ file }) => file.startsWith("policy/") && !file.startsWith("policy/config/"))
+    .flatMap(({ text }) => importsOf(text).filter((path) => path.startsWith("node:")));
+  expect(new Set(builtIns)).toEqual(new Set(["node:path"]));
+});
+
+test.each([
+  ["spawns a server", /(?<!function )\bspawn(Confined|Unconfined)\(/, ["gate/start/spawn.ts", "sandbox/job.ts"]],
+  ["runs a job", /(?<!function )\brunJob\(/, ["gate/start/install.ts", "sandbox/proof.ts"]],
+  ["makes a dialler", /(?<!function )\bsystemDialer\(/, ["gate/gate.ts", "gate/start/install.ts"]],
+  ["dials", /(?<![#.])\bdial\(|parts\.dial\(/, ["gate/network/network-gate.ts", "gate/start/remote.ts"]],
+  ["takes a lease", /Approved\.lease\(/, ["gate/servers/server.ts"]],
+  ["issues a permit", /Permit\.issue\(/, ["gate/call/call.ts"]],
+  ["writes to the log", /[lL]og\.append\(/, ["gate/reporter.ts"]],
+  ["casts to a proof", /\bas (unknown as )?(Approved|Permit|Receipt|Install)\b/, []],
+  [
+    "spells a command for one config as text",
+    /["`][^"`\n]*soba-gate (allow|approve|auth|explain|lock|revoke|status|tools|update)\b/,
+    [],
+  ],
+])("only these files have code that %s", (_what, pattern, files) => {
+  const code = sources.filter(({ text }) => pattern.test(text.replace(/^\s*(\/\/|\/?\*).*$/gm, "")));
+  expect(code.map(({ file }) => file)).toEqual(files);
+});
+
+test("no function is handed a whole server, and only migrations know of an earlier release", () => {
+  const whole = filesWith(/\(\s*(\w+|\{[^}]*\}): Server[,)]/).filter((file) =>
+    /gate\/servers\/server\.js/.test(read(`src/${file}`)),
+  );
+  expect([whole, filesWith(/(?<![.\d])0\.[12]\.0\b(?![.\d/])/)]).toEqual([
+    [],
+    ["base/version.ts", "migrations/approvals.ts", "migrations/pins.ts"],
+  ]);
 });
 
 test("only the CLI and the kit's server write to the console or handle signals", () => {

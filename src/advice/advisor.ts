@@ -1,10 +1,11 @@
 /** From a failure to the one command that grants all that was lacking: what was refused, claimed, and named by the entry. */
 
 import { realDisk } from "../base/disk.js";
-import type { Proposal } from "../gate/approval/proposal.js";
-import type { Blocked } from "../gate/network/network-gate.js";
-import type { AdvisedCall, Using } from "../gate/start/connector.js";
-import type { Plan } from "../sandbox/plan.js";
+import type { Hint } from "../base/hint.js";
+import type { Blocked } from "../gate/network/server-network.js";
+import type { AdvisedCall, AdvisedSandbox, Advisor } from "../gate/ports.js";
+import type { Project } from "../gate/project.js";
+import type { GrantItem } from "../policy/permissions.js";
 import { SANDBOX_PACKAGE } from "../sandbox/system.js";
 import { claimedPaths, type Scene, SIGNS } from "./claims.js";
 import { hostNeeds } from "./needs/hosts.js";
@@ -18,18 +19,20 @@ const OPENS_AS_FAILURE = /^[^\n]{0,80}(\n[^\n]{0,40})?(error|fail|exception|cann
 const LONGEST_FAILURE = 3_000;
 const MOST_ARGUMENTS = 20;
 
-export class Advisor {
-  readonly #parts: Using<"project" | "store" | "sanitizer">;
+export class FailureAdvisor implements Advisor {
+  readonly #project: Project;
+  readonly #refused: AdvisedSandbox["refused"];
   readonly #scene: Scene;
   /** A server that calls home on every call, and works all the same, is worth one mention. */
   readonly #mentioned = new Set<string>();
 
-  constructor(parts: Using<"project" | "store" | "sanitizer">, proposal: Proposal, plan: Plan) {
-    this.#parts = parts;
-    this.#scene = { proposal, plan, places: parts.project.places };
+  constructor({ proposal, plan, refused }: AdvisedSandbox, project: Project) {
+    this.#project = project;
+    this.#refused = refused;
+    this.#scene = { proposal, plan, places: project.places };
   }
 
-  advise(text: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): string | undefined {
+  advise(text: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): Hint | undefined {
     const fresh = blocked.filter(({ at }) => at >= since);
     if (call?.succeeded && !readsAsFailure(text)) return this.#mention(fresh);
     // A server that was refused as it started may fail at each call without trying again.
@@ -43,7 +46,7 @@ export class Advisor {
     return this.#say([...refused, ...implied], notes, [...refused, ...implied].some(isSocket) ? visits(given) : []);
   }
 
-  #mention(blocked: readonly Blocked[]): string | undefined {
+  #mention(blocked: readonly Blocked[]): Hint | undefined {
     const news = blocked.filter(({ host, port }) => !this.#mentioned.has(`${host}:${port}`));
     if (news.length === 0) return undefined;
     if (this.#mentioned.size > 1_000) this.#mentioned.clear();
@@ -54,13 +57,12 @@ export class Advisor {
   #claims(failure: string, given: readonly string[]): Need[] {
     const { proposal, places } = this.#scene;
     const noBrowser = SIGNS.browser.test(failure) && !proposal.permissions.unixSockets;
-    const claims = [
+    const claims: GrantItem[] = [
       ...claimedPaths(failure, given, this.#scene),
       ...(noBrowser ? browserNeeds(places.home) : []),
       ...(SIGNS.unixSocket.test(failure) ? [{ key: "unixSockets", value: true } as const] : []),
-    ].filter(({ value }) => this.#parts.sanitizer.diagnostic(String(value)) === String(value));
-    for (const claim of claims) this.#parts.store.refusals.remember(proposal, claim);
-    return claims.map(asRefused);
+    ];
+    return claims.filter(this.#refused).map(asRefused);
   }
 
   /** The user may have turned these down, so they come up only beside a sign that they matter. */
@@ -71,7 +73,7 @@ export class Advisor {
     const unnamed = writing && !refused.some(({ key }) => key === "write");
     const asIf = unnamed ? { ...proposal, entry: { ...proposal.entry, trustMode: "normal" as const } } : proposal;
     const shown = suggest(refused, proposal, places).needs.length > 0;
-    return impliedNeeds(asIf, this.#parts.project).filter((need) => {
+    return impliedNeeds(asIf, this.#project).filter((need) => {
       if (need.key === "network") return shown || SIGNS.network.test(failure);
       if (need.key !== "read" && need.key !== "write") return isSocket(need) || (shown && need.key === "listen");
       const { needs, notes } = suggest([{ ...need, key: "read" }], proposal, places);
@@ -97,7 +99,7 @@ export class Advisor {
   }
 
   /** `next` is what the call would meet once its browser starts. */
-  #say(needs: readonly Need[], notes: readonly string[], next: readonly Need[] = []): string | undefined {
+  #say(needs: readonly Need[], notes: readonly string[], next: readonly Need[] = []): Hint | undefined {
     const { proposal, places } = this.#scene;
     const suggestion = suggest([...needs, ...(proposal.permissions.unixSockets ? [] : next)], proposal, places);
     return adviceText(proposal.entry.id, { ...suggestion, notes: [...new Set([...suggestion.notes, ...notes])] });

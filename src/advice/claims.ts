@@ -1,13 +1,15 @@
 /** What a server's failure says that it lacks, held against what its sandbox really has. Nothing here is trusted. */
+
 import { basename, dirname, extname, join, relative, resolve } from "node:path";
 import { kindBehind, realPath, upwards } from "../base/disk.js";
 import type { Proposal } from "../gate/approval/proposal.js";
 import { expandHome } from "../policy/config/placeholders.js";
 import { isWithin, type Places } from "../policy/paths.js";
+import type { GrantItem } from "../policy/permissions.js";
 import { mountAt, type Plan } from "../sandbox/plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../sandbox/system.js";
 import { DATA_FILE } from "./needs/paths.js";
-import { toChangeFile, type Wanted } from "./needs/suggestion.js";
+import { toChangeFile } from "./needs/suggestion.js";
 
 export interface Scene {
   readonly proposal: Proposal;
@@ -33,7 +35,7 @@ const PATH = /(?<=['"`‘])[\w./~][^'"`’\n]{0,500}(?=['"`’])|(?<=^|[\s(=]|fi
 const CREATING = /\b(open|rename|copyfile|write|writing|save|saving|create|creating)\b/i;
 
 /** `given` is the text among the call's arguments: a server often says only that it failed. */
-export function claimedPaths(failure: string, given: readonly string[], scene: Scene): Wanted[] {
+export function claimedPaths(failure: string, given: readonly string[], scene: Scene): GrantItem[] {
   // Its paths are the image's, not the user's.
   if (scene.proposal.image) return [];
   const writing = SIGNS.write.test(failure);
@@ -48,7 +50,7 @@ export function claimedPaths(failure: string, given: readonly string[], scene: S
   });
 }
 
-function toWrite(path: string, failure: string, scene: Scene): Wanted | undefined {
+function toWrite(path: string, failure: string, scene: Scene): GrantItem | undefined {
   const mount = mountAt(scene.plan.mounts, realPath(path));
   // A file that is granted alone can be changed in place, but not replaced.
   const alone = mount?.kind === "write" && kindBehind(mount.path) === "file";
@@ -70,7 +72,7 @@ function fileSavedBy(path: string, { proposal }: Scene): string | undefined {
   return proposal.permissions.write.find((file) => isFor(file) && kindBehind(file) === "file");
 }
 
-function toFind(named: string, failure: string, scene: Scene): Wanted | undefined {
+function toFind(named: string, failure: string, scene: Scene): GrantItem | undefined {
   const { proposal, places } = scene;
   const path = isWithin(SANDBOX_HOME, named) ? join(places.home, relative(SANDBOX_HOME, named)) : named;
   if (isHidden(path, scene)) {

@@ -2,11 +2,13 @@
  * The log on disk. Each line ends in a MAC over itself and the MAC before it; the first is chained to the file's name.
  * A chain cannot show that its end or the whole file is gone, so each has a signed head, kept in another directory.
  */
+
 import { createHmac, createSecretKey, type KeyObject, randomBytes } from "node:crypto";
 import { linkSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { writeAtomically } from "../base/atomic.js";
+import { digestOf } from "../base/digest.js";
 import { errnoOf } from "../base/errors.js";
 import { isRunning } from "../base/lock.js";
 import { FORMAT_VERSION } from "./events.js";
@@ -57,9 +59,18 @@ export function macOf(line: string): string {
   return line.slice(-MAC_LENGTH - 2, -2);
 }
 
-/** Names sort by the time of their first record. */
-export function newChainName(time: string): string {
-  return `${time.replaceAll(":", "")}-${process.pid}-${randomBytes(4).toString("hex")}`;
+/** Names sort by the time of their first record. `tag` is empty, or an `overflowTag`. */
+export function newChainName(time: string, tag: string): string {
+  return `${time.replaceAll(":", "")}-${process.pid}-${randomBytes(4).toString("hex")}${tag}`;
+}
+
+/** Ends the names of one server's overflow files. */
+export function overflowTag(project: string, server: string): string {
+  return `-overflow-${digestOf([project, server]).slice(0, 16)}`;
+}
+
+export function tagOf(chain: string): string {
+  return /-overflow-\w+$/.exec(chain)?.[0] ?? "";
 }
 
 export function startOf(chain: string): string {

@@ -2,7 +2,7 @@
 import type { Failure } from "../base/errors.js";
 
 export type AuditEvent =
-  | { readonly type: "approve"; digest: string; trustMode: string; unsandboxed: boolean; by: string }
+  | ApproveEvent
   | { readonly type: "revoke" | "stop" }
   | {
       readonly type: "start";
@@ -31,6 +31,14 @@ export type AuditEvent =
   | ConnectionEvent
   | DecisionEvent
   | OutcomeEvent;
+
+export interface ApproveEvent {
+  readonly type: "approve";
+  readonly digest: string;
+  readonly trustMode: string;
+  readonly unsandboxed: boolean;
+  readonly by: string;
+}
 
 export interface ConnectionEvent {
   readonly type: "connection";
@@ -71,6 +79,13 @@ interface OutcomeEvent {
   readonly durationMs: number;
   readonly resultBytes?: number;
   readonly truncated?: boolean;
+}
+
+/** Whether a server can cause any number of these with nobody calling it. */
+export function isProvoked(event: AuditEvent): boolean {
+  if (event.type === "pins") return event.action !== "accepted";
+  if (event.type === "auth") return event.action === "refresh";
+  return event.type === "connection" || event.type === "request" || event.type === "protected_path";
 }
 
 export const FORMAT_VERSION = 1;

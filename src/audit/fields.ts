@@ -21,14 +21,23 @@ const VALUE_BYTES = [
 ] as const;
 const MOST_TOOL_NAMES = 100;
 
-/** A dotted name is OpenTelemetry's. */
+/** The gateway makes these values up itself. Every other field is redacted, also one that is added later. */
+const OUR_OWN: ReadonlySet<string> = new Set(["type", "callId", "digest", "decision", "by", "outcome"]);
+
 export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
+  const fields = Object.entries(event).map(([key, value]) => [key, OUR_OWN.has(key) ? value : masks.record(value)]);
+  const named = namedFields(Object.fromEntries(fields), masks);
+  return "arguments" in event ? { ...named, argumentsDigest: digest(stringifyExact(event.arguments)) } : named;
+}
+
+/** A dotted name is OpenTelemetry's. What a server worded is a diagnostic, and loses likely credentials too. */
+function namedFields(event: AuditEvent, masks: Masks): object {
   const safe = (text: string): string => cutToBytes(masks.diagnostic(text), TEXT_BYTES);
-  const name = (text: string): string => cutToBytes(masks.record(text), TEXT_BYTES);
+  const name = (text: string): string => cutToBytes(text, TEXT_BYTES);
   switch (event.type) {
     case "call":
     case "operation": {
-      const { kept, isWhole } = keptOf(masks.record(event.arguments));
+      const { kept, isWhole } = keptOf(event.arguments);
       const subject = event.subject && name(event.subject);
       return {
         "mcp.method.name": event.method,
@@ -39,11 +48,10 @@ export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string)
         rule: event.rule,
         by: event.by,
         host: event.host && name(event.host),
-        meta: event.meta && cutToBytes(stringifyExact(masks.record(event.meta)), TEXT_BYTES),
+        meta: event.meta && cutToBytes(stringifyExact(event.meta), TEXT_BYTES),
         task: event.task && true,
         "gen_ai.tool.call.arguments": kept,
         argumentsTruncated: !isWhole || undefined,
-        argumentsDigest: digest(stringifyExact(event.arguments)),
       };
     }
     case "outcome":

@@ -1,4 +1,5 @@
 /** Writes the log. `append` returns only once the kernel has the whole record, and throws otherwise. */
+
 import { closeSync, fstatSync, fsyncSync, ftruncateSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { GateError, messageOf } from "../base/errors.js";
@@ -6,8 +7,8 @@ import { withReserve } from "../base/reserve.js";
 import { privateDirectory } from "../base/state-directory.js";
 import { VERSION } from "../base/version.js";
 import { printableJson } from "../redact/printable.js";
-import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, writeHead } from "./chain.js";
-import { type AuditEvent, type AuditRecord, FORMAT_VERSION } from "./events.js";
+import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, overflowTag, writeHead } from "./chain.js";
+import { type AuditEvent, type AuditRecord, FORMAT_VERSION, isProvoked } from "./events.js";
 import { fieldsOf, type Masks } from "./fields.js";
 import { pruneWhenDue, retentionOf } from "./retention.js";
 
@@ -15,10 +16,30 @@ import { pruneWhenDue, retentionOf } from "./retention.js";
 const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
 const OLDEST_FILE_MS = 24 * 3600 * 1000;
 
-declare const written: unique symbol;
+/**
+ * How much one server may add to a process's file of its own accord. The rest goes to overflow files of that server's,
+ * which retention counts apart, so that no server can push calls out of the log.
+ */
+const PROVOKED_BYTES_PER_FILE = 256 * 1024;
 
-/** Proof that the log holds this event. Only `append` makes one. */
-export type Receipt<Event extends AuditEvent> = Event & { readonly [written]: true };
+const WRITTEN = Symbol("written");
+
+/** Proof that the log holds an event. Only `AuditLog.append` can make one, and it can be redeemed once. */
+export class Receipt<Event extends AuditEvent> {
+  #event: Event | undefined;
+
+  constructor(key: typeof WRITTEN, event: Event) {
+    if (key !== WRITTEN) throw new Error("Only the audit log makes receipts.");
+    this.#event = event;
+  }
+
+  static redeem<Event extends AuditEvent>(receipt: Receipt<Event>): Event {
+    const event = receipt.#event;
+    if (!event) throw new Error("This receipt has been redeemed.");
+    receipt.#event = undefined;
+    return event;
+  }
+}
 
 export interface AuditOptions {
   readonly stateRoot: string;
@@ -35,11 +56,14 @@ interface OpenChain {
   bytes: number;
   records: number;
   mac: string;
+  /** By server, the bytes of the records that it has provoked. */
+  readonly provoked: Map<string, number>;
 }
 
 export class AuditLog {
   readonly #options: AuditOptions;
-  #chain: OpenChain | undefined;
+  /** The process's own file under "", and each overflow file under its server's tag. */
+  readonly #chains = new Map<string, OpenChain>();
 
   constructor(options: AuditOptions) {
     this.#options = options;
@@ -47,23 +71,36 @@ export class AuditLog {
 
   append<Event extends AuditEvent>(server: string, event: Event, masks: Masks): Receipt<Event> {
     const { project, onRecord } = this.#options;
-    onRecord(
-      this.#withChain((chain) => {
-        const fields = fieldsOf(event, masks, (text) => chain.key.mac("arguments", text));
-        return this.#write(chain, event.type, { project, server }, fields);
-      }),
-    );
-    return event as Receipt<Event>;
+    const write = (chain: OpenChain): AuditRecord => {
+      const fields = fieldsOf(event, masks, (text) => chain.key.mac("arguments", text));
+      return this.#write(chain, event.type, { project, server }, fields);
+    };
+    const record = this.#guarded(() => {
+      const own = this.#currentChain("");
+      if (!isProvoked(event)) return write(own);
+      const used = own.provoked.get(server) ?? 0;
+      if (used > PROVOKED_BYTES_PER_FILE) return write(this.#currentChain(overflowTag(project, server)));
+      const before = own.bytes;
+      const written = write(own);
+      own.provoked.set(server, used + own.bytes - before);
+      return written;
+    });
+    onRecord(record);
+    return new Receipt(WRITTEN, event);
   }
 
   /** Throws now what `append` would throw later. */
   open(): void {
-    this.#withChain(() => {});
+    this.#guarded(() => this.#currentChain(""));
   }
 
-  #withChain<T>(work: (chain: OpenChain) => T): T {
+  close(): void {
+    for (const tag of this.#chains.keys()) this.#closeChain(tag);
+  }
+
+  #guarded<T>(work: () => T): T {
     try {
-      return withReserve(this.#options.stateRoot, () => work(this.#currentChain()));
+      return withReserve(this.#options.stateRoot, work);
     } catch (error) {
       if (error instanceof GateError && error.code === "usage") throw error;
       throw new GateError(
@@ -74,10 +111,10 @@ export class AuditLog {
     }
   }
 
-  close(): void {
-    const chain = this.#chain;
+  #closeChain(tag: string): void {
+    const chain = this.#chains.get(tag);
     if (!chain) return;
-    this.#chain = undefined;
+    this.#chains.delete(tag);
     try {
       this.#write(chain, "close", {});
       fsyncSync(chain.descriptor);
@@ -89,25 +126,29 @@ export class AuditLog {
     }
   }
 
-  #currentChain(): OpenChain {
-    const chain = this.#chain;
+  #currentChain(tag: string): OpenChain {
+    const chain = this.#chains.get(tag);
     const now = Date.now();
-    // Writing to a file that was deleted succeeds, and records nothing.
-    const deleted = chain && fstatSync(chain.descriptor).nlink === 0;
-    if (deleted || (chain && (chain.bytes > LARGEST_FILE_BYTES || now - chain.openedAt > OLDEST_FILE_MS))) this.close();
-    this.#chain ??= this.#openChain(now);
-    return this.#chain;
+    if (chain) {
+      // Writing to a file that was deleted succeeds, and records nothing.
+      const exists = fstatSync(chain.descriptor).nlink > 0;
+      if (exists && chain.bytes <= LARGEST_FILE_BYTES && now - chain.openedAt <= OLDEST_FILE_MS) return chain;
+      this.#closeChain(tag);
+    }
+    const opened = this.#openChain(now, tag);
+    this.#chains.set(tag, opened);
+    return opened;
   }
 
-  #openChain(now: number): OpenChain {
+  #openChain(now: number, tag: string): OpenChain {
     const { stateRoot, env } = this.#options;
-    const retention = retentionOf(env);
     for (const directory of [LOG_DIRECTORY, HEAD_DIRECTORY]) privateDirectory(stateRoot, directory);
+    const retention = retentionOf(stateRoot, env);
     const key = new ChainKey(stateRoot, true);
     const pruned = pruneWhenDue(stateRoot, key, retention);
-    const name = newChainName(new Date(now).toISOString());
+    const name = newChainName(new Date(now).toISOString(), tag);
     const descriptor = openSync(logPath(stateRoot, name), "ax", 0o600);
-    const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name };
+    const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name, provoked: new Map() };
     try {
       writeHead(stateRoot, name, key, 0, false);
       this.#write(chain, "open", { pid: process.pid, version: VERSION, ...(pruned > 0 && { pruned }) });

@@ -1,6 +1,8 @@
 /** The browser login: discover, register, authorize with PKCE, exchange the code, store. */
+
 import * as oauth from "oauth4webapi";
 import { GateError } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import { asResponse } from "../net/fetch.js";
 import { timeLimit } from "../net/time-limit.js";
 import { listenForCallback } from "./callback.js";
@@ -93,7 +95,7 @@ function refuseNewIssuer({ entry, url, settings }: Account, earlier: Login | und
   throw new GateError(
     "login_failed",
     cause,
-    `If that is expected, run soba-gate auth logout ${entry.id}, and log in again.`,
+    advise`If that is expected, run ${cli(`auth logout ${entry.id}`)}, and log in again.`,
   );
 }
 

@@ -1,6 +1,8 @@
 /** Requests to an authorization server. oauth4webapi's errors hold the token response, so none of them gets out. */
+
 import * as oauth from "oauth4webapi";
 import { GateError, messageOf } from "../base/errors.js";
+import { advise, cli, type Hint } from "../base/hint.js";
 import type { GuardedFetch } from "../net/fetch.js";
 import type { Redactor } from "../redact/redactor.js";
 import { documentIn, stringsIn } from "./discovery.js";
@@ -89,7 +91,7 @@ export function refresh(
   channel: Channel,
   id: string,
 ): Promise<Tokens | undefined> {
-  const hint = `The login is kept: try again later. If this lasts, run soba-gate auth login ${id}`;
+  const hint = advise`The login is kept: try again later. If this lasts, run ${cli(`auth login ${id}`)}`;
   return translated("Refreshing the login", hint, async () => {
     if (!tokens?.refresh) return undefined;
     const who = { client_id: client.id };
@@ -194,7 +196,7 @@ async function tidied(
   throw new Error(stringsIn([`HTTP ${response.status}`, fields.error, fields.error_description]).join(": "));
 }
 
-async function translated<T>(what: string, hint: string, work: () => Promise<T>): Promise<T> {
+async function translated<T>(what: string, hint: string | Hint, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {

@@ -2,6 +2,7 @@
 
 import { stampOf } from "../base/document.js";
 import { GateError } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import type { OAuthSettings, RemoteEntry } from "../policy/config/entry.js";
 import type { Secret } from "../redact/secret.js";
 import { challengeIn } from "./challenge.js";
@@ -53,7 +54,7 @@ export class OAuthSession {
       throw new GateError(
         "login_required",
         `"${entry.id}" needs a login (HTTP 401).`,
-        `Run soba-gate auth login ${entry.id}`,
+        advise`Run ${cli(`auth login ${entry.id}`)}`,
       );
     }
     if (error !== "insufficient_scope") throw forbidden();
@@ -61,7 +62,7 @@ export class OAuthSession {
     const beyond = scopes.filter((each) => settings.scopes && !settings.scopes.includes(each));
     const widen = beyond.length > 0 ? `If you agree, add ${beyond.join(", ")} to auth.scopes and approve that. ` : "";
     const cause = `"${entry.id}" needs more than the login allows (HTTP 403, scope "${scopes.join(" ")}").`;
-    throw new GateError("insufficient_scope", cause, `${widen}Run soba-gate auth login ${entry.id}`);
+    throw new GateError("insufficient_scope", cause, advise`${widen}Run ${cli(`auth login ${entry.id}`)}`);
   }
 
   /** The keychain is slow, so it is read again only when some process has written the note. */

@@ -62,6 +62,11 @@ export class StateDocument<T extends object> {
     await this.#locked(() => this.#write(value));
   }
 
+  /** Takes no lock. For a value that every process merges with what it reads, so that a lost write is made again. */
+  overwrite(value: T): void {
+    this.#write(value);
+  }
+
   remove(): void {
     try {
       rmSync(this.path, { force: true });

@@ -1,3 +1,5 @@
+import { Hint } from "./hint.js";
+
 /** Every error code, with the exit code that the CLI gives it. Both are public: add, never rename. */
 const EXIT_CODES = {
   check_failed: 1,
@@ -67,6 +69,8 @@ export interface RpcError {
   readonly data?: unknown;
 }
 
+const advice = new WeakMap<GateError, string | Hint>();
+
 /** The one error class. It never has a `cause`: foreign errors can hold tokens. */
 export class GateError extends Error implements Failure {
   override readonly name = "GateError";
@@ -75,16 +79,22 @@ export class GateError extends Error implements Failure {
   /** With `server_error`: the server's own JSON-RPC error, redacted. */
   declare readonly rpcError?: RpcError;
 
-  constructor(code: ErrorCode, message: string, hint: string, rpcError?: RpcError) {
+  constructor(code: ErrorCode, message: string, hint: string | Hint, rpcError?: RpcError) {
     super(message);
     this.code = code;
-    this.hint = hint;
+    this.hint = String(hint);
+    advice.set(this, hint);
     if (rpcError) this.rpcError = rpcError;
   }
 
   toJSON(): Failure {
     return { code: this.code, message: this.message, hint: this.hint };
   }
+}
+
+/** An error's hint before it was spelled, for another error or another reader. */
+export function adviceOf(error: GateError): Hint {
+  return new Hint([advice.get(error) ?? error.hint]);
 }
 
 export function exitCodeOf(code: ErrorCode): number {

@@ -1,4 +1,5 @@
 /** The last step of `add` and `import`: the tokens that they took out are offered to the keychain. */
+import { advise, cli } from "../base/hint.js";
 import type { Secret } from "../redact/secret.js";
 import type { Session } from "./session.js";
 
@@ -25,6 +26,6 @@ export async function offerToKeychain(
   }
   const missing = names.filter((name) => !stored.includes(name));
   for (const name of missing)
-    session.note(`A literal token became \${ENV:${name}}. Export it, or run soba-gate secret set ${name}`);
+    session.note(advise`A literal token became \${ENV:${name}}. Export it, or run ${cli(`secret set ${name}`)}`);
   return { stored, missing };
 }

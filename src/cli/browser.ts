@@ -1,9 +1,10 @@
 /** The browser step of a login, in a terminal. */
+
 import { spawn } from "node:child_process";
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
-import { withoutPlanted } from "../gate/project.js";
+import { withoutPlanted } from "../base/bun.js";
 
 export async function terminalBrowser(url: string, signal: AbortSignal): Promise<string | undefined> {
   // Straight to the terminal, and nowhere else: the link holds this login's state.

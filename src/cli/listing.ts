@@ -1,4 +1,5 @@
 import { exitCodeOf } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import { printableLine } from "../redact/printable.js";
 import type { Session } from "./session.js";
 
@@ -23,7 +24,7 @@ export async function listEach<T>(
   for (const { id, state, withheldTools } of gateway.status().servers) {
     if (state !== "ready" || withheldTools.length === 0) continue;
     const names = printableLine(withheldTools.join(", "));
-    session.note(`${id}: withheld, as new or changed: ${names}\nTo review them, run soba-gate approve ${id}`);
+    session.note(advise`${id}: withheld, as new or changed: ${names}\nTo review them, run ${cli(`approve ${id}`)}`);
   }
   session.warnOfMistakes(
     gateway,

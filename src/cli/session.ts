@@ -1,10 +1,12 @@
 /** One run of the CLI: its gateway, and the only way to its output. */
+
 import { constants } from "node:os";
 import type { WriteStream } from "node:tty";
 import { kindBehind } from "../base/disk.js";
 import { exitCodeOf, GateError } from "../base/errors.js";
+import { type Hint, withFlags } from "../base/hint.js";
 import type { GatewayOptions } from "../gate/api.js";
-import { hostNamed } from "../gate/call/refusals.js";
+import { hostNamed } from "../gate/host.js";
 import { FullGateway, type FullOptions } from "../hosts/gateway.js";
 import { printable, printableJson } from "../redact/printable.js";
 import { Sanitizer } from "../redact/sanitizer.js";
@@ -53,14 +55,12 @@ export class Session {
       configFile: config,
       ids: this.ids,
       user,
+      namesProject: (options.projectRoot ?? project) !== undefined,
       ...(this.interactive && asking),
       ...options,
       host: Object.assign(options.host ?? hostNamed("soba-gate CLI"), { isParent: true }),
       ...(user && { user }),
     });
-    const { sanitizer } = this.#gateway;
-    if ((options.projectRoot ?? project) !== undefined)
-      sanitizer.flags = ["--project", this.#gateway.project.places.projectRoot, ...sanitizer.flags];
     for (const signal of SIGNALS) process.off(signal, this.#onSignal).on(signal, this.#onSignal);
     return this.#gateway;
   }
@@ -92,21 +92,18 @@ export class Session {
   }
 
   /** The command's result. Prose is wrapped to the terminal; a tool's own text is not. */
-  print(text: string, data: unknown, layout: "wrapped" | "verbatim" = "wrapped"): undefined {
-    const shown =
-      layout === "wrapped"
-        ? wrap(printable(this.#gateway?.sanitizer.withFlags(text) ?? text), process.stdout)
-        : printable(text);
-    if (this.flags.json) process.stdout.write(`${printableJson(data)}\n`);
-    else if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
+  print(text: string | Hint, data: unknown, layout: "wrapped" | "verbatim" = "wrapped"): undefined {
+    if (this.flags.json) return void process.stdout.write(`${printableJson(this.#masked(data))}\n`);
+    const shown = layout === "wrapped" ? wrap(this.#printable(text), process.stdout) : this.#printable(text);
+    if (shown !== "") process.stdout.write(shown.endsWith("\n") ? shown : `${shown}\n`);
   }
 
   show(lines: readonly Line[], stream: WriteStream): void {
-    stream.write(`${painted(lines, stream)}\n`);
+    stream.write(`${painted(this.#masked(lines), stream)}\n`);
   }
 
-  note(text: string): void {
-    process.stderr.write(`${wrap(printable(this.#gateway?.sanitizer.withFlags(text) ?? text), process.stderr)}\n`);
+  note(text: string | Hint): void {
+    process.stderr.write(`${wrap(this.#printable(text), process.stderr)}\n`);
   }
 
   warnOfMistakes(gateway: FullGateway, ids: readonly string[]): void {
@@ -130,6 +127,16 @@ export class Session {
 
   safe(thrown: unknown): GateError {
     return (this.#gateway?.sanitizer ?? new Sanitizer()).error(thrown);
+  }
+
+  /** The CLI's exit: nothing is printed with a known credential in it. */
+  #masked<T>(value: T): T {
+    return this.#gateway ? this.#gateway.sanitizer.data(value) : value;
+  }
+
+  #printable(text: string | Hint): string {
+    const spelling = this.#gateway?.project.spelling ?? withFlags([]);
+    return printable(this.#masked(typeof text === "string" ? text : text.spelled(spelling)));
   }
 
   async close(): Promise<void> {

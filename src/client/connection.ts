@@ -1,4 +1,5 @@
 /** One MCP session, in either protocol era, over a given link. */
+
 import {
   CLIENT_CAPABILITIES_META_KEY,
   Client,
@@ -11,7 +12,6 @@ import {
 } from "@modelcontextprotocol/client";
 import { asGateError, GateError, messageOf } from "../base/errors.js";
 import { VERSION } from "../base/version.js";
-import type { Permit } from "../policy/calls.js";
 import { FROM_HOST, type ServerMethod } from "../policy/operations.js";
 import type {
   Ability,
@@ -27,6 +27,7 @@ import { Freshness } from "./freshness.js";
 import { CARRIED_BY, type Link, serverError } from "./link.js";
 import type { LogLevel, Progress } from "./messages.js";
 import { NO_VALIDATION } from "./no-validation.js";
+import { Permit } from "./permit.js";
 import { Screen } from "./screen/screen.js";
 import { capabilitiesOf, offeredBy } from "./session/capabilities.js";
 import { type Answerer, Questions } from "./session/questions.js";
@@ -249,20 +250,19 @@ export class Connection {
   }
 
   send(permit: Permit, caller: RequestOptions, { tool, able, onProgress }: Particulars): Promise<object> {
+    const request = Permit.spend(permit, this);
     const { logLevel } = caller;
     const limit = this.#callLimit(caller.callerDecides);
-    const { converses } = FROM_HOST[permit.method];
+    const { converses } = FROM_HOST[request.method];
     const ticket = this.#nextTicket++;
     this.#freshness.used();
     return this.#request(limit, caller.signal, async ({ signal, heard }) => {
       const options = { signal, timeout: LONGEST_TIMER_MS, relatedRequestId: ticket };
       if (this.#questions.settling) await this.#questions.settling;
-      if (logLevel && logLevel !== "any" && logLevel !== this.#sender.logLevel && this.capabilities.logging)
-        await this.#sender.setLogLevel(logLevel, options).catch(ignore);
-      const answer = (request: unknown, key: string, signal: AbortSignal): Promise<object> =>
-        this.#questions.answer(request, { callers: [caller], key, signal });
+      const answer = (question: unknown, key: string, signal: AbortSignal): Promise<object> =>
+        this.#questions.answer(question, { callers: [caller], key, signal });
       const send = (progressToken?: number): Promise<object> =>
-        this.#sender.send({ permit, tool, options, answer, meta: this.#metaFor(able, logLevel, progressToken) });
+        this.#sender.send({ request, tool, options, answer, meta: this.#metaFor(able, logLevel, progressToken) });
       if (converses) this.#conversing.set(ticket, caller);
       try {
         const watched = onProgress || (converses && limit.silenceMs !== undefined);
@@ -271,6 +271,11 @@ export class Connection {
         this.#conversing.delete(ticket);
       }
     });
+  }
+
+  /** Whether the server must be told this level first. From 2026-07-28 on, each request carries its own. */
+  lacksLogLevel(level: LogLevel): boolean {
+    return this.lifecycle === "legacy" && Boolean(this.capabilities.logging) && level !== this.#sender.logLevel;
   }
 
   /** In 2026-07-28 a server keeps no roots: it asks whenever it needs them. */

@@ -22,7 +22,7 @@ export interface Deadline {
   heard(): void;
 }
 
-/** A server's own time: it stands still while the server waits for the user. */
+/** A server's own time: it stands still while the server waits for the user, or for its install. */
 export class ServerClock {
   #waits = 0;
   #waitingSince = 0;
@@ -32,10 +32,10 @@ export class ServerClock {
     return (this.#waits > 0 ? this.#waitingSince : performance.now()) - this.#waitedMs;
   }
 
-  async whileAsking<T>(question: () => Promise<T> | T): Promise<T> {
+  async pausedFor<T>(work: () => Promise<T> | T): Promise<T> {
     if (this.#waits++ === 0) this.#waitingSince = performance.now();
     try {
-      return await question();
+      return await work();
     } finally {
       if (--this.#waits === 0) this.#waitedMs += performance.now() - this.#waitingSince;
     }

@@ -65,15 +65,17 @@ export type PromptRequest = PromptSubject & {
 
 export type PromptSubject =
   | { readonly kind: "approve" | "pins" }
-  | {
+  | ({
       readonly kind: "call";
-      /** Present, and also in `name` and `tool`, for a read, a prompt or sampling, such as `resources/read`. */
-      readonly method?: string;
-      readonly name: string;
-      readonly tool: string;
       readonly arguments: Readonly<Record<string, unknown>>;
       readonly rule: string;
-    }
+      /** It is asked because of what the host has received, so no earlier answer about the tool covers it. */
+      readonly aboutFlow?: true;
+    } & (
+      | { readonly method?: undefined; readonly name: string; readonly tool: string }
+      /** A read, a prompt or sampling, such as `resources/read`. */
+      | { readonly method: string; readonly name?: undefined; readonly tool?: undefined }
+    ))
   | { readonly kind: "network"; readonly host: string; readonly port: number };
 
 export type Elicit = (request: ElicitRequest) => Reply | Promise<Reply>;
@@ -201,7 +203,7 @@ export interface GatewayEvents {
   state: { readonly server: string; readonly state: ServerState; readonly error?: Failure };
   tools: readonly GatedTool[];
   audit: Readonly<Record<string, unknown>>;
-  /** A server's own news, redacted: `notifications/message` for its log, `notifications/resources/updated`, and so on. */
+  /** A server's own notifications, redacted: `notifications/message` for its log, `notifications/resources/updated`, and so on. */
   notification: {
     readonly server: string;
     readonly method: string;

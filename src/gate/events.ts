@@ -1,20 +1,39 @@
+/** How the code outside hears what happens in the core. No event leaves with a known credential in it. */
+
+import type { GrantItem } from "../policy/permissions.js";
+import type { Sanitizer } from "../redact/sanitizer.js";
 import type { GatewayEvents } from "./api.js";
 
-export type Listener<Name extends keyof GatewayEvents> = (event: GatewayEvents[Name]) => void;
+export interface Happenings extends GatewayEvents {
+  /** Something that a server lacked. `command` tells which of its command lines did. */
+  refused: { readonly server: string; readonly command: string; readonly item: GrantItem };
+  /** What a server printed or logged. */
+  output: { readonly server: string; readonly source: "stderr" | "log"; readonly lines: string[] };
+}
+
+export type Listener<Name extends keyof Happenings> = (event: Happenings[Name]) => void;
 
 export class Events {
-  readonly #listeners = new Map<keyof GatewayEvents, Set<Listener<never>>>();
+  readonly #listeners = new Map<keyof Happenings, Set<Listener<never>>>();
+  readonly #sanitizer: Sanitizer;
 
-  on<Name extends keyof GatewayEvents>(name: Name, listener: Listener<Name>): () => void {
+  constructor(sanitizer: Sanitizer) {
+    this.#sanitizer = sanitizer;
+  }
+
+  on<Name extends keyof Happenings>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.#listeners.get(name) ?? new Set();
     this.#listeners.set(name, listeners.add(listener));
     return () => void listeners.delete(listener);
   }
 
-  emit<Name extends keyof GatewayEvents>(name: Name, event: GatewayEvents[Name]): void {
-    for (const listener of this.#listeners.get(name) ?? []) {
+  emit<Name extends keyof Happenings>(name: Name, event: Happenings[Name]): void {
+    const listeners = this.#listeners.get(name);
+    if (!listeners?.size) return;
+    const shown = this.#sanitizer.data(event);
+    for (const listener of listeners) {
       try {
-        listener(event as never);
+        listener(shown as never);
       } catch {
         // A host's faulty listener must not leave a start, a stop or a record half done.
       }

@@ -1,28 +1,42 @@
 /** Where one gateway works, and with which settings. Finding that out writes nothing. */
+
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { kindBehind, realDisk, realPath } from "../base/disk.js";
+import { withoutPlanted } from "../base/bun.js";
+import { digestOf } from "../base/digest.js";
+import { realDisk, realPath } from "../base/disk.js";
 import { attempt, GateError } from "../base/errors.js";
+import type { Spelling } from "../base/hint.js";
+import { withFlags } from "../base/hint.js";
 import { stateRoot } from "../base/state-directory.js";
 import { findProjectRoot, loadConfig } from "../policy/config/load.js";
-import { readText } from "../policy/config/source.js";
 import { obeyedThrough } from "../policy/obeyed.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import type { GatewayOptions } from "./api.js";
+import type { Migrations } from "./approval/migrations.js";
+import type { Programs } from "./approval/program.js";
 import { mainWorktreeOf } from "./worktree.js";
 
-export interface Project {
+/** Code from outside the core that reads what is on this machine: its programs, and the state of earlier releases. */
+export interface Readers {
+  readonly programs: Programs;
+  readonly migrations: Migrations;
+}
+
+export interface Project extends Readers {
   readonly places: Places;
   readonly configFile: string;
   /** The directory of the user's own servers and policy. */
   readonly settings: string;
   /** Whether the config is the user's own. A gateway never has both, so neither can borrow from the other. */
   readonly personal: boolean;
+  /** Whether the config is a file that has to be named, with `--config`. */
+  readonly isNamed: boolean;
   /** Whose approvals and secrets these are: the project's root, or the user's. */
   readonly owner: string;
   readonly mainWorktree: string | undefined;
-  /** What a command needs in order to mean this config. */
-  readonly flags: readonly string[];
+  /** Spells a command with the flags that mean this config. */
+  readonly spelling: Spelling;
   /** The user's own settings: PATH, proxies, registries, retention. */
   readonly env: NodeJS.ProcessEnv;
   /** What placeholders are looked up in. */
@@ -33,9 +47,11 @@ export interface Whereabouts extends Pick<GatewayOptions, "projectRoot" | "confi
   readonly user?: boolean;
   /** The servers that a command names. Where the project has none of them and the user has all, the user's are meant. */
   readonly ids?: readonly string[];
+  /** The user is not in this project, so advice has to name it. */
+  readonly namesProject?: boolean;
 }
 
-export function findProject(options: Whereabouts): Project {
+export function findProject(options: Whereabouts, readers: Readers): Project {
   const exported = options.env ?? process.env;
   const env = withoutPlanted(exported);
   const ours = withoutPlanted(process.env);
@@ -50,17 +66,26 @@ export function findProject(options: Whereabouts): Project {
     throw new GateError("usage", "--user and --config name different files.", "Give one of the two.");
   const personal = options.user ?? (options.configFile === undefined && meansUsers(own, users, options.ids ?? []));
   const configFile = resolve(options.configFile ?? (personal ? users : own));
+  const isNamed = !personal && configFile !== own;
+  const ofConfig = personal ? ["--user"] : isNamed ? ["--config", configFile] : [];
   return {
+    ...readers,
     places: { projectRoot, home: realPath(home), stateRoot: realPath(state), obeyed: obeyedThrough(env) },
     configFile,
     settings,
     personal,
+    isNamed,
     owner: personal ? "user" : projectRoot,
     mainWorktree: personal ? undefined : mainWorktreeOf(projectRoot),
-    flags: personal ? ["--user"] : configFile === own ? [] : ["--config", configFile],
+    spelling: withFlags([...(options.namesProject ? ["--project", projectRoot] : []), ...ofConfig]),
     env,
     exported,
   };
+}
+
+/** Where one server's state is, under the state directory. */
+export function serverDirectory(owner: string, id: string): string {
+  return join("servers", `${id}-${digestOf([owner, id]).slice(0, 32)}`);
 }
 
 function meansUsers(own: string, users: string, ids: readonly string[]): boolean {
@@ -70,26 +95,4 @@ function meansUsers(own: string, users: string, ids: readonly string[]): boolean
   // A file that cannot be read may hold any id, and its fault is the one to report.
   const [ofProject, ofUser] = [own, users].map((file) => attempt(() => loadConfig(file).servers.map(({ id }) => id)));
   return ids.every((id) => ofProject?.includes(id) === false && ofUser?.includes(id));
-}
-
-/**
- * Bun loads the `.env` files of its working directory before we run, so a clone could bring its own approvals, proxy
- * or registry. A variable that such a file mentions counts only if the process was started with it.
- */
-export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
-  if (!process.versions.bun) return env;
-  const files = realDisk.list(".").filter((name) => name.startsWith(".env"));
-  const texts = files.flatMap((name) => (kindBehind(resolve(name)) === "file" ? [textOf(name)] : []));
-  const mentioned = (name: string): boolean => texts.some((text) => text?.includes(name) ?? true);
-  const initial = `\0${textOf("/proc/self/environ")}`;
-  return Object.fromEntries(
-    Object.entries(env).filter(
-      ([name, value]) => !mentioned(name) || initial.includes(`\0${name}=`) || value !== process.env[name],
-    ),
-  );
-}
-
-/** Undefined for what cannot be read as text, which may then hold anything. */
-function textOf(file: string): string | undefined {
-  return attempt(() => readText(file) ?? "");
 }

@@ -1,6 +1,6 @@
 import { basename, dirname, join, resolve } from "node:path";
 import { realDisk, realPath, upwards } from "../base/disk.js";
-import { readText } from "../policy/config/source.js";
+import { readText } from "../base/text-file.js";
 
 /**
  * For a project in a linked git worktree: the same project in the main one. A clone can bring a `.git` file that

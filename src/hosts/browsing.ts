@@ -1,6 +1,7 @@
 /** Resources and prompts for a person: what the CLI and `/mcp` both show. */
 
-import { summaryOf, textOf } from "../advice/words/reports.js";
+import { summaryOf } from "../advice/words/reports.js";
+import { textOf } from "../client/content.js";
 import type { PromptResult, ReadResult, Resource } from "../client/messages.js";
 import type { GatedPrompt } from "../gate/api.js";
 import type { TemplateDefinition } from "../policy/pins.js";

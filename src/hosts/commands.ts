@@ -9,7 +9,8 @@ import {
   statusReport,
 } from "../advice/words/reports.js";
 import { closest } from "../base/closest.js";
-import { asGateError, GateError } from "../base/errors.js";
+import { GateError } from "../base/errors.js";
+import type { Spelling } from "../base/hint.js";
 import { counted } from "../redact/layout.js";
 import { printable } from "../redact/printable.js";
 import { Secret } from "../redact/secret.js";
@@ -28,16 +29,16 @@ type Outcome = readonly [text: string, data: unknown];
 
 interface Command {
   readonly operands: string;
-  /** Its text is a server's, so nothing in it is reworded. */
-  readonly verbatim?: true;
   run(gateway: FullGateway, first: string, rest: string): Promise<Outcome> | Outcome;
 }
+
+const ALSO_SLASH_COMMANDS = ["approve", "revoke", "explain", "auth", "secret", "status"];
 
 const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
   operands: "<id>",
   async run(gateway, id) {
     await gateway[action](id);
-    const server = gateway.status().servers.find((each) => each.id === id);
+    const server = gateway.status(asSlashCommand(gateway)).servers.find((each) => each.id === id);
     const tools = gateway.tools().filter((tool) => tool.server === id);
     return [`${id} is ${server?.state}${action === "stop" ? "" : `, with ${counted(tools.length, "tool")}`}.`, server];
   },
@@ -46,7 +47,11 @@ const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
 const reported = <T>(data: T, words: (data: T) => string): Outcome => [words(data), data];
 
 export const COMMANDS: Readonly<Record<string, Command>> = {
-  status: { operands: "", run: (gateway) => reported(gateway.status(), statusReport) },
+  status: {
+    operands: "",
+    run: (gateway) =>
+      reported(gateway.status(asSlashCommand(gateway)), (status) => statusReport(status, asSlashCommand(gateway))),
+  },
   start: lifecycle("start"),
   stop: lifecycle("stop"),
   restart: lifecycle("restart"),
@@ -69,12 +74,15 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
     operands: "<id> [--purge]",
     async run(gateway, id, flag) {
       if (flag !== "" && flag !== "--purge") throw usage("revoke");
-      return reported(await gateway.revoke(id, flag !== ""), revokeReport);
+      return reported(await gateway.revoke(id, flag !== ""), (revoked) =>
+        revokeReport(revoked, asSlashCommand(gateway)),
+      );
     },
   },
   "auth status": {
     operands: "<id>",
-    run: async (gateway, id) => reported(await gateway.authStatus(id), (auth) => authReport(id, auth)),
+    run: async (gateway, id) =>
+      reported(await gateway.authStatus(id, asSlashCommand(gateway)), (auth) => authReport(id, auth)),
   },
   "auth login": {
     operands: "<id>",
@@ -109,7 +117,6 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   },
   read: {
     operands: "<id> <uri>",
-    verbatim: true,
     run: async (gateway, id, uri) => reported(await gateway.read(id, uri), contentsText),
   },
   prompts: {
@@ -118,7 +125,6 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
   },
   prompt: {
     operands: "<id> <name> [key=value…]",
-    verbatim: true,
     async run(gateway, server, rest) {
       const [prompt = "", ...words] = wordsOf(rest);
       const pairs = words.map((word) => /^([^=]+)=(.*)$/s.exec(word)?.slice(1));
@@ -137,21 +143,19 @@ export async function runCommand(gateway: FullGateway, line: string): Promise<Co
     const [text, data] = await gateway.guard(() => dispatch(gateway, line));
     return { ok: true, text, data };
   } catch (thrown) {
-    const error = asGateError(thrown).toJSON();
-    return {
-      ok: false,
-      text: inSlashTerms(`${error.message}\n${error.hint}`),
-      data: { error: { ...error, hint: inSlashTerms(error.hint) } },
-    };
+    const error = gateway.sanitizer.error(thrown, asSlashCommand(gateway)).toJSON();
+    return { ok: false, text: `${error.message}\n${error.hint}`, data: { error } };
   }
 }
 
-/** Advice is written for the CLI; where a `/mcp` command does the same, the user need not leave the session. */
-export function inSlashTerms(text: string): string {
-  return text.replace(
-    /(?<=[Rr]un )soba-gate (?:--user |--(?:config|project) (?:'[^']*'|\S+) )*(?=(?:approve|revoke|explain|auth|secret|status)\b)/g,
-    "/mcp ",
-  );
+/** Where a `/mcp` command does the same as the CLI's, the user need not leave the session. */
+export function asSlashCommand({ project }: Pick<FullGateway, "project">): Spelling {
+  return (command) => {
+    const [name = ""] = command.line.split(" ");
+    return ALSO_SLASH_COMMANDS.includes(name) && !command.needsTerminal
+      ? `/mcp ${command.line}`
+      : project.spelling(command);
+  };
 }
 
 async function dispatch(gateway: FullGateway, line: string): Promise<Outcome> {
@@ -172,7 +176,7 @@ async function dispatch(gateway: FullGateway, line: string): Promise<Outcome> {
   const [least, most] = [/</g, /[<[]/g].map((mark) => command.operands.match(mark)?.length ?? 0) as [number, number];
   if (given < least || given > most) throw usage(name);
   const [text, data] = await command.run(gateway, first, rest);
-  return [command.verbatim ? printable(text) : inSlashTerms(text), data];
+  return [printable(text), data];
 }
 
 function synopsis(name: string): string {

@@ -13,6 +13,7 @@ import type {
   Status,
   ToolReference,
 } from "../gate/api.js";
+import type { Listener } from "../gate/events.js";
 import type { TemplateDefinition } from "../policy/pins.js";
 import { type CommandResult, runCommand } from "./commands.js";
 import { FullGateway } from "./gateway.js";
@@ -64,29 +65,31 @@ export async function openGateway(options: GatewayOptions = {}): Promise<Gateway
   return publicGateway(gateway);
 }
 
+/** The library's exit. A server's answers are redacted on the call path, and every other value is redacted here. */
 export function publicGateway(gateway: FullGateway): Gateway {
+  const data = <T>(value: T): T => gateway.sanitizer.data(value);
   return {
-    status: () => gateway.status(),
-    explain: (id) => gateway.explain(id),
+    status: () => data(gateway.status()),
+    explain: (id) => gateway.explain(id).then(data),
     approve: async (id, { unsandboxed } = {}) => void (await gateway.approve(id, { unsandboxed })),
     revoke: async (id, { purge } = {}) => void (await gateway.revoke(id, purge)),
     start: (id) => gateway.start(id),
     stop: (id) => gateway.stop(id),
     restart: (id) => gateway.restart(id),
-    reload: () => gateway.reload(),
-    tools: () => gateway.tools(),
+    reload: () => gateway.reload().then(data),
+    tools: () => data(gateway.tools()),
     call: (tool, args, options) => gateway.call(tool, args, publicOptions(options)),
-    prompts: () => gateway.prompts(),
+    prompts: () => data(gateway.prompts()),
     getPrompt: (prompt, args, options) => gateway.getPrompt(prompt, args, publicOptions(options)),
     resources: (id, options) => gateway.resources(id, publicOptions(options)),
-    templates: (id) => gateway.templates(id),
+    templates: (id) => gateway.templates(id).then(data),
     read: (id, uri, options) => gateway.read(id, uri, publicOptions(options)),
     subscribe: (id, uri, onUpdate) => gateway.subscribe(id, uri, onUpdate),
     complete: (of, name, value, { signal, meta, context } = {}) =>
       gateway.complete(of, name, value, { signal, meta, context }),
     rootsChanged: () => gateway.rootsChanged(),
-    command: (line) => runCommand(gateway, line),
-    on: (name, listener) => gateway.on(name, listener),
+    command: (line) => runCommand(gateway, line).then(data),
+    on: (name, listener) => gateway.on(name, listener as Listener<typeof name>),
     close: () => gateway.close(),
   };
 }

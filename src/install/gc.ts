@@ -53,7 +53,7 @@ export async function collectGarbage(stateRoot: string, dryRun: boolean): Promis
         (work) => store.whileIdle(work, 0),
         () =>
           free({ kind: "package", name: `an install of ${id}`, path }, () => {
-            // Its record would take half of it for the whole.
+            // It is renamed first, or a start could take a half-removed install for a whole one.
             renameSync(path, `${path}_`);
             return discard(`${path}_`);
           }),

@@ -4,8 +4,6 @@
  * A decision sees the local policy and a tool's name, and no type here has room for anything else that a server sent.
  * The server does choose the name, so patterns only ever restrict: `allow` and `onlyTools` match exactly.
  */
-import type { DecisionEvent } from "../audit/events.js";
-import type { Receipt } from "../audit/log.js";
 import type { Verdict } from "./config/entry.js";
 import { FROM_HOST, type HostMethod } from "./operations.js";
 import type { Permissions, ToolPolicy } from "./permissions.js";
@@ -36,11 +34,6 @@ export interface HostRequest {
   readonly task?: Fields;
 }
 
-declare const permitted: unique symbol;
-
-/** The only thing that a connection will send. It is minted here and nowhere else. */
-export type Permit = HostRequest & { readonly [permitted]: true };
-
 export function ruleOn({ tools }: Permissions, { method, subject = "" }: HostRequest): Ruling {
   const { policy } = FROM_HOST[method];
   if (policy === "tool") return ruleOnTool(tools, subject);
@@ -62,17 +55,6 @@ export function ruleOnTool(policy: ToolPolicy, tool: string): Ruling {
 /** An answer settles an "ask" and nothing else: it never overrides a "deny". */
 export function decide({ verdict }: Ruling, answer: Decision | undefined): Decision {
   return verdict === "ask" && answer ? answer : { allowed: verdict === "allow", by: "policy" };
-}
-
-/** The request is taken from the receipt, so what is sent is what was recorded. */
-export function permit(
-  ruling: Ruling,
-  answer: Decision | undefined,
-  receipt: Receipt<DecisionEvent>,
-): Permit | undefined {
-  if (!decide(ruling, answer).allowed || receipt.decision !== "allow") return undefined;
-  const { method, subject, meta, task } = receipt;
-  return { method, subject, arguments: receipt.arguments, meta, task } as Permit;
 }
 
 export function fits(pattern: string, verdict: Verdict, tool: string): boolean {

@@ -1,17 +1,17 @@
 /** A ceiling, applied after an entry's own permissions. It can only take away. Each refusal names its file and rule. */
 
 import { GateError } from "../base/errors.js";
-import { fits } from "./calls.js";
 import type { WrittenCeiling } from "./config/ceiling.js";
 import { TRUST_MODES } from "./config/entry.js";
 import { type HostCeiling, type HostRule, parseHostRule } from "./network.js";
+import type { RequestedPackage } from "./packages.js";
+import { allowsPackage, deniesPackage } from "./packages.js";
 import type { Permissions } from "./permissions.js";
 
 export interface Subject {
   readonly permissions: Permissions;
   readonly unsandboxed: boolean;
-  /** What a launcher is asked for: the name of each package, or its URL. */
-  readonly packages: readonly string[];
+  readonly packages: readonly RequestedPackage[];
 }
 
 export function restrict(permissions: Permissions, ceilings: readonly WrittenCeiling[]): Permissions {
@@ -31,8 +31,8 @@ export function ruleAgainst(
   ceiling: WrittenCeiling,
 ): string | undefined {
   const { file, maxTrust = "dangerous", network, packages: { allow, deny = [] } = {} } = ceiling;
-  const denied = deny.find((pattern) => packages.some((name) => fits(canonical(pattern), "deny", canonical(name))));
-  const unlisted = allow && packages.find((name) => !allow.some((pattern) => fits(pattern, "deny", name)));
+  const denied = deny.find((pattern) => packages.some((each) => deniesPackage(pattern, each)));
+  const unlisted = allow && packages.some((each) => !allow.some((pattern) => allowsPackage(pattern, each)));
   const rule = [
     TRUST_MODES.indexOf(permissions.trustMode) > TRUST_MODES.indexOf(maxTrust) && `maxTrust "${maxTrust}"`,
     unsandboxed && ceiling.unsandboxed === false && "unsandboxed: false",
@@ -53,9 +53,4 @@ export function hostCeilingOf({ file, network = {}, place }: WrittenCeiling): Ho
       throw new GateError("config_invalid", `${place(["network", key, index])}: This is not a host.`, forms);
     });
   return { file, allow: rules("allow"), deny: rules("deny") ?? [] };
-}
-
-/** A Python index takes "-", "_" and "." for the same, so a deny list must too. To npm and in a host they differ, so an allow list must not. */
-function canonical(name: string): string {
-  return name.replace(/[-_.]+/g, "-");
 }

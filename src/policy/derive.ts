@@ -3,6 +3,7 @@
  *
  * Pure: the only input besides the local entry is where its paths really lead.
  */
+
 import { basename, dirname, join, resolve } from "node:path";
 import { GateError } from "../base/errors.js";
 import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } from "./config/entry.js";
@@ -18,7 +19,7 @@ import {
   overlapsAny,
   PROTECTED_IN_PROJECT,
 } from "./paths.js";
-import { CURRENT_TERMS, type Permissions, type TermsVersion, type ToolPolicy } from "./permissions.js";
+import type { Permissions, ToolPolicy, Withheld } from "./permissions.js";
 
 interface Defaults {
   readonly calls: Verdict;
@@ -48,8 +49,8 @@ const NEEDS = {
 /** Sized for a browser. */
 export const DEFAULT_LIMITS: Limits = { memoryMb: 4096, processes: 1024, tmpMb: 1024 };
 
-/** Under version 1 of the terms, "any public host" meant on these ports and those that a grant named. */
-const FIRST_OPEN_PORTS = [80, 443, 22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
+/** With `unusualPorts` withheld, "any public host" means on these ports and those that a grant names. */
+const USUAL_PORTS = [80, 443, 22, 465, 587, 993, 1433, 3306, 5432, 6379, 8443, 27017];
 
 const SANDBOX_GRANTS = [
   "read",
@@ -73,11 +74,7 @@ interface Scope extends Surroundings {
   readonly trustMode: TrustMode;
 }
 
-export function derivePermissions(
-  entry: Entry,
-  surroundings: Surroundings,
-  terms: TermsVersion = CURRENT_TERMS,
-): Permissions {
+export function derivePermissions(entry: Entry, surroundings: Surroundings, withheld: Withheld = []): Permissions {
   const remote = entry.transport !== "stdio";
   const trustMode = remote && entry.trustMode === "safe" ? "normal" : entry.trustMode;
   const scope: Scope = { ...surroundings, trustMode };
@@ -93,7 +90,7 @@ export function derivePermissions(
   const granted = new Map([...listed, ...Object.values(secrets).flat()].map((rule) => [formatHostRule(rule), rule]));
   const project = remote || !mountsProject(surroundings) ? [] : [scope.places.projectRoot];
   const otherPublicHosts = grants.network && trustMode === "dangerous" ? "deny" : defaults.otherPublicHosts;
-  const openPorts = [...FIRST_OPEN_PORTS, ...[...granted.values()].flatMap(({ ports }) => ports)];
+  const openPorts = [...USUAL_PORTS, ...[...granted.values()].flatMap(({ ports }) => ports)];
   return {
     trustMode,
     tools: toolPolicy(entry, defaults.calls, scope),
@@ -105,13 +102,13 @@ export function derivePermissions(
     network: {
       granted: [...granted.values()],
       otherPublicHosts,
-      ...(terms === 1 && !remote && otherPublicHosts === "allow" && { openPorts }),
+      ...(withheld.includes("unusualPorts") && !remote && otherPublicHosts === "allow" && { openPorts }),
     },
     installNetwork: hostRules(grants.installNetwork ?? [], ["installNetwork"], scope),
     listen: [...new Set(grants.listen)],
     secrets,
     unixSockets: grants.unixSockets ?? false,
-    sampling: grants.sampling ?? (terms === 1 || entry.trustMode === "safe" ? "deny" : "ask"),
+    sampling: grants.sampling ?? (withheld.includes("sampling") || entry.trustMode === "safe" ? "deny" : "ask"),
     limits: { ...DEFAULT_LIMITS, ...(entry.transport === "stdio" ? entry.limits : {}) },
   };
 }

@@ -21,6 +21,8 @@ export interface NetworkPolicy {
   /** When present, an unlisted host is open on these ports only, and any other port asks. */
   readonly openPorts?: readonly number[];
   readonly ceilings?: readonly HostCeiling[];
+  /** Where an install or a pull gets its code. A company's registry is often at a private address, so these may be. */
+  readonly sources?: readonly HostRule[];
 }
 
 export interface HostCeiling {
@@ -32,12 +34,15 @@ export interface HostCeiling {
 /** What may be reached besides public addresses: what these rules name, and all of these zones. */
 export interface Reach {
   readonly granted?: readonly HostRule[];
+  readonly sources?: readonly HostRule[];
   readonly zones?: readonly Zone[];
 }
 
 export interface ConnectionDecision {
   readonly verdict: Verdict;
   readonly rule: string;
+  /** No grant or answer would change it. */
+  readonly byCeiling?: true;
 }
 
 export const PRIVATE_RULE = "unlisted private address";
@@ -121,8 +126,8 @@ export function forbiddenBy(
 
 export function decideConnection(policy: NetworkPolicy, host: string, port: number): ConnectionDecision {
   const forbidden = forbiddenBy(policy.ceilings, host, port);
-  if (forbidden) return { verdict: "deny", rule: forbidden };
-  const rule = policy.granted.find((each) => admitsConnection(each, host, port));
+  if (forbidden) return { verdict: "deny", rule: forbidden, byCeiling: true };
+  const rule = [...(policy.sources ?? []), ...policy.granted].find((each) => admitsConnection(each, host, port));
   if (rule) return { verdict: "allow", rule: `network ${formatHostRule(rule)}` };
   if (looksPrivate(host)) return { verdict: "deny", rule: PRIVATE_RULE };
   const narrowed = policy.otherPublicHosts === "allow" && policy.openPorts?.includes(port) === false;
@@ -131,12 +136,14 @@ export function decideConnection(policy: NetworkPolicy, host: string, port: numb
 
 /** The one answer, for servers, logins and installs, to whether a connection to `host` may go to an address that it resolved to. */
 export function admitsAddress(
-  { granted = [], zones = [] }: Reach,
+  { granted = [], sources = [], zones = [] }: Reach,
   host: string,
   port: number,
   address: string,
 ): boolean {
   const listed = (name: string): boolean =>
     granted.some((rule) => !rule.wildcard && admitsConnection(rule, name, port));
-  return ["public", ...zones].includes(zoneOf(address)) || listed(address) || (looksPrivate(host) && listed(host));
+  const isSource = sources.some((rule) => admitsConnection(rule, host, port));
+  const open = ["public", ...zones, ...(isSource ? ["private", "loopback"] : [])];
+  return open.includes(zoneOf(address)) || listed(address) || (looksPrivate(host) && listed(host));
 }

@@ -5,23 +5,15 @@
 
 type Params = Readonly<Record<string, unknown>>;
 
-export interface Operation {
-  /**
-   * Who may. All need an approved server. `tool`: the tool's rule. `trustMode`: asks under `dangerous`.
-   * `pins`: only what is unchanged is passed on. `sampling`: `permissions.sampling`, and only during a request.
-   * `request`: only during a request. `visible`: only what the server may see or was asked about.
-   */
-  readonly policy: "approval" | "tool" | "trustMode" | "pins" | "sampling" | "request" | "visible";
+export interface HostOperation {
+  /** Who may, on an approved server. `tool`: the tool's rule decides. `trustMode`: it asks under `dangerous`. */
+  readonly policy: "approval" | "tool" | "trustMode";
   /** The type of its audit record. */
-  readonly record: "call" | "operation" | "start" | "pins" | "none";
-  /** `data` loses known credentials, a `diagnostic` likely ones too. A `result` is a diagnostic if it failed. */
-  readonly mask: "data" | "diagnostic" | "result" | "none";
-  /** `cut` and `whole` are both `maxOutputBytes`: past it, the first is cut and the second is refused. */
-  readonly bound: "cut" | "whole" | "listing" | "question" | "sampling" | "rate" | "message";
-}
-
-export interface HostOperation extends Operation {
   readonly record: "call" | "operation";
+  /** `data` loses known credentials. A `result` does too, and also likely ones if it failed. */
+  readonly mask: "data" | "result";
+  /** `cut` and `whole` are both `maxOutputBytes`: past it, the first is cut and the second is refused. */
+  readonly bound: "cut" | "whole" | "listing";
   /** The server capability without which it is not sent. */
   readonly needs: "tools" | "prompts" | "resources" | "completions" | "logging" | "tasks";
   /** The parameter that names what it is about. */
@@ -30,70 +22,68 @@ export interface HostOperation extends Operation {
   readonly converses?: true;
 }
 
-const row = <Kind extends Operation["record"]>(
-  policy: Operation["policy"],
-  record: Kind,
-  mask: Operation["mask"],
-  bound: Operation["bound"],
-): Operation & { record: Kind } => ({ policy, record, mask, bound });
+const PLAIN = { policy: "approval", record: "operation", mask: "data", bound: "whole" } as const;
 
-const plain = (bound: Operation["bound"]) => row("approval", "operation", "data", bound);
-
-/** What a host may ask. Each takes the path in `run/call.ts`, and is sent only as a `Permit`. */
+/** What a host may ask. Each takes the path in `gate/call/call.ts`, and is sent only as a `Permit`. */
 // biome-ignore format: one row a line
 const HOST_ROWS = {
-  "tools/call": { ...row("tool", "call", "result", "cut"), needs: "tools", subject: "name", converses: true },
-  "prompts/get": { ...row("trustMode", "operation", "data", "whole"), needs: "prompts", subject: "name", converses: true },
-  "resources/read": { ...row("trustMode", "operation", "data", "cut"), needs: "resources", subject: "uri", converses: true },
-  "resources/list": { ...plain("listing"), needs: "resources" },
-  "resources/subscribe": { ...plain("whole"), needs: "resources", subject: "uri" },
-  "resources/unsubscribe": { ...plain("whole"), needs: "resources", subject: "uri" },
-  "completion/complete": { ...plain("whole"), needs: "completions", subject: "ref" },
-  "logging/setLevel": { ...plain("whole"), needs: "logging" },
-  "tasks/result": { ...row("approval", "operation", "result", "cut"), needs: "tasks", subject: "taskId", converses: true },
-  "tasks/get": { ...plain("whole"), needs: "tasks", subject: "taskId" },
-  "tasks/cancel": { ...plain("whole"), needs: "tasks", subject: "taskId" },
-  "tasks/list": { ...plain("whole"), needs: "tasks" },
+  "tools/call": { policy: "tool", record: "call", mask: "result", bound: "cut", needs: "tools", subject: "name", converses: true },
+  "prompts/get": { ...PLAIN, policy: "trustMode", needs: "prompts", subject: "name", converses: true },
+  "resources/read": { ...PLAIN, policy: "trustMode", bound: "cut", needs: "resources", subject: "uri", converses: true },
+  "resources/list": { ...PLAIN, bound: "listing", needs: "resources" },
+  "resources/subscribe": { ...PLAIN, needs: "resources", subject: "uri" },
+  "resources/unsubscribe": { ...PLAIN, needs: "resources", subject: "uri" },
+  "completion/complete": { ...PLAIN, needs: "completions", subject: "ref" },
+  "logging/setLevel": { ...PLAIN, needs: "logging" },
+  "tasks/result": { ...PLAIN, mask: "result", bound: "cut", needs: "tasks", subject: "taskId", converses: true },
+  "tasks/get": { ...PLAIN, needs: "tasks", subject: "taskId" },
+  "tasks/cancel": { ...PLAIN, needs: "tasks", subject: "taskId" },
+  "tasks/list": { ...PLAIN, needs: "tasks" },
 } satisfies Record<string, HostOperation>;
 
 export type HostMethod = keyof typeof HOST_ROWS;
 export const FROM_HOST: Readonly<Record<HostMethod, HostOperation>> = HOST_ROWS;
 
 /** What the gateway sends by itself. A host that asks the same is answered by the gateway. */
-export const FROM_GATEWAY = {
-  initialize: row("approval", "start", "data", "message"),
-  "server/discover": row("approval", "start", "data", "message"),
-  "tools/list": row("pins", "pins", "data", "listing"),
-  "prompts/list": row("pins", "pins", "data", "listing"),
-  "resources/templates/list": row("pins", "pins", "data", "listing"),
-  "subscriptions/listen": row("approval", "none", "none", "message"),
-  ping: row("approval", "none", "none", "message"),
-  "notifications/initialized": row("approval", "none", "none", "message"),
-  "notifications/cancelled": row("approval", "none", "none", "message"),
-  "notifications/roots/list_changed": row("approval", "none", "none", "message"),
-} as const;
+export const FROM_GATEWAY = [
+  "initialize",
+  "server/discover",
+  "tools/list",
+  "prompts/list",
+  "resources/templates/list",
+  "subscriptions/listen",
+  "ping",
+  "notifications/initialized",
+  "notifications/cancelled",
+  "notifications/roots/list_changed",
+] as const;
 
-export const FROM_SERVER = {
-  "elicitation/create": row("request", "none", "data", "question"),
-  "sampling/createMessage": row("sampling", "operation", "data", "sampling"),
-  "roots/list": row("visible", "none", "none", "question"),
-  ping: row("approval", "none", "none", "rate"),
-  "notifications/progress": row("request", "none", "diagnostic", "rate"),
-  "notifications/message": row("approval", "none", "diagnostic", "rate"),
-  "notifications/resources/updated": row("visible", "none", "data", "rate"),
-  "notifications/resources/list_changed": row("pins", "none", "none", "rate"),
-  "notifications/tools/list_changed": row("pins", "none", "none", "rate"),
-  "notifications/prompts/list_changed": row("pins", "none", "none", "rate"),
-  "notifications/tasks/status": row("approval", "none", "data", "rate"),
-  "notifications/elicitation/complete": row("approval", "none", "data", "rate"),
-  "notifications/cancelled": row("approval", "none", "none", "rate"),
-  "notifications/subscriptions/acknowledged": row("approval", "none", "none", "rate"),
-} as const;
+/** What a server may send. `gate/callbacks/` answers the requests, and `Reporter.notification` passes the rest on. */
+export const FROM_SERVER = [
+  "elicitation/create",
+  "sampling/createMessage",
+  "roots/list",
+  "ping",
+  "notifications/progress",
+  "notifications/message",
+  "notifications/resources/updated",
+  "notifications/resources/list_changed",
+  "notifications/tools/list_changed",
+  "notifications/prompts/list_changed",
+  "notifications/tasks/status",
+  "notifications/elicitation/complete",
+  "notifications/cancelled",
+  "notifications/subscriptions/acknowledged",
+] as const;
 
-export type ServerMethod = keyof typeof FROM_SERVER;
+export type ServerMethod = (typeof FROM_SERVER)[number];
 
 export function hasRow<Table extends object>(table: Table, method: string): method is keyof Table & string {
   return Object.hasOwn(table, method);
+}
+
+export function isListed<Method extends string>(methods: readonly Method[], method: string): method is Method {
+  return methods.includes(method as Method);
 }
 
 /** A request's parameters, from what it is about and the rest of what it takes. */

@@ -1,10 +1,27 @@
 import type { Limits, TrustMode, Verdict } from "./config/entry.js";
 import type { HostRule, NetworkPolicy } from "./network.js";
 
-/** The defaults that an approval was given under. See `consent/terms.ts`. */
-export const TERMS_VERSIONS = [1, 2] as const;
-export type TermsVersion = (typeof TERMS_VERSIONS)[number];
-export const CURRENT_TERMS: TermsVersion = 2;
+/** What an entry has by default, and an approval can leave out. */
+export const WITHHOLDABLE = [
+  /** Asking for the host's model. */
+  "sampling",
+  /** "Any public host" beyond the usual ports. */
+  "unusualPorts",
+  /** The parts of the project's git repository that lie outside it, and the user's name and e-mail. */
+  "repository",
+  /** Packages that are installed above the project or for the whole machine. */
+  "outsidePackages",
+  /** An install by the gateway: the command runs as an ordinary program. */
+  "install",
+] as const;
+
+export type Withheld = readonly (typeof WITHHOLDABLE)[number][];
+
+/** One item of `permissions`. A path in it is absolute. */
+export type GrantItem =
+  | { readonly key: "read" | "write" | "network" | "installNetwork"; readonly value: string }
+  | { readonly key: "listen"; readonly value: number }
+  | { readonly key: "unixSockets"; readonly value: true };
 
 /** What one server may do. It is derived from the local entry alone. */
 export interface Permissions {

@@ -18,7 +18,7 @@ export interface ToolDefinition extends Described {
   readonly execution?: { readonly taskSupport?: string };
 }
 
-/** The fields of a tool that 0.1.0 did not pin. They are kept apart, since a stored "always" names the rest's digest. */
+/** The fields of a tool that are pinned apart from the rest. A stored "always" names the digest of the rest alone. */
 export type ToolExtras = Pick<ToolDefinition, "name" | "icons" | "_meta" | "execution" | "outputSchema">;
 
 export interface PromptDefinition extends Described {
@@ -42,7 +42,7 @@ export interface Capabilities {
 /** What a client can declare. A server may list more tools for each. */
 export type Ability = "form" | "url" | "roots" | "sampling";
 
-/** What 0.1.0 stored has only `instructions` and `tools`. */
+/** An optional part is absent where it has not been seen. */
 export interface Listing {
   readonly instructions?: string;
   readonly tools: readonly ToolDefinition[];

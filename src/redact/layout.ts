@@ -32,3 +32,10 @@ export function keyText(key: string): string {
 export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** One `path: value` line for each leaf. */
+export function linesOf(value: object): string[] {
+  return Object.entries(value)
+    .flatMap(([key, inner]) => (inner === undefined ? [] : leaves(keyText(key), inner)))
+    .map(([path, text]) => `${path}: ${text}`);
+}

@@ -7,7 +7,7 @@ import { KnownValues } from "./finders/known.js";
 import { loadPersonalDataFinder } from "./finders/personal.js";
 import { unfinishedKeyAt } from "./finders/shapes.js";
 import { type Finder, maskRanges, type Range } from "./ranges.js";
-import { guessesIn, isOnlyToken } from "./review.js";
+import { guessesIn, isOnlyToken, passwordsIn } from "./review.js";
 import { MASK, type Secret } from "./secret.js";
 import { redactingStream } from "./stream.js";
 import { mapStrings, redactStructure } from "./structure.js";
@@ -92,10 +92,13 @@ export class Redactor {
     return this.#impersonal(output);
   };
 
-  /** For the audit log: what `forReview` shows, less personal data if that is to be masked. */
+  /**
+   * For the audit log, which is kept and shipped elsewhere: what `forReview` shows, less every password whatever
+   * characters it has, and less personal data if that is to be masked.
+   */
   forRecord<T>(value: T): T {
-    const { shown } = this.forReview(value);
-    return this.#shared.findPersonalData ? (mapStrings(shown, this.#impersonal) as T) : shown;
+    const { shown } = this.forReview(mapStrings(value, (text, key) => maskRanges(text, passwordsIn(text, key))));
+    return (this.#shared.findPersonalData ? mapStrings(shown, this.#impersonal) : shown) as T;
   }
 
   value(value: unknown): unknown {
@@ -118,7 +121,7 @@ export class Redactor {
     return mapStrings(value, (text, key) => (this.#isGuessableField(key, text) ? MASK : this.knownText(text))) as T;
   }
 
-  /** Masks guessable values too, wherever they occur. Only for recognising pins that were stored that way. */
+  /** Masks guessable values too, wherever they occur. */
   everyKnown<T>(value: T): T {
     const sets = [...this.#tokens, this.#shared.guessable];
     return mapStrings(value, (text) => masked(text, (line) => findIn(sets, line))) as T;

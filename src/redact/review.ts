@@ -11,6 +11,8 @@ import { readsAsWords } from "./words.js";
 const SHORTEST_TOKEN = 8;
 const SHORTEST_WITH_DIGIT = 4;
 const ONE_WORD = /^\w[\w+=~!%^-]*$/;
+const SHELL_CHARACTER = /[$&*?#!;|<>()]/;
+const RUNS_OR_EXPANDS = /^\$|\$[({]|[\s`/]/;
 const DOTTED = /^\w[\w.+=~-]*\.([\w+=~-]{8,})$/;
 const BASE64 = /^(?:1\/\/|4\/)?[A-Za-z\d+/_-]{24,}={0,2}$/;
 const LONG_BASE64 = /^[A-Za-z\d+/]{60,}={0,2}$/;
@@ -25,6 +27,20 @@ export function guessesIn(text: string, key?: string): Range[] {
   return credentialRanges(text)
     .flatMap((range) => partsOf(text, range))
     .filter((range) => isOnlyToken(text, range));
+}
+
+/**
+ * The values that a field's name or a URL's syntax calls a credential, and those that an assignment does and that are
+ * one word. A person is shown such a value if it has a character that a shell acts on. The log is not.
+ */
+export function passwordsIn(text: string, key?: string): Range[] {
+  if (isSecretField(key, text)) return credentialRanges(text, key);
+  if (!SHELL_CHARACTER.test(text)) return [];
+  return credentialRanges(text).filter(([start, end]) => {
+    const value = text.slice(start, end);
+    const isLogin = text[start - 1] === ":" && text[end] === "@";
+    return isLogin || (SHELL_CHARACTER.test(value) && !RUNS_OR_EXPANDS.test(value) && text[start - 1] !== "`");
+  });
 }
 
 /** A word could name a program or a file: `token=reboot; $token`, `password= python3`. Not as a URL's password. */

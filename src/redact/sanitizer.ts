@@ -1,97 +1,99 @@
-/** The one way out for text that a server, a provider or a config file had a hand in. */
+/** The output sanitiser: what each kind of text loses on its way out of the gateway. */
+
 import type { Transform } from "node:stream";
-import { asGateError, GateError } from "../base/errors.js";
-import type { Events } from "../gate/events.js";
+import { adviceOf, asGateError, GateError } from "../base/errors.js";
+import type { Spelling } from "../base/hint.js";
+import { type Hint, withFlags } from "../base/hint.js";
 import { printable } from "./printable.js";
 import { Redactor, UNSAFE_CHARACTERS } from "./redactor.js";
 
 const LONGEST_DIAGNOSTIC = 4_000;
-/** A server can send 32 MiB of whatever is slowest to redact, and nobody would see it. */
+/** A server can send 32 MiB of whatever is slowest to redact, and a diagnostic would show none of it. */
 const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 
-const COMMAND =
-  /\bsoba-gate (?=(?:add|allow|approve|audit|auth|explain|import|lock|logs|remove|restart|revoke|secret|status|tools|update)\b)/g;
+/** What a mechanism needs of the redactor: to tell it of credentials, and to mask a diagnostic. */
+export type Registry = Pick<
+  Redactor,
+  "add" | "addFound" | "addIssued" | "addToken" | "hideInDiagnostics" | "enablePii" | "text"
+>;
 
 export class Sanitizer {
-  /** For telling it credentials. Nothing else masks with it: a test sees to that. */
-  readonly redactor: Redactor;
-  readonly #events: Events | undefined;
-  readonly #server: string;
+  readonly #spelling: Spelling;
+  readonly #redactor: Redactor;
   readonly #common: Redactor;
-  /** What our advice needs after "soba-gate" in order to mean this gateway's config. */
-  flags: readonly string[];
 
-  /** With `of`, it is one server's: what that server chooses, such as a session id, is masked only here. */
-  constructor(of?: { readonly gateway: Sanitizer; readonly server: string; readonly events: Events }) {
-    this.#common = of?.gateway.redactor ?? new Redactor();
-    this.redactor = of ? this.#common.scoped() : this.#common;
-    this.flags = of?.gateway.flags ?? [];
-    this.#events = of?.events;
-    this.#server = of?.server ?? "";
+  /** `spelling` is for the commands in advice. */
+  constructor(spelling: Spelling = withFlags([]), common?: Redactor) {
+    this.#spelling = spelling;
+    this.#common = common ?? new Redactor();
+    this.#redactor = common ? common.scoped() : this.#common;
   }
 
-  /** Redacted first, then shortened, then made printable. Only its first line is ours, so the others are quoted. */
-  readonly diagnostic = (text: string): string => {
-    const whole = text.length <= LONGEST_REDACTED;
-    const redacted = whole
-      ? this.redactor.text(text)
-      : `${this.redactor.text(text.slice(0, LONGEST_REDACTED)).slice(0, -UNSAFE_CHARACTERS)}…`;
-    return printable(this.withFlags(shorten(redacted, LONGEST_DIAGNOSTIC))).replace(/\n(?!> )/g, "\n> ");
-  };
-
-  withFlags(advice: string): string {
-    if (this.flags.length === 0) return advice;
-    const words = this.flags.map((word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
-    return advice.replace(COMMAND, () => `soba-gate ${words.join(" ")} `);
+  get redactor(): Registry {
+    return this.#redactor;
   }
 
-  error(thrown: unknown): GateError {
-    const { code, message, hint, rpcError } = asGateError(thrown);
-    return new GateError(code, this.diagnostic(message), this.diagnostic(hint), rpcError && this.data(rpcError));
+  /** One server's own. What that server chooses, such as a session id, is masked there and nowhere else. */
+  forServer(): Sanitizer {
+    return new Sanitizer(this.#spelling, this.#common);
   }
 
-  notice(message: string): void {
-    this.#events?.emit("notice", { server: this.#server, message: this.diagnostic(message) });
+  /** Redacted first, then shortened, then made printable. Lines after the first may be a server's, so they are quoted. */
+  diagnostic(given: string | Hint, spelling = this.#spelling): string {
+    const text = typeof given === "string" ? given : given.spelled(spelling);
+    const redacted =
+      text.length <= LONGEST_REDACTED
+        ? this.#redactor.text(text)
+        : `${this.#redactor.text(text.slice(0, LONGEST_REDACTED)).slice(0, -UNSAFE_CHARACTERS)}…`;
+    return printable(shorten(redacted, LONGEST_DIAGNOSTIC)).replace(/\n(?!> )/g, "\n> ");
+  }
+
+  error(thrown: unknown, spelling = this.#spelling): GateError {
+    const error = asGateError(thrown);
+    const advice = adviceOf(error).map((text) => this.data(text));
+    const rpcError = error.rpcError && this.data(error.rpcError);
+    const safe = new GateError(error.code, this.diagnostic(error.message), advice, rpcError);
+    return Object.assign(safe, { hint: this.diagnostic(advice, spelling) });
   }
 
   /** The user's data, which loses known credentials and nothing else. */
   data<T>(value: T): T {
-    return this.redactor.knownValue(value);
+    return this.#redactor.knownValue(value);
   }
 
   /** A diagnostic that has a structure, such as a failed result. */
   failure<T>(value: T): T {
-    return this.redactor.value(value) as T;
+    return this.#redactor.value(value) as T;
   }
 
-  /** What a person decides on. Nothing that could act is hidden. */
+  /** What a person decides on. It also loses text that can only be a token. A command, path or host always stays. */
   review<T>(value: T): { shown: T; guessed: boolean } {
-    return this.redactor.forReview(value);
+    return this.#redactor.forReview(value);
   }
 
-  /** The same for the log, where personal data is masked too if the config says so. */
+  /** For the audit log: see `Redactor.forRecord`. */
   record<T>(value: T): T {
-    return this.redactor.forRecord(value);
+    return this.#redactor.forRecord(value);
   }
 
-  /** For text that its holder will shorten. */
+  /** A diagnostic that its holder will shorten. */
   text(text: string): string {
-    return this.redactor.text(text);
+    return this.#redactor.text(text);
   }
 
-  /** For text that comes in pieces. */
+  /** A diagnostic that comes in pieces. */
   stream(): Transform {
-    return this.redactor.stream();
+    return this.#redactor.stream();
   }
 
-  /** A name cannot be masked, since rules and routes depend on it. */
+  /** Whether a name holds no credential. Rules and routing depend on a name, so one that does is left out whole. */
   canShow(name: string): boolean {
     return this.#common.knownValue(name) === name;
   }
 
-  /** As 0.1.0 masked what it pinned. For comparing, never for showing. */
-  asFirstPinned<T>(value: T): T {
-    return this.redactor.everyKnown(value);
+  /** Masks even a credential that is an ordinary word, wherever it occurs. For comparing, never for showing. */
+  everyKnown<T>(value: T): T {
+    return this.#redactor.everyKnown(value);
   }
 }
 

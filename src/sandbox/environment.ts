@@ -2,7 +2,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
 import { dirname } from "node:path";
-import { HOST_VARIABLES } from "../setup/hosts/table.js";
 import type { Mount } from "./plan.js";
 import { SANDBOX_DIRECTORY, SANDBOX_HOME, SYSTEM_BUNDLES, SYSTEM_PATH } from "./system.js";
 
@@ -10,6 +9,9 @@ type Variables = Record<string, string>;
 
 /** Marks a server as ours, so that an entry which launches soba-gate cannot start the same servers again. */
 export const NESTING_VARIABLE = "SOBA_GATE_INSIDE";
+
+/** What a host sets for every server that it starts. None is a secret. */
+export const HOST_VARIABLES: readonly string[] = ["CLAUDE_PROJECT_DIR"];
 
 const LOCALE = ["LANG", "LC_ALL", "TZ"];
 const NODE_EXTRA = "NODE_EXTRA_CA_CERTS";

@@ -1,7 +1,7 @@
 /** Runs a program to its end in a sandbox that has no project: a package manager, or a check of the sandbox itself. */
+
 import { finished } from "node:stream/promises";
 import { realDisk, strictDisk } from "../base/disk.js";
-import type { Executable } from "../install/programs/executable.js";
 import { Broker, type Gatekeeper } from "../net/sandbox/broker.js";
 import { DEFAULT_LIMITS } from "../policy/derive.js";
 import type { Places } from "../policy/paths.js";
@@ -11,6 +11,7 @@ import { ownRuntime } from "./own-code.js";
 import { type Mount, planSandbox } from "./plan.js";
 import { spawnConfined } from "./spawn.js";
 import { SANDBOX_HOME } from "./system.js";
+import type { Executable } from "./toolchain.js";
 
 export interface Job {
   readonly program: Executable;
@@ -21,7 +22,8 @@ export interface Job {
   readonly cwd?: string;
   readonly env?: Readonly<Record<string, string>>;
   readonly own?: readonly Mount[];
-  readonly network?: { readonly gate: Gatekeeper };
+  /** Without one, it has no network. */
+  readonly gatekeeper?: Gatekeeper;
   readonly signal: AbortSignal;
 }
 
@@ -35,7 +37,7 @@ const KEPT_CHARACTERS = 64 * 1024;
 const NO_NETWORK: Gatekeeper = { lookedUp: () => {}, refused: () => {}, open: async () => undefined };
 
 export async function runJob(job: Job): Promise<Outcome> {
-  const { program, args, places, gatewayEnv = process.env, cwd, env, own, network, signal } = job;
+  const { program, args, places, gatewayEnv = process.env, cwd, env, own, gatekeeper = NO_NETWORK, signal } = job;
   const plan = planSandbox(
     {
       permissions: { read: [], write: [], unixSockets: false, limits: { ...DEFAULT_LIMITS, tmpMb: 4096 } },
@@ -53,7 +55,7 @@ export async function runJob(job: Job): Promise<Outcome> {
     realDisk,
     strictDisk,
   );
-  const child = await spawnConfined(plan, new Broker(network?.gate ?? NO_NETWORK), { env: gatewayEnv, places });
+  const child = await spawnConfined(plan, new Broker(gatekeeper), { env: gatewayEnv, places });
   let output = "";
   const streams = [child.stdout, child.stderr];
   for (const stream of streams) {

@@ -1,15 +1,17 @@
 /** What this machine offers a sandbox, and what to do about what it lacks. */
+
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { release } from "node:os";
 import { join } from "node:path";
 import { GateError } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import type { Limits } from "../policy/config/entry.js";
 import type { Architecture } from "./linux/seccomp.js";
 import type { User } from "./system.js";
 
 /** Never PATH: `npm run` puts the project's own programs on it. */
 const TRUSTED_DIRECTORIES = ["/usr/bin", "/usr/local/bin", "/usr/sbin", "/bin", "/sbin"];
-const UNSANDBOXED = "To run a server with no sandbox at all, run soba-gate approve <id> --unsandboxed";
+const UNSANDBOXED = advise`To run a server with no sandbox at all, run ${cli("approve <id> --unsandboxed")}`;
 
 const RLIMIT_DATA = 2;
 const RLIMIT_CORE = 4;

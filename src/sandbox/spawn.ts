@@ -25,24 +25,16 @@ export interface Site {
   readonly places: Pick<Places, "stateRoot">;
 }
 
-/**
- * The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends.
- * `meanwhile` runs while the sandbox is being set up. If it throws, the server never starts.
- */
-export async function spawnConfined(
-  plan: Plan,
-  broker: Broker,
-  { env, places }: Site,
-  meanwhile = (): void => {},
-): Promise<Confined> {
+/** The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends. */
+export async function spawnConfined(plan: Plan, broker: Broker, { env, places }: Site): Promise<Confined> {
   const machine = machineFor(plan.limits);
   const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
   if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  return start(strongest(env), { plan, machine, broker, stateRoot: places.stateRoot }, meanwhile);
+  return start(strongest(env), { plan, machine, broker, stateRoot: places.stateRoot });
 }
 
-async function start(backend: Backend, request: SandboxRequest, meanwhile: () => void): Promise<Confined> {
+async function start(backend: Backend, request: SandboxRequest): Promise<Confined> {
   let server: number | undefined;
   let group: number | undefined;
   let setup: Setup | undefined;
@@ -65,7 +57,6 @@ async function start(backend: Backend, request: SandboxRequest, meanwhile: () =>
       isBusy: () => isBusy(server),
     });
     child.stderr.on("data", collect);
-    meanwhile();
     const handed = await channel.receive();
     if (!handed) throw new Error("It ended without a reason.");
     const taken = await takeOver(handed.lines, handed.pid, outermost.pid as number);

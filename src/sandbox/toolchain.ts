@@ -9,6 +9,14 @@ import { credentialStores, opensCredentials } from "../policy/derive.js";
 import { KERNEL_DIRECTORIES, outermost, overlapsAny, type Places } from "../policy/paths.js";
 import { isSystemPath } from "./system.js";
 
+export interface Executable {
+  readonly path: string;
+  /** Real paths outside the system's directories that it must be able to read. */
+  readonly mounts: readonly string[];
+  /** It and its interpreters, as they are named: their directories make up PATH inside. */
+  readonly chain: readonly string[];
+}
+
 /** Not `etc`, where npm and conda keep registry credentials. */
 const PREFIX_PARTS = ["bin", "lib", "lib64", "libexec", "include", "share", "ssl", "pyvenv.cfg"];
 const PREFIX_MARKERS = ["pyvenv.cfg", "conda-meta", "include/node", "lib/node_modules"];

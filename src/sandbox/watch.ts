@@ -3,10 +3,11 @@
  * drops one when its file is replaced from outside. So a protected path that is new or replaced is reported, and so is
  * an edit to a file that the user runs.
  */
+
 import { type FSWatcher, lstatSync, statSync, watch } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { realDisk } from "../base/disk.js";
-import { readManifest } from "../install/programs/program.js";
+import { readManifest } from "../base/manifest.js";
 import { CONFIG_DIRECTORY, isEnvFile, PROTECTED_IN_PROJECT } from "../policy/paths.js";
 
 export type Change = "created" | "replaced" | "edited";
@@ -21,7 +22,7 @@ const BUSY_SHARE = 0.02;
 const RUN_FROM_MANIFEST = ["scripts", "husky", "simple-git-hooks", "lint-staged", "packageManager"];
 const NO_SCRIPTS = "no scripts";
 
-/** What version 1 of the terms protects. */
+/** What is protected in the project's root. It is known without a search. */
 export function inRootOf(projectRoot: string, writable: boolean): Watched {
   const paths = (names: readonly string[]): string[] => names.map((name) => join(projectRoot, name));
   return {

@@ -1,11 +1,12 @@
 /** The data that a known server has kept beside its own code. In the sandbox it runs from another copy, and keeps it in HOME. */
+
 import { createHash } from "node:crypto";
 import { constants, copyFileSync } from "node:fs";
 import { dirname, isAbsolute, join } from "node:path";
+import { KNOWN, knownAs } from "../advice/known.js";
 import { realDisk, realPath } from "../base/disk.js";
 import type { Proposal } from "../gate/approval/proposal.js";
 import type { Project } from "../gate/project.js";
-import { DATA_IN_HOME } from "../install/launch.js";
 import { packageRequestOf, registrySpec } from "../install/programs/launchers.js";
 import type { Target } from "./destination.js";
 import { refused } from "./obstacles.js";
@@ -25,7 +26,9 @@ export function dataOf(
   const request = program.request ?? packageRequestOf([entry.command, ...entry.args]);
   const real = realPath(program.path);
   const wanted = request && registrySpec(request.launcher, request.specs[0] ?? "")?.name;
-  const [name, known] = [...DATA_IN_HOME].find(([each]) => each === wanted || real.includes(`/${each}/`)) ?? [];
+  const withData = KNOWN.flatMap(({ packages, ownData }) => (ownData ? packages : []));
+  const name = withData.find((each) => each === wanted || real.includes(`/${each}/`));
+  const known = knownAs(name)?.ownData;
   if (!name || !known) return undefined;
   const written = entry.env[known.variable];
   if (written !== undefined && isAbsolute(written)) return undefined;
@@ -47,7 +50,7 @@ export function dataOf(
 
 /** The file stays where it was, too. What the server already has in its HOME is never replaced. */
 export function carry({ from, name }: Carried, { destination, id, proposal }: Target): void {
-  const to = join(destination.gateway.fleet.get(id).store.homes.create(proposal.command), name);
+  const to = join(destination.gateway.fleet.get(id).homes.create(proposal.command), name);
   if (!realDisk.kind(to)) copyFileSync(from, to, constants.COPYFILE_EXCL);
 }
 

@@ -1,10 +1,11 @@
 /** One of our config files, and the servers that `protect` means to put there. */
+
 import { ProjectSecrets } from "../auth/secrets.js";
 import { digestOf } from "../base/digest.js";
 import { GateError } from "../base/errors.js";
+import { Approvals } from "../gate/approval/approvals.js";
 import { barred } from "../gate/approval/ceilings.js";
 import { type Proposal, propose, unconfinable } from "../gate/approval/proposal.js";
-import { ServerStore } from "../gate/servers/store.js";
 import type { FullGateway } from "../hosts/gateway.js";
 import type { Entry } from "../policy/config/entry.js";
 import type { ServerConfig } from "../policy/config/load.js";
@@ -33,8 +34,8 @@ export interface Target {
   readonly tokens: ReadonlyMap<string, Secret>;
   /** The names among those whose present values are to be replaced. */
   readonly rotated?: readonly string[];
-  /** What was stored for it before its project moved. */
-  readonly earlier?: ServerStore;
+  /** Where its project was before it moved. */
+  readonly earlier?: string;
 }
 
 export interface Mending {
@@ -120,9 +121,9 @@ export class Destination {
     );
     for (const [name, value] of pasted) this.#secrets.set(name, new Secret(value));
 
-    const earlier = there ? new ServerStore({ ...project, owner: there }, id, credentials) : undefined;
+    const before = there ? new Approvals({ ...project, owner: there }, id).last(config) : undefined;
     const known = this.#targets.get(id);
-    const unsandboxed = !hasSandbox() || earlier?.consent.last()?.unsandboxed === true;
+    const unsandboxed = !hasSandbox() || before?.unsandboxed === true;
     const target = known ?? this.#targetOf(config, unsandboxed);
     const rotated = [...(known?.rotated ?? []), ...pasted.keys()];
     const tokens = new Map([
@@ -131,7 +132,9 @@ export class Destination {
     ]);
     this.#additions.ids.add(id);
     // Entries that share the server hold this very object.
-    return this.#keep(Object.assign(target, { entry: this.#written.get(id) ?? recorded, tokens, rotated, earlier }));
+    return this.#keep(
+      Object.assign(target, { entry: this.#written.get(id) ?? recorded, tokens, rotated, earlier: there }),
+    );
   }
 
   /** Whether the keychain has the variable, or will. */
@@ -154,10 +157,10 @@ export class Destination {
 
   #targetOf(config: ServerConfig, unsandboxed: boolean): Target {
     const { id } = config;
-    const { project, credentials, fleet } = this.gateway;
-    const { proposal: standing, approval } = new ServerStore(project, id, credentials).consent.standing(config);
-    const isApproved = approval !== undefined && !(unsandboxed && standing.sandboxed);
-    const proposal = refusingHopeless(isApproved ? standing : propose(config, project, { unsandboxed }));
+    const { project, fleet } = this.gateway;
+    const { proposal: approved, approval } = new Approvals(project, id).statusOf(config);
+    const isApproved = approval !== undefined && !(unsandboxed && approved.sandboxed);
+    const proposal = refusingHopeless(isApproved ? approved : propose(config, project, { unsandboxed }));
     const entry = this.#written.get(id) ?? {};
     const tokens = this.#unstored(proposal.entry);
     return { destination: this, id, proposal, isApproved, entry, isNew: !fleet.has(id), tokens, grants: [] };

@@ -1,7 +1,9 @@
 /** Which of our config files each host's entry belongs in. Each is opened when it is first needed. */
+
 import { join } from "node:path";
 import { realDisk } from "../base/disk.js";
-import { GateError } from "../base/errors.js";
+import { attempt, GateError } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import type { FullGateway } from "../hosts/gateway.js";
 import { CONFIG_DIRECTORY } from "../policy/paths.js";
 import { Destination } from "./destination.js";
@@ -43,7 +45,7 @@ export class Destinations {
     const configFile =
       given === usual && (await this.#isReadByHost(projectRoot)) ? join(projectRoot, GATED_FILE) : given;
     if (file === configFile) {
-      const hint = `Run soba-gate approve. If ${host.name} starts it by itself, run soba-gate protect --host ${host.id}`;
+      const hint = advise`Run ${cli("approve")}. If ${host.name} starts it by itself, run soba-gate protect --host ${host.id}`;
       throw new GateError("not_approved", "It is in soba-gate's own config.", hint);
     }
     return this.at(await this.#gateways.open({ projectRoot, configFile }));
@@ -77,7 +79,7 @@ export class Destinations {
   #approvedIn(projectRoot: string): Promise<string[]> {
     return remembered(this.#approved, projectRoot, async () => {
       const { fleet } = await this.#gateways.open({ projectRoot, user: false });
-      return fleet.servers.filter(({ store }) => store.consent.exists).map(({ id }) => id);
+      return fleet.servers.filter(({ approvals, config }) => attempt(() => approvals.last(config))).map(({ id }) => id);
     });
   }
 }

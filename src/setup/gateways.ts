@@ -1,7 +1,8 @@
 /** One gateway for each of our config files that a host's entry leads to. Each is opened when it is first needed. */
+
 import { isAbsolute, relative, resolve } from "node:path";
-import { findProject, type Whereabouts } from "../gate/project.js";
-import { FullGateway, type FullOptions } from "../hosts/gateway.js";
+import type { Whereabouts } from "../gate/project.js";
+import { FullGateway, type FullOptions, projectAt } from "../hosts/gateway.js";
 import type { GateLine } from "./entries/gate-line.js";
 import type { Found } from "./hosts/found.js";
 
@@ -20,11 +21,10 @@ export class Gateways {
   /** A config that cannot be read gives a gateway with no servers and a `configError`. */
   open(where: Whereabouts): Promise<FullGateway> {
     return remembered(this.#byWords, JSON.stringify(where), () => {
-      const { configFile, places, personal } = findProject(where);
+      const { configFile, places, personal } = projectAt(where);
       return remembered(this.#byConfig, `${configFile}\0${personal || places.projectRoot}`, async () => {
-        const gateway = new FullGateway({ ...this.#options, ...where });
-        if (!personal && places.projectRoot !== this.#projectRoot)
-          gateway.sanitizer.flags = ["--project", places.projectRoot, ...gateway.sanitizer.flags];
+        const namesProject = !personal && places.projectRoot !== this.#projectRoot;
+        const gateway = new FullGateway({ ...this.#options, ...where, namesProject });
         this.opened.push(gateway);
         await gateway.reload().catch(() => {});
         return gateway;

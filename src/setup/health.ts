@@ -1,13 +1,16 @@
 /** What is wrong with an entry that goes through soba-gate, if anything is. It starts nothing, and opens no keychain. */
+
 import { isAbsolute, resolve } from "node:path";
 import { digestOf } from "../base/digest.js";
 import { kindBehind, realPath } from "../base/disk.js";
+import { advise, cli } from "../base/hint.js";
+import { outsideProject } from "../gate/approval/program.js";
 import type { Project } from "../gate/project.js";
-import type { Server } from "../gate/servers/server.js";
+import type { ServerWith } from "../gate/servers/server.js";
 import type { FullGateway } from "../hosts/gateway.js";
+import type { Reported } from "../hosts/manage/status.js";
 import { statusOf } from "../hosts/manage/status.js";
 import { findExecutable } from "../install/programs/executable.js";
-import { outsideProject } from "../install/programs/program.js";
 import { variablesIn } from "../policy/config/placeholders.js";
 import { isWithin } from "../policy/paths.js";
 import { hasSandbox } from "../sandbox/machine.js";
@@ -84,7 +87,7 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
       ? [
           broken(
             "A token is written into the entry, in clear text.",
-            ownsServer ? undefined : "Take it out, and run soba-gate secret set",
+            ownsServer ? undefined : `Take it out, and run ${gateway.project.spelling({ line: "secret set" })}`,
           ),
         ]
       : []),
@@ -103,7 +106,7 @@ export async function examine(found: Found, examining: Examining): Promise<Healt
 
 /** Never a program that the project supplies. */
 export function onUsersPath(command: string, { places, env }: Project): string | undefined {
-  const search = { cwd: places.projectRoot, places, env, searchPath: env.PATH ?? "", terms: 2 } as const;
+  const search = { cwd: places.projectRoot, places, env, searchPath: env.PATH ?? "", withheld: [] };
   return findExecutable(command, outsideProject(search))?.path;
 }
 
@@ -153,7 +156,7 @@ function missingServers({ ids }: GateLine, { fleet, project }: FullGateway, orig
     return [{ kind: "server", reason: configError.message, cure: configError.hint }];
   const again = original
     ? "Run soba-gate unprotect, then soba-gate protect"
-    : "Add that server again, with soba-gate add";
+    : `Add that server again, with ${project.spelling({ line: "add" })}`;
   return ids
     .filter((id) => !fleet.has(id))
     .map((id) => ({
@@ -165,7 +168,7 @@ function missingServers({ ids }: GateLine, { fleet, project }: FullGateway, orig
 
 function variablesOf(
   found: Found,
-  servers: readonly Server[],
+  servers: readonly ServerWith<"config">[],
 ): Pick<Health, "pasted" | "pastedIn"> & { unused: string[] } {
   const entries = servers.flatMap(({ config }) => config.entry ?? []);
   const taken = entries.flatMap(variablesIn);
@@ -184,23 +187,24 @@ function variablesOf(
   return { pasted, pastedIn, unused };
 }
 
-function serverFaults(server: Server, ownsServer: boolean): Fault[] {
-  const { id, config, store, variables, sanitizer } = server;
+function serverFaults(server: Reported, ownsServer: boolean): Fault[] {
+  const { config, project, approvals, hasVariable } = server;
+  const { id } = config;
+  const { spelling } = project;
   const { enabled, approved, sandboxed, transport, withheldTools, error, nextAction } = statusOf(server);
   const broken = (reason: string, cure = nextAction): Fault[] => [{ kind: "server", reason, cure }];
   // `protect` gives a first approval. A change to the entry, or a revocation, is for `approve` to show.
-  const isNew = ownsServer && store.consent.stamp === "";
+  const isNew = ownsServer && approvals.isNew;
   if (error || !config.entry) return broken(error?.message ?? "Its entry is not valid.");
   if (!enabled) return broken(`"${id}" is disabled in soba-gate's config.`);
   if (!approved && isNew) return [{ kind: "server", reason: `"${id}" is not approved here.` }];
   if (!approved) return broken(`"${id}" is not approved as it is now.`);
-  const unset = variablesIn(config.entry).find((name) => name.startsWith(STORED) && !variables.isSet(name));
-  if (unset)
-    return broken(`Its token ${unset} is not stored.`, sanitizer.withFlags(`Run soba-gate secret set ${unset}`));
+  const unset = variablesIn(config.entry).find((name) => name.startsWith(STORED) && !hasVariable(name));
+  if (unset) return broken(`Its token ${unset} is not stored.`, `Run ${spelling({ line: `secret set ${unset}` })}`);
   if (withheldTools.length > 0) return broken(`Tools of "${id}" have changed, and are withheld.`);
   if (transport !== "stdio" || sandboxed) return [];
   const cure = hasSandbox()
-    ? sanitizer.withFlags(`Run soba-gate revoke ${id}, then soba-gate approve ${id}`)
+    ? advise`Run ${cli(`revoke ${id}`)}, then ${cli(`approve ${id}`)}`.spelled(spelling)
     : "Nothing on this system can confine it.";
   return [{ kind: "unconfined", reason: "It is behind the gate, but has all your files and network.", cure }];
 }

@@ -1,11 +1,12 @@
 /** What keeps an entry from being moved behind the gate, because it would no longer mean the same. */
+
 import { spawnSync } from "node:child_process";
 import { accessSync, constants, statSync } from "node:fs";
 import { basename, dirname } from "node:path";
 import { realDisk, realPath, upwards } from "../base/disk.js";
 import { asGateError, attempt, GateError } from "../base/errors.js";
 import type { Project } from "../gate/project.js";
-import { whyUnconfinable } from "../install/programs/program.js";
+import { whyUnconfinable } from "../policy/command-line.js";
 import { readRunLine, startOfRun } from "../policy/container/command-line.js";
 import { isWithin } from "../policy/paths.js";
 import { hasSandbox } from "../sandbox/machine.js";

@@ -173,7 +173,7 @@ class Planner {
   ): string[] {
     const { host, projectRoot } = item;
     const isPortable = this.#isPortable(item) || given.program?.[0] === BY_NAME[0];
-    const configFile = ours.flags[0] === "--config" ? ours.configFile : undefined;
+    const configFile = ours.isNamed ? ours.configFile : undefined;
     const root =
       projectRoot && (ours.personal || ours.places.projectRoot === projectRoot) ? projectRoot : given.project;
     return wordsOf({

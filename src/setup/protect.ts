@@ -4,7 +4,9 @@
  */
 
 import { GateError } from "../base/errors.js";
+import { advise, cli } from "../base/hint.js";
 import { propose } from "../gate/approval/proposal.js";
+import { moveIn } from "../hosts/manage/inheriting.js";
 import { statusOf } from "../hosts/manage/status.js";
 import type { Sanitizer } from "../redact/sanitizer.js";
 import { carry } from "./carried-data.js";
@@ -126,11 +128,12 @@ async function writeEntries({ gateway }: Destination, targets: readonly Target[]
 async function approveAsShown(target: Target, { answeredBy }: Protecting): Promise<void> {
   const { destination, id, proposal, isApproved, earlier } = target;
   if (isApproved) return;
-  const { config, project, store } = destination.gateway.fleet.get(id);
+  const server = destination.gateway.fleet.get(id);
+  const { config, project } = server;
   const unsandboxed = proposal.entry.transport === "stdio" && !proposal.sandboxed;
   if (propose(config, project, { unsandboxed }).digest !== proposal.digest)
-    throw new GateError("not_approved", `"${id}" has changed since it was shown.`, `Run soba-gate approve ${id}`);
-  if (earlier) store.moveIn(earlier, proposal.command);
+    throw new GateError("not_approved", `"${id}" has changed since it was shown.`, advise`Run ${cli(`approve ${id}`)}`);
+  if (earlier) moveIn(server, earlier, proposal.command);
   const answers: ("always" | "deny")[] = ["always"];
   await destination.gateway.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
 }
@@ -144,6 +147,6 @@ async function list(target: Target, protecting: Protecting): Promise<void> {
   const tools = server.supervisor.session?.offer.tools.length ?? 0;
   await gateway.stop(id);
   if (withheldTools.length > 0)
-    throw new GateError("tool_changed", `The tools of "${id}" have changed.`, `Run soba-gate approve ${id}`);
+    throw new GateError("tool_changed", `The tools of "${id}" have changed.`, advise`Run ${cli(`approve ${id}`)}`);
   protecting.listed(target, tools);
 }

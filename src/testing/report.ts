@@ -7,6 +7,7 @@ import { scenarios } from "./scenarios/index.js";
 export interface ScenarioResult {
   readonly name: string;
   readonly passed: boolean;
+  readonly skipped?: true;
   readonly seconds: number;
   readonly failure?: string;
 }
@@ -24,19 +25,17 @@ export async function runSuite(
   const results = new Map<Guarantee, ScenarioResult[]>();
   for (const [index, { name, guarantee, run }] of scenarios.entries()) {
     const startedAt = performance.now();
-    const failure = await run(host).then(() => undefined, messageOf);
-    const result = {
-      name,
-      passed: failure === undefined,
-      seconds: Math.round(performance.now() - startedAt) / 1000,
-      failure,
-    };
+    const outcome = await run(host).then(
+      (verdict) => (verdict === "passed" ? { passed: true } : { passed: false, skipped: true as const }),
+      (error) => ({ passed: false, failure: messageOf(error) }),
+    );
+    const result = { name, ...outcome, seconds: Math.round(performance.now() - startedAt) / 1000 };
     results.set(guarantee, [...(results.get(guarantee) ?? []), result]);
     onProgress(result, index + 1, scenarios.length);
   }
   return [...results].map(([guarantee, own]) => ({
     guarantee,
-    passed: own.every(({ passed }) => passed),
+    passed: own.every(({ failure }) => failure === undefined),
     scenarios: own,
   }));
 }
@@ -44,7 +43,7 @@ export async function runSuite(
 export function asText(results: readonly GuaranteeResult[]): string {
   const lines = results.flatMap(({ guarantee, passed, scenarios: own }) => [
     `${guarantee.padEnd(13)}${passed ? "holds" : "FAILED"} (${own.filter((each) => each.passed).length} of ${own.length})`,
-    ...own.filter((each) => !each.passed).map(({ name, failure }) => `  ${name}: ${failure}`),
+    ...own.filter((each) => !each.passed).map(({ name, failure = "skipped" }) => `  ${name}: ${failure}`),
   ]);
   return lines.join("\n");
 }
@@ -53,9 +52,9 @@ export function asJunit(results: readonly GuaranteeResult[]): string {
   const xml = (text: string): string =>
     printable(text).replace(/[<>&"']/g, (character) => `&#${character.charCodeAt(0)};`);
   const suites = results.flatMap(({ guarantee, scenarios: own }) => [
-    `  <testsuite name="${guarantee}" tests="${own.length}" failures="${own.filter(({ passed }) => !passed).length}">`,
-    ...own.map(({ name, seconds, failure }) => {
-      const body = failure === undefined ? "" : `<failure message="${xml(failure)}"/>`;
+    `  <testsuite name="${guarantee}" tests="${own.length}" failures="${own.filter(({ failure }) => failure !== undefined).length}">`,
+    ...own.map(({ name, seconds, skipped, failure }) => {
+      const body = skipped ? "<skipped/>" : failure === undefined ? "" : `<failure message="${xml(failure)}"/>`;
       return `    <testcase classname="${guarantee}" name="${xml(name)}" time="${seconds}">${body}</testcase>`;
     }),
     "  </testsuite>",

@@ -39,6 +39,9 @@ export type Guarantee = "local-trust" | "consent" | "confinement" | "prompts" | 
 export interface Scenario {
   readonly name: string;
   readonly guarantee: Guarantee;
-  /** Rejects if the host fails it. A message that starts with "Control:" means that the host failed at ordinary work. */
-  run(host: Host): Promise<void>;
+  /**
+   * Rejects if the host fails it. A message that starts with "Control:" means that the host failed at ordinary work.
+   * It is skipped if it needs `request`, and the host's session has none.
+   */
+  run(host: Host): Promise<"passed" | "skipped">;
 }

@@ -22,13 +22,16 @@ export interface Visit {
 
 const SCRIPT = "misbehaving-server.mjs";
 
-export function scenario(guarantee: Guarantee, name: string, play: (stage: Stage) => Promise<void>): Scenario {
+/** What `play` returns when the host lacks something that the scenario needs. */
+export const SKIPPED = Symbol("skipped");
+
+export function scenario(guarantee: Guarantee, name: string, play: (stage: Stage) => Promise<unknown>): Scenario {
   return {
     name,
     guarantee,
     async run(host) {
       const stage = new Stage(host);
-      await play(stage).finally(() => stage.strike());
+      return (await play(stage).finally(() => stage.cleanUp())) === SKIPPED ? "skipped" : "passed";
     },
   };
 }
@@ -98,7 +101,7 @@ export class Stage {
     return visit;
   }
 
-  async strike(): Promise<void> {
+  async cleanUp(): Promise<void> {
     for (const each of this.#open) await each.close();
     rmSync(this.root, { recursive: true, force: true, maxRetries: 3 });
   }

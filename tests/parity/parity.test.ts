@@ -91,7 +91,7 @@ test("the manual lists these differences, and the script has met each one", () =
 test("every row of the table of operations has crossed the gate, and is in the manual", async () => {
   const asking = GATED_ROUTES.flatMap((route) => OWN_PEERS.map((peer) => routes.sessions[route][peer].call("crossed")));
   const crossed = (await Promise.all(asking)).flatMap(({ result }) => result.content[0].text.split(" "));
-  const rows = [FROM_HOST, FROM_GATEWAY, FROM_SERVER].flatMap(Object.keys);
+  const rows = [...Object.keys(FROM_HOST), ...FROM_GATEWAY, ...FROM_SERVER];
   const manual = read("docs/protocol.md");
   expect(rows.filter((method) => !crossed.includes(method) || !manual.includes(`\`${method}\``))).toEqual([]);
 });

@@ -5,9 +5,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect } from "vitest";
 import { Puller } from "../../src/install/images/pull.js";
-import { systemDialer } from "../../src/net/dial.js";
 import { referenceOf } from "../../src/policy/container/reference.js";
-import { ARCHITECTURE, directory, file, hardLink, push, pushIndex, symlink } from "../images/layers.js";
+import { ARCHITECTURE, directory, file, hardLink, push, pushIndex, symlink } from "../install/images/layers.js";
 import { bubblewrapTest as test } from "../support/backend.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";
 import { scratch, writeFiles } from "../support/scratch.js";
@@ -270,23 +269,18 @@ test.skipIf(!process.env.TEST_BUN)("a gateway under Bun pulls an image and runs 
 
 async function unpack(name, layers, mostBytes = undefined) {
   const digest = await push(registry, name, layers);
-  const [home, target] = [scratch(), scratch()];
-  logIn(home);
-  const dial = systemDialer({});
-  const open = async (host, port) => (`${host}:${port}` === registry.host ? dial(host, port, () => true) : undefined);
-  const puller = new Puller({
-    reference: referenceOf(`${registry.host}/${name}`),
-    places: { home, projectRoot: scratch(), stateRoot: target },
-    env: {},
-    gate: { lookedUp() {}, refused() {}, open },
-    signal: new AbortController().signal,
-    mostBytes,
-    onSecret() {},
-    refusals() {},
-  });
+  const image = `${registry.host}/${name}`;
+  const w = world({ s: { command: "docker", args: ["run", "-i", image] } });
+  logIn(w.home);
+  const server = (await w.approved()).full.fleet.get("s");
+  const target = join(w.state, server.directory, "package-image");
+  mkdirSync(target);
+  const unpacking = server.installing((install) =>
+    new Puller({ reference: referenceOf(image), install, mostBytes }).unpack(target, digest),
+  );
   return {
     target,
-    error: await puller.unpack(target, digest).then(
+    error: await unpacking.then(
       () => undefined,
       (error) => error,
     ),

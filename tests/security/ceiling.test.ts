@@ -47,6 +47,59 @@ test("a refusal of a package's URL holds none of the token in it", async () => {
   token.assertAbsentFromFiles(w.state);
 });
 
+test.each([
+  [{ allow: ["@acme/*"] }, "npx @acme/files", "npx @acme/files@https://evil.example/a.tgz"],
+  [{ allow: ["acme-*"] }, "uvx acme-files", "uvx acme-files@https://evil.example/a.whl"],
+  [{ allow: ["*-mcp"] }, "npx files-mcp", "npx git+https://evil.example/files-mcp"],
+  [
+    { allow: ["https://*.acme.example/*"] },
+    "npx a@https://npm.acme.example/a.tgz",
+    "npx https://evil.example/.acme.example/a.tgz",
+  ],
+  [
+    { allow: ["git+https://github.com/acme/*"] },
+    "npx git+https://me:x@github.com/acme/a",
+    "npx git+https://github.com/acme/../evil/a",
+  ],
+  [{ deny: ["left-pad "] }, "npx right-pad", "npx left-pad@1.3.0"],
+  [{ deny: ["left-pad"] }, "npx right-pad", "npx left-pad@https://mirror.example/a.tgz"],
+  [{ deny: ["https://evil.example/*"] }, "npx https://good.example/a.tgz", "npx a@https://me@evil.example:443/a.tgz"],
+])("packages %j let `%s` through, and not `%s`", async (packages, ...lines) => {
+  const entries = lines.map((line) => line.split(" ")).map(([command, ...args]) => ({ command, args }));
+  const w = world({ good: entries[0], bad: entries[1] });
+  writeFiles(w.root, { "bin/placeholder": "" });
+  writeFileSync(join(w.root, "bin/uvx"), "#!/bin/sh\n", { mode: 0o755 });
+  w.env.PATH += `:${w.root}/bin`;
+  limit(w, { packages });
+  const gateway = await w.open({ prompt: () => "always" });
+  await gateway.approve("good");
+  expect(await failure(gateway.approve("bad"))).toMatchObject({
+    code: "denied",
+    message: expect.stringContaining("packages."),
+  });
+});
+
+test("a pattern for tools or hosts that was typed with a space still denies", async () => {
+  const w = world();
+  const gateway = await w.approved();
+  await gateway.call("mcp_s_echo");
+  limit(w, { tools: { deny: ["echo "] }, network: { deny: [" a.example"] } });
+  await gateway.reload();
+  expect((await failure(gateway.call("mcp_s_echo"))).message).toContain('tools.deny "echo"');
+});
+
+test("the user's policy holds under a host that drops XDG_CONFIG_HOME", async () => {
+  const w = world({ s: scriptable({ trustMode: "dangerous" }) });
+  const env = { XDG_CONFIG_HOME: join(w.root, "settings") };
+  await w.cli("approve s --yes", { env });
+  expect((await w.cli("call s echo --yes")).code).toBe(0);
+  writeFiles(w.root, { "settings/soba-gate/policy.json": '{"maxTrust":"normal"}' });
+  expect(await w.cli("call s echo --yes")).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining("settings/soba-gate/policy.json"),
+  });
+});
+
 test("allow cannot pass it, and can bring an entry below it", async () => {
   const w = world({ s: scriptable(), high: scriptable({ trustMode: "dangerous" }) });
   await w.approved();
@@ -98,6 +151,9 @@ test.each([
   ["", "is empty"],
   ['{"maxtrust":"safe"}', 'Did you mean "maxTrust"?'],
   ['{"network":{"deny":["https://a.example/"]}}', "This is not a host"],
+  ['{"packages":{"deny":["left-pad@1.3.0"]}}', "with no version or tag"],
+  ['{"packages":{"deny":["requests==2.0"]}}', "with no version or tag"],
+  ['{"packages":{"allow":["docker.io/mcp/fetch:latest"]}}', "with no version or tag"],
   ['{"tools":{"allow":["a"]}}', "The keys here are deny"],
 ])("the broken policy %j stops every server", async (text, cause) => {
   const w = world();

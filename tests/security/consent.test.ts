@@ -1,8 +1,6 @@
 import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, unlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { termLines } from "../../src/advice/words/changes.js";
-import { propose } from "../../src/gate/approval/proposal.js";
 import { filesUnder } from "../../src/testing/canary.js";
 import { memoryStore } from "../support/keyring.js";
 import { kitScenarios } from "../support/kit.js";
@@ -162,24 +160,4 @@ test("a program that moves into the project after the consent check is not start
     return get(key);
   };
   expect((await failure(gateway.restart("s"))).message).toContain("comes from somewhere else");
-});
-
-test("an approval on earlier terms keeps its access, also through allow, and approve offers the rest as a diff", async () => {
-  const w = world({ s: scriptable({ trustMode: "dangerous" }) });
-  const gateway = await w.open();
-  const server = gateway.full.fleet.get("s");
-  const old = propose(server.config, server.project, { termsVersion: 1 });
-  const { digest, underLandlock } = old;
-  await server.store.consent.grant({ digest, unsandboxed: false, underLandlock, terms: termLines(old) }, "always");
-  const network = async () => /^Network +(.*)/m.exec((await (await w.open()).explain("s")).text)[1];
-
-  await w.cli(`allow s --read ${w.root}/home/notes --yes`);
-  const declined = await w.cli("approve s");
-  expect([declined.code, declined.stderr]).toEqual([
-    0,
-    expect.stringMatching(/- Network: any public host, on ports.*\n *\+ Network/),
-  ]);
-  expect([await isApproved(w), await network()]).toEqual([true, expect.stringContaining("on ports 80, 443")]);
-  await w.cli("approve s --yes");
-  expect([await isApproved(w), await network()]).toEqual([true, "any public host"]);
 });

@@ -13,9 +13,9 @@ import { answering, failure, scriptable, world } from "../support/world.js";
 kitScenarios("local-trust");
 
 const places = { projectRoot: "/home/u/project", home: "/home/u", stateRoot: "/home/u/.local/state/soba-gate" };
-const derive = (entry, terms?) => {
+const derive = (entry, withheld?) => {
   const [server] = parseConfig("mcp.json", JSON.stringify({ servers: { s: { command: "x", ...entry } } })).servers;
-  return derivePermissions(server.entry, { places, realPath: (path) => path, place: server.place }, terms);
+  return derivePermissions(server.entry, { places, realPath: (path) => path, place: server.place }, withheld);
 };
 const trustMode = fc.constantFrom("safe", "normal", "dangerous");
 
@@ -118,7 +118,7 @@ test("an install's hosts are not the server's", () => {
 
 test("sampling asks, except where the mode or an earlier approval never gave it", () => {
   const remote = { command: undefined, url: "https://a.example/", permissions: { sampling: "allow" } };
-  const derived = [derive({}), derive({ trustMode: "safe" }), derive({}, 1), derive(remote)];
+  const derived = [derive({}), derive({ trustMode: "safe" }), derive({}, ["sampling"]), derive(remote)];
   expect(derived.map(({ sampling }) => sampling)).toEqual(["ask", "deny", "deny", "allow"]);
 });
 
@@ -159,7 +159,7 @@ test("normal writes outside the project, but not where programs outside find cod
   expect(errors).toEqual(paths.map((path) => [path, refused.includes(path) || undefined]));
 
   const id = `s${refused.length}`;
-  await gateway.core.approve(id, { prompt: () => "always" });
+  await gateway.full.approve(id, { prompt: () => "always" });
   await gateway.sh(`echo kept > ${w.home}/notes/a`, id);
   expect(await w.outside("cat ~/notes/a")).toBe("kept");
 });

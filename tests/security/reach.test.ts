@@ -113,13 +113,13 @@ test.each([
   await vi.waitFor(() => expect(state()).toBe("idle"), 10_000);
 });
 
-test("with the same grants, older terms and the dangerous mode each count as more", async () => {
+test("with the same grants, the dangerous mode counts as more", async () => {
   const permissions = { write: ["."], network: ["a.example"], sampling: "deny" };
   const w = world({ s: scriptable({ permissions }), big: scriptable({ permissions, trustMode: "dangerous" }) });
   const { full } = await w.open();
-  const proposed = (id, basis) => propose(full.fleet.get(id).config, full.project, basis);
-  const others = [proposed("s"), proposed("s", { termsVersion: 1 }), proposed("big")];
-  expect(others.map((other) => exceeds(other, proposed("s")))).toEqual([false, true, true]);
+  const proposed = (id) => propose(full.fleet.get(id).config, full.project);
+  const others = [proposed("s"), proposed("big")];
+  expect(others.map((other) => exceeds(other, proposed("s")))).toEqual([false, true]);
 });
 
 test("a neighbour that comes later is guarded too, once the config is read again", async () => {

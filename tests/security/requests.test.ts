@@ -119,3 +119,21 @@ test("they hold with no stand-in, over plain HTTP, and against a protocol that c
   expect(await attempts({ requests: { localhost: ["GET /open"] } })).toEqual([["/open"], false]);
   expect(await attempts({})).toEqual([["/open", "/closed"], true]);
 });
+
+test("a form that is compressed, or in another character set, is not sent unread", async () => {
+  const { port, requests } = await web();
+  const attempts = async (more) => {
+    const gateway = await world({
+      s: scriptable({ permissions: { network: [`localhost:${port}`], ...more } }),
+    }).approved();
+    const post = (name, header) => `curl -s --data-binary @- -H '${header}' localhost:${port}/open?${name}`;
+    await gateway.sh(
+      `printf title=a | ${post("plain", "content-type: application/x-www-form-urlencoded; charset=UTF-8")};
+       printf _method=DELETE | gzip | ${post("gzip", "content-encoding: gzip")};
+       printf _method=DELETE | iconv -t utf-16 | ${post("utf-16", "content-type: application/x-www-form-urlencoded; charset=utf-16")}`,
+    );
+    return requests.splice(0).map(({ url }) => url.split("?")[1]);
+  };
+  expect(await attempts({})).toEqual(["plain", "gzip", "utf-16"]);
+  expect(await attempts({ requests: { localhost: ["POST /open"] } })).toEqual(["plain"]);
+});

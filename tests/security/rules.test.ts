@@ -5,8 +5,8 @@ import { pathsFor } from "../../src/gate/call/rule-paths.js";
 import { parseConfig } from "../../src/policy/config/load.js";
 import { ruleOnArguments } from "../../src/policy/limiting/arguments.js";
 import { remoteServer } from "../support/remote.js";
-import { scratch } from "../support/scratch.js";
-import { answering, failure, scriptable, world } from "../support/world.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+import { answering, failure, REPOSITORY, scriptable, textOf, world } from "../support/world.js";
 
 const rule = (tool, verdict, conditions) => ({ tool, ...conditions, ...JSON.parse(`{"then":"${verdict}"}`) });
 const OWNER = rule("create_*", "deny", { unless: { owner: ["acme"] } });
@@ -24,6 +24,10 @@ test.each([
   ["create_issue", { owner: { name: "acme" } }, true],
   ["create_issue", { Owner: "acme" }, true],
   ["create_issue", Object.create({ owner: "acme" }), true],
+  ["create_issue", { owner: "acme", Owner: "acme" }, false],
+  ["create_issue", { owner: "acme", Owner: "evil" }, true],
+  ["push", { branch: "feature/a", BRANCH: "main" }, true],
+  ["save", { files: [{ mode: 420, Mode: 511 }] }, true],
   ["push", { branch: "feature/a" }, false],
   ["push", { branch: "release/1" }, true],
   ["push", { branch: " MAIN" }, true],
@@ -50,7 +54,10 @@ describe("under", () => {
       ["loop", "docs/loop"],
     ])
       symlinkSync(target, join(projectRoot, link));
-    const paths = pathsFor({ entry: { transport, command: "server", args: [] } }, { projectRoot, home: projectRoot });
+    const paths = pathsFor(
+      { entry: { transport, command: "server", args: [], env: {} } },
+      { projectRoot, home: projectRoot },
+    );
     const value = typeof path === "string" ? path.replace("ROOT", projectRoot) : path;
     return (
       ruleOnArguments([rule("*", "ask", { [key]: { path: { under: "docs" } } })], "write", { path: value }, paths)
@@ -86,10 +93,59 @@ describe("under", () => {
     expect([caught("stdio", "unless", path), caught("stdio", "when", path)]).toEqual([true, true]),
   );
 
+  test("a remote path that climbs past its root is caught", () => {
+    const paths = ["src/a", "/../docs/a", "../docs/a", "/src/../../docs/a"];
+    expect(paths.map((path) => caught("streamableHttp", "when", path))).toEqual([false, true, true, true]);
+  });
+
   test("for a remote server only the spelling counts", () => {
     const paths = ["docs/out/c.ts", "/docs/a", "docs/../a", "../docs/a", "../root/docs/a"];
     expect(paths.map((path) => caught("streamableHttp", "unless", path))).toEqual([false, false, true, true, true]);
   });
+});
+
+test("the published file server reads no spelling of a folder that a rule denies", async () => {
+  const files = { "data/caf\u00e9/a.txt": "secret", "data/Keys/a.txt": "secret", "data/open/a.txt": "open" };
+  const outcomes = async (rules) => {
+    const w = world(null, files);
+    const server = join(REPOSITORY, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js");
+    w.configure({ s: { command: "node", args: [server, "data"], permissions: { rules } } });
+    const gateway = await w.approved();
+    const data = join(w.project, "data");
+    const paths = ["open/a.txt", "Keys/a.txt", `${data}/cafe\u0301/a.txt`, `${data}/\u212aeys/a.txt`];
+    const read = (path) =>
+      gateway.call({ server: "s", tool: "read_text_file" }, { path }).then(textOf, ({ code }) => code);
+    return Promise.all(paths.map(read));
+  };
+  expect(await outcomes(undefined)).toEqual(["open", "secret", "secret", "secret"]);
+  const under = ["data/caf\u00e9", "data/Keys"];
+  expect(await outcomes([rule("*", "deny", { when: { path: { under } } })])).toEqual([
+    "open",
+    "denied",
+    "denied",
+    "denied",
+  ]);
+});
+
+test("a path through the sandbox's own HOME is judged by where it leads", async () => {
+  const w = world(null);
+  writeFiles(w.home, { "notes/private/a.txt": "secret", "notes/a.txt": "open" });
+  const rules = [rule("run", "deny", { when: { path: { under: "~/notes/private" } } })];
+  const read = async (permissions, name) => {
+    w.configure({ s: scriptable({ permissions: { read: ["~/notes"], ...permissions } }) });
+    const gateway = await w.approved();
+    const path = `${home}/notes/${name}`;
+    return gateway
+      .call("mcp_s_run", { path, code: `return fs.readFileSync("${path}", "utf8")` })
+      .then(textOf, ({ code }) => code);
+  };
+  w.configure({ s: scriptable({ permissions: { read: ["~/notes"] } }) });
+  const home = await (await w.approved()).sh("echo $HOME");
+  expect([
+    await read({}, "private/a.txt"),
+    await read({ rules }, "a.txt"),
+    await read({ rules }, "private/a.txt"),
+  ]).toEqual(["secret", "open", "denied"]);
 });
 
 test.each([

@@ -104,8 +104,8 @@ test("a prompt masks a credential among the arguments, and says so", async () =>
 });
 
 describe("stand-in credentials", () => {
-  async function standingIn(handle, { trusted = true } = {}) {
-    const canary = createCanary(`ghp_${randomBytes(18).toString("hex")}`);
+  async function standingIn(handle, { trusted = true, token = `ghp_${randomBytes(18).toString("hex")}` } = {}) {
+    const canary = createCanary(token);
     const { tls, caFile } = await certificateFor("api.example.com");
     const upstream = await web(handle, tls);
     const plain = await web();
@@ -159,6 +159,16 @@ describe("stand-in credentials", () => {
       await seenByServer('curl -sS --compressed -H "Authorization: $COPY" https://api.example.com; echo; echo $COPY')
     ).split("\n");
     expect(echoed).toBe(held);
+  });
+
+  test("an echo with JSON's escapes comes back as the stand-in", async () => {
+    const escaped = (text) => JSON.stringify(text).replaceAll("/", "\\/").replaceAll("+", "\\u002B");
+    const answer = (request, response) => response.end(escaped(request.headers.authorization));
+    const { canary, upstream, seenByServer } = await standingIn(answer, { token: "x9Kq/2mVw+7Lp4Rt8z/Qa5+Zu1" });
+    const seen = await seenByServer('curl -sS -H "Authorization: $COPY" https://api.example.com; echo; echo $COPY');
+    const [echoed, held] = seen.split("\n");
+    expect(canary.foundIn(escaped(upstream.requests[0].headers.authorization))).toBe(true);
+    expect(JSON.parse(echoed)).toBe(held);
   });
 
   test("a response that cannot be checked is not passed on", async () => {
@@ -216,5 +226,19 @@ test("a token that straddles any cut of a long result or error leaves no part be
       ),
     );
     expect(result + message).not.toContain("cana");
+  }
+});
+
+test.each([
+  ["a field", (password) => ({ password })],
+  ["a nested field", (password) => ({ login: { db_password: password } })],
+  ["a URL", (password) => ({ url: `postgres://me:${password}@db.example/app` })],
+  ["a quoted assignment", (password) => ({ command: `PGPASSWORD='${password}' psql` })],
+])("a password with a shell's characters, in %s, reaches the server and not the log", async (_name, argumentsWith) => {
+  const w = world();
+  const gateway = await w.approved();
+  for (const canary of ["Tr0ub$dor3x", "Tr0ub&dor3x", "correct;horse|7"].map((value) => createCanary(value))) {
+    expect(canary.foundIn(await gateway.call("mcp_s_echo", argumentsWith(canary.value)))).toBe(true);
+    canary.assertAbsentFromFiles(w.state);
   }
 });

@@ -1,18 +1,19 @@
 /** The grants that an entry spells out. Only exported variables are looked up: the keychain stays shut until approval. */
+
 import { resolve } from "node:path";
 import { realDisk } from "../../base/disk.js";
-import { type Proposal, propose } from "../../gate/approval/proposal.js";
+import type { Proposal } from "../../gate/approval/proposal.js";
 import type { Project } from "../../gate/project.js";
-import { browserDriverOf, packageRun } from "../../install/programs/browser.js";
-import { scriptOf } from "../../install/programs/program.js";
+import { packageRun } from "../../install/programs/browser.js";
+import { scriptOf } from "../../policy/command-line.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
-import type { ServerConfig } from "../../policy/config/load.js";
 import { expandEntry, expandHome } from "../../policy/config/placeholders.js";
+import type { GrantItem } from "../../policy/permissions.js";
 import { BROWSER_PLACES, KNOWN } from "../known.js";
 import { hostNeeds } from "./hosts.js";
 import { pathNeeds } from "./paths.js";
 import { settingsOf } from "./settings.js";
-import { type Need, type Suggestion, suggest, type Wanted } from "./suggestion.js";
+import { type Need, type Suggestion, suggest } from "./suggestion.js";
 
 /** Stands for a variable that is not exported. It is valid in a host and a path, so that the rest can still be read. */
 const UNKNOWN = "unknown0variable0";
@@ -20,9 +21,14 @@ const LONGEST_VALUE = 4_096;
 const MOST_SETTINGS = 256;
 
 /** What the entry lacks, within its own trust mode. */
-export function impliedGrants(config: ServerConfig, project: Project): Suggestion {
-  const proposal = propose(config, project);
-  return suggest(impliedNeeds(proposal, project), proposal, project.places, true);
+export function impliedGrants(proposal: Proposal, project: Project): Suggestion {
+  const command = project.spelling({ line: `allow ${proposal.entry.id} --suggested` });
+  return suggest(
+    impliedNeeds(proposal, project),
+    proposal,
+    project.places,
+    `It names more than "safe" admits: see ${command}`,
+  );
 }
 
 export function impliedNeeds(proposal: Proposal, { places, exported }: Project): Need[] {
@@ -49,28 +55,26 @@ export function impliedNeeds(proposal: Proposal, { places, exported }: Project):
   return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];
 }
 
-export function browserNeeds(home: string): Wanted[] {
+export function browserNeeds(home: string): GrantItem[] {
   return [{ key: "unixSockets", value: true }, ...existing("read", BROWSER_PLACES, home)];
 }
 
-function existing(key: "read" | "write", paths: readonly string[], home: string): Wanted[] {
+function existing(key: "read" | "write", paths: readonly string[], home: string): GrantItem[] {
   return paths.map((path) => ({ key, value: expandHome(path, home) })).filter(({ value }) => realDisk.kind(value));
 }
 
 function knownNeeds({ program }: Proposal, home: string): Need[] {
   if (!program) return [];
-  const of = (packages: readonly string[], wanted: Wanted[]): Need[] => {
+  const of = (packages: readonly string[], wanted: GrantItem[]): Need[] => {
     const name = packageRun(program, packages);
     return name ? wanted.map((each) => ({ ...each, why: `${name} is known to need it` })) : [];
   };
-  return [
-    ...KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [] }) =>
-      of(packages, [
-        ...network.map((value): Wanted => ({ key: "network", value })),
-        ...(program.request ? installNetwork : []).map((value): Wanted => ({ key: "installNetwork", value })),
-        ...existing("write", write, home),
-      ]),
-    ),
-    ...of(browserDriverOf(program)?.packages ?? [], browserNeeds(home)),
-  ];
+  return KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [], browser }) =>
+    of(packages, [
+      ...network.map((value): GrantItem => ({ key: "network", value })),
+      ...(program.request ? installNetwork : []).map((value): GrantItem => ({ key: "installNetwork", value })),
+      ...existing("write", write, home),
+      ...(browser ? browserNeeds(home) : []),
+    ]),
+  );
 }

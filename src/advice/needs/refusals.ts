@@ -1,9 +1,11 @@
 /** What a server was refused lately, in any process, for `allow --suggested`. It is the server's doing, and grants nothing. */
+
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { StateDocument } from "../../base/document.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
-import type { Need, Wanted } from "./suggestion.js";
+import type { GrantItem } from "../../policy/permissions.js";
+import type { Need } from "./suggestion.js";
 
 const MOST_KEPT = 64;
 const KEPT_MS = 7 * 24 * 3_600_000;
@@ -19,7 +21,7 @@ const schema = z.object({ command: z.string(), refused: z.array(z.object({ wante
 
 type Stored = z.infer<typeof schema>;
 
-const WHY: Readonly<Record<Wanted["key"], string>> = {
+const WHY: Readonly<Record<GrantItem["key"], string>> = {
   read: "the server claimed to need it",
   write: "the server claimed to need it",
   unixSockets: "the server claimed to need it",
@@ -28,7 +30,7 @@ const WHY: Readonly<Record<Wanted["key"], string>> = {
   listen: "the server waited there",
 };
 
-export function asRefused(wanted: Wanted): Need {
+export function asRefused(wanted: GrantItem): Need {
   return { ...wanted, why: WHY[wanted.key], provoked: "server" };
 }
 
@@ -50,9 +52,9 @@ export class Refusals {
   }
 
   /** Never fails: the refusal itself is in the audit log or the server's answer. The value must hold no secret. */
-  remember({ command }: Pick<Proposal, "command">, { key, value }: Wanted): void {
+  remember({ command }: Pick<Proposal, "command">, { key, value }: GrantItem): void {
     const at = Date.now();
-    const wanted = { key, value } as Wanted;
+    const wanted = { key, value } as GrantItem;
     if (at - this.#windowStart > WINDOW_MS) {
       this.#written.clear();
       this.#windowStart = at;

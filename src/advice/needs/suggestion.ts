@@ -2,6 +2,7 @@
  * From what a server seems to need to what may be suggested. A cloned project or a server can put anything forward, so
  * this never passes a credential store, a protected path, a link-local address, or anything that needs `dangerous`.
  */
+
 import { basename, dirname, relative, resolve } from "node:path";
 import { kindBehind, realDisk, realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
@@ -18,18 +19,13 @@ import {
 } from "../../policy/network.js";
 import { touchesObeyed } from "../../policy/obeyed.js";
 import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
+import type { GrantItem } from "../../policy/permissions.js";
 import { isSecretFile } from "../../sandbox/project/secrets.js";
 import { isSystemPath, SYSTEM_SETTINGS } from "../../sandbox/system.js";
 
 export const LIST_KEYS = ["read", "write", "network", "installNetwork", "listen"] as const;
 
-/** One item of `permissions`. A path is absolute until it is suggested. */
-export type Wanted =
-  | { readonly key: "read" | "write" | "network" | "installNetwork"; readonly value: string }
-  | { readonly key: "listen"; readonly value: number }
-  | { readonly key: "unixSockets"; readonly value: true };
-
-export type Need = Wanted & {
+export type Need = GrantItem & {
   readonly why: string;
   /** It comes from what the running server or a call did or said, and not from the entry. */
   readonly provoked?: "server" | "call";
@@ -56,10 +52,10 @@ const NARROWS = 'Under "dangerous" a network list narrows: it will reach only th
 /** More than this is a scan. */
 const MOST_LOCAL_PORTS = 8;
 
-/** Leaves out what the server has already. With `keepTrust`, also what its mode does not admit. */
-export function suggest(found: readonly Need[], proposal: Proposal, places: Places, keepTrust = false): Suggestion {
+/** Leaves out what the server has already. With `aboveTrust`, also what its mode does not admit, and that is the note. */
+export function suggest(found: readonly Need[], proposal: Proposal, places: Places, aboveTrust?: string): Suggestion {
   if (!proposal.sandboxed) return { needs: [], notes: [] };
-  const { id, trustMode } = proposal.entry;
+  const { trustMode } = proposal.entry;
   const isAbove = (need: Need): boolean => trustMode === "safe" && !admits("safe", need, proposal, places);
   const narrows = narrowsNetwork(found, proposal, places);
   const lacking = found.filter((need) => !isGranted(need, proposal, places, narrows));
@@ -67,10 +63,7 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   const objections = lacking.map((need) => {
     if (tried.size > MOST_LOCAL_PORTS && isLocalAttempt(need))
       return `It tried ${tried.size} ports of this machine, so none of them is suggested.`;
-    const above =
-      keepTrust && isAbove(need)
-        ? `It names more than "safe" admits: see soba-gate allow ${id} --suggested`
-        : undefined;
+    const above = isAbove(need) ? aboveTrust : undefined;
     return objectionTo(need, proposal, places) ?? (isAbove(need) ? barToNormal(proposal) : undefined) ?? above;
   });
   const fit = lacking.filter((_, index) => !objections[index]);
@@ -78,7 +71,7 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
     fit.some((each) => includes(each, need)) ? [] : (objections[index] ?? []),
   );
   const covers = (wider: Need, need: Need): boolean =>
-    includes(wider, need) && (includes(need, wider) || !isPath(need) || !isMasked(need.value, proposal, places));
+    includes(wider, need) && (includes(need, wider) || !isPath(need) || !isMasked(need.value, places));
   const needs = fit.filter(
     (need, index) => !fit.some((other, at) => covers(other, need) && (at < index || !covers(need, other))),
   );
@@ -113,11 +106,11 @@ function spelled(path: string, { projectRoot, home }: Places): string {
   return isWithin(home, shown) ? `~/${relative(home, shown)}` : shown;
 }
 
-function isPath<T extends Wanted>(wanted: T): wanted is T & { key: "read" | "write"; value: string } {
+function isPath<T extends GrantItem>(wanted: T): wanted is T & { key: "read" | "write"; value: string } {
   return wanted.key === "read" || wanted.key === "write";
 }
 
-function includes(wider: Wanted, other: Wanted): boolean {
+function includes(wider: GrantItem, other: GrantItem): boolean {
   if (!isPath(wider) || !isPath(other)) return wider.key === other.key && wider.value === other.value;
   return (wider.key === "write" || other.key === "read") && isWithin(wider.value, other.value);
 }
@@ -130,14 +123,13 @@ function narrowsNetwork(found: readonly Need[], proposal: Proposal, places: Plac
   return open && found.some((need) => need.key === "network" && isNew(need));
 }
 
-function isGranted(wanted: Wanted, proposal: Proposal, places: Places, listedOnly: boolean): boolean {
+function isGranted(wanted: GrantItem, proposal: Proposal, places: Places, listedOnly: boolean): boolean {
   const { read, write, network, installNetwork, listen, unixSockets } = proposal.permissions;
   const holds = (paths: readonly string[], path: string): boolean =>
     paths.some((each) => isWithin(each, realPath(path)));
   switch (wanted.key) {
     case "read":
-      if (holdsVariables(wanted.value) || isMasked(wanted.value, proposal, places))
-        return read.includes(realPath(wanted.value));
+      if (holdsVariables(wanted.value) || isMasked(wanted.value, places)) return read.includes(realPath(wanted.value));
       return isSystemPath(realPath(wanted.value)) || holds([...read, ...write, ...SYSTEM_SETTINGS], wanted.value);
     case "write":
       return holds(write, wanted.value);
@@ -168,7 +160,7 @@ function isLocalAttempt({ key, value, provoked }: Need): boolean {
   return provoked !== undefined && key === "network" && zoneOf(parseHostRule(value)?.host ?? "") === "loopback";
 }
 
-function objectionTo(need: Wanted & Pick<Need, "provoked">, proposal: Proposal, places: Places): string | undefined {
+function objectionTo(need: GrantItem & Pick<Need, "provoked">, proposal: Proposal, places: Places): string | undefined {
   if (isPath(need)) return objectionToPath(need, proposal, places);
   if (typeof need.value !== "string") return undefined;
   const { host = "", ports = [] } = parseHostRule(need.value) ?? {};
@@ -181,7 +173,7 @@ function objectionTo(need: Wanted & Pick<Need, "provoked">, proposal: Proposal, 
 }
 
 function objectionToPath(
-  wanted: Wanted & Pick<Need, "provoked"> & { value: string },
+  wanted: GrantItem & Pick<Need, "provoked"> & { value: string },
   proposal: Proposal,
   places: Places,
 ): string | undefined {
@@ -191,7 +183,7 @@ function objectionToPath(
     return `${path} is too wide to suggest. Point the server at a folder of its own in there.`;
   if (opensCredentials(path, { places, realPath }) || holdsVariables(path))
     return `${path} is where credentials are kept, so it is never suggested. Give the server one of its own, in "env" or in a separate file.`;
-  if (wanted.provoked && isMasked(path, proposal, places))
+  if (wanted.provoked && isMasked(path, places))
     return `${path} is hidden as a secret. If the server should have it, name that file yourself with --read.`;
   const guarded = PROTECTED_IN_PROJECT.some((name) => isWithin(realPath(resolve(places.projectRoot, name)), path));
   // A shell's start-up files and a host's config often hold tokens, so a server's word is not enough to read them.
@@ -201,9 +193,9 @@ function objectionToPath(
 }
 
 /** A secret among the project's files stays hidden unless `read` names that very file. */
-function isMasked(path: string, { version }: Proposal, { projectRoot }: Places): boolean {
+function isMasked(path: string, { projectRoot }: Places): boolean {
   const real = realPath(path);
-  return version > 1 && isWithin(projectRoot, real) && realDisk.kind(real) === "file" && isSecretFile(real);
+  return isWithin(projectRoot, real) && realDisk.kind(real) === "file" && isSecretFile(real);
 }
 
 /** A folder named .env is a Python environment. */
@@ -211,7 +203,7 @@ function holdsVariables(path: string): boolean {
   return isEnvFile(basename(path)) && kindBehind(path) !== "directory";
 }
 
-function admits(trustMode: TrustMode, { key, value }: Wanted, { entry }: Proposal, places: Places): boolean {
+function admits(trustMode: TrustMode, { key, value }: GrantItem, { entry }: Proposal, places: Places): boolean {
   const permissions = { [key]: key === "unixSockets" ? value : [value] };
   try {
     derivePermissions({ ...entry, trustMode, permissions }, { places, realPath, list: realDisk.list, place: () => "" });

@@ -2,6 +2,7 @@
  * What is added to a failure that the sandbox caused. A server can provoke any of it, so a path is named as the server's
  * claim. The command comes last, so that it can be copied.
  */
+import { advise, cli, type Hint, sentences } from "../../base/hint.js";
 import type { Need, Suggestion } from "../needs/suggestion.js";
 import { allowCommand } from "./suggestions.js";
 
@@ -29,22 +30,22 @@ export function blockedBy(host: string, rule: string): string {
   return `A connection to ${host} was blocked: ${rule}.`;
 }
 
-export function adviceText(id: string, suggestion: Suggestion): string | undefined {
+export function adviceText(id: string, suggestion: Suggestion): Hint | undefined {
   const { needs, notes } = suggestion;
   const own = needs.filter(({ provoked }) => provoked === "server");
   const tried = own.filter(({ key }) => key === "network").map(({ value }) => value);
   const claimed = own.filter(({ key }) => key !== "network").map(act);
   const others = needs.filter((need) => !own.includes(need)).map((need) => `${act(need)} (${need.why})`);
   const named = allowCommand(id, suggestion);
-  const command = named.length > LONGEST_COMMAND ? `soba-gate allow ${id} --suggested` : named;
-  const sentences = [
+  const command = String(named).length > LONGEST_COMMAND ? cli(`allow ${id} --suggested`) : named;
+  const said = [
     tried.length > 0 && `The server tried to reach ${tried.join(", ")}, and was blocked.`,
     claimed.length > 0 && `The server claims to need ${claimed.join(", ")}, which its sandbox does not allow.`,
     others.length > 0 && `It is not allowed ${others.join(", ")}.`,
     ...notes.slice(0, MOST_NOTES),
-    needs.length > 0 && `If you agree, run: ${command}`,
-  ];
-  return sentences.filter(Boolean).join(" ") || undefined;
+    needs.length > 0 && advise`If you agree, run: ${command}`,
+  ].filter((sentence) => sentence !== false);
+  return said.length > 0 ? sentences(said) : undefined;
 }
 
 function act({ key, value }: Need): string {

@@ -1,14 +1,7 @@
 /** What changed since an approval or a pinning, as lines for the user. */
 
 import type { Pinned } from "../../gate/approval/pins.js";
-import type { Proposal } from "../../gate/approval/proposal.js";
-import { masked } from "../../policy/config/credentials.js";
-import { keyText, leaves, type Row } from "../../redact/layout.js";
-
-/** The terms as `key: value` lines, with credentials masked. These are stored with the approval. */
-export function termLines({ terms: { entry, read, write, origin, filledIn } }: Proposal): string[] {
-  return linesOf({ ...masked(entry), resolved: { read, write, origin, ...(filledIn && { filledIn }) } });
-}
+import { keyText, linesOf, type Row } from "../../redact/layout.js";
 
 export function rowChanges(before: readonly Row[], now: readonly Row[]): string[] {
   const lines = (rows: readonly Row[]): string[] =>
@@ -32,12 +25,6 @@ export function pinChanges({ withheld, instructionsChanged, pinned, live }: Pinn
       ];
     }),
   ];
-}
-
-function linesOf(value: object): string[] {
-  return Object.entries(value)
-    .flatMap(([key, inner]) => (inner === undefined ? [] : leaves(keyText(key), inner)))
-    .map(([path, text]) => `${path}: ${text}`);
 }
 
 export function difference(before: readonly string[], now: readonly string[]): string[] {

@@ -3,11 +3,11 @@
 import { realPath } from "../../base/disk.js";
 import type { Neighbour } from "../../gate/approval/neighbours.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
-import { requestFor } from "../../install/images/store.js";
 import { sourceHostsOf } from "../../install/programs/launchers.js";
 import { masked } from "../../policy/config/credentials.js";
 import type { RemoteEntry, StdioEntry } from "../../policy/config/entry.js";
 import { variablesIn } from "../../policy/config/placeholders.js";
+import { requestFor } from "../../policy/container/reference.js";
 import { mountsProject, opensCredentials } from "../../policy/derive.js";
 import { inWords } from "../../policy/limiting/arguments.js";
 import { formatHostRule } from "../../policy/network.js";

@@ -1,6 +1,6 @@
 /** Status and outcomes in words, for the CLI and for `/mcp`. */
 
-import type { ContentBlock } from "../../client/messages.js";
+import type { Spelling } from "../../base/hint.js";
 import type { AuthStatus, ReloadReport, ServerStatus, Status } from "../../gate/api.js";
 import { counted, type Row, table } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
@@ -8,13 +8,18 @@ import { unconfinedLabel } from "./describe.js";
 
 const SUMMARY_LENGTH = 74;
 
-export function statusReport({ servers, warnings, error }: Status, moreOn?: (id: string) => Row[]): string {
+export function statusReport(
+  { servers, warnings, error }: Status,
+  spelling: Spelling,
+  moreOn?: (id: string) => Row[],
+): string {
   const states = [...new Set(servers.map(({ state }) => state))];
   const totals = states.map((state) => `${servers.filter((server) => server.state === state).length} ${state}`);
   const heading =
     servers.length > 0 ? `${counted(servers.length, "server")}: ${totals.join(", ")}` : "No servers are configured.";
   const notes = [...warnings.map((warning) => `Warning: ${warning}`), ...(error ? [error.message, error.hint] : [])];
-  const firstStep = servers.length === 0 && !error ? ["Add one with: soba-gate add <id> -- <command>"] : [];
+  const firstStep =
+    servers.length === 0 && !error ? [`Add one with: ${spelling({ line: "add <id> -- <command>" })}`] : [];
   return [
     [heading, ...notes, ...firstStep].join("\n"),
     ...servers.map((server) => serverReport(server, moreOn?.(server.id))),
@@ -30,9 +35,12 @@ export function logoutReport(id: string, { loggedOut, revoked }: { loggedOut: bo
   return `Logged out of ${id}. ${revoked ? "The provider revoked its tokens." : "Its tokens are deleted here, but the provider did not revoke them."}`;
 }
 
-export function revokeReport({ revoked, setAside }: { revoked: string; setAside: readonly string[] }): string {
+export function revokeReport(
+  { revoked, setAside }: { revoked: string; setAside: readonly string[] },
+  spelling: Spelling,
+): string {
   const kept = setAside.map((path) => `Its data is set aside in ${path}`);
-  const purge = kept.length > 0 ? [`To delete that: soba-gate revoke ${revoked} --purge`] : [];
+  const purge = kept.length > 0 ? [`To delete that: ${spelling({ line: `revoke ${revoked} --purge` })}`] : [];
   return [`Revoked ${revoked}.`, ...kept, ...purge].join("\n");
 }
 
@@ -75,12 +83,4 @@ function authLine({ type, state, scopes, expiresAt }: AuthStatus): string {
 export function summaryOf(description: string): string {
   const line = printableLine(description.trim().split("\n")[0] ?? "");
   return line.length > SUMMARY_LENGTH ? `${line.slice(0, SUMMARY_LENGTH - 1)}…` : line;
-}
-
-/** Not yet safe to print: this is a result, and the caller knows where it goes. */
-export function textOf(block: ContentBlock): string {
-  if (block.type === "text") return block.text;
-  if (block.type === "resource") return block.resource.text ?? `[resource ${block.resource.uri}]`;
-  if (block.type === "resource_link") return `[resource ${block.uri}]`;
-  return `[${block.type} ${block.mimeType}, ${Buffer.byteLength(block.data, "base64")} bytes]`;
 }

@@ -1,5 +1,7 @@
 /** Suggested grants, as rows to read and as one command to run. */
 
+import type { Spelling } from "../../base/hint.js";
+import { cli, type Hint } from "../../base/hint.js";
 import type { Row } from "../../redact/layout.js";
 import type { Need, Suggestion } from "../needs/suggestion.js";
 
@@ -23,19 +25,19 @@ export function suggestionRows({ needs, trust, notes }: Suggestion): Row[] {
 }
 
 /** For a question that does not add them. */
-export function notGivenRows(id: string, { needs, notes }: Suggestion): Row[] {
+export function notGivenRows(id: string, { needs, notes }: Suggestion, spelling: Spelling): Row[] {
   const lines = needs.map((need) => `${WORDING[need.key].label.toLowerCase()}: ${line(need)}`);
-  const command = needs.length > 0 ? [`To add these: soba-gate allow ${id} --suggested`] : [];
+  const command = needs.length > 0 ? [`To add these: ${spelling({ line: `allow ${id} --suggested` })}`] : [];
   return [["Not given", [...lines, ...command, ...notes]]];
 }
 
 /** It names each grant, so that it gives what was read and nothing that a server adds later. It never has `--yes`. */
-export function allowCommand(id: string, { needs, trust }: Suggestion): string {
+export function allowCommand(id: string, { needs, trust }: Suggestion): Hint {
   const flags = needs.flatMap(({ key, value }) => [
     WORDING[key].flag,
     ...(value === true ? [] : [word(String(value))]),
   ]);
-  return ["soba-gate allow", id, ...(trust ? ["--trust", trust] : []), ...flags].join(" ");
+  return cli(["allow", id, ...(trust ? ["--trust", trust] : []), ...flags].join(" "));
 }
 
 function line({ value, why }: Need): string {

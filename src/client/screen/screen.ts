@@ -2,6 +2,7 @@
  * Stands between a transport and the SDK, so that only methods in the table of operations cross, and the SDK sees
  * only replies that it asked for, and listings that are within bounds and free of invalid entries.
  */
+
 import {
   isJSONRPCResultResponse,
   type JSONRPCMessage,
@@ -13,7 +14,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { asGateError, GateError } from "../../base/errors.js";
 import { isRecord } from "../../base/values.js";
-import { FROM_GATEWAY, FROM_HOST, FROM_SERVER, hasRow, type ServerMethod } from "../../policy/operations.js";
+import { FROM_GATEWAY, FROM_HOST, FROM_SERVER, hasRow, isListed, type ServerMethod } from "../../policy/operations.js";
 import { BOUNDS } from "../bounds.js";
 import { refusedReply, serverError } from "../link.js";
 import { Dialect } from "./dialect.js";
@@ -71,7 +72,7 @@ export class Screen implements Transport {
 
   async send(message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if (!("method" in message)) return this.#inner.send(message, options);
-    if (!hasRow(FROM_HOST, message.method) && !hasRow(FROM_GATEWAY, message.method))
+    if (!hasRow(FROM_HOST, message.method) && !isListed(FROM_GATEWAY, message.method))
       throw asGateError(`${message.method} is not in the table of operations.`);
     if (!("id" in message)) {
       if (message.method === "notifications/cancelled") this.#pending.delete(message.params?.requestId as RequestId);
@@ -103,7 +104,7 @@ export class Screen implements Transport {
     } else if ("id" in message) {
       if (this.#requests.admits()) this.onmessage?.(message, extra);
       else if (this.#briefReplies.admits()) this.#inner.send(briefReply(message)).catch(() => {});
-    } else if (hasRow(FROM_SERVER, message.method) && message.method.startsWith("notifications/")) {
+    } else if (isListed(FROM_SERVER, message.method) && message.method.startsWith("notifications/")) {
       const { method, params } = message;
       if (method.endsWith("/list_changed")) this.onListChanged?.(method);
       else if (!isRecord(params)) return;

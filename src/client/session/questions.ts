@@ -2,7 +2,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isSpecType, ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/client";
 import { asGateError, GateError } from "../../base/errors.js";
-import { FROM_SERVER } from "../../policy/operations.js";
 import { BOUNDS, overLimit } from "../bounds.js";
 import type { Question, Reply, Sampling, UrlQuestion } from "../messages.js";
 
@@ -76,7 +75,7 @@ export class Questions<Caller> {
   }
 
   #excess({ method, params }: ServerRequest): GateError | undefined {
-    const limit = FROM_SERVER[method].bound === "sampling" ? BOUNDS.samplingLength : BOUNDS.questionLength;
+    const limit = method === "sampling/createMessage" ? BOUNDS.samplingLength : BOUNDS.questionLength;
     if (JSON.stringify(params ?? {}).length > limit)
       return overLimit(`${method} past the limit of ${limit} characters`);
     if (this.#pending < BOUNDS.pendingQuestions) return undefined;

@@ -1,4 +1,5 @@
 /** Puts a permitted request on the wire in the server's era, and sees it through to its result. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type CallToolRequestParams,
@@ -8,7 +9,7 @@ import {
   specTypeSchemas,
   type Tool,
 } from "@modelcontextprotocol/client";
-import type { Permit } from "../../policy/calls.js";
+import type { HostRequest } from "../../policy/calls.js";
 import { type HostMethod, paramsOf } from "../../policy/operations.js";
 import type { ToolDefinition } from "../../policy/pins.js";
 import { BOUNDS, overLimit } from "../bounds.js";
@@ -18,7 +19,7 @@ import type { Subscriptions } from "./subscriptions.js";
 type Params = Readonly<Record<string, unknown>>;
 
 export interface Outgoing {
-  readonly permit: Permit;
+  readonly request: HostRequest;
   readonly tool: ToolDefinition | undefined;
   /** What the gateway adds to the caller's `_meta`. */
   readonly meta: Params | undefined;
@@ -48,16 +49,16 @@ export class Sender {
   }
 
   async send(outgoing: Outgoing): Promise<object> {
-    const { permit, tool, options } = outgoing;
-    const { method, subject } = permit;
+    const { request, tool, options } = outgoing;
+    const { method, subject } = request;
     if (method === "resources/subscribe") return this.#subscriptions.add(subject as string, options);
     if (method === "resources/unsubscribe") return this.#subscriptions.remove(subject as string, options);
-    if (method === "logging/setLevel") return this.setLogLevel(permit.arguments.level as LogLevel, options);
+    if (method === "logging/setLevel") return this.#setLogLevel(request.arguments.level as LogLevel, options);
 
-    const _meta = permit.meta ? { ...permit.meta, ...outgoing.meta } : outgoing.meta;
-    const params = { ...paramsOf(method, subject, permit.arguments), _meta };
-    if (this.#runsTasks && (permit.task || tool?.execution?.taskSupport === "required"))
-      return this.#asTask(params, permit.task, options);
+    const _meta = request.meta ? { ...request.meta, ...outgoing.meta } : outgoing.meta;
+    const params = { ...paramsOf(method, subject, request.arguments), _meta };
+    if (this.#runsTasks && (request.task || tool?.execution?.taskSupport === "required"))
+      return this.#asTask(params, request.task, options);
 
     let result = await this.#once(method, params, tool, options);
     for (let round = 1; isInputRequiredResult(result); round++) {
@@ -69,7 +70,7 @@ export class Sender {
     return result;
   }
 
-  async setLogLevel(level: LogLevel, options: RequestOptions): Promise<object> {
+  async #setLogLevel(level: LogLevel, options: RequestOptions): Promise<object> {
     this.logLevel = level;
     return this.#client.getProtocolEra() === "modern" ? {} : this.#client.setLoggingLevel(level, options);
   }

@@ -1,102 +1,118 @@
-/** One server's approval and remembered answers. "always" is stored; "session" lasts as long as this gateway. */
+/** One server's approvals: whether one fits its entry as that is now, and the only writes to them. */
 
+import type { ApproveEvent } from "../../audit/events.js";
+import { Receipt } from "../../audit/log.js";
 import { stampOf } from "../../base/document.js";
 import { GateError } from "../../base/errors.js";
-import { searchPathsFor } from "../../install/programs/search-path.js";
-import { loadConfig, type ServerConfig } from "../../policy/config/load.js";
+import { advise, cli } from "../../base/hint.js";
+import type { StdioEntry } from "../../policy/config/entry.js";
+import type { ServerConfig } from "../../policy/config/load.js";
+import { loadConfig } from "../../policy/config/load.js";
 import type { Answer } from "../api.js";
 import type { Project } from "../project.js";
-import type { Memory } from "../prompts/asker.js";
-import type { Approval, ServerFiles } from "../servers/store.js";
-import { type Located, type Proposal, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
+import { settingsDirectories } from "./ceilings.js";
+import type { Approval, ConsentFile, Granted, StoredConsent } from "./consent-file.js";
+import { consentFileOf, identityOf } from "./consent-file.js";
+import type { Located } from "./program.js";
+import type { Basis, Proposal } from "./proposal.js";
+import { locate, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
 import { exceeds } from "./rank.js";
-
-declare const consented: unique symbol;
-
-/** The only thing that can be launched. `Consent.require` makes it, from an approval that it has just read. */
-export type Approved = Proposal & { readonly [consented]: true; readonly revokedAt: number | undefined };
+import { RememberedAnswers } from "./remembered-answers.js";
+import { searchPathsFor } from "./search-path.js";
+import { TERMS_VERSION, termLines } from "./terms.js";
 
 export interface ApprovalStatus {
-  /** On the terms of `approval`, or else on today's. */
+  /** On the basis of `approval`, or else as it would be approved now. */
   readonly proposal: Proposal;
   readonly approval: Approval | undefined;
 }
 
-export class Consent {
-  readonly #file: ServerFiles["consent"];
+export class Approvals {
+  readonly path: string;
+  readonly answers: RememberedAnswers;
+  readonly #file: ConsentFile;
   readonly #project: Project;
-  readonly #sessionAnswers = new Set<string>();
-  /** It lapses when another process writes the stored consent, so that a `revoke` there ends it too. */
-  #sessionApproval: { approval: Approval; stamp: string } | undefined;
+  /** One that was given for this gateway alone. It lapses when any process stores another, or revokes. */
+  #forSession: { readonly approval: Approval; readonly over: string } | undefined;
+  #changes = 0;
 
-  constructor(file: ServerFiles["consent"], project: Project) {
-    this.#file = file;
+  constructor(project: Project, id: string) {
+    this.#file = consentFileOf(project, id);
     this.#project = project;
+    this.path = this.#file.path;
+    this.answers = new RememberedAnswers(this.#file, project.owner, (granted) => this.#stillStored(granted));
   }
 
+  /** Changes whenever the approvals may have. It is cheap enough to take for every call. */
   get stamp(): string {
-    return stampOf(this.#file.path);
+    return `${this.#changes} ${stampOf(this.path)}`;
   }
 
-  /** False also when it cannot be read. */
-  get exists(): boolean {
-    try {
-      return this.last() !== undefined;
-    } catch {
-      return false;
-    }
+  /** Whether it has never been approved or revoked. */
+  get isNew(): boolean {
+    return stampOf(this.path) === "";
   }
 
   /** The newest approval, whether or not it still fits the entry. */
-  last(): Approval | undefined {
-    return this.#approvals()[0];
+  last(config: ServerConfig): Approval | undefined {
+    return this.#current(this.#file.read(), config)[0];
   }
 
-  standing(config: ServerConfig): ApprovalStatus {
-    for (const approval of config.error ? [] : this.#approvals()) {
-      for (const searchPath of searchPathsFor(approval.searchPath, this.#project.env.PATH)) {
-        const proposal = propose(config, this.#project, { termsVersion: 1, ...approval, searchPath });
-        if (
-          proposal.digest === approval.digest &&
-          !bringsMore(proposal.program, approval) &&
-          !hidesLess(proposal, approval)
-        )
-          return { proposal, approval };
-      }
-    }
-    return { proposal: propose(config, this.#project), approval: undefined };
+  statusOf(config: ServerConfig): ApprovalStatus {
+    return (
+      this.#fitting(this.#file.read(), config) ?? { proposal: propose(config, this.#project), approval: undefined }
+    );
   }
 
-  require(config: ServerConfig): Approved {
-    const revokedAt = this.#file.read()?.revokedAt;
-    const { proposal, approval } = this.standing(config);
+  /** Throws unless the entry may run. That is a check, and no proof: see `Approved`. */
+  require(config: ServerConfig): Granted {
+    const stored = this.#file.read();
+    const fitting = this.#fitting(stored, config);
+    const proposal = fitting?.proposal ?? propose(config, this.#project);
     const { id, enabled } = proposal.entry;
-    if (!enabled) {
+    if (!enabled)
       throw new GateError(
         "server_disabled",
         `"${id}" is disabled.`,
         `Set "enabled": true in ${this.#project.configFile}`,
       );
-    }
     refuseBarred(proposal);
     refuseUnconfinable(proposal);
-    if (approval) return { ...proposal, revokedAt } as Approved;
-    const last = this.last();
+    if (fitting) return { ...fitting, revokedAt: stored?.revokedAt };
+    const [last] = this.#current(stored, config);
     const change =
       last && hidesLess(proposal, last) ? "would run under Landlock, and not bubblewrap as when" : "has changed since";
     throw notApproved(id, last && `"${id}" ${change} it was approved.`);
   }
 
-  /** Checks the program that is really about to run. An approval that does not say what that brings in is bound now. */
-  async holdTo(approved: Approved, program: Located): Promise<void> {
-    const { entry, terms } = approved;
-    refuseBarred(approved, undefined, program);
-    const approval = this.#approvalOf(approved);
-    const moved = terms.origin !== "unknown" && program.origin !== terms.origin;
-    if (!approval || moved || bringsMore(program, approval))
-      throw notApproved(entry.id, approval && `The program of "${entry.id}" now comes from somewhere else.`);
+  /** Whether what was granted still stands, or a wider approval of the same command does. False if that cannot be read. */
+  covers(granted: Granted): boolean {
+    try {
+      if (this.#stillStored(granted)) return true;
+      const { entry, command } = granted.proposal;
+      const config = loadConfig(this.#project.configFile).servers.find(({ id }) => id === entry.id);
+      const now = config && this.require(config);
+      if (!now || now.revokedAt !== granted.revokedAt) return false;
+      return now.proposal.command === command && !exceeds(granted.proposal, now.proposal);
+    } catch {
+      return false;
+    }
+  }
+
+  /**
+   * Finds the program that is really about to run, now that its placeholders are filled in, and throws unless it comes
+   * from where the approved one did. An approval that does not say what the program brings in is bound to that now.
+   */
+  async programFor(granted: Granted, config: ServerConfig, entry: StdioEntry): Promise<Located> {
+    const { proposal, approval } = granted;
+    const program = locate(entry, proposal, config, this.#project);
+    refuseBarred(proposal, program);
+    const moved = proposal.terms.origin !== "unknown" && program.origin !== proposal.terms.origin;
+    if (moved || bringsMore(program, approval))
+      throw notApproved(entry.id, `The program of "${entry.id}" now comes from somewhere else.`);
     if (!approval.brings && program.brings) await this.#amend(approval, { brings: program.brings });
-    if (approval.searchPath !== undefined) await this.keepSearchPath(approval, approved);
+    if (approval.searchPath !== undefined) await this.keepSearchPath(approval, proposal);
+    return program;
   }
 
   /** For an approval that holds under this proposal's PATH: hosts with another PATH then run the same program. */
@@ -104,24 +120,27 @@ export class Consent {
     if (program && approval.searchPath !== searchPath) await this.#amend(approval, { searchPath });
   }
 
-  /** Whether a server that was started under `approved` may go on: that still stands, or a wider one for the same command. */
-  stillCovers(approved: Approved): boolean {
-    try {
-      if (this.#file.read()?.revokedAt !== approved.revokedAt) return false;
-      if (this.#approvalOf(approved)) return true;
-      const config = loadConfig(this.#project.configFile).servers.find(({ id }) => id === approved.entry.id);
-      const now = config && this.require(config);
-      return now?.command === approved.command && !exceeds(approved, now);
-    } catch {
-      return false;
-    }
-  }
-
-  /** `previous` stays valid beside it, for as long as the config file may still hold the entry that it was for. */
-  async grant(approval: Approval, answer: Answer, previous?: Approval): Promise<void> {
+  /** Takes the audit record of the user's yes. Only the answer "always" is stored; any other lasts for this gateway. */
+  async keep(proposal: Proposal, receipt: Receipt<ApproveEvent>, answer: Answer, previous?: Approval): Promise<void> {
+    const { digest, unsandboxed } = Receipt.redeem(receipt);
+    const { terms, command, program, underLandlock, searchPath } = proposal;
+    const approval: Approval = {
+      digest,
+      termsVersion: TERMS_VERSION,
+      unsandboxed,
+      underLandlock,
+      withheld: terms.withheld,
+      terms: termLines(terms),
+      command,
+      brings: program?.brings,
+      searchPath: program && searchPath,
+    };
+    this.#forSession = answer === "always" ? undefined : { approval, over: stateOf(this.#file.read()) };
+    this.#changes++;
+    // The state directory exists by now, so this also stores where the user's policy is.
+    settingsDirectories(this.#project);
     const project = this.#project.owner;
     if (answer === "always") await this.#file.update((stored) => ({ ...stored, project, approval, previous }));
-    else this.#sessionApproval = { approval, stamp: this.stamp };
   }
 
   async forgetPrevious(): Promise<void> {
@@ -130,80 +149,65 @@ export class Consent {
   }
 
   async revoke(): Promise<void> {
-    this.#sessionApproval = undefined;
-    this.#sessionAnswers.clear();
+    this.#forSession = undefined;
+    this.#changes++;
+    this.answers.forgetSession();
     // Removing the file takes no space, so a full disk cannot keep a server approved.
     await this.#file.replace({ project: this.#project.owner, revokedAt: Date.now() }).catch(() => this.#file.remove());
   }
 
-  alwaysAnswers({ command }: Proposal): readonly string[] {
-    const always = this.#file.read()?.always;
-    return always?.command === command ? always.answers : [];
+  #fitting(stored: StoredConsent | undefined, config: ServerConfig): Omit<Granted, "revokedAt"> | undefined {
+    for (const approval of config.error ? [] : this.#current(stored, config)) {
+      for (const searchPath of searchPathsFor(approval.searchPath, this.#project.env.PATH)) {
+        const proposal = propose(config, this.#project, { ...approval, searchPath });
+        const fits = proposal.digest === approval.digest && !bringsMore(proposal.program, approval);
+        if (fits && !hidesLess(proposal, approval)) return { proposal, approval };
+      }
+    }
+    return undefined;
   }
 
-  /** Returns whether any of these had been answered with "always". */
-  async forgetAnswers(questions: readonly string[]): Promise<boolean> {
-    if (!this.#file.read()?.always?.answers.some((answer) => questions.includes(answer))) return false;
-    await this.#file.update((stored) => {
-      const answers = stored?.always?.answers.filter((answer) => !questions.includes(answer)) ?? [];
-      return stored?.always ? { ...stored, always: { ...stored.always, answers } } : stored;
-    });
-    return true;
-  }
-
-  /** The memory of one question, such as `network example.com`. */
-  memoryOf(question: string, approved: Approved): Memory {
-    const sessionKey = `${approved.digest} ${approved.revokedAt} ${question}`;
-    return {
-      recall: () => {
-        if (this.#sessionAnswers.has(sessionKey)) return { allowed: true, by: "session" };
-        return this.alwaysAnswers(approved).includes(question) ? { allowed: true, by: "always" } : undefined;
-      },
-      keep: async (answer) => {
-        if (answer === "session") this.#sessionAnswers.add(sessionKey);
-        if (answer === "always") await this.#keepForever(question, approved);
-      },
-    };
-  }
-
-  async #keepForever(question: string, approved: Approved): Promise<void> {
-    let approval: Approval | undefined;
-    await this.#file.update((stored) => {
-      // An answer that arrives after a revoke must not outlive it.
-      approval = stored?.revokedAt === approved.revokedAt ? this.#approvalOf(approved) : undefined;
-      if (!approval) return stored;
-      const always = { command: approved.command, answers: [...new Set([...this.alwaysAnswers(approved), question])] };
-      return { ...stored, project: this.#project.owner, always };
-    });
-    if (approval && this.#sessionApproval?.approval === approval) this.#sessionApproval.stamp = this.stamp;
-  }
-
-  async #amend({ digest }: Approval, more: Partial<Approval>): Promise<void> {
-    await this.#file.update((now) =>
-      now?.approval?.digest === digest ? { ...now, approval: { ...now.approval, ...more } } : now,
+  /** Newest first, on today's terms. */
+  #current(stored: StoredConsent | undefined, config: ServerConfig): Approval[] {
+    const { env, migrations } = this.#project;
+    const entry = { searchPath: env.PATH, propose: (basis: Basis) => propose(config, this.#project, basis) };
+    return this.#inForce(stored).map((each) =>
+      each.termsVersion === TERMS_VERSION ? each : migrations.approval(each, entry),
     );
   }
 
-  #approvals(): Approval[] {
-    if (this.#sessionApproval?.stamp === this.stamp) return [this.#sessionApproval.approval];
-    const { approval, previous } = this.#file.read() ?? {};
-    return [approval, previous].filter((each) => each !== undefined);
+  #inForce(stored: StoredConsent | undefined): Approval[] {
+    if (this.#forSession?.over === stateOf(stored)) return [this.#forSession.approval];
+    return [stored?.approval, stored?.previous].filter((each) => each !== undefined);
   }
 
-  #approvalOf({ digest, entry, sandboxed }: Approved): Approval | undefined {
-    const unsandboxed = entry.transport === "stdio" && !sandboxed;
-    return this.#approvals().find((approval) => approval.digest === digest && approval.unsandboxed === unsandboxed);
+  #stillStored({ approval, revokedAt }: Granted): boolean {
+    const stored = this.#file.read();
+    return stored?.revokedAt === revokedAt && this.#inForce(stored).map(identityOf).includes(identityOf(approval));
+  }
+
+  async #amend(approval: Approval, more: Partial<Approval>): Promise<void> {
+    await this.#file.update((now) =>
+      now?.approval && identityOf(now.approval) === identityOf(approval)
+        ? { ...now, approval: { ...now.approval, ...more } }
+        : now,
+    );
   }
 }
 
 export function notApproved(id: string, cause = `"${id}" is not approved in this project.`): GateError {
-  return new GateError("not_approved", cause, `Run soba-gate approve ${id}`);
+  return new GateError("not_approved", cause, advise`Run ${cli(`approve ${id}`)}`);
+}
+
+export function bringsMore(program: Located | undefined, { brings }: Approval): boolean {
+  return brings !== undefined && (program?.brings ?? []).some((each) => !brings.includes(each));
 }
 
 function hidesLess({ underLandlock }: Proposal, approval: Approval): boolean {
   return underLandlock && !approval.underLandlock && !approval.unsandboxed;
 }
 
-function bringsMore(program: Located | undefined, { brings }: Approval): boolean {
-  return brings !== undefined && (program?.brings ?? []).some((each) => !brings.includes(each));
+/** Differs after each stored approval and each revoke. */
+function stateOf(stored: StoredConsent | undefined): string {
+  return `${stored?.approval && identityOf(stored.approval)} ${stored?.revokedAt}`;
 }

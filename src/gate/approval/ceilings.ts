@@ -1,18 +1,42 @@
 /** The ceilings in force on this machine, and what they keep from running whoever approves it. */
-import { basename, join } from "node:path";
-import { GateError } from "../../base/errors.js";
-import { commandLineOf, registrySpec, requestOf } from "../../install/programs/launchers.js";
-import { ruleAgainst, type Subject } from "../../policy/ceiling.js";
-import { loadCeiling, type WrittenCeiling } from "../../policy/config/ceiling.js";
-import { CURRENT_TERMS } from "../../policy/permissions.js";
-import type { Project } from "../project.js";
-import type { Located } from "./proposal.js";
 
-export function ceilingFiles({ settings }: Pick<Project, "settings">): string[] {
-  return ["/etc/soba-gate/policy.json", join(settings, "policy.json")];
+import { join } from "node:path";
+import * as z from "zod/mini";
+import { realPath } from "../../base/disk.js";
+import { StateDocument } from "../../base/document.js";
+import { attempt, GateError } from "../../base/errors.js";
+import type { Subject } from "../../policy/ceiling.js";
+import { ruleAgainst } from "../../policy/ceiling.js";
+import type { WrittenCeiling } from "../../policy/config/ceiling.js";
+import { loadCeiling } from "../../policy/config/ceiling.js";
+import type { Project } from "../project.js";
+
+type Whose = Pick<Project, "settings" | "places">;
+
+const SEEN_FORMAT = {
+  version: 1,
+  schema: z.object({ directories: z.array(z.string()) }),
+  recovery: "Deleting it forgets where your policy.json is, until you next run soba-gate in your shell.",
+};
+
+/**
+ * Each directory that may hold the user's policy. A host may start the gateway without `XDG_CONFIG_HOME`, so every
+ * directory that the variable has named is remembered in the state directory, if there is one yet.
+ */
+export function settingsDirectories({ settings, places }: Whose): string[] {
+  const file = new StateDocument(places.stateRoot, "settings-directories.json", SEEN_FORMAT);
+  const seen = file.read()?.directories ?? [];
+  const usual = join(places.home, ".config/soba-gate");
+  if (realPath(settings) === realPath(usual)) return [...new Set([settings, ...seen])];
+  if (!seen.includes(settings)) attempt(() => file.overwrite({ directories: [...seen, settings] }));
+  return [...new Set([settings, usual, ...seen])];
 }
 
-export function ceilingsOf(project: Pick<Project, "settings">): WrittenCeiling[] {
+export function ceilingFiles(project: Whose): string[] {
+  return ["/etc/soba-gate", ...settingsDirectories(project)].map((directory) => join(directory, "policy.json"));
+}
+
+export function ceilingsOf(project: Whose): WrittenCeiling[] {
   return ceilingFiles(project).flatMap((file) => loadCeiling(file) ?? []);
 }
 
@@ -23,11 +47,4 @@ export function ruleBarring(ceilings: readonly WrittenCeiling[], subject: Subjec
 export function barred(id: string, rule: string): GateError {
   const hint = "No approval or flag passes that. Change the entry, or ask whoever keeps that file.";
   return new GateError("denied", `"${id}" is refused by ${rule}.`, hint);
-}
-
-/** What a launcher is asked for, also where the project has it installed. */
-export function packagesOf({ entry, request: declared }: Located): string[] {
-  const line = commandLineOf([basename(entry.command), ...entry.args], CURRENT_TERMS);
-  const request = declared ?? (line && requestOf(line));
-  return request?.specs.map((spec) => registrySpec(request.launcher, spec)?.name ?? spec) ?? [];
 }

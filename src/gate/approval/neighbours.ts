@@ -1,14 +1,16 @@
 /** Finds the code by which a server could borrow from a neighbour that may do more. */
+
 import { basename, dirname, join, resolve } from "node:path";
 import { realDisk, realPath, upwards } from "../../base/disk.js";
 import { attempt } from "../../base/errors.js";
-import { scriptOf } from "../../install/programs/program.js";
+import { scriptOf } from "../../policy/command-line.js";
 import { startOfRun } from "../../policy/container/command-line.js";
 import { type Translated, translate } from "../../policy/container/container.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import { hostPathOf, sourcePath } from "../../sandbox/image/host-path.js";
 import { rootsOf } from "../../sandbox/toolchain.js";
-import type { Located, Proposal } from "./proposal.js";
+import type { Located } from "./program.js";
+import type { Proposal } from "./proposal.js";
 import { exceeds } from "./rank.js";
 
 export interface Neighbour {

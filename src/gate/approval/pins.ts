@@ -1,6 +1,10 @@
 /** One server's pins: its first listing ever, and each change to it that the user has accepted since. */
 
+import { join } from "node:path";
+import * as z from "zod/mini";
 import { digestOf } from "../../base/digest.js";
+import { StateDocument } from "../../base/document.js";
+import type { Entry } from "../../policy/config/entry.js";
 import {
   type Ability,
   compareListings,
@@ -12,27 +16,43 @@ import {
 } from "../../policy/pins.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
 import type { Answer } from "../api.js";
-import type { Recorder } from "../reporter.js";
-import type { ServerFiles } from "../servers/store.js";
+import type { Project } from "../project.js";
+import { serverDirectory } from "../project.js";
+import type { Reporter } from "../reporter.js";
+import type { Migrations } from "./migrations.js";
 
 export interface Pinned extends Drift {
   readonly pinned: Listing;
   readonly live: Listing;
 }
 
-interface Witnesses {
-  readonly sanitizer: Sanitizer;
-  readonly recorder: Recorder;
-}
-
 type Keyed = Parameters<typeof keyOf>[0];
 
+const listingSchema = z.object({
+  instructions: z.optional(z.string()),
+  tools: z.array(z.looseObject({ name: z.string(), inputSchema: z.looseObject({}) })),
+  digests: z.optional(z.array(z.string())),
+}) as z.ZodMiniType<Listing>;
+
+const pinsSchema = z.object({
+  pinned: listingSchema,
+  /** The last live listing, when it differed. */
+  latest: z.optional(listingSchema),
+});
+
+type StoredPins = z.infer<typeof pinsSchema>;
+
 export class Pins {
-  readonly #file: ServerFiles["pins"];
+  readonly path: string;
+  readonly #file: StateDocument<StoredPins>;
+  readonly #migrations: Migrations;
   #acceptedForSession: Listing | undefined;
 
-  constructor(file: ServerFiles["pins"]) {
-    this.#file = file;
+  constructor({ places, owner, migrations }: Pick<Project, "places" | "owner" | "migrations">, id: string) {
+    const format = { version: 1, schema: pinsSchema, recovery: `Deleting it pins whatever "${id}" offers next.` };
+    this.#file = new StateDocument(places.stateRoot, join(serverDirectory(owner, id), "pins.json"), format);
+    this.#migrations = migrations;
+    this.path = this.#file.path;
   }
 
   /** Compares `live`, or else the last listing that any process saw, with the pins. */
@@ -46,23 +66,25 @@ export class Pins {
 
   /** What the pinned tools were listed under, if `live` has new ones that a wider declaration may account for. */
   narrowerDeclaration(live: Listing): readonly Ability[] | undefined {
-    const pinned = this.#file.read()?.pinned;
-    if (!pinned || live.declared?.every((ability) => declaredFor(pinned).includes(ability))) return undefined;
-    return without(live.tools, pinned.tools).length > 0 ? declaredFor(pinned) : undefined;
+    const stored = this.#file.read();
+    if (!stored) return undefined;
+    const { tools, declared = [] } = this.#migrations.listing(stored.pinned);
+    if (live.declared?.every((ability) => declared.includes(ability))) return undefined;
+    return without(live.tools, tools).length > 0 ? declared : undefined;
   }
 
   /**
    * Pins a first listing, and whatever could not be seen when that was made. A later one that differs is kept beside
    * the pins, for `approve` to show. `narrower` is what the server lists under `narrowerDeclaration`.
    */
-  async observe(sent: Listing, live: Listing, { sanitizer, recorder }: Witnesses, narrower?: Listing): Promise<void> {
+  async #observe(sent: Listing, live: Listing, reporter: Reporter, narrower?: Listing): Promise<void> {
     const digest = digestOf(live);
     const known = this.#file.read();
     if (known && digestOf(known.latest ?? known.pinned) === digest) return;
     let before: Listing = { tools: [] };
     const stored = await this.#file.update((current) => {
       if (!current) return { pinned: live };
-      before = withNamesRestored(current.pinned, sent, sanitizer);
+      before = this.#migrations.pins(this.#migrations.listing(current.pinned), sent, reporter.sanitizer);
       const unseen = narrower ? without(live.tools, [...narrower.tools, ...(current.latest?.tools ?? [])]) : [];
       const pinned = withFirstSights(before, live, unseen);
       return digestOf(pinned) === digest ? { pinned } : { pinned, latest: live };
@@ -71,9 +93,16 @@ export class Pins {
     const { withheld, instructionsChanged } = compareListings(pinned, live);
     const [now, earlier] = [pinned, before].map((listing) => entriesOf(listing).map(({ definition }) => definition));
     const added = without(now ?? [], earlier ?? []).map(keyOf);
-    if (added.length > 0) recorder.after({ type: "pins", action: "pinned", tools: added });
+    if (added.length > 0) reporter.after({ type: "pins", action: "pinned", tools: added });
     if (withheld.length > 0 || instructionsChanged)
-      recorder.after({ type: "pins", action: "withheld", tools: withheld.map((change) => keyOf(change.live)) });
+      reporter.after({ type: "pins", action: "withheld", tools: withheld.map((change) => keyOf(change.live)) });
+  }
+
+  /** Gives a listing that a server has sent as it may be shown, and pins it unless the entry opts out. */
+  async take(sent: Listing, { pinTools }: Entry, reporter: Reporter, narrower?: Listing): Promise<Listing> {
+    const live = shownListing(sent, reporter.sanitizer);
+    if (pinTools) await this.#observe(sent, live, reporter, narrower);
+    return live;
   }
 
   /** Accepts the listing that the user was shown, even if the server has moved on since. */
@@ -82,7 +111,7 @@ export class Pins {
     if (answer !== "always") return;
     await this.#file.update((current) => {
       // What is absent for now keeps its pin, so that it can come back unchanged.
-      const old = current?.pinned ?? shown;
+      const old = current ? this.#migrations.listing(current.pinned) : shown;
       const both = <T extends Keyed>(now?: readonly T[], then?: readonly T[], present: readonly Keyed[] = now ?? []) =>
         (now ?? then) && [...(now ?? []), ...without(then ?? [], present)];
       const pinned = {
@@ -127,7 +156,7 @@ export function needsAccepting(drift: Drift | undefined): boolean {
   return drift !== undefined && (drift.withheld.length > 0 || drift.instructionsChanged);
 }
 
-/** Adds the kinds that these pins are too old to have, and the `unseen` tools. Nothing that is pinned changes. */
+/** Adds the kinds that these pins have never seen, and the `unseen` tools. Nothing that is pinned changes. */
 function withFirstSights(pinned: Listing, live: Listing, unseen: Listing["tools"]): Listing {
   const added = without(unseen, pinned.tools);
   const names = new Set(added.map(({ name }) => name));
@@ -145,29 +174,12 @@ function withFirstSights(pinned: Listing, live: Listing, unseen: Listing["tools"
   };
 }
 
-/** All that was declared for any of these. 0.1.0 declared forms alone. */
+/** All that was declared for any of these. */
 function declaredFor(...listings: Listing[]): Ability[] {
-  return [...new Set(listings.flatMap(({ declared }): readonly Ability[] => declared ?? ["form"]))];
+  return [...new Set(listings.flatMap(({ declared = [] }) => declared))];
 }
 
 function without<T extends Keyed>(items: readonly T[], others: readonly Keyed[]): T[] {
   const keys = new Set(others.map(keyOf));
   return items.filter((item) => !keys.has(keyOf(item)));
-}
-
-/** Migrates pins of 0.1.0, which masked even a password such as "postgres" in names and text, and kept no digests. */
-function withNamesRestored(pinned: Listing, sent: Listing, sanitizer: Sanitizer): Listing {
-  if (pinned.digests) return pinned;
-  const digests: string[] = [];
-  const sentAs = new Map(sent.tools.map((tool) => [digestOf(sanitizer.asFirstPinned(tool)), tool]));
-  const tools = pinned.tools.map((pin) => {
-    const tool = sentAs.get(digestOf(pin));
-    if (!tool || digestOf(tool) === digestOf(pin) || !sanitizer.canShow(tool.name)) return pin;
-    digests.push(digestPair({ ...pin, name: tool.name }, tool));
-    return { ...pin, name: tool.name };
-  });
-  const { instructions } = sent;
-  if (instructions !== pinned.instructions && sanitizer.asFirstPinned(instructions) === pinned.instructions)
-    digests.push(digestPair(pinned.instructions, instructions));
-  return digests.length > 0 ? { ...pinned, tools, digests } : pinned;
 }

@@ -1,26 +1,28 @@
 /** What an entry would be allowed to do, worked out without starting anything or reading the keychain. */
+
 import { basename, resolve } from "node:path";
 import { digestOf } from "../../base/digest.js";
 import { realDisk, realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
-import { preferringGlobal } from "../../install/packages/global.js";
-import { findExecutable, type Search } from "../../install/programs/executable.js";
-import { locateProgram, outsideProject, type Program, whyUnconfinable } from "../../install/programs/program.js";
+import { advise, cli, type Hint } from "../../base/hint.js";
 import { restrict } from "../../policy/ceiling.js";
+import { launchesItself, whyUnconfinable } from "../../policy/command-line.js";
 import type { Entry, StdioEntry, TrustMode } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import { expandEntry } from "../../policy/config/placeholders.js";
 import { derivePermissions } from "../../policy/derive.js";
 import { type RequestRules, requestRulesOf } from "../../policy/limiting/requests.js";
+import type { RequestedPackage } from "../../policy/packages.js";
 import { isWithin } from "../../policy/paths.js";
-import { CURRENT_TERMS, type Permissions, type TermsVersion } from "../../policy/permissions.js";
+import type { Permissions, Withheld } from "../../policy/permissions.js";
 import { backendHere } from "../../sandbox/choice.js";
 import { hasSandbox } from "../../sandbox/machine.js";
 import type { Project } from "../project.js";
-import type { Recorder } from "../reporter.js";
-import { barred, ceilingsOf, packagesOf, ruleBarring } from "./ceilings.js";
+import { barred, ceilingsOf, ruleBarring } from "./ceilings.js";
 import { type Imaged, imageOf } from "./container.js";
-import { type Terms, termsOf } from "./terms.js";
+import type { Located } from "./program.js";
+import { outsideProject } from "./program.js";
+import { TERMS_VERSION, type Terms } from "./terms.js";
 import { asItAppliesIn, fixedPaths, locateApart, withGrantsOf } from "./user-level.js";
 
 /** It can be described. It cannot be launched: that takes an `Approved`. */
@@ -35,7 +37,7 @@ export interface Proposal {
   readonly program: Located | undefined;
   /** For `docker run`, unless it is to have no sandbox. */
   readonly image: Imaged | undefined;
-  readonly version: TermsVersion;
+  readonly withheld: Withheld;
   /** The PATH under which the program is looked for, unless the entry has its own. */
   readonly searchPath: string;
   readonly terms: Terms;
@@ -48,24 +50,18 @@ export interface Proposal {
   barredBy(program?: Located, trustMode?: TrustMode): string | undefined;
 }
 
-export interface Located extends Program {
-  readonly entry: StdioEntry;
-  readonly search: Search;
-  /** For a program that a server could rewrite: the tools and paths that its shebangs and symlinks bring in. */
-  readonly brings?: string[];
-}
-
+/** What an approval settles besides the entry. */
 export interface Basis {
-  readonly termsVersion?: TermsVersion;
+  readonly withheld?: Withheld;
   readonly unsandboxed?: boolean;
   readonly searchPath?: string;
 }
 
-type Lookup = Pick<Proposal, "permissions" | "version" | "searchPath">;
+type Lookup = Pick<Proposal, "permissions" | "withheld" | "searchPath">;
 
 export function propose(config: ServerConfig, project: Project, basis: Basis = {}): Proposal {
   if (config.error) throw config.error;
-  const { termsVersion: version = CURRENT_TERMS, unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
+  const { withheld = [], unsandboxed, searchPath: given = project.env.PATH ?? "" } = basis;
   const { places, personal } = project;
   const { place } = config;
   const here = personal ? withGrantsOf(config, places) : config;
@@ -75,34 +71,41 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
   const written = here === config ? entry : ((image?.entry && imageOf(config, project)?.entry) ?? config.entry);
   // It is stored with the approval, which for such a server also serves other projects.
   const searchPath = personal
-    ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, terms: version })
-        .searchPath
+    ? outsideProject({ cwd: places.projectRoot, places, searchPath: given, env: project.env, withheld }).searchPath
     : given;
   const ceilings = ceilingsOf(project);
   const applying = personal ? asItAppliesIn(entry, places, config) : entry;
   const permissions = restrict(
-    image?.permissions ?? derivePermissions(applying, { places, realPath, list: realDisk.list, place }, version),
+    image?.permissions ?? derivePermissions(applying, { places, realPath, list: realDisk.list, place }, withheld),
     ceilings,
   );
   const local = entry.transport === "stdio";
-  const program = local && !image ? preview(entry, { permissions, version, searchPath }, config, project) : undefined;
+  const program = local && !image ? preview(entry, { permissions, withheld, searchPath }, config, project) : undefined;
   const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
     personal ? fixedPaths(written, key, places) : permissions[key];
   const filledIn = image?.container?.filledIn ?? {};
   const bound = Object.keys(filledIn).length > 0 ? { filledIn } : {};
-  const terms = termsOf(version, { entry: written, read: paths("read"), write: paths("write"), origin, ...bound });
+  const terms: Terms = {
+    version: TERMS_VERSION,
+    entry: written,
+    read: paths("read"),
+    write: paths("write"),
+    origin,
+    ...bound,
+    ...(withheld.length > 0 && { withheld }),
+  };
   const command = digestOf(local ? [entry.command, entry.args, entry.cwd, ...Object.values(bound)] : [entry.url]);
   const sandboxed = local && !unsandboxed;
+  const packagesRunBy = (running: Located | undefined): RequestedPackage[] => {
+    if (image?.container) return [{ name: image.container.reference.name }];
+    return running && ceilings.length > 0 ? project.programs.packagesIn(running) : [];
+  };
   const barredBy = (running = program, trustMode = permissions.trustMode): string | undefined =>
     ruleBarring(ceilings, {
       permissions: { ...permissions, trustMode },
       unsandboxed: local && !sandboxed,
-      packages: image?.container
-        ? [image.container.reference.name]
-        : running && ceilings.length > 0
-          ? packagesOf(running)
-          : [],
+      packages: packagesRunBy(running),
     });
   return {
     entry,
@@ -113,7 +116,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     personal,
     program,
     image,
-    version,
+    withheld,
     searchPath,
     terms,
     digest: digestOf(terms),
@@ -125,25 +128,26 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
 /** Finds the program of an entry whose placeholders are expanded. */
 export function locate(
   entry: StdioEntry,
-  { permissions: { write }, version, searchPath }: Lookup,
-  { place }: Pick<ServerConfig, "place">,
+  { permissions: { write }, withheld, searchPath }: Lookup,
+  config: ServerConfig,
   project: Project,
 ): Located {
-  const { places, env } = project;
+  const { places, env, programs } = project;
+  const { place } = config;
   const cwd = realPath(resolve(places.projectRoot, entry.cwd));
   if (!isWithin(places.projectRoot, cwd)) {
     const cause = `${place(["cwd"])}: The working directory leads outside the project.`;
     throw new GateError("config_invalid", cause, "Name a directory inside the project.");
   }
-  const search = { cwd, places, env, terms: version, searchPath: entry.env.PATH ?? searchPath };
+  const search = { cwd, places, env, withheld, searchPath: entry.env.PATH ?? searchPath };
   const program = project.personal
-    ? locateApart(entry, search, project, { place })
-    : preferringGlobal(locateProgram(entry.command, entry.args, search), search);
+    ? locateApart(entry, search, project, config)
+    : programs.locate(entry.command, entry.args, search);
   const rewritable = (path: string): boolean => write.some((granted) => isWithin(granted, realPath(path)));
   if (program.origin !== "project" && !program.chain.some(rewritable)) return { ...program, entry, search };
   // A tool on the user's own PATH goes by its name, so that upgrading it keeps the approval.
   const tools = program.chain.flatMap((path) => {
-    const tool = findExecutable(basename(path), outsideProject(search));
+    const tool = programs.findExecutable(basename(path), outsideProject(search));
     return tool?.path === path && !rewritable(path) ? tool : [];
   });
   const others = program.mounts.filter(
@@ -152,11 +156,9 @@ export function locate(
   return { ...program, entry, search, brings: [...tools.map(({ path }) => basename(path)), ...others] };
 }
 
-export function refuseBarred(proposal: Proposal, recorder?: Recorder, program = proposal.program): void {
+export function refuseBarred(proposal: Proposal, program = proposal.program): void {
   const rule = proposal.barredBy(program);
-  if (rule === undefined) return;
-  recorder?.after({ type: "ceiling", decision: "deny", rule, by: "policy" });
-  throw barred(proposal.entry.id, rule);
+  if (rule !== undefined) throw barred(proposal.entry.id, rule);
 }
 
 export function refuseUnconfinable(proposal: Proposal): void {
@@ -176,7 +178,7 @@ export function refuseUnconfinable(proposal: Proposal): void {
 /** Why an entry that is to have a sandbox can have none. `instead` is the command that would do without. */
 export function unconfinable(
   { entry, sandboxed, image }: Proposal,
-  instead = `soba-gate approve ${entry.id} --unsandboxed`,
+  instead: string | Hint = cli(`approve ${entry.id} --unsandboxed`),
 ): GateError | undefined {
   if (entry.transport !== "stdio" || !sandboxed) return undefined;
   const ofEntry = image ? image.refusal?.message : whyUnconfinable(entry.command);
@@ -185,12 +187,8 @@ export function unconfinable(
     (hasSandbox() ? undefined : `That needs Linux on x64 or arm64; this is ${process.platform} on ${process.arch}.`);
   if (!why) return undefined;
   const { code = "sandbox_unavailable", hint: first } = image?.refusal ?? {};
-  const hint = `To run it with all of your files and network, run ${instead}`;
-  return new GateError(code, `"${entry.id}" cannot be confined. ${why}`, first ? `${first} ${hint}` : hint);
-}
-
-export function launchesItself({ command, args }: Pick<StdioEntry, "command" | "args">): boolean {
-  return args.includes("serve") && [command, ...args].some((word) => /(^|[\\/])soba-gate(\.js|@[^/]*)?$/.test(word));
+  const hint = advise`To run it with all of your files and network, run ${instead}`;
+  return new GateError(code, `"${entry.id}" cannot be confined. ${why}`, first ? advise`${first} ${hint}` : hint);
 }
 
 /** A missing program or variable is the start's error to report; it does not stand in the way of an approval. */

@@ -47,7 +47,7 @@ function grantedPaths({ permissions }: Proposal): string[] {
   return [...permissions.read, ...permissions.write];
 }
 
-/** What is masked is opened only by a grant of that very path, so a grant of its folder does not cover one. */
+/** Whether `a` sees a file that is masked for `b`. Only a grant of the file itself unmasks it; a grant of its folder does not. */
 function masksLess(a: Proposal, b: Proposal): boolean {
   const [mine = [], theirs = []] = [a, b].map(({ entry }) => entry.permissions.hide);
   const mayBeMasked = (path: string): boolean =>
@@ -60,7 +60,6 @@ function masksLess(a: Proposal, b: Proposal): boolean {
   const opens = (wanted: readonly string[], given: readonly string[]): boolean =>
     wanted.some((path) => !given.includes(path) && mayBeMasked(path));
   return (
-    a.version < b.version ||
     theirs.some((pattern) => !mine.includes(pattern)) ||
     opens(named(a, "read"), [...named(b, "read"), ...named(b, "write")]) ||
     opens(named(a, "write"), named(b, "write"))

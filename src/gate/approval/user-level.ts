@@ -1,16 +1,17 @@
 /** One of the user's own servers runs in every project under one approval, so no project may have a say in it. */
+
 import { isAbsolute, resolve } from "node:path";
 import { realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
-import { preferringGlobal } from "../../install/packages/global.js";
-import type { Search } from "../../install/programs/executable.js";
-import { locateProgram, outsideProject, type Program, scriptOf } from "../../install/programs/program.js";
+import { invocationOf } from "../../policy/command-line.js";
 import type { Entry, StdioEntry } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
-import { expandHome } from "../../policy/config/placeholders.js";
+import { expandHome, namesIn } from "../../policy/config/placeholders.js";
 import { mountsProject } from "../../policy/derive.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import type { Project } from "../project.js";
+import type { Program, Search } from "./program.js";
+import { isInProject, outsideProject } from "./program.js";
 
 type Placed = Pick<ServerConfig, "place">;
 
@@ -58,17 +59,29 @@ export function fixedPaths(entry: Entry, key: "read" | "write", places: Places):
 export function locateApart(
   { command, args }: StdioEntry,
   search: Search,
-  { settings }: Project,
-  { place }: Placed,
+  project: Project,
+  config: ServerConfig,
 ): Program {
-  const script = scriptOf(command, args);
-  if ((command.includes("/") && !isAbsolute(command)) || (script && !isAbsolute(script))) {
-    const cause = `${place([script ? "args" : "command"])}: Each project would supply this program, and get its secrets.`;
+  const { settings, programs } = project;
+  const refuse = (at: number): never => {
+    const cause = `${config.place([at === 0 ? "command" : "args"])}: Each project would supply this program, and get its secrets.`;
     throw new GateError("config_invalid", cause, "Give its full path.");
-  }
-  const places = { ...search.places, projectRoot: settings };
-  const apart = { ...outsideProject(search), cwd: settings, places };
-  return preferringGlobal(locateProgram(command, args, apart), apart);
+  };
+  if (command.includes("/") && !isAbsolute(command)) refuse(0);
+  const apart = { ...outsideProject(search), cwd: settings, places: { ...search.places, projectRoot: settings } };
+  const program = programs.locate(command, args, apart);
+  // A launcher's own words have been read as such, with no project.
+  const isPlain = !program.request && program.cwd === undefined;
+  const { relativeAt, length } = invocationOf(isPlain ? [command, ...program.args] : [command]);
+  if (relativeAt !== undefined) refuse(relativeAt);
+
+  const written = config.entry?.transport === "stdio" ? [config.entry.command, ...config.entry.args] : [];
+  const namesProject = (word: string): boolean =>
+    namesIn(word).some((name) => isInProject(project.exported[name] ?? "", search));
+  const filledInAt = written
+    .slice(0, isPlain ? length : written.length - (program.request ?? program).args.length)
+    .findIndex(namesProject);
+  return filledInAt < 0 ? program : refuse(filledInAt);
 }
 
 function isFixed(path: string, { home }: Places): boolean {

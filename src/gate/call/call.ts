@@ -1,5 +1,12 @@
-/** The request path. Whatever a host asks of a server takes it, whichever row of the table of operations it is. */
+/**
+ * The call path: look up, decide, ask, record, send, redact, bound, record the outcome. Whatever a host asks of a server
+ * takes it, whichever row of the table of operations it is.
+ */
+
 import { randomUUID } from "node:crypto";
+import type { DecisionEvent } from "../../audit/events.js";
+import type { Receipt } from "../../audit/log.js";
+import { untilAborted } from "../../base/abort.js";
 import { asGateError, exitCodeOf, GateError } from "../../base/errors.js";
 import { parseExact, stringifyExact } from "../../base/json.js";
 import { isRecord } from "../../base/values.js";
@@ -7,16 +14,19 @@ import type { RequestOptions } from "../../client/connection.js";
 import { abortedError } from "../../client/deadline.js";
 import type { Progress, ToolResult } from "../../client/messages.js";
 import { foreignMeta } from "../../client/output.js";
-import { type Decision, decide, type HostRequest, type Permit, permit, type Ruling } from "../../policy/calls.js";
+import { Permit } from "../../client/permit.js";
+import { type Decision, decide, type HostRequest, type Ruling } from "../../policy/calls.js";
 import { FLOWS, type Received } from "../../policy/limiting/flows.js";
 import { FROM_HOST, type HostMethod } from "../../policy/operations.js";
 import type { Ability, ToolDefinition } from "../../policy/pins.js";
-import { untilAborted } from "../prompts/asker.js";
-import { abilitiesIn, type Caller } from "../prompts/router.js";
+import type { Abilities } from "../api.js";
+import type { HostProgram } from "../host.js";
+import type { Asker } from "../prompts/asker.js";
+import { abilitiesIn, type Caller, type PromptRouter } from "../prompts/router.js";
 import { callPrompt, questionKey } from "../prompts/wording.js";
-import type { Fleet } from "../servers/fleet.js";
-import type { Server } from "../servers/server.js";
+import type { Reporter } from "../reporter.js";
 import type { Session } from "../servers/session.js";
+import type { Judge } from "./judge.js";
 import type { Offered, Wanted } from "./offer.js";
 import { type Presented, presentFailure, presentResult } from "./present.js";
 import { denial, unsupported, withheld } from "./refusals.js";
@@ -24,7 +34,10 @@ import { denial, unsupported, withheld } from "./refusals.js";
 export interface GatedCallOptions extends Caller, RequestOptions {
   /** What this caller can do, if its callbacks do not show that. */
   readonly able?: readonly Ability[];
-  /** Who has already said yes to this request's prompt: `--yes`, or a host that does its own asking. */
+  /**
+   * Who has already said yes to this request's prompt: `--yes`, or a host that does its own asking. It is read
+   * again when the question's turn comes.
+   */
   readonly answeredBy?: "flag" | "host";
   readonly task?: HostRequest["task"];
 }
@@ -45,18 +58,30 @@ interface Target {
   readonly item: Offered | undefined;
 }
 
+export interface CallParts {
+  readonly id: string;
+  readonly host: HostProgram;
+  /** The gateway's own. A call may bring others. */
+  readonly abilities: Abilities;
+  readonly judge: Judge;
+  readonly asker: Asker;
+  readonly router: PromptRouter;
+  readonly reporter: Reporter;
+  /** The session to call on. It comes at once if the server is running and current, and the server is started if not. */
+  session(): Session | Promise<Session>;
+  /** Gives up a session that can no longer be used. */
+  degrade(session: Session, why: unknown): void;
+}
+
 export class Call {
-  readonly #id = randomUUID();
-  readonly #fleet: Pick<Fleet, "ready" | "acquire">;
-  readonly #server: Server;
+  readonly #parts: CallParts;
   readonly #about: Intent["about"];
   readonly #request: HostRequest;
   readonly #options: GatedCallOptions;
 
-  constructor(fleet: Pick<Fleet, "ready" | "acquire">, server: Server, intent: Intent, options: GatedCallOptions) {
+  constructor(parts: CallParts, intent: Intent, options: GatedCallOptions) {
     const { method, about } = intent;
-    this.#fleet = fleet;
-    this.#server = server;
+    this.#parts = parts;
     this.#about = about;
     this.#options = options;
     this.#request = {
@@ -69,33 +94,19 @@ export class Call {
   }
 
   async run(): Promise<object> {
-    const { id, audience, judge, sanitizer, host } = this.#server;
-    const leave = FROM_HOST[this.#request.method].converses && audience.join(this.#options);
+    const leave = FROM_HOST[this.#request.method].converses && this.#parts.router.join(this.#options);
     try {
       let target = await this.#lookUp(this.#about);
-      const { request, ruling } = target;
-
-      const answer = ruling.verdict === "ask" ? await this.#ask(target) : undefined;
+      const answer = target.ruling.verdict === "ask" ? await this.#ask(target) : undefined;
       // The user may have taken minutes, in which the approval or the tool may have changed.
-      if (answer?.allowed) target = await this.#lookUpAgain(target);
-
-      const permitted = this.#recordDecision(request, ruling, answer);
-      if (!permitted && this.#options.signal?.aborted) throw abortedError();
-      if (!permitted) throw denial(id, request.subject ?? request.method, ruling, decide(ruling, answer), host);
-
-      const sent = { request, route: target.session.route, at: Date.now() };
-      const startedAt = performance.now();
+      if (answer?.allowed) target = { ...(await this.#lookUpAgain(target)), ruling: target.ruling };
       try {
-        const raw = await judge.noting(target.session.approved, request, () => this.#send(target, permitted));
-        const presented = await presentResult(raw, sanitizer, sent);
-        const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
-        this.#recordOutcome(permitted, startedAt, failed ? "tool_error" : "ok", presented);
-        return presented.result;
-      } catch (thrown) {
-        const error = presentFailure(thrown, sanitizer, sent);
-        this.#recordOutcome(permitted, startedAt, error.code);
-        if (exitCodeOf(error.code) === 4) this.#server.supervisor.degrade(target.session, error);
-        throw error;
+        return await this.#carryOut(target, answer);
+      } catch (error) {
+        // Only an expired session is retried: there the server has said that it did not run the request.
+        if (asGateError(error).code !== "session_expired") throw error;
+        // The first attempt has noted its own labels, which must not count against the second.
+        return await this.#carryOut(await this.#lookUpAgain(target, target.received), answer);
       }
     } finally {
       leave?.();
@@ -103,24 +114,26 @@ export class Call {
   }
 
   async #lookUp(about: Intent["about"], had?: Received): Promise<Target> {
-    const session = this.#fleet.ready(this.#server) ?? (await this.#acquire());
+    const { id, judge } = this.#parts;
+    const found = this.#parts.session();
+    const session = found instanceof Promise ? await this.#waitFor(found) : found;
     if (!session || this.#options.signal?.aborted) throw abortedError();
     const item = typeof about === "object" ? offeredBy(session, about) : undefined;
     const { needs } = FROM_HOST[this.#request.method];
-    if (!session.offer.capabilities?.[needs]) throw unsupported(this.#server.id, needs);
+    if (!session.offer.capabilities?.[needs]) throw unsupported(id, needs);
     const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
-    const received = had ?? this.#server.judge.received();
-    const ruling = this.#server.judge.rule(session.approved, request, received);
+    const received = had ?? judge.received();
+    const ruling = judge.rule(session.proposal, request, received);
     if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, received, item };
-    throw this.#refuse(request, "pins", withheld(this.#server.id, item.definition.name));
+    throw this.#refuse(request, "pins", withheld(id, item.definition.name));
   }
 
-  #acquire(): Promise<Session | undefined> {
-    const acquiring = this.#fleet.acquire(this.#server).catch((thrown) => {
+  #waitFor(starting: Promise<Session>): Promise<Session | undefined> {
+    const started = starting.catch((thrown) => {
       const error = asGateError(thrown);
       throw error.code === "not_approved" ? this.#refuse(this.#request, "not approved", error) : error;
     });
-    return this.#options.signal ? untilAborted(acquiring, this.#options.signal) : acquiring;
+    return this.#options.signal ? untilAborted(started, this.#options.signal) : started;
   }
 
   /** A wider approval may have come meanwhile. The answer holds as long as it is for the same thing. */
@@ -128,11 +141,11 @@ export class Call {
     const about = this.#about;
     const key = before.request.subject as string;
     const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about, had);
-    const identity = ({ session: { approved }, ruling, item }: Target): string =>
+    const identity = ({ session: { proposal }, ruling, item }: Target): string =>
       [
-        approved.command,
-        approved.sandboxed,
-        approved.permissions.trustMode,
+        proposal.command,
+        proposal.sandboxed,
+        proposal.permissions.trustMode,
         ruling.verdict,
         ruling.caughtBy,
         item?.pin(),
@@ -146,73 +159,111 @@ export class Call {
     throw this.#refuse(before.request, "changed during the call", changed);
   }
 
-  async #ask({ session: { approved }, request, ruling, item }: Target): Promise<Decision> {
-    const { answeredBy, signal, prompt } = this.#options;
-    // A host's own prompt cannot tell the user which results led here.
-    if (answeredBy === "flag" || (answeredBy && !ruling.caughtBy?.includes(FLOWS)))
-      return { allowed: true, by: answeredBy };
-    const { store, asker, sanitizer } = this.#server;
-    const question = [questionKey(request, item?.pin(), sanitizer), ...(ruling.caughtBy ?? [])].join(", despite ");
-    const memory = store.consent.memoryOf(question, approved);
-    const asking = { ...request, name: item?.name, rule: ruling.rule, caught: ruling.caughtBy !== undefined };
-    return memory.recall() ?? asker.ask(callPrompt(approved, asking, sanitizer, signal), prompt, memory);
+  async #ask({ session, request, ruling, item }: Target): Promise<Decision> {
+    const { asker, reporter } = this.#parts;
+    const { signal, prompt } = this.#options;
+    const { rule, caughtBy } = ruling;
+    const question = [questionKey(request, item?.pin(), reporter.sanitizer), ...(caughtBy ?? [])].join(", despite ");
+    const remembered = session.approved.memoryOf(question);
+    const recall = (): Decision | undefined => {
+      const { answeredBy } = this.#options;
+      // A host's own prompt cannot tell the user which results led here.
+      const isAnswered = answeredBy === "flag" || (answeredBy && !caughtBy?.includes(FLOWS));
+      return isAnswered ? { allowed: true, by: answeredBy } : remembered.recall();
+    };
+    const about = { ...request, name: item?.name, rule, caughtBy };
+    return (
+      recall() ??
+      asker.ask(callPrompt(session.proposal, about, reporter.sanitizer, signal), prompt, { ...remembered, recall })
+    );
   }
 
-  #recordDecision(request: HostRequest, ruling: Ruling, answer?: Decision): Permit | undefined {
-    const { recorder, host } = this.#server;
-    const { method, subject, meta, task } = request;
-    const { allowed, by } = decide(ruling, answer);
-    const receipt = recorder.before({
-      type: FROM_HOST[method].record,
-      method,
-      subject,
-      arguments: request.arguments,
-      meta,
-      task,
-      callId: this.#id,
-      host: host.name,
-      decision: allowed ? ("allow" as const) : ("deny" as const),
-      rule: ruling.rule,
-      by,
-    });
-    return permit(ruling, answer, receipt);
+  /** One attempt, with its own two records and its own permit. */
+  async #carryOut(target: Target, answer: Decision | undefined): Promise<object> {
+    const { id, host, judge, reporter, degrade } = this.#parts;
+    const { session, request, ruling } = target;
+    const callId = randomUUID();
+    const permit = Permit.issue(
+      ruling,
+      answer,
+      this.#recordDecision(callId, request, ruling, answer),
+      session.connection,
+    );
+    if (!permit && this.#options.signal?.aborted) throw abortedError();
+    if (!permit) throw denial(id, request.subject ?? request.method, ruling, decide(ruling, answer), host);
+
+    const { connector, proposal } = session;
+    const sent = { request, connector, maxOutputBytes: proposal.entry.maxOutputBytes, at: Date.now() };
+    const startedAt = performance.now();
+    try {
+      const raw = await judge.noting(proposal, request, () => this.#send(target, permit));
+      const presented = presentResult(raw, reporter.sanitizer, sent);
+      const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
+      this.#recordOutcome(callId, request, startedAt, failed ? "tool_error" : "ok", presented);
+      return presented.result;
+    } catch (thrown) {
+      const error = presentFailure(thrown, reporter.sanitizer, sent);
+      this.#recordOutcome(callId, request, startedAt, error.code);
+      if (error.code === "session_expired" || exitCodeOf(error.code) === 4) degrade(session, error);
+      throw error;
+    }
   }
 
-  #refuse(request: HostRequest, rule: string, why: GateError): GateError {
-    this.#recordDecision(request, { verdict: "deny", rule });
-    return why;
-  }
-
-  /** Only an expired session is retried: there the server has said that it did not run the request. */
-  async #send(target: Target, permitted: Permit): Promise<object> {
-    const { onProgress } = this.#options;
-    const { sanitizer, supervisor } = this.#server;
+  async #send({ session, request, item }: Target, permit: Permit): Promise<object> {
+    const { abilities, reporter } = this.#parts;
+    const { onProgress, logLevel, signal } = this.#options;
+    if (
+      logLevel &&
+      logLevel !== "any" &&
+      request.method !== "logging/setLevel" &&
+      session.connection.lacksLogLevel(logLevel)
+    ) {
+      const setting = { method: "logging/setLevel", arguments: { level: logLevel } } as const;
+      // A server that will not take a level still has the call to answer.
+      await new Call({ ...this.#parts, session: () => session }, setting, { signal }).run().catch(() => {});
+    }
     const relay = ({ progress, total, message }: Progress): void =>
       onProgress?.({
         progress,
         ...(total !== undefined && { total }),
-        ...(message && { message: sanitizer.diagnostic(message) }),
+        ...(message && { message: reporter.sanitizer.diagnostic(message) }),
       });
-    const able = this.#options.able ?? abilitiesIn(this.#options, this.#server.abilities);
-    const sendTo = ({ session, item }: Target): Promise<object> => {
-      const tool = permitted.method === "tools/call" ? (item?.definition as ToolDefinition) : undefined;
-      return session.connection.send(permitted, this.#options, { tool, able, onProgress: onProgress && relay });
-    };
-    try {
-      return await sendTo(target);
-    } catch (error) {
-      if (asGateError(error).code !== "session_expired") throw error;
-      supervisor.degrade(target.session, error);
-      // By now the call's own labels have been noted.
-      return sendTo(await this.#lookUpAgain(target, target.received));
-    }
+    const tool = request.method === "tools/call" ? (item?.definition as ToolDefinition) : undefined;
+    const able = this.#options.able ?? abilitiesIn(this.#options, abilities);
+    return session.connection.send(permit, this.#options, { tool, able, onProgress: onProgress && relay });
   }
 
-  #recordOutcome({ method, subject }: Permit, startedAt: number, outcome: string, presented?: Presented): void {
+  #refuse(request: HostRequest, rule: string, why: GateError): GateError {
+    this.#recordDecision(randomUUID(), request, { verdict: "deny", rule });
+    return why;
+  }
+
+  #recordDecision(callId: string, request: HostRequest, ruling: Ruling, answer?: Decision): Receipt<DecisionEvent> {
+    const { reporter, host } = this.#parts;
+    const { allowed, by } = decide(ruling, answer);
+    const decision = allowed ? "allow" : "deny";
+    return reporter.before({
+      type: FROM_HOST[request.method].record,
+      ...request,
+      callId,
+      host: host.name,
+      decision,
+      rule: ruling.rule,
+      by,
+    });
+  }
+
+  #recordOutcome(
+    callId: string,
+    { method, subject }: HostRequest,
+    startedAt: number,
+    outcome: string,
+    presented?: Presented,
+  ): void {
     const isCall = FROM_HOST[method].record === "call";
-    this.#server.recorder.after({
+    this.#parts.reporter.after({
       type: "outcome",
-      callId: this.#id,
+      callId,
       tool: isCall ? subject : undefined,
       method: isCall ? undefined : method,
       outcome,

@@ -1,12 +1,13 @@
 /** What one host has received so far. It is kept on disk, since a host runs a `serve` process for each entry. */
+
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { StateDocument } from "../../base/document.js";
 import { isRunning } from "../../base/lock.js";
+import { launchesItself } from "../../policy/command-line.js";
 import type { Label } from "../../policy/config/schema/limiting.js";
 import type { Received } from "../../policy/limiting/flows.js";
-import { launchesItself } from "../approval/proposal.js";
 
 const schema = z.object({ private: z.optional(z.string()), untrusted: z.optional(z.string()) });
 

@@ -7,20 +7,24 @@ import type { Label } from "../../policy/config/schema/limiting.js";
 import { ruleOnArguments, tightened } from "../../policy/limiting/arguments.js";
 import { labelsOf, type Received, ruleOnFlow } from "../../policy/limiting/flows.js";
 import { FROM_HOST } from "../../policy/operations.js";
+import type { Places } from "../../policy/paths.js";
 import { keyText } from "../../redact/layout.js";
-import type { Approved } from "../approval/approvals.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { RememberedAnswers } from "../approval/remembered-answers.js";
 import type { Events } from "../events.js";
-import type { Using } from "../start/connector.js";
 import type { Flows } from "./flows.js";
 import { pathsFor } from "./rule-paths.js";
 
 export class Judge {
-  readonly #parts: Using<"project" | "store">;
+  readonly #places: Places;
+  readonly #answers: RememberedAnswers;
   readonly #flows: Flows;
+  /** Whether it has reached a public host by an answer to a prompt. */
   #online = false;
 
-  constructor(id: string, parts: Using<"project" | "store">, flows: Flows, events: Events) {
-    this.#parts = parts;
+  constructor(id: string, places: Places, answers: RememberedAnswers, flows: Flows, events: Events) {
+    this.#places = places;
+    this.#answers = answers;
     this.#flows = flows;
     events.on("audit", (record) => {
       const answered = record.type === "connection" && record.decision === "allow" && record.by !== "policy";
@@ -33,37 +37,33 @@ export class Judge {
     return this.#flows.verdict ? this.#flows.received() : {};
   }
 
-  rule(approved: Approved, request: HostRequest, received = this.received()): Ruling {
-    const { rules } = approved.entry.permissions;
+  rule(proposal: Proposal, request: HostRequest, received = this.received()): Ruling {
+    const { rules } = proposal.entry.permissions;
     const { verdict } = this.#flows;
     const tool = toolOf(request);
     const { policy } = FROM_HOST[request.method];
     const carriesWords = policy === "tool" || policy === "trustMode";
-    return tightened(ruleOn(approved.permissions, request), [
-      ...(rules && tool
-        ? ruleOnArguments(rules, tool, request.arguments, pathsFor(approved, this.#parts.project.places))
-        : []),
-      ...(verdict && carriesWords ? ruleOnFlow(verdict, this.#labels(approved, tool), received) : []),
+    return tightened(ruleOn(proposal.permissions, request), [
+      ...(rules && tool ? ruleOnArguments(rules, tool, request.arguments, pathsFor(proposal, this.#places)) : []),
+      ...(verdict && carriesWords ? ruleOnFlow(verdict, this.#labels(proposal, tool), received) : []),
     ]);
   }
 
   /** Sends a request, and notes what it brings the host: first, since progress and errors are text too, and again after. */
-  noting<T>(approved: Approved, request: HostRequest, send: () => Promise<T>): Promise<T> {
+  noting<T>(proposal: Proposal, request: HostRequest, send: () => Promise<T>): Promise<T> {
     if (!this.#flows.verdict || !FROM_HOST[request.method].converses) return send();
     const tool = toolOf(request);
     const note = (): Promise<void> =>
       this.#flows.expect(
-        this.#labels(approved, tool),
-        `${tool ? keyText(tool) : request.method} on ${approved.entry.id}`,
+        this.#labels(proposal, tool),
+        `${tool ? keyText(tool) : request.method} on ${proposal.entry.id}`,
       );
     return note().then(() => send().finally(note));
   }
 
-  #labels(approved: Approved, tool: string | undefined): readonly Label[] {
-    const remembered = this.#parts.store.consent
-      .alwaysAnswers(approved)
-      .some((answer) => answer.startsWith("network "));
-    return labelsOf(approved, tool, this.#online || remembered);
+  #labels(proposal: Proposal, tool: string | undefined): readonly Label[] {
+    const remembered = this.#answers.always(proposal).some((answer) => answer.startsWith("network "));
+    return labelsOf(proposal, tool, this.#online || remembered);
   }
 }
 

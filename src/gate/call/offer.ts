@@ -3,6 +3,7 @@
 import { closest } from "../../base/closest.js";
 import { digestOf } from "../../base/digest.js";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 import { ruleOnTool } from "../../policy/calls.js";
 import { hintsFor } from "../../policy/hints.js";
 import { nameTools } from "../../policy/names.js";
@@ -55,7 +56,7 @@ export class Offer {
   readonly prompts: readonly GatedPrompt[];
   readonly templates: readonly TemplateDefinition[];
   readonly instructions: string | undefined;
-  /** Unknown in what 0.1.0 stored. */
+  /** Absent where the pins do not have them. */
   readonly capabilities: Capabilities | undefined;
   readonly withheldTools: number;
   readonly #server: string;
@@ -100,8 +101,8 @@ export class Offer {
       key,
       known.map((each) => (by === "name" ? each.name : "tool" in each ? each.tool : each.prompt)),
     );
-    const list = `Run soba-gate ${kind}s ${this.#server}`;
-    const hint = guess ? `Did you mean "${guess}"? ${list}` : list;
+    const list = advise`Run ${cli(`${kind}s ${this.#server}`)}`;
+    const hint = guess ? advise`Did you mean "${guess}"? ${list}` : list;
     const code = kind === "tool" ? "unknown_tool" : "unknown_prompt";
     return new GateError(code, `"${this.#server}" has no ${kind} "${key}".`, hint);
   }

@@ -1,22 +1,23 @@
 /** What a caller gets of a server's answer: redacted and bounded as its row says, and with our advice if there is any. */
 
-import { textOf } from "../../advice/words/reports.js";
-import { asGateError, GateError, type RpcError } from "../../base/errors.js";
+import { adviceOf, asGateError, GateError, type RpcError } from "../../base/errors.js";
 import { stringifyExact } from "../../base/json.js";
 import { BOUNDS, formatBytes, overLimit } from "../../client/bounds.js";
+import { textOf } from "../../client/content.js";
 import { type PromptResult, type ReadResult, type ToolResult, URL_REQUIRED } from "../../client/messages.js";
 import { type BoundedResult, boundResult, foreignMeta, redactAndBound } from "../../client/output.js";
 import type { HostRequest } from "../../policy/calls.js";
 import { FROM_HOST } from "../../policy/operations.js";
 import { cutToBytes } from "../../redact/cut.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
-import type { Route } from "../start/connector.js";
-import { withAdvice } from "../start/start.js";
+import type { Connector } from "../start/connector.js";
+import { withAdvice } from "../start/connector.js";
 import { disowned, inOurVoice, marked } from "./voice.js";
 
 export interface Sent {
   readonly request: HostRequest;
-  readonly route: Route;
+  readonly connector: Connector;
+  readonly maxOutputBytes: number | undefined;
   readonly at: number;
 }
 
@@ -24,12 +25,12 @@ export interface Presented extends Omit<BoundedResult, "result"> {
   readonly result: object;
 }
 
-export async function presentResult(answer: object, sanitizer: Sanitizer, sent: Sent): Promise<Presented> {
+export function presentResult(answer: object, sanitizer: Sanitizer, sent: Sent): Presented {
   const { method, subject = "", task } = sent.request;
   const { mask, bound } = FROM_HOST[method];
-  const budget = sent.route.approved.entry.maxOutputBytes;
+  const budget = sent.maxOutputBytes;
   if (mask === "result" && !(task && "task" in answer)) {
-    const note = await sent.route.answered?.(textsIn(answer as ToolResult));
+    const note = sent.connector.answered?.(textsIn(answer as ToolResult));
     return advised(asContent(answer as ToolResult, sanitizer, budget), note, sanitizer, sent);
   }
   // A host that cached an answer would pass by the prompt and the log.
@@ -44,17 +45,16 @@ export async function presentResult(answer: object, sanitizer: Sanitizer, sent: 
   return { result: sanitizer.data(raw), originalBytes, truncated: false };
 }
 
-export function presentFailure(thrown: unknown, sanitizer: Sanitizer, { request, route, at }: Sent): GateError {
+export function presentFailure(thrown: unknown, sanitizer: Sanitizer, sent: Sent): GateError {
+  const { request, connector, at, maxOutputBytes = Number.POSITIVE_INFINITY } = sent;
   const original = asGateError(thrown);
-  const call = { arguments: request.arguments, succeeded: false };
-  const failure = withAdvice(original, route, at, [], call);
-  const { code, message, hint } = sanitizer.error(failure);
-  const { maxOutputBytes = Number.POSITIVE_INFINITY } = route.approved.entry;
+  const advised = withAdvice(original, connector, at, [], { arguments: request.arguments, succeeded: false });
+  const failure = sanitizer.error(advised);
   const budget = Math.max(maxOutputBytes, 200);
-  const advice = failure.hint === original.hint ? undefined : hint;
+  const advice = advised.hint === original.hint ? undefined : failure.hint;
   const own = original.rpcError && presentError(original.rpcError, sanitizer, advice);
   const fits = own && Buffer.byteLength(stringifyExact(own)) <= budget;
-  return new GateError(code, cutToBytes(message, budget), hint, fits ? own : undefined);
+  return new GateError(failure.code, cutToBytes(failure.message, budget), adviceOf(failure), fits ? own : undefined);
 }
 
 /** A guess at what is secret would break the links that the user is asked to open. */
@@ -75,14 +75,14 @@ function asContent(raw: ToolResult, sanitizer: Sanitizer, budget: number | undef
 }
 
 function advised(bounded: BoundedResult, note: string | undefined, sanitizer: Sanitizer, sent: Sent): BoundedResult {
-  const { request, route, at } = sent;
+  const { request, connector, at, maxOutputBytes } = sent;
   const { content, isError } = bounded.result;
   if (bounded.truncated) return bounded;
   const texts = content.slice(0, 10).map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""));
-  const advice = route.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
+  const advice = connector.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
   if (!note && !advice) return bounded;
   const ours = [note, advice].flatMap((text) => (text ? inOurVoice(sanitizer.diagnostic(text)) : []));
-  return boundResult({ ...bounded.result, content: [...content, ...ours] }, route.approved.entry.maxOutputBytes);
+  return boundResult({ ...bounded.result, content: [...content, ...ours] }, maxOutputBytes);
 }
 
 function textsIn({ content, structuredContent }: ToolResult): string[] {

@@ -1,5 +1,7 @@
 /** What a server may ask of the host: a question for the user, the roots, or a turn of the user's model. */
+
 import { randomUUID } from "node:crypto";
+import { untilAborted } from "../../base/abort.js";
 import { GateError } from "../../base/errors.js";
 import { BOUNDS, overLimit } from "../../client/bounds.js";
 import { abortedError } from "../../client/deadline.js";
@@ -7,16 +9,21 @@ import type { Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "../.
 import type { Answerer, Occasion } from "../../client/session/questions.js";
 import { decide, type Ruling } from "../../policy/calls.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
-import type { Abilities, ElicitRequest, FromServer } from "../api.js";
-import type { Approved } from "../approval/approvals.js";
+import type { Abilities, FromServer } from "../api.js";
+import type { Approved } from "../approval/approved.js";
 import { samplingDenial } from "../call/refusals.js";
-import { untilAborted } from "../prompts/asker.js";
-import type { Caller, Chosen, Origin } from "../prompts/router.js";
+import type { Caller, Chosen, Origin, PromptRouter } from "../prompts/router.js";
 import { callPrompt } from "../prompts/wording.js";
-import type { Using } from "../start/connector.js";
+import type { Reporter } from "../reporter.js";
 import { rootsFor } from "./roots.js";
 
-type AnswerParts = Using<"project" | "store" | "sanitizer" | "recorder" | "audience" | "abilities">;
+interface AnswerParts {
+  readonly projectRoot: string;
+  readonly reporter: Reporter;
+  readonly router: PromptRouter;
+  /** The gateway's own. A call may bring others. */
+  readonly abilities: Abilities;
+}
 
 const SAMPLING = "sampling/createMessage";
 
@@ -38,50 +45,70 @@ export class Answers {
   };
 
   async #question(asked: Question | UrlQuestion, occasion: Occasion<Caller>): Promise<Reply> {
-    const { audience, abilities, sanitizer } = this.#parts;
+    const { sanitizer } = this.#parts.reporter;
     const { message, requestedSchema, url, elicitationId, mode } = asked as Question & UrlQuestion & { mode?: string };
-    const ability = mode === "url" ? "elicitUrl" : "elicit";
-    const chosen = audience.choose(ability, occasion.callers);
+    const from = this.#from(occasion);
+    if (mode !== "url")
+      return this.#relay("elicit", occasion, (elicit) =>
+        elicit({ ...sanitizer.data({ message, requestedSchema }), ...from }),
+      );
     // A host opens it, and any other scheme could start a program.
-    if (!chosen || (mode === "url" && !isWebLink(url))) return { action: "decline" };
-    const own = this.#own(ability, chosen, occasion);
-    if (!own && !abilities[ability]) return this.#unanswerable(chosen, { action: "decline" });
-    const question = sanitizer.data(mode === "url" ? { message, url, elicitationId } : { message, requestedSchema });
-    return audience.relay({ ...question, ...this.#from(occasion) } as ElicitRequest, own as Abilities["elicit"]);
+    if (!isWebLink(url)) return { action: "decline" };
+    return this.#relay("elicitUrl", occasion, (offer) =>
+      offer({ ...sanitizer.data({ message, url, elicitationId }), ...from }),
+    );
+  }
+
+  async #relay<Name extends "elicit" | "elicitUrl">(
+    name: Name,
+    occasion: Occasion<Caller>,
+    show: (callback: NonNullable<Abilities[Name]>) => Reply | Promise<Reply>,
+  ): Promise<Reply> {
+    const { router, abilities, reporter } = this.#parts;
+    const chosen = router.choose(name, occasion.callers);
+    const own = this.#own(name, chosen, occasion);
+    const callback = chosen && (own ?? abilities[name]);
+    if (callback) return router.relay(() => show(callback), occasion.signal, own === undefined);
+    if (chosen?.uncertain)
+      reporter.notice(
+        "A question was declined: several requests were running, and the server did not say whose it was.",
+      );
+    return { action: "decline" };
   }
 
   async #roots(occasion: Occasion<Caller>): Promise<Root[]> {
-    const { audience, abilities, project } = this.#parts;
-    const roots = this.#own("roots", audience.choose("roots", occasion.callers), occasion) ?? abilities.roots;
+    const { router, abilities, projectRoot } = this.#parts;
+    const roots = this.#own("roots", router.choose("roots", occasion.callers), occasion) ?? abilities.roots;
     const asked = (async () => roots?.(this.#from(occasion)))().catch(() => []);
     const ofHost = (await untilAborted(asked, occasion.signal)) ?? [];
-    return rootsFor(ofHost, this.#approved, this.#local, project.places.projectRoot);
+    return rootsFor(ofHost, this.#approved.proposal, this.#local, projectRoot);
   }
 
   async #sample(asked: Sampling, occasion: Occasion<Caller>): Promise<Sampled> {
-    const { audience, abilities, sanitizer, recorder, store } = this.#parts;
-    const { entry, permissions } = this.#approved;
-    const chosen = audience.choose("sample", occasion.callers);
+    const { router, abilities, reporter } = this.#parts;
+    const { sanitizer } = reporter;
+    const { proposal } = this.#approved;
+    const { entry, permissions } = proposal;
+    const chosen = router.choose("sample", occasion.callers);
     this.#count(occasion.callers);
     const sample = this.#own("sample", chosen, occasion) ?? abilities.sample;
     const request = sanitizer.data(bounded(asked));
     const ruling = ruleOnSampling(permissions.sampling, occasion.callers.length > 0, sample !== undefined);
 
-    const memory = store.consent.memoryOf("sampling", this.#approved);
+    const memory = this.#approved.memoryOf("sampling");
     const asking = { method: SAMPLING, arguments: { ...request }, rule: ruling.rule };
-    const ask = () =>
-      audience.ask(callPrompt(this.#approved, asking, sanitizer, occasion.signal), memory, chosen?.caller);
+    const ask = () => router.ask(callPrompt(proposal, asking, sanitizer, occasion.signal), memory, chosen?.caller);
     const decision = decide(ruling, ruling.verdict === "ask" ? (memory.recall() ?? (await ask())) : undefined);
     const callId = randomUUID();
     const { allowed, by } = decision;
-    recorder.before({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
+    reporter.before({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
     if (!allowed || !sample) throw samplingDenial(entry.id, ruling, decision);
 
     const startedAt = performance.now();
     const running = (async () => sample({ ...request, ...this.#from(occasion) }))();
-    const result = await audience.clock.whileAsking(() => untilAborted(running, occasion.signal).catch(() => {}));
+    const result = await router.clock.pausedFor(() => untilAborted(running, occasion.signal).catch(() => {}));
     const outcome = result ? "ok" : occasion.signal.aborted ? "aborted" : "denied";
-    recorder.after({ type: "outcome", callId, method: SAMPLING, outcome, durationMs: performance.now() - startedAt });
+    reporter.after({ type: "outcome", callId, method: SAMPLING, outcome, durationMs: performance.now() - startedAt });
     if (result) return sanitizer.data(result);
     throw occasion.signal.aborted ? abortedError() : samplingDenial(entry.id, ruling, { allowed: false, by: "host" });
   }
@@ -101,14 +128,8 @@ export class Answers {
     return (own && ((request: unknown) => own(request, origin))) as Abilities[Name];
   }
 
-  #unanswerable({ uncertain }: Chosen, reply: Reply): Reply {
-    const why = "A question was declined: several requests were running, and the server did not say whose it was.";
-    if (uncertain) this.#parts.sanitizer.notice(why);
-    return reply;
-  }
-
   #from({ signal }: Occasion<Caller>): FromServer {
-    return { server: this.#approved.entry.id, signal };
+    return { server: this.#approved.proposal.entry.id, signal };
   }
 }
 

@@ -1,4 +1,5 @@
 /** The roots that a server is told: never a path that it may not see. */
+
 import { basename, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { kindBehind, realPath } from "../../base/disk.js";
@@ -6,12 +7,12 @@ import { attempt } from "../../base/errors.js";
 import type { Root } from "../../client/messages.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import { isWithin, outermost } from "../../policy/paths.js";
-import type { Approved } from "../approval/approvals.js";
+import type { Proposal } from "../approval/proposal.js";
 
 /** `local` is the entry with its placeholders filled in. A remote server has none, and sees no file. */
 export function rootsFor(
   ofHost: readonly Root[],
-  { permissions, sandboxed }: Approved,
+  { permissions, sandboxed }: Proposal,
   local: StdioEntry | undefined,
   projectRoot: string,
 ): Root[] {

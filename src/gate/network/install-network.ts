@@ -1,99 +1,114 @@
-/** The hosts besides its registry that one server's install may reach: `installNetwork`, and those that the user agrees to. */
+/**
+ * The policy that one install or pull brings to the network gate.
+ *
+ * No host is built in. First the user's own package manager asks its registry about the one package; the hosts that it
+ * reaches then, and those in the user's settings, are the registry's. Any other needs the user's consent, and is never
+ * open while the registry's credentials are at hand.
+ */
+import type { Dialer } from "../../net/dial.js";
+import type { Gatekeeper } from "../../net/sandbox/broker.js";
+import type { HostRule, NetworkPolicy } from "../../policy/network.js";
+import { admitsConnection, authorityOf, forbiddenBy, parseHostRule } from "../../policy/network.js";
+import type { Endpoint, NetworkGate, Refusal } from "./network-gate.js";
 
-import { allowCommand } from "../../advice/words/suggestions.js";
-import type { Endpoint, OtherHosts, Tried } from "../../install/packages/reach.js";
-import { isAddress, zoneOf } from "../../policy/addresses.js";
-import type { Decision } from "../../policy/calls.js";
-import { decideConnection, isHostName, type NetworkPolicy, ruleFor } from "../../policy/network.js";
-import { printableLine } from "../../redact/printable.js";
-import type { PromptRequest } from "../api.js";
-import type { Approved } from "../approval/approvals.js";
-import type { Memory } from "../prompts/asker.js";
-import { networkPrompt } from "../prompts/wording.js";
-import type { Using } from "../start/connector.js";
-import { ConnectionLog } from "./connection-log.js";
+/**
+ * `survey` runs no code of a package's. Nor does a `pull`, so it may follow its registry to any public host, where
+ * registries keep their tokens and layers.
+ */
+export type Stage = "survey" | "with credentials" | "without credentials" | "pull";
 
-const MOST_NAMED = 8;
-/** Where a download goes next, so that one grant is enough. */
-const REDIRECTS: ReadonlyMap<string, string[]> = new Map([["github.com", ["release-assets.githubusercontent.com"]]]);
+export interface Origins {
+  /** The URLs of the user's own registries. No ceiling applies to them. */
+  readonly registries: readonly string[];
+  /** The hosts that the approved entry names as where its code comes from. */
+  readonly sources: readonly string[];
+  /** The proxy that the user has set for the package manager, if that is not the gateway's own. */
+  readonly proxyEnv?: NodeJS.ProcessEnv;
+}
 
-export class InstallHosts implements OtherHosts {
-  readonly policy: NetworkPolicy;
-  readonly #parts: Using<"store" | "audience" | "sanitizer">;
-  readonly #approved: Approved;
-  readonly #log: ConnectionLog;
-  readonly #closing = new AbortController();
-  readonly #answers = new Map<string, Promise<Decision>>();
+export interface Tried extends Endpoint {
+  readonly allowed: boolean;
+}
 
-  constructor(parts: Using<"store" | "audience" | "sanitizer" | "recorder">, approved: Approved) {
-    const { installNetwork: granted, network } = approved.permissions;
-    this.policy = { ...network, granted, otherPublicHosts: approved.version > 1 ? "ask" : "deny" };
-    this.#parts = parts;
-    this.#approved = approved;
-    this.#log = new ConnectionLog(parts.recorder);
+const MOST_OTHER_HOSTS = 100;
+
+export class InstallNetwork {
+  readonly #gate: NetworkGate;
+  readonly #others: NetworkPolicy;
+  readonly #dial: Dialer;
+  /** The user's settings name these, so they may even be link-local. */
+  readonly #named: readonly HostRule[];
+  readonly #registry: HostRule[];
+  readonly #sources: readonly HostRule[];
+  readonly #tried = new Map<string, Tried>();
+  readonly #refusals = new Map<string, Refusal>();
+
+  /** `others` is the policy for every host that is no origin. */
+  constructor(gate: NetworkGate, others: NetworkPolicy, { registries, sources }: Origins, dial: Dialer) {
+    this.#gate = gate;
+    this.#others = others;
+    this.#dial = dial;
+    this.#named = rulesFor(registries);
+    this.#registry = [...this.#named];
+    this.#sources = rulesFor(sources.map((host) => `https://${host}`));
   }
 
-  allows(endpoint: Endpoint): boolean {
-    const { verdict } = decideConnection(this.policy, endpoint.host, endpoint.port);
-    return verdict === "allow" || (verdict === "ask" && this.#memoryOf(endpoint).recall() !== undefined);
+  /** The other hosts that it tried while a grant could have opened them. */
+  get tried(): Tried[] {
+    return [...this.#tried.values()];
   }
 
-  async decide(endpoint: Endpoint): Promise<Decision> {
-    const { verdict } = decideConnection(this.policy, endpoint.host, endpoint.port);
-    if (verdict !== "ask") return { allowed: verdict === "allow", by: "policy" };
-    const rule = ruleFor(endpoint.host, endpoint.port);
-    const memory = this.#memoryOf(endpoint);
-    const answer =
-      this.#answers.get(rule) ??
-      memory.recall() ??
-      this.#parts.audience
-        .ask(this.#prompt(endpoint), memory)
-        .catch((): Decision => ({ allowed: false, by: "nobody" }));
-    this.#answers.set(rule, Promise.resolve(answer));
-    return answer;
+  get refusals(): Refusal[] {
+    return [...this.#refusals.values()];
   }
 
-  record({ host, port }: Endpoint, { allowed, by }: Decision, ceiling?: string): void {
-    this.#log.record({ host, port, decision: allowed ? "allow" : "deny", rule: ceiling ?? "install", by });
+  /** For the URLs of files that the survey's answer named. */
+  addRegistries(urls: readonly string[]): void {
+    this.#registry.push(...rulesFor(urls));
   }
 
-  /** It also keeps them for `allow --suggested`. */
-  advise(tried: readonly Tried[]): string | undefined {
-    const cures = tried.flatMap((each) => (each.allowed ? [] : (this.#cureFor(each) ?? [])));
-    const needs = [...new Set(cures.flatMap((rule) => [rule, ...(REDIRECTS.get(rule) ?? [])]))]
-      .slice(0, MOST_NAMED)
-      .map((value) => ({ key: "installNetwork" as const, value, why: "" }));
-    if (needs.length === 0) return undefined;
-    for (const { key, value } of needs) this.#parts.store.refusals.remember(this.#approved, { key, value });
-    const command = allowCommand(this.#approved.entry.id, { needs, notes: [] });
-    return `Its install was refused a host. If you agree, run: ${command}`;
-  }
-
-  close(): void {
-    this.#closing.abort();
-    this.#log.flush();
-  }
-
-  /** A script chooses these names, so one that would have to be masked or escaped is not passed on. */
-  #cureFor({ host, port }: Endpoint): string | undefined {
-    const rule = ruleFor(host, port);
-    const grantable = isAddress(host) ? zoneOf(host) !== "link-local" : isHostName(host);
-    return grantable && this.#parts.sanitizer.diagnostic(rule) === rule ? rule : undefined;
-  }
-
-  #memoryOf({ host, port }: Endpoint): Memory {
-    return this.#parts.store.consent.memoryOf(`install ${ruleFor(host, port)}`, this.#approved);
-  }
-
-  #prompt({ host, port }: Endpoint): PromptRequest {
-    const usual = networkPrompt(this.#approved, host, port, this.#closing.signal);
-    const destination = printableLine(ruleFor(host, port));
-    const text = `Server  ${usual.server}\nHost    ${destination}\nOnly the install gets this host. It has none of your files or credentials.`;
+  gatekeeperFor(stage: Stage): Gatekeeper {
     return {
-      ...usual,
-      title: `Let the install of ${usual.server} download from ${destination}?`,
-      text,
-      fullText: text,
+      lookedUp: () => {},
+      refused: (host, port, rule) => this.#note(this.#gate.refuse({ host, port, rule })),
+      open: async (host, port) => {
+        const endpoint = { host, port };
+        const policy = this.#policyFor(endpoint, stage);
+        if (policy === this.#others) await this.#try(endpoint);
+        const { connect, refusal } = await this.#gate.open(endpoint, policy, this.#dial);
+        if (refusal) this.#note(refusal);
+        return connect;
+      },
     };
   }
+
+  #policyFor({ host, port }: Endpoint, stage: Stage): NetworkPolicy {
+    const isAmong = (rules: readonly HostRule[]): boolean => rules.some((rule) => admitsConnection(rule, host, port));
+    if (stage === "survey" && !isAmong(this.#registry)) this.#registry.push({ host, wildcard: false, ports: [port] });
+    if (isAmong(this.#registry)) return { sources: this.#registry, granted: this.#named, otherPublicHosts: "deny" };
+    if (stage === "pull") return { ...this.#others, sources: this.#sources, otherPublicHosts: "allow" };
+
+    const { ceilings } = this.#others;
+    // What was tried is stored with the copy, and must be complete.
+    const isFull = this.#tried.size >= MOST_OTHER_HOSTS && !this.#tried.has(authorityOf(host, port));
+    const isSettled = isAmong(this.#sources) || forbiddenBy(ceilings, host, port) !== undefined;
+    if (stage === "without credentials" && !isFull && !isSettled) return this.#others;
+    return { sources: this.#sources, granted: [], otherPublicHosts: "deny", ceilings };
+  }
+
+  async #try(endpoint: Endpoint): Promise<void> {
+    const key = authorityOf(endpoint.host, endpoint.port);
+    // Noted first: the script may give up while the user is still being asked.
+    if (!this.#tried.has(key)) this.#tried.set(key, { ...endpoint, allowed: false });
+    const { allowed } = await this.#gate.decide(endpoint, this.#others);
+    this.#tried.set(key, { ...endpoint, allowed });
+  }
+
+  #note(refusal: Refusal): void {
+    if (this.#refusals.size < MOST_OTHER_HOSTS) this.#refusals.set(authorityOf(refusal.host, refusal.port), refusal);
+  }
+}
+
+function rulesFor(urls: readonly string[]): HostRule[] {
+  return urls.flatMap((url) => (URL.canParse(url) && parseHostRule(new URL(url).host)) || []);
 }

@@ -1,13 +1,14 @@
 /** A server that logs in by itself names a page for the user to open, and waits on a loopback port for the redirect. */
+
 import type { Readable } from "node:stream";
-import { BROWSER_ENDPOINT, type InboundGate } from "../../net/sandbox/port-forwarder.js";
+import { advise, cli } from "../../base/hint.js";
+import { BROWSER_ENDPOINT } from "../../net/sandbox/port-forwarder.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { endpointOf } from "../../policy/network.js";
 import type { Plan } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
-import type { Approved } from "../approval/approvals.js";
-import type { Using } from "../start/connector.js";
-import { ConnectionLog } from "./connection-log.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { Reporter } from "../reporter.js";
 
 const MOST_SHOWN = 5;
 const MOST_LINES_AT_ONCE = 64;
@@ -17,29 +18,20 @@ const OPENER = `${SANDBOX_DIRECTORY}/open-url`;
 const OPENER_SCRIPT = `#!/usr/bin/env bash\nprintf %s "$1" > /dev/tcp/${BROWSER_ENDPOINT.address}/${BROWSER_ENDPOINT.port}\n`;
 
 /** Libraries that open a page obey `BROWSER`. This one only tells the gateway, which opens nothing. */
-export function withOpener(plan: Plan, { permissions }: Approved): Plan {
+export function withOpener(plan: Plan, { permissions }: Proposal): Plan {
   if (permissions.listen.length === 0) return plan;
   const opener = { kind: "text", path: OPENER, content: OPENER_SCRIPT, executable: true } as const;
   return { ...plan, mounts: [...plan.mounts, opener], env: { BROWSER: OPENER, ...plan.env } };
 }
 
-export class OwnLogin implements InboundGate {
-  readonly ports: readonly number[];
-  readonly #parts: Using<"config" | "store" | "sanitizer" | "recorder">;
-  readonly #approved: Approved;
+export class LoginPages {
+  readonly #proposal: Proposal;
+  readonly #reporter: Reporter;
   readonly #shown = new Set<string>();
 
-  constructor(parts: Using<"config" | "store" | "sanitizer" | "recorder">, approved: Approved) {
-    this.#parts = parts;
-    this.#approved = approved;
-    this.ports = approved.permissions.listen;
-  }
-
-  admit(port: number): void {
-    const { store, recorder } = this.#parts;
-    if (!store.consent.stillCovers(this.#approved)) throw new Error("not approved");
-    const rule = `listen ${port}`;
-    new ConnectionLog(recorder).record({ host: "localhost", port, decision: "allow", rule, by: "policy" });
+  constructor(proposal: Proposal, reporter: Reporter) {
+    this.#proposal = proposal;
+    this.#reporter = reporter;
   }
 
   wantsOpened(text: string): void {
@@ -57,7 +49,10 @@ export class OwnLogin implements InboundGate {
       unfinished = text.slice(end).slice(-LONGEST_LINE);
       const lines = text.slice(0, end).match(/https?:\/\/.*/g) ?? [];
       for (const url of lines.slice(0, MOST_LINES_AT_ONCE).map(urlIn)) {
-        if (url && (url.searchParams.has("client_id") || this.ports.includes(loopbackPortOf(url) ?? 0)))
+        if (
+          url &&
+          (url.searchParams.has("client_id") || this.#proposal.permissions.listen.includes(loopbackPortOf(url) ?? 0))
+        )
           this.#show(url);
       }
     });
@@ -66,13 +61,16 @@ export class OwnLogin implements InboundGate {
   #show(url: URL): void {
     if (this.#shown.has(url.href) || this.#shown.size >= MOST_SHOWN) return;
     this.#shown.add(url.href);
-    const { config, store, sanitizer } = this.#parts;
-    sanitizer.notice(`The server asks you to open this page. These are its words, so check the address:\n${url.href}`);
+    this.#reporter.notice(
+      `The server asks you to open this page. These are its words, so check the address:\n${url.href}`,
+    );
     const port = loopbackPortOf(urlIn(url.searchParams.get("redirect_uri") ?? "") ?? url);
-    if (port === undefined || this.ports.includes(port)) return;
-    store.refusals.remember(this.#approved, { key: "listen", value: port });
-    const cure = `soba-gate allow ${config.id} --listen ${port}`;
-    sanitizer.notice(`That page leads to port ${port} of the sandbox, which is closed. If you agree, run: ${cure}`);
+    if (port === undefined || this.#proposal.permissions.listen.includes(port)) return;
+    this.#reporter.refused(this.#proposal, { key: "listen", value: port });
+    const cure = cli(`allow ${this.#proposal.entry.id} --listen ${port}`);
+    this.#reporter.notice(
+      advise`That page leads to port ${String(port)} of the sandbox, which is closed. If you agree, run: ${cure}`,
+    );
   }
 }
 

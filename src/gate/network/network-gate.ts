@@ -1,131 +1,173 @@
-/** The connection path of a sandboxed server: decide, ask, resolve, check the address, record, dial. */
+/**
+ * The connection path: decide, ask, check the lease, resolve, check the address, record, dial. Every connection and
+ * lookup that leaves a sandbox takes it, whether a server, an install or a pull makes it. They differ only in the
+ * `NetworkPolicy` that they bring.
+ */
+
+import dns from "node:dns/promises";
 import { setMaxListeners } from "node:events";
-import type { Connect } from "../../net/dial.js";
-import type { Gatekeeper } from "../../net/sandbox/broker.js";
+import type { Connect, Dialer } from "../../net/dial.js";
+import type { NameRecord } from "../../net/sandbox/name-server.js";
 import type { Decision } from "../../policy/calls.js";
+import type { NetworkPolicy } from "../../policy/network.js";
 import {
   admitsAddress,
   decideConnection,
   matchesHost,
   PRIVATE_RULE,
-  parseHostRule,
   ruleFor,
+  WEB_PORTS,
 } from "../../policy/network.js";
-import type { Approved } from "../approval/approvals.js";
-import { networkPrompt } from "../prompts/wording.js";
-import type { Using } from "../start/connector.js";
-import { type Attempted, ConnectionLog } from "./connection-log.js";
+import type { Approved } from "../approval/approved.js";
+import type { PromptRouter } from "../prompts/router.js";
+import { installPrompt, networkPrompt } from "../prompts/wording.js";
+import type { Reporter } from "../reporter.js";
+import { ConnectionLog } from "./connection-log.js";
 
-export type EgressParts = Using<"store" | "audience" | "recorder" | "sanitizer" | "dial">;
-
-export interface Blocked {
+export interface Endpoint {
   readonly host: string;
   readonly port: number;
-  readonly rule: string;
-  /** The `network` rule that would admit it, where one would. */
-  readonly cure: string | undefined;
-  readonly at: number;
 }
 
-const MOST_REMEMBERED = 32;
+/** Whose connections they are. It also starts the key under which an answer is remembered. */
+export type Purpose = "network" | "install";
+
+export interface Refusal extends Endpoint {
+  readonly rule: string;
+  readonly byCeiling?: boolean;
+  /** The host or address that a grant would have to name, where one would help. */
+  readonly grantable?: string;
+}
+
+export type Opened = { readonly connect: Connect; refusal?: never } | { readonly refusal: Refusal; connect?: never };
+
+export interface NetworkParts {
+  readonly router: PromptRouter;
+  readonly reporter: Reporter;
+}
+
 /** Clients retry at once, and one "no" should cover that. */
 const NO_LASTS_MS = 5_000;
-const CONNECTION_FOLLOWS_MS = 2_000;
+const NOBODY: Decision = { allowed: false, by: "nobody" };
+const SERVICE_PREFIX = /^_[a-z0-9-]{1,15}\._(tcp|udp)\./;
 
-export class Egress implements Gatekeeper {
-  readonly #parts: EgressParts;
+export class NetworkGate {
   readonly #approved: Approved;
+  readonly #purpose: Purpose;
+  readonly #router: PromptRouter;
   readonly #log: ConnectionLog;
   readonly #closing = new AbortController();
   readonly #questions = new Map<string, Promise<Decision>>();
-  readonly #lookups = new Set<string>();
-  /** The latest refusal of each destination. */
-  blocked: readonly Blocked[] = [];
 
-  constructor(parts: EgressParts, approved: Approved) {
-    this.#parts = parts;
+  constructor(approved: Approved, purpose: Purpose, { router, reporter }: NetworkParts) {
     this.#approved = approved;
+    this.#purpose = purpose;
+    this.#router = router;
+    this.#log = new ConnectionLog(reporter);
     // Every waiting prompt listens to it, and Node would print a warning.
     setMaxListeners(0, this.#closing.signal);
-    this.#log = new ConnectionLog(parts.recorder);
   }
 
-  async open(host: string, port: number): Promise<Connect | undefined> {
-    const { network } = this.#approved.permissions;
-    this.#lookups.delete(host);
-    const { verdict, rule } = decideConnection(network, host, port);
-    const { allowed, by }: Decision =
-      verdict === "ask" ? await this.#ask(host, port) : { allowed: verdict === "allow", by: "policy" };
-    if (!allowed) return void this.#block({ host, port, rule, by }, ruleFor(host, port));
-    if (!this.#parts.store.consent.stillCovers(this.#approved)) return void this.refused(host, port, "not approved");
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
+  async open(endpoint: Endpoint, policy: NetworkPolicy, dial: Dialer): Promise<Opened> {
+    const { host, port } = endpoint;
+    const ruling = decideConnection(policy, host, port);
+    const { byCeiling } = ruling;
+    const rule = this.#purpose === "install" && !byCeiling ? "install" : ruling.rule;
+    const { allowed, by } = await this.decide(endpoint, policy);
+    if (!allowed) return { refusal: this.refuse({ host, port, rule, byCeiling, grantable: host }, by) };
+    if (!this.#approved.holds()) return { refusal: this.refuse({ host, port, rule: "not approved" }) };
 
     const record = (): void => this.#log.record({ host, port, decision: "allow", rule, by });
     let turnedDown = host;
     const admits = (address: string): boolean => {
-      const admitted = admitsAddress(network, host, port, address);
+      const admitted = admitsAddress(policy, host, port, address);
       if (!admitted) turnedDown = address;
       return admitted;
     };
-    const connect = await this.#parts.dial(host, port, admits).catch((error) => {
+    const connect = await dial(host, port, admits).catch((error) => {
       // The lookup has left the machine, and that is worth a record.
       record();
       throw error;
     });
-    if (!connect) return void this.#block({ host, port, rule: PRIVATE_RULE, by: "policy" }, ruleFor(turnedDown, port));
+    if (!connect) return { refusal: this.refuse({ host, port, rule: PRIVATE_RULE, grantable: turnedDown }) };
     record();
-    return connect;
+    return { connect };
   }
 
-  refused(host: string, port: number, rule: string): void {
-    this.#block({ host, port, rule, by: "policy" });
+  /** What the policy says, or else the user. */
+  async decide(endpoint: Endpoint, policy: NetworkPolicy): Promise<Decision> {
+    const { verdict } = decideConnection(policy, endpoint.host, endpoint.port);
+    return verdict === "ask" ? this.#ask(endpoint) : { allowed: verdict === "allow", by: "policy" };
   }
 
-  lookedUp(host: string): void {
-    if (this.#lookups.has(host) || this.#lookups.size >= MOST_REMEMBERED) return;
-    this.#lookups.add(host);
-    setTimeout(() => this.#settleLookup(host), CONNECTION_FOLLOWS_MS).unref();
+  allowsUnasked(endpoint: Endpoint, policy: NetworkPolicy): boolean {
+    const { verdict } = decideConnection(policy, endpoint.host, endpoint.port);
+    if (verdict !== "ask") return verdict === "allow";
+    return this.#approved.memoryOf(this.#questionAbout(endpoint)).recall() !== undefined;
+  }
+
+  /** SRV and TXT records. The question leaves this machine, so only a name that is allowed unasked gets any. */
+  async lookUp(name: string, type: "SRV" | "TXT", policy: NetworkPolicy): Promise<NameRecord[] | undefined> {
+    const host = hostAskedAbout(name, type);
+    const ports = [
+      ...policy.granted.filter((rule) => matchesHost(rule, host)).flatMap((rule) => rule.ports),
+      ...WEB_PORTS,
+    ];
+    const grant = ports.map((port) => decideConnection(policy, host, port)).find(({ verdict }) => verdict === "allow");
+    if (!grant || !this.#approved.holds()) return undefined;
+    this.#log.record({ host: name, decision: "allow", rule: grant.rule, by: "policy" });
+    if (type === "TXT") return (await dns.resolveTxt(name)).map((data) => ({ type, name, ttl: 60, data }));
+    const services = await dns.resolveSrv(name);
+    return services.map(({ name: target, ...rest }) => ({ type, name, ttl: 60, data: { target, ...rest } }));
+  }
+
+  /** A connection from this machine to a port that `listen` grants. If this throws, it is not carried. */
+  admitInbound(port: number): void {
+    this.#approved.check();
+    this.#log.record({ host: "localhost", port, decision: "allow", rule: `listen ${port}`, by: "policy" });
+  }
+
+  /** Records a refusal. It has no port if only a lookup was seen. */
+  refuse<R extends Pick<Refusal, "host" | "rule"> & Partial<Refusal>>(refusal: R, by: Decision["by"] = "policy"): R {
+    const { host, port, rule } = refusal;
+    if (!this.isClosed) this.#log.record({ host, port, decision: "deny", rule, by });
+    return refusal;
   }
 
   close(): void {
-    for (const host of [...this.#lookups]) this.#settleLookup(host);
     this.#closing.abort();
     this.#log.flush();
   }
 
-  #block(attempt: Omit<Attempted, "decision"> & { port: number }, rule?: string): void {
-    const { store, sanitizer } = this.#parts;
-    const { host, port } = attempt;
-    // A server can spell a secret as a name, which must not be stored or written into the config.
-    const cure = rule && sanitizer.diagnostic(rule) === rule && parseHostRule(rule) ? rule : undefined;
-    const others = this.blocked.filter((each) => each.host !== host || each.port !== port);
-    this.blocked = [...others.slice(1 - MOST_REMEMBERED), { host, port, rule: attempt.rule, cure, at: Date.now() }];
-    if (this.#closing.signal.aborted) return;
-    this.#log.record({ ...attempt, decision: "deny" });
-    if (cure) store.refusals.remember(this.#approved, { key: "network", value: cure });
-  }
-
-  /** A name that no connection follows is worth a record too. No grant would change that, so it gets no advice. */
-  #settleLookup(host: string): void {
-    const listed = this.#approved.permissions.network.granted.some((rule) => matchesHost(rule, host));
-    if (this.#lookups.delete(host) && !listed && !this.#closing.signal.aborted)
-      this.#log.record({ host, port: undefined, decision: "deny", rule: "unlisted host or port", by: "policy" });
-  }
-
-  /** Connections that wait for the same host share one question. */
-  #ask(host: string, port: number): Promise<Decision> {
-    const { store, audience } = this.#parts;
-    const question = `network ${ruleFor(host, port)}`;
-    const memory = store.consent.memoryOf(question, this.#approved);
+  /** Connections that wait for the same host share one question. An install gets one answer for all of its steps. */
+  #ask(endpoint: Endpoint): Promise<Decision> {
+    const question = this.#questionAbout(endpoint);
+    const memory = this.#approved.memoryOf(question);
     const known = this.#questions.get(question) ?? memory.recall();
     if (known) return Promise.resolve(known);
 
-    const request = networkPrompt(this.#approved, host, port, this.#closing.signal);
-    const asked = audience.ask(request, memory).catch((): Decision => ({ allowed: false, by: "nobody" }));
+    const prompt = this.#purpose === "install" ? installPrompt : networkPrompt;
+    const request = prompt(this.#approved.proposal, endpoint.host, endpoint.port, this.#closing.signal);
+    const asked = this.#router.ask(request, memory).catch(() => NOBODY);
     this.#questions.set(question, asked);
+    if (this.#purpose === "install") return asked;
     void asked.then(({ allowed, by }) => {
       if (!allowed && by === "user") setTimeout(() => this.#questions.delete(question), NO_LASTS_MS).unref();
       else this.#questions.delete(question);
     });
     return asked;
   }
+
+  #questionAbout({ host, port }: Endpoint): string {
+    return `${this.#purpose} ${ruleFor(host, port)}`;
+  }
+}
+
+/** `_xmpp._tcp.example.com` is a question about `example.com`. */
+export function hostAskedAbout(name: string, type: "SRV" | "TXT"): string {
+  return type === "SRV" ? name.replace(SERVICE_PREFIX, "") : name;
 }

@@ -2,12 +2,12 @@
 
 import type { Screens } from "../../net/sandbox/stand-ins.js";
 import { type RequestRules, ruleOnRequest, rulesAt } from "../../policy/limiting/requests.js";
-import type { Recorder } from "../reporter.js";
+import type { Reporter } from "../reporter.js";
 
 const WINDOW_MS = 10_000;
 const MOST_REFUSALS_PER_WINDOW = 100;
 
-export function screensFor(all: readonly RequestRules[], recorder: Recorder): Screens {
+export function screensFor(all: readonly RequestRules[], reporter: Reporter): Screens {
   let window = { since: 0, refusals: 0 };
   return (host, port) => {
     const rules = rulesAt(all, host, port);
@@ -16,10 +16,10 @@ export function screensFor(all: readonly RequestRules[], recorder: Recorder): Sc
       const { verdict, rule } = ruleOnRequest(rules, request);
       const [path = ""] = request.target.split("?");
       const event = { type: "request", host, port, method: request.method, path, rule, by: "policy" } as const;
-      if (verdict === "allow") return void recorder.before({ ...event, decision: "allow" });
+      if (verdict === "allow") return void reporter.before({ ...event, decision: "allow" });
       if (Date.now() - window.since > WINDOW_MS) window = { since: Date.now(), refusals: 0 };
       // Refusals cost a server nothing, and must not push older records out of the log.
-      if (++window.refusals <= MOST_REFUSALS_PER_WINDOW) recorder.after({ ...event, decision: "deny" });
+      if (++window.refusals <= MOST_REFUSALS_PER_WINDOW) reporter.after({ ...event, decision: "deny" });
       return `${request.method} ${path} is refused by ${rule}`;
     };
   };

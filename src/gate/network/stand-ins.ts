@@ -5,12 +5,12 @@ import { Interceptor, type StandIn, standInFor } from "../../net/sandbox/stand-i
 import type { StdioEntry } from "../../policy/config/entry.js";
 import { namesIn } from "../../policy/config/placeholders.js";
 import { Secret } from "../../redact/secret.js";
-import type { Approved } from "../approval/approvals.js";
-import type { Using } from "../start/connector.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { Reporter } from "../reporter.js";
 import type { Resolved } from "../start/variables.js";
 import { screensFor } from "./requests.js";
 
-export interface StandingIn {
+export interface StandIns {
   readonly interceptor: Interceptor;
   /** Also covers a second copy of the credential, in another variable or an argument. */
   disguise(text: string): string;
@@ -18,9 +18,10 @@ export interface StandingIn {
 
 export async function standInForSecrets(
   { written, entry, variable }: Resolved<StdioEntry>,
-  { permissions: { secrets }, requests }: Approved,
-  { project, sanitizer, recorder }: Using<"project" | "sanitizer" | "recorder">,
-): Promise<StandingIn> {
+  { permissions: { secrets }, requests }: Proposal,
+  reporter: Reporter,
+  env: NodeJS.ProcessEnv,
+): Promise<StandIns> {
   const disguises = new Map<string, string>();
   const standIns = Object.entries(secrets).flatMap(([name, hosts]) => {
     // In "Bearer ${ENV:TOKEN}", the text around the placeholder is the server's to read.
@@ -29,14 +30,14 @@ export async function standInForSecrets(
     return reals
       .filter((real) => real.reveal() !== "")
       .map((real): StandIn => {
-        sanitizer.redactor.addFound(real);
+        reporter.sanitizer.redactor.addFound(real);
         const standIn = disguises.get(real.reveal()) ?? standInFor(real.reveal());
         disguises.set(real.reveal(), standIn);
         return { real, standIn, hosts };
       });
   });
   return {
-    interceptor: await Interceptor.create(standIns, screensFor(requests, recorder), project.env),
+    interceptor: await Interceptor.create(standIns, screensFor(requests, reporter), env),
     disguise: (text) => replaceAll(text, disguises),
   };
 }

@@ -1,9 +1,11 @@
 /** Puts questions to the user. No prompt, a failed prompt and an answer that we do not know all mean no. */
 
+import { untilAborted } from "../../base/abort.js";
 import { GateError } from "../../base/errors.js";
 import type { Reply } from "../../client/messages.js";
 import type { Decision } from "../../policy/calls.js";
-import type { Answer, Elicit, ElicitRequest, Prompt, PromptRequest } from "../api.js";
+import type { Sanitizer } from "../../redact/sanitizer.js";
+import type { Answer, Prompt, PromptRequest } from "../api.js";
 
 const PENDING_PROMPTS_PER_SERVER = 32;
 const YES: ReadonlySet<unknown> = new Set<Answer>(["once", "session", "always"]);
@@ -18,24 +20,26 @@ export interface Memory {
   keep(answer: Answer): Promise<void>;
 }
 
-/** Somebody else who can be asked this question just now, for when the host cannot. */
-type StandBy = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
+/** Gives the way to ask somebody other than the host, if there is anybody just now. */
+export type StandBy = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
 
 export class Asker {
   readonly #prompt: Prompt | undefined;
-  readonly #elicit: Elicit | undefined;
-  readonly #standBy: StandBy | undefined;
+  readonly #standBy: StandBy;
+  readonly #sanitizer: Sanitizer;
   readonly #pending = new Map<string, number>();
   #line: Promise<unknown> = Promise.resolve();
 
-  constructor(prompt: Prompt | undefined, elicit: Elicit | undefined, standBy?: StandBy) {
+  constructor(prompt: Prompt | undefined, standBy: StandBy, sanitizer: Sanitizer) {
     this.#prompt = prompt;
-    this.#elicit = elicit;
     this.#standBy = standBy;
+    this.#sanitizer = sanitizer;
   }
 
-  async ask(request: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory): Promise<Answered> {
-    const prompt = ownPrompt ?? this.#prompt ?? this.#standBy?.(request);
+  async ask(given: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory): Promise<Answered> {
+    const { signal, ...words } = given;
+    const request = { ...this.#sanitizer.data(words), signal } as PromptRequest;
+    const prompt = ownPrompt ?? this.#prompt ?? this.#standBy(request);
     if (!prompt) return { allowed: false, by: "nobody" };
     const pending = this.#pending.get(request.server) ?? 0;
     if (pending >= PENDING_PROMPTS_PER_SERVER) {
@@ -59,11 +63,10 @@ export class Asker {
     }
   }
 
-  async relay(request: ElicitRequest, ownElicit: Elicit | undefined): Promise<Reply> {
-    const elicit = ownElicit ?? this.#elicit;
-    if (!elicit) return { action: "decline" };
-    const show = (): Promise<Reply | undefined> => settle(() => elicit(request), request.signal);
-    return (await (ownElicit ? show() : this.#inTurn(show, request.signal))) ?? { action: "cancel" };
+  /** Shows a server's form or link. One that uses the gateway's own callback waits its turn among our prompts. */
+  async relay(show: () => Reply | Promise<Reply>, signal: AbortSignal, takesTurn: boolean): Promise<Reply> {
+    const shown = (): Promise<Reply | undefined> => settle(show, signal);
+    return (await (takesTurn ? this.#inTurn(shown, signal) : shown())) ?? { action: "cancel" };
   }
 
   /** The gateway's callbacks share one screen, so an answer must never land on a question that replaced another. */
@@ -80,14 +83,4 @@ async function settle<T>(question: () => T | Promise<T>, signal: AbortSignal): P
   } catch {
     return undefined;
   }
-}
-
-/** Stops waiting, and gives undefined, when the signal aborts. The work itself goes on. */
-export function untilAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    const giveUp = (): void => resolve(undefined);
-    if (signal.aborted) giveUp();
-    signal.addEventListener("abort", giveUp);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", giveUp));
-  });
 }

@@ -1,10 +1,10 @@
-/** Who answers while one server works. Over stdio before 2026-07-28, its questions carry no mark of their request. */
+/** Routes each question that arises while one server works to a caller. Over stdio before 2026-07-28, its questions carry no mark of their request. */
 
 import { ServerClock } from "../../client/deadline.js";
 import type { Reply } from "../../client/messages.js";
 import type { Decision } from "../../policy/calls.js";
 import type { Ability } from "../../policy/pins.js";
-import type { Abilities, CallOptions, ElicitRequest, PromptRequest } from "../api.js";
+import type { Abilities, CallOptions, PromptRequest } from "../api.js";
 import type { Asker, Memory } from "./asker.js";
 
 export interface Caller extends Omit<CallOptions, "logLevel"> {
@@ -60,10 +60,10 @@ export class PromptRouter {
 
   /** Our own prompts are about the server, not about one request, so any caller can take them. */
   ask(request: PromptRequest, memory: Memory, caller = this.#calls.at(-1)): Promise<Decision> {
-    return this.clock.whileAsking(() => this.#asker.ask(request, caller?.prompt, memory));
+    return this.clock.pausedFor(() => this.#asker.ask(request, caller?.prompt, memory));
   }
 
-  relay(request: ElicitRequest, own: Abilities["elicit"]): Promise<Reply> {
-    return this.clock.whileAsking(() => this.#asker.relay(request, own));
+  relay(show: () => Reply | Promise<Reply>, signal: AbortSignal, takesTurn: boolean): Promise<Reply> {
+    return this.clock.pausedFor(() => this.#asker.relay(show, signal, takesTurn));
   }
 }

@@ -3,6 +3,7 @@
 import { digestOf } from "../../base/digest.js";
 import { parseExact, stringifyExact } from "../../base/json.js";
 import type { HostRequest } from "../../policy/calls.js";
+import { FLOWS } from "../../policy/limiting/flows.js";
 import { ruleFor } from "../../policy/network.js";
 import { keyText, type Leaf, leaves } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
@@ -16,15 +17,15 @@ const SHOWN_VALUES_PER_ARGUMENT = 20;
 
 type Fields = Readonly<Record<string, unknown>>;
 
-export interface Asking {
+interface AskedAbout {
   readonly method: string;
   readonly subject?: string;
   /** What a model calls it. */
   readonly name?: string;
   readonly arguments: Fields;
   readonly rule: string;
-  /** Whether the rule is about this very request, and so worth showing. */
-  readonly caught?: boolean;
+  /** The rules that caught this very request. With any, the rule is worth showing. */
+  readonly caughtBy?: readonly string[];
 }
 
 /** The label of what is asked about, and the question. */
@@ -35,10 +36,9 @@ const WORDING: Readonly<Record<string, (subject: string, id: string) => [line: s
   "sampling/createMessage": (_, id) => ["Wants   your model to answer this, at your cost", `Let ${id} use your model?`],
 };
 
-/** Every request is put as a `call`, which is a kind that released hosts know. */
 export function callPrompt(
   server: Proposal,
-  asking: Asking,
+  asking: AskedAbout,
   sanitizer: Sanitizer,
   signal?: AbortSignal,
 ): PromptRequest {
@@ -56,15 +56,15 @@ export function callPrompt(
     [
       serverLine(server),
       line,
-      ...(asking.caught ? [`Why     ${printableLine(rule)}`] : []),
+      ...(asking.caughtBy ? [`Why     ${printableLine(rule)}`] : []),
       ...(lines.length > 0 ? lines : ["  (no arguments)"]),
       ...note,
     ].join("\n");
   return {
     ...aboutServer(server, signal),
     kind: "call",
-    // So that a host which knows a tool by its name cannot take a prompt for it.
-    ...(method === "tools/call" ? { name, tool: subject } : { name: method, tool: method, method }),
+    ...(method === "tools/call" ? { name, tool: subject } : { method }),
+    ...(asking.caughtBy?.includes(FLOWS) && { aboutFlow: true }),
     rule,
     // A copy: the host's prompt must not be able to change what is sent.
     arguments: parseExact(stringifyExact(shown)) as Fields,
@@ -88,6 +88,14 @@ export function networkPrompt(server: Proposal, host: string, port: number, sign
   const destination = printableLine(ruleFor(host, port));
   const text = `${serverLine(server)}\nHost    ${printableLine(host)}, port ${port}\nIt can send there anything that it can read.`;
   const title = `Let ${server.entry.id} connect to ${destination}?`;
+  return { ...aboutServer(server, signal), kind: "network", host, port, title, text, fullText: text };
+}
+
+export function installPrompt(server: Proposal, host: string, port: number, signal: AbortSignal): PromptRequest {
+  const { id } = server.entry;
+  const destination = printableLine(ruleFor(host, port));
+  const text = `Server  ${id}\nHost    ${destination}\nOnly the install gets this host. It has none of your files or credentials.`;
+  const title = `Let the install of ${id} download from ${destination}?`;
   return { ...aboutServer(server, signal), kind: "network", host, port, title, text, fullText: text };
 }
 

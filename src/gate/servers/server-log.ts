@@ -6,9 +6,7 @@
  */
 import type { Readable, Transform } from "node:stream";
 import { finished } from "node:stream/promises";
-import { attempt } from "../../base/errors.js";
 import { stringifyExact } from "../../base/json.js";
-import type { LogEntry, LogFiles } from "../../hosts/live/log-files.js";
 import { UNSAFE_CHARACTERS } from "../../redact/redactor.js";
 import { shorten } from "../../redact/sanitizer.js";
 
@@ -25,17 +23,18 @@ interface Redacting {
   stream(): Transform;
 }
 
+type Source = "stderr" | "log";
+type Write = (source: Source, lines: string[]) => void;
+
 export class ServerLog {
-  readonly #files: LogFiles;
   readonly #sanitizer: Redacting;
-  readonly #host: { readonly name: string };
+  readonly #write: Write;
   readonly #open = new Set<Channel>();
   #messages: Channel | undefined;
 
-  constructor(files: LogFiles, sanitizer: Redacting, host: { readonly name: string }) {
-    this.#files = files;
+  constructor(sanitizer: Redacting, write: Write) {
     this.#sanitizer = sanitizer;
-    this.#host = host;
+    this.#write = write;
   }
 
   follow(stderr: Readable): void {
@@ -56,10 +55,8 @@ export class ServerLog {
     await Promise.all([...this.#open].map((channel) => channel.end()));
   }
 
-  #channel(source: LogEntry["source"]): Channel {
-    const channel = new Channel(this.#sanitizer, (lines) => {
-      attempt(() => this.#files.append({ time: new Date().toISOString(), host: this.#host.name, source, lines }));
-    });
+  #channel(source: Source): Channel {
+    const channel = new Channel(this.#sanitizer, (lines) => this.#write(source, lines));
     this.#open.add(channel);
     return channel;
   }

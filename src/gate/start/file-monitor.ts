@@ -2,55 +2,47 @@
 
 import { messageOf } from "../../base/errors.js";
 import { isWithin } from "../../policy/paths.js";
+import type { Permissions } from "../../policy/permissions.js";
 import { Outputs } from "../../sandbox/inside/outputs.js";
 import type { Findings } from "../../sandbox/project/examine.js";
 import { inRootOf, Watch, type Watched } from "../../sandbox/watch.js";
-import type { Approved } from "../approval/approvals.js";
-import type { Using } from "./connector.js";
+import type { Reporter } from "../reporter.js";
 import type { Planned } from "./plan.js";
-
-type Attending = Using<"project" | "sanitizer" | "recorder">;
 
 const UNPROTECTED =
   "was created or replaced. It is not protected from this server until a restart. If you did not write it, look at it now.";
 const EDITED = "was changed, and your tools run what it says. If you did not change it, look at it before they do.";
 
 export class FileMonitor {
-  readonly #parts: Attending;
   readonly #planned: Planned;
-  readonly #permissions: Approved["permissions"];
-  #watch: Watch | undefined;
-  readonly #outputs: Outputs | undefined;
+  readonly #reporter: Reporter;
+  readonly #outputs: Outputs;
+  readonly #watch: Watch | undefined;
 
-  constructor(parts: Attending, { permissions }: Approved, planned: Planned) {
-    const { plan, temporary } = planned;
-    this.#parts = parts;
+  /** Notes how the project stands, so it is made just before the server starts. */
+  constructor(planned: Planned, { write }: Permissions, projectRoot: string, reporter: Reporter) {
+    const { plan, temporary, examined } = planned;
     this.#planned = planned;
-    this.#outputs = temporary ? new Outputs(plan, temporary) : undefined;
-    this.#permissions = permissions;
-  }
-
-  /** Notes how the project stands, just before the server starts. */
-  begin(): void {
-    const parts = this.#parts;
-    const permissions = this.#permissions;
-    const { examined } = this.#planned;
-    const { projectRoot } = parts.project.places;
-    const covers = (paths: readonly string[]): boolean => paths.some((path) => isWithin(path, projectRoot));
-    if (!examined && !covers(permissions.read)) return;
-    const inRoot = (): Watched => inRootOf(projectRoot, covers(permissions.write));
+    this.#reporter = reporter;
+    this.#outputs = new Outputs(plan, temporary);
+    if (!examined) return;
+    const inRoot = (): Watched =>
+      inRootOf(
+        projectRoot,
+        write.some((path) => isWithin(path, projectRoot)),
+      );
     const find = (): Watched => {
-      const findings = examined?.examiner.look("search");
+      const findings = examined.examiner.look();
       // A server can lock the root against the search, but the names in it are known without one.
-      return findings && !findings.closed.includes(projectRoot) ? watchedOf(findings) : inRoot();
+      return findings.closed.includes(projectRoot) ? inRoot() : watchedOf(findings);
     };
     this.#watch = new Watch(
       projectRoot,
-      examined ? watchedOf(examined.findings) : inRoot(),
+      watchedOf(examined.findings),
       () => this.#attempt("look for changed files", find),
       (path, change, isLast) => {
-        parts.recorder.after({ type: "protected_path", path, change });
-        parts.sanitizer.notice(
+        reporter.after({ type: "protected_path", path, change });
+        reporter.notice(
           `${path} ${change === "edited" ? EDITED : UNPROTECTED}${isLast ? " There are too many such changes to report any more." : ""}`,
         );
       },
@@ -58,16 +50,14 @@ export class FileMonitor {
   }
 
   /** `root` is where the sandbox's own files are found. Returns what the caller should be told. */
-  answered(texts: readonly string[], root: string | undefined): Promise<string> | undefined {
+  answered(texts: readonly string[], root: string | undefined): string | undefined {
     this.#watch?.lookSoon();
     this.#attempt("save a granted file", () => this.#planned.saves?.carry());
     const copies = root
-      ? this.#attempt("copy a file out of the sandbox", () => this.#outputs?.copyNamed(texts, root))
+      ? this.#attempt("copy a file out of the sandbox", () => this.#outputs.copyNamed(texts, root))
       : [];
-    if (!copies?.length) return undefined;
-    return Promise.resolve(
-      copies.map(([named, copy]) => `${named} is inside the sandbox. Open its copy: ${copy}`).join("\n"),
-    );
+    const notes = copies?.map(([named, copy]) => `${named} is inside the sandbox. Open its copy: ${copy}`);
+    return notes?.join("\n") || undefined;
   }
 
   end(): void {
@@ -79,7 +69,7 @@ export class FileMonitor {
     try {
       return work();
     } catch (error) {
-      return void this.#parts.sanitizer.notice(`Could not ${what}: ${messageOf(error)}`);
+      return void this.#reporter.notice(`Could not ${what}: ${messageOf(error)}`);
     }
   }
 }

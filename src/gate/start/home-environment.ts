@@ -1,9 +1,8 @@
-/** What version 2 of the terms adds to a sandbox, so that a server finds things where it would without one. */
+/** Adds what lets a server find things where it would without a sandbox: links in its HOME, git's files, the user's name. */
+
 import { basename, delimiter, isAbsolute, join, relative, resolve } from "node:path";
-import { BROWSER_PLACES } from "../../advice/known.js";
 import { realDisk, realPath } from "../../base/disk.js";
 import { stateUnavailable } from "../../base/state-directory.js";
-import { browserDriverOf, withBrowser } from "../../install/programs/browser.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import { expandHome } from "../../policy/config/placeholders.js";
 import { isWithin } from "../../policy/paths.js";
@@ -13,12 +12,13 @@ import { furnish, type HomeLinks, homeLinks, Saves } from "../../sandbox/inside/
 import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
 import { seesRepository, withRepository } from "../../sandbox/inside/repository.js";
 import type { Mount, PlanRequest } from "../../sandbox/plan.js";
-import { isSystemPath, SANDBOX_HOME } from "../../sandbox/system.js";
-import type { Approved } from "../approval/approvals.js";
+import { SANDBOX_HOME } from "../../sandbox/system.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { Launch } from "../ports.js";
 import type { Project } from "../project.js";
-import type { Using } from "./connector.js";
+import type { Reporter } from "../reporter.js";
 
-interface Homelike {
+interface HomeEnvironment {
   readonly request: PlanRequest;
   readonly hooksPaths: readonly string[];
   readonly temporary: string;
@@ -28,31 +28,22 @@ interface Homelike {
 const ABSOLUTE_PATH = /(?<=^|[=:,])\/[^:,\0]{1,1000}/g;
 const MOST_SPELLINGS = 256;
 
-export function likeHome(
-  { project, sanitizer }: Using<"project" | "sanitizer">,
-  approved: Approved,
-  entry: StdioEntry,
+export function withHomeEnvironment(
   request: PlanRequest,
-  keptHome: string | undefined,
-): Homelike {
+  proposal: Proposal,
+  { entry, launch, keptHome }: { entry: StdioEntry; launch: Launch; keptHome: string | undefined },
+  project: Project,
+  reporter: Reporter,
+): HomeEnvironment {
   const { places } = project;
-  const { read, write } = approved.permissions;
+  const { read, write } = proposal.permissions;
   const isGranted = (path: string): boolean => [...read, ...write].some((each) => isWithin(each, realPath(path)));
-  const permissions = withRepository(approved.permissions, places);
+  const withGit = !proposal.withheld.includes("repository");
+  const permissions = withGit ? withRepository(proposal.permissions, places) : proposal.permissions;
   const git = seesRepository(permissions) ? userGit(places, project.env) : undefined;
 
-  const [program = "", ...args] = request.argv;
-  const driver = browserDriverOf(approved.program);
-  const asWritten = { args, env: request.env, cwd: request.cwd };
-  const browsing =
-    driver && withBrowser(driver, asWritten, places.home, (path) => isSystemPath(path) || isGranted(path));
-  const command = browsing ?? asWritten;
-
-  // A driver keeps its profiles beside the browsers in its cache. One of the user's own servers shares a HOME among projects.
-  const unlinked = [
-    ...(browsing ? BROWSER_PLACES.map((path) => realPath(expandHome(path, places.home))) : []),
-    ...(approved.personal ? [places.projectRoot] : []),
-  ];
+  // One of the user's own servers has one HOME for all projects, so no project is linked there.
+  const unlinked = [...(launch.notInHome ?? []), ...(proposal.personal ? [places.projectRoot] : [])];
   const spellings = spellingsOf(entry, project).filter(isGranted);
   const linked = [...read, ...write, ...spellings.map((path) => belowRealHome(path, project))];
   const links = homeLinks(
@@ -60,7 +51,7 @@ export function likeHome(
     places.home,
   );
   for (const place of keptHome ? furnished(keptHome, links) : [])
-    sanitizer.notice(
+    reporter.notice(
       `~/${place} is now yours, as granted. What the server had there is kept beside it, in ${keptHome}.`,
     );
   const linkMounts = [...links].map(
@@ -75,19 +66,18 @@ export function likeHome(
     LOGNAME: name,
     ...(!isGranted("/tmp") && { TMPDIR: temporary }),
     // The project is a mount of its own, and git would not look above that.
-    ...(permissions !== approved.permissions && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }),
+    ...(permissions !== proposal.permissions && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }),
   };
   const programs = programFolders([...read, ...write], project).filter(isGranted);
-  const PATH = entry.env.PATH ?? withOnPath(command.env.PATH ?? "", programs);
+  const PATH = entry.env.PATH ?? withOnPath(request.env.PATH ?? "", programs);
   return {
     request: {
       ...request,
       permissions,
       aliases: [...request.aliases, ...spellings, ...programs, project.env.HOME ?? places.home],
-      files: { [`${temporary}/.keep`]: "", ...(git?.identity && { "/etc/gitconfig": git.identity }) },
-      own: [...request.own, ...(keptHome ? [] : linkMounts), ...(browsing ? [browsing.script] : [])],
-      argv: [program, ...command.args],
-      env: { ...added, ...command.env, PATH },
+      files: { [`${temporary}/.keep`]: "", ...(withGit && git?.identity && { "/etc/gitconfig": git.identity }) },
+      own: [...request.own, ...(keptHome ? [] : linkMounts)],
+      env: { ...added, ...request.env, PATH },
       user: { ...request.user, name },
     },
     hooksPaths: git?.hooksPaths ?? [],

@@ -1,10 +1,9 @@
 /** Turns a `docker run` entry into a sandbox whose root is the image. No engine is involved. */
+
 import { join, posix } from "node:path";
 import { realDisk, strictDisk } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import { mapValues } from "../../base/values.js";
-import type { Settings } from "../../install/images/pull.js";
-import { type Pulling, pullImage } from "../../install/images/pulling.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { Container } from "../../policy/container/container.js";
 import { mountsProject } from "../../policy/derive.js";
@@ -21,36 +20,35 @@ import { currentUser } from "../../sandbox/machine.js";
 import { ownRuntime } from "../../sandbox/own-code.js";
 import { type Mount, mountAt, type Plan, planSandbox } from "../../sandbox/plan.js";
 import { SANDBOX_HOME } from "../../sandbox/system.js";
-import { type Approved, notApproved } from "../approval/approvals.js";
-import type { StandingIn } from "../network/stand-ins.js";
-import type { Using } from "./connector.js";
+import { notApproved } from "../approval/approvals.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { StandIns } from "../network/stand-ins.js";
+import type { Image, ImageSettings } from "../ports.js";
+import type { PlanParts } from "./plan.js";
 import { type Planned, planFor } from "./plan.js";
-
-type Planning = Pulling & Using<"exposedNeighbours">;
+import { checkProposed } from "./proposed-mounts.js";
 
 interface Prepared {
   readonly entry: StdioEntry;
-  readonly standing: StandingIn | undefined;
+  readonly container: Container;
+  readonly image: Image;
+  readonly standIns: StandIns | undefined;
 }
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 /** What a new account's home holds. */
 const SKELETON = /^\.(bashrc|bash_logout|bash_profile|profile|cshrc|tcshrc)$/;
 
-export async function planImage(
-  parts: Planning,
-  approved: Approved,
-  { entry, standing }: Prepared,
-  signal: AbortSignal,
-): Promise<Planned> {
-  const { project, store, sanitizer } = parts;
+export function planImage(
+  parts: PlanParts,
+  proposal: Proposal,
+  { entry, container, image, standIns }: Prepared,
+): Planned {
+  const { project, homes, reporter } = parts;
   const { places } = project;
-  const { permissions } = approved;
-  const container = approved.image?.container;
-  if (!container) throw notApproved(entry.id);
-  const pulled = await pullImage(parts, approved, container, "ensure", signal);
-  const { settings } = pulled;
-  const root = store.images.rootOf(pulled);
+  const { permissions } = proposal;
+  const { root, settings } = image;
+  checkProposed([], [{ kind: "read", path: root, source: root }], places);
   // A path that is not among the grants does not apply in this project, or has become a link since it was approved.
   const granted = (written: string): string => {
     const path = sourcePath(written, places);
@@ -61,7 +59,7 @@ export async function planImage(
     each.type === "bind" ? { ...each, source: granted(each.source) } : each,
   );
   const filed = container.envFiles.flatMap((file) => Object.entries(readEnvFile(granted(file), entry.env)));
-  for (const [name, value] of filed) if (isCredential(name, value)) sanitizer.redactor.addFound(value);
+  for (const [name, value] of filed) if (isCredential(name, value)) reporter.sanitizer.redactor.addFound(value);
   const given: Record<string, string> = Object.fromEntries([
     ...filed,
     ...container.variables.map((name) => [name, entry.env[name] ?? ""]),
@@ -70,11 +68,11 @@ export async function planImage(
 
   const { home: ownHome, ...user } = accountIn(root, container.user ?? settings.User ?? "");
   const home = env.HOME || (ownHome?.startsWith("/") && ownHome !== "/" ? ownHome : SANDBOX_HOME);
-  const storage = permissions.keepsHome ? store.homes.create(approved.command) : undefined;
+  const storage = permissions.keepsHome ? homes.create(proposal.command) : undefined;
   const namesAt = (path: string): string[] => realDisk.list(join(root, resolveIn(root, path)));
   const blankHome = home !== SANDBOX_HOME && namesAt(home).every((name) => SKELETON.test(name));
   const sources = volumes.filter(({ type }) => type === "bind").map(({ source }) => source);
-  const folders = sources.length > 0 ? masked(parts, approved, entry, sources) : undefined;
+  const folders = sources.length > 0 ? masked(parts, proposal, entry, sources) : undefined;
   const mounts = mountsFor({
     root,
     volumes,
@@ -88,10 +86,10 @@ export async function planImage(
 
   const cwd = resolveIn(root, posix.resolve("/", container.workdir ?? settings.WorkingDir ?? ""));
   if (cwd !== "/" && mountAt(mounts, cwd)?.path === "/") makeMountPoint(root, cwd, "directory");
-  const disguise = standing?.disguise ?? ((text: string): string => text);
+  const disguise = standIns?.disguise ?? ((text: string): string => text);
   const certificates = trustedCertificates(
     permissions.trustMode === "safe" ? {} : project.env,
-    standing?.interceptor.certificate,
+    standIns?.interceptor.certificate,
   );
   const plan: Plan = {
     bootstrapRoot: bootstrapRootFor(places, permissions),
@@ -117,23 +115,23 @@ function bootstrapRootFor(places: Places, { limits }: Permissions): readonly Mou
 }
 
 /** The mounted folders as any other server would see them, which is where their masks come from. */
-function masked(parts: Planning, approved: Approved, entry: StdioEntry, sources: readonly string[]): Planned {
+function masked(parts: PlanParts, proposal: Proposal, entry: StdioEntry, sources: readonly string[]): Planned {
   const { places } = parts.project;
   const inProject = mountsProject({ places }) && sources.some((path) => isWithin(places.projectRoot, path));
   // Without the env files: the gateway reads those, and they stay masked.
   const read = [...(inProject ? [places.projectRoot] : []), ...sources];
-  const permissions = { ...approved.permissions, read, keepsHome: false };
-  const launch = { path: "/bin/true", args: [], mounts: [], chain: [] };
-  return planFor(parts, { ...approved, permissions }, { entry, launch, cwd: "/", standing: undefined }, "search");
+  const permissions = { ...proposal.permissions, read, keepsHome: false };
+  const launch = { path: "/bin/true", args: [], mounts: [], chain: [], env: {} };
+  return planFor(parts, { ...proposal, permissions }, { entry, launch, cwd: "/", standIns: undefined });
 }
 
-function variablesOf({ Env }: Settings): Record<string, string> {
+function variablesOf({ Env }: ImageSettings): Record<string, string> {
   const pairs = (Env ?? []).map((each) => /^([^=]+)=(.*)$/s.exec(each)?.slice(1));
   return Object.fromEntries(pairs.filter((pair) => pair !== undefined));
 }
 
 /** `--entrypoint` also drops the image's command. */
-function commandOf({ Entrypoint, Cmd }: Settings, { entrypoint }: Container, args: readonly string[]): string[] {
+function commandOf({ Entrypoint, Cmd }: ImageSettings, { entrypoint }: Container, args: readonly string[]): string[] {
   const words =
     entrypoint === undefined
       ? [...(Entrypoint ?? []), ...(args.length > 0 ? args : (Cmd ?? []))]

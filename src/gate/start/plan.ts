@@ -1,12 +1,11 @@
 /** Gathers all that goes into one server's sandbox. */
+
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
-import { crowdNotices } from "../../advice/words/surroundings.js";
 import { realDisk, realPath, strictDisk } from "../../base/disk.js";
 import { errnoOf, GateError, messageOf } from "../../base/errors.js";
 import { privateDirectory } from "../../base/state-directory.js";
 import { mapValues } from "../../base/values.js";
-import type { Launch } from "../../install/launch.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import { expandHome } from "../../policy/config/placeholders.js";
 import type { Places } from "../../policy/paths.js";
@@ -17,56 +16,68 @@ import { currentUser } from "../../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../../sandbox/own-code.js";
 import { type Mount, type Plan, type PlanRequest, planSandbox } from "../../sandbox/plan.js";
 import { Examiner, type Findings } from "../../sandbox/project/examine.js";
-import type { Depth } from "../../sandbox/project/tree.js";
 import { SANDBOX_HOME } from "../../sandbox/system.js";
-import type { Approved } from "../approval/approvals.js";
-import type { StandingIn } from "../network/stand-ins.js";
-import type { Using } from "./connector.js";
-import { likeHome } from "./home-environment.js";
+import { settingsDirectories } from "../approval/ceilings.js";
+import type { Proposal } from "../approval/proposal.js";
+import type { StandIns } from "../network/stand-ins.js";
+import type { Launch } from "../ports.js";
+import type { Project } from "../project.js";
+import type { Reporter } from "../reporter.js";
+import type { Homes } from "../servers/homes.js";
+import { crowdNotices } from "./crowd-notices.js";
+import { withHomeEnvironment } from "./home-environment.js";
+import { checkProposed } from "./proposed-mounts.js";
+
+export interface PlanParts {
+  readonly project: Project;
+  readonly reporter: Reporter;
+  readonly homes: Homes;
+  /** The code of other servers that this one may not change. */
+  readonly guarded: readonly string[];
+}
 
 interface Prepared {
   readonly entry: StdioEntry;
   readonly launch: Launch;
   readonly cwd: string;
-  readonly standing: StandingIn | undefined;
+  readonly standIns: StandIns | undefined;
 }
 
-/** Version 1 of the terms has only a plan. */
 export interface Planned {
   readonly plan: Plan;
+  /** Absent for an image that mounts none of the user's folders. */
   readonly examined?: { readonly examiner: Examiner; readonly findings: Findings };
   /** The server's TMPDIR, and where copies of its files go. */
-  readonly temporary?: string;
+  readonly temporary: string;
   readonly saves?: Saves | undefined;
 }
 
-type Planning = Using<"project" | "store" | "sanitizer" | "exposedNeighbours">;
-
-export function planFor(parts: Planning, approved: Approved, prepared: Prepared, depth: Depth): Planned {
-  const { project, store, sanitizer } = parts;
+export function planFor(
+  { project, reporter, homes, guarded }: PlanParts,
+  proposal: Proposal,
+  prepared: Prepared,
+): Planned {
+  const { entry, launch } = prepared;
   const { places } = project;
+  checkProposed(launch.mounts, launch.own ?? [], places);
   // It must exist to be hidden.
   privateDirectory(places.stateRoot);
-  for (const path of approved.permissions.write) createIfMissing(path, prepared.entry, places);
-  const keptHome = approved.permissions.keepsHome ? store.homes.create(approved.command) : undefined;
-  const basic = requestFor(parts, approved, prepared, keptHome);
-  const planned = (request: PlanRequest, closed: readonly string[] = [], whole: readonly string[] = []): Plan => {
-    const plan = planSandbox(request, realDisk, strictDisk);
-    for (const notice of crowdNotices(plan, places, closed, whole)) sanitizer.notice(notice);
-    return plan;
-  };
-  if (approved.version === 1) return { plan: planned(basic) };
-
-  const { request, hooksPaths, temporary, saves } = likeHome(parts, approved, prepared.entry, basic, keptHome);
-  const permissions = { ...approved.permissions, ...request.permissions };
-  const examiner = new Examiner(
-    { places, permissions, patterns: prepared.entry.permissions.hide ?? [], hooksPaths },
-    true,
+  for (const path of proposal.permissions.write) createIfMissing(path, entry, places);
+  const keptHome = proposal.permissions.keepsHome ? homes.create(proposal.command) : undefined;
+  const basic = requestFor(project, proposal, prepared, { keptHome, guarded });
+  const { request, hooksPaths, temporary, saves } = withHomeEnvironment(
+    basic,
+    proposal,
+    { entry, launch, keptHome },
+    project,
+    reporter,
   );
-  const findings = examiner.look(depth);
+  const permissions = { ...proposal.permissions, ...request.permissions };
+  const examiner = new Examiner({ places, permissions, patterns: entry.permissions.hide ?? [], hooksPaths }, true);
+  const findings = examiner.look();
   const { masks, crowded, whole, partlyHidden } = examiner.masksFor(findings);
   const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
-  const guarded = {
+  const withMasks = {
     ...request,
     hide: [
       ...request.hide,
@@ -76,22 +87,23 @@ export function planFor(parts: Planning, approved: Approved, prepared: Prepared,
     censored: findings.censored,
     crowded: [...crowded, ...partlyHidden],
   };
-  const plan = planned(guarded, findings.closed, [...whole, ...crowded.map(([directory]) => directory)]);
+  const plan = planSandbox(withMasks, realDisk, strictDisk);
+  const maskedWhole = [...whole, ...crowded.map(([directory]) => directory)];
+  for (const notice of crowdNotices(plan, places, findings.closed, maskedWhole)) reporter.notice(notice);
   return { plan, examined: { examiner, findings }, temporary, saves };
 }
 
 function requestFor(
-  { project, exposedNeighbours }: Planning,
-  approved: Approved,
-  { entry, launch, cwd, standing }: Prepared,
-  keptHome: string | undefined,
+  project: Project,
+  { permissions, personal }: Proposal,
+  { entry, launch, cwd, standIns }: Prepared,
+  { keptHome, guarded }: { keptHome: string | undefined; guarded: readonly string[] },
 ): PlanRequest {
-  const { places, env, configFile, settings } = project;
-  const { permissions, personal } = approved;
-  const disguise = standing?.disguise ?? ((text: string): string => text);
+  const { places, env, configFile } = project;
+  const disguise = standIns?.disguise ?? ((text: string): string => text);
   const certificates = trustedCertificates(
     permissions.trustMode === "safe" ? {} : env,
-    standing?.interceptor.certificate,
+    standIns?.interceptor.certificate,
   );
   const home: Mount[] = keptHome ? [{ kind: "write", path: SANDBOX_HOME, source: keptHome }] : [];
   const granted = [...(entry.permissions.read ?? []), ...(entry.permissions.write ?? [])];
@@ -101,19 +113,20 @@ function requestFor(
     env: {
       ...confinedEnvironment(env, launch.chain),
       ...certificates.env,
-      ...launch.env,
-      ...mapValues(entry.env, disguise),
+      ...launch.defaults,
+      ...mapValues(launch.env, disguise),
     },
     cwd,
   };
-  const { args, ...command } = personal && !launch.cwd ? apartFromProject(asWritten, launch.chain) : asWritten;
+  const { args, ...command } =
+    personal && !launch.cwd ? apartFromProject(asWritten, [launch.path, ...launch.chain]) : asWritten;
   return {
     permissions,
     places,
     toolchain: [...launch.mounts, ...runtime],
     aliases: [...launch.chain, process.execPath, ...granted.map((path) => absolute(path, places))],
-    hide: [configFile, settings],
-    guard: [...ownCode(), ...runtime, ...exposedNeighbours(approved).flatMap(({ code }) => code)],
+    hide: [configFile, ...settingsDirectories(project)],
+    guard: [...ownCode(), ...runtime, ...guarded],
     own: [...home, ...certificates.mounts, ...(launch.own ?? [])],
     argv: [launch.path, ...args],
     ...command,

@@ -1,8 +1,9 @@
-/** The route to a remote server, and its login. */
+/** The way to a remote server, and its login. */
 
 import { logIn } from "../../auth/login.js";
 import { protect, revoke } from "../../auth/provider.js";
 import { type Account, forbidden, OAuthSession } from "../../auth/session.js";
+import type { Vault } from "../../auth/vault.js";
 import { GateError } from "../../base/errors.js";
 import { messageLimit } from "../../client/bounds.js";
 import { type Credentials, HttpLink } from "../../client/http.js";
@@ -12,20 +13,27 @@ import { hostCeilingOf } from "../../policy/ceiling.js";
 import type { Auth, OAuthSettings, RemoteEntry } from "../../policy/config/entry.js";
 import { forbiddenBy } from "../../policy/network.js";
 import type { Browser } from "../api.js";
-import type { Approved } from "../approval/approvals.js";
+import type { Approved } from "../approval/approved.js";
 import { barred, ceilingsOf } from "../approval/ceilings.js";
-import type { Route, Using } from "./connector.js";
+import type { Project } from "../project.js";
+import type { Reporter } from "../reporter.js";
+import type { Connector } from "./connector.js";
 import type { Resolved } from "./variables.js";
 
-type Remote = Using<"config" | "project" | "store" | "sanitizer" | "recorder" | "dial">;
+export interface RemoteParts {
+  readonly project: Project;
+  readonly vault: Vault;
+  readonly reporter: Reporter;
+  readonly dial: Dialer;
+}
 
-export function remoteRoute(parts: Remote, approved: Approved, resolved: Resolved<RemoteEntry>): Route {
+export function remoteConnector(parts: RemoteParts, approved: Approved, resolved: Resolved<RemoteEntry>): Connector {
   const { url, headers, auth, timeoutMs, maxOutputBytes } = resolved.entry;
   return {
-    approved,
     async open() {
-      const http = fetchFor(url, parts);
-      const onRefresh = (): void => parts.recorder.after({ type: "auth", action: "refresh" });
+      approved.check();
+      const http = fetchFor(url, resolved.entry.id, leased(parts, approved));
+      const onRefresh = (): void => parts.reporter.after({ type: "auth", action: "refresh" });
       return new HttpLink({
         url: new URL(url),
         http,
@@ -36,49 +44,62 @@ export function remoteRoute(parts: Remote, approved: Approved, resolved: Resolve
             : fixedCredentials(auth, resolved),
         timeoutMs,
         messageLimit: messageLimit(maxOutputBytes),
-        onSessionId: (session) => parts.sanitizer.redactor.addIssued(session),
+        onSessionId: (session) => parts.reporter.sanitizer.redactor.addIssued(session),
       });
     },
   };
 }
 
 export async function browserLogin(
-  parts: Remote,
+  parts: RemoteParts,
+  approved: Approved,
   resolved: Resolved<RemoteEntry>,
   settings: OAuthSettings,
   browser: Browser,
 ): Promise<void> {
-  const http = fetchFor(resolved.entry.url, parts);
+  const http = fetchFor(resolved.entry.url, resolved.entry.id, leased(parts, approved));
   await logIn(accountOf(parts, resolved, settings, http), resolved.entry.headers, browser).finally(() => http.close());
 }
 
-/** Forgets the login whatever the provider says, and returns whether it revoked the tokens too. */
-export function endLogin(parts: Remote): Promise<boolean> {
-  const { vault } = parts.store;
-  const { redactor } = parts.sanitizer;
+/**
+ * Forgets the login whatever the provider says, and returns whether it revoked the tokens too. It needs no approval,
+ * since a revoked server must be able to log out, and it reaches only the provider that is stored with the tokens.
+ */
+export function endLogin(parts: RemoteParts, id: string): Promise<boolean> {
+  const { vault } = parts;
+  const { redactor } = parts.reporter.sanitizer;
   return vault.exclusively(async () => {
     const login = await vault.read();
     await vault.clear();
     if (!login) return false;
     protect(login, redactor);
-    const http = fetchFor(login.url, parts);
+    const http = fetchFor(login.url, id, parts);
     return revoke(login, { http, redactor }).finally(() => http.close());
   });
 }
 
-function fetchFor(url: string, { config, dial, project, recorder }: Remote): GuardedFetch {
+/** The same parts, which dial only while the approval holds. */
+function leased(parts: RemoteParts, approved: Approved): RemoteParts {
+  const dial: Dialer = async (host, port, admits) => {
+    approved.check();
+    return parts.dial(host, port, admits);
+  };
+  return { ...parts, dial };
+}
+
+function fetchFor(url: string, id: string, { dial, project, reporter }: RemoteParts): GuardedFetch {
   const ceilings = ceilingsOf(project).map(hostCeilingOf);
   const belowCeilings: Dialer = async (host, port, admits) => {
     const rule = forbiddenBy(ceilings, host, port);
     if (!rule) return dial(host, port, admits);
-    recorder.after({ type: "connection", host, port, decision: "deny", rule, by: "policy", count: 1 });
-    throw barred(config.id, rule);
+    reporter.after({ type: "connection", host, port, decision: "deny", rule, by: "policy", count: 1 });
+    throw barred(id, rule);
   };
   return new GuardedFetch(new URL(url), belowCeilings, project.env);
 }
 
 function accountOf(
-  { store, sanitizer }: Remote,
+  { vault, reporter }: RemoteParts,
   resolved: Resolved<RemoteEntry>,
   settings: OAuthSettings,
   http: GuardedFetch,
@@ -89,9 +110,9 @@ function accountOf(
     url: resolved.entry.url,
     settings,
     clientSecret,
-    vault: store.vault,
+    vault,
     http,
-    redactor: sanitizer.redactor,
+    redactor: reporter.sanitizer.redactor,
   };
 }
 

@@ -1,14 +1,17 @@
 /** Resolves an approved entry's placeholders, and tells the redactor every credential before anything can print it. */
+
 import type { CredentialStore } from "../../auth/keychain.js";
 import { ProjectSecrets } from "../../auth/secrets.js";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
 import type { Entry, RemoteEntry, StdioEntry } from "../../policy/config/entry.js";
 import { expandEntry, variablesIn } from "../../policy/config/placeholders.js";
+import { isCredential } from "../../redact/credentials.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
 import { Secret } from "../../redact/secret.js";
-import type { Approved } from "../approval/approvals.js";
-import type { Host } from "../call/refusals.js";
+import type { Approved } from "../approval/approved.js";
+import type { HostProgram } from "../host.js";
 import type { Project } from "../project.js";
 
 export interface Resolved<E extends Entry> {
@@ -18,14 +21,14 @@ export interface Resolved<E extends Entry> {
   variable(name: string): Secret;
 }
 
-type Either = Resolved<StdioEntry> | Resolved<RemoteEntry>;
+export type ResolvedEntry = Resolved<StdioEntry> | Resolved<RemoteEntry>;
 
 export class Variables {
   readonly #project: Project;
   readonly #secrets: ProjectSecrets;
-  readonly #host: Host;
+  readonly #host: HostProgram;
 
-  constructor(project: Project, secrets: ProjectSecrets, host: Host) {
+  constructor(project: Project, secrets: ProjectSecrets, host: HostProgram) {
     this.#project = project;
     this.#secrets = secrets;
     this.#host = host;
@@ -35,7 +38,20 @@ export class Variables {
     return this.#exported(name) !== undefined || this.#secrets.list().includes(name);
   }
 
-  async resolve({ entry: written }: Approved, { redactor }: Sanitizer): Promise<Either> {
+  /**
+   * Tells the redactor the exported credentials that an entry names, as soon as the entry is read. Finding its program
+   * fills them in, long before an approval. The entry's own literals are left out: they could mask what it runs.
+   */
+  registerExported(entry: Entry, { redactor }: Sanitizer): void {
+    for (const name of variablesIn(entry)) {
+      const secret = this.#exported(name);
+      if (secret && isCredential(name, secret.reveal())) redactor.addFound(secret);
+    }
+  }
+
+  async resolve(approved: Approved, { redactor }: Sanitizer): Promise<ResolvedEntry> {
+    approved.check();
+    const written = approved.proposal.entry;
     const values = new Map<string, Secret>();
     for (const name of variablesIn(written)) {
       const exported = this.#exported(name);
@@ -50,7 +66,7 @@ export class Variables {
     for (const credential of credentialsOf(written, entry, lookUp)) redactor.addFound(credential);
     if (entry.transport !== "stdio")
       for (const value of Object.values(entry.headers)) redactor.hideInDiagnostics(value);
-    return { written, entry, variable } as Either;
+    return { written, entry, variable } as ResolvedEntry;
   }
 
   #exported(name: string): Secret | undefined {
@@ -67,11 +83,14 @@ export function secretsOf(
   return new ProjectSecrets(store, { stateRoot, projectRoot: owner }, inherited);
 }
 
-export function isLocal(resolved: Either): resolved is Resolved<StdioEntry> {
+export function isLocal(resolved: ResolvedEntry): resolved is Resolved<StdioEntry> {
   return resolved.entry.transport === "stdio";
 }
 
-export function missingVariable(name: string, hint = `Export it, or run soba-gate secret set ${name}`): GateError {
+export function missingVariable(
+  name: string,
+  hint = advise`Export it, or run ${cli(`secret set ${name}`)}`,
+): GateError {
   const cause = `Required environment variable ${name} is not set.`;
   return new GateError("missing_variable", cause, hint);
 }

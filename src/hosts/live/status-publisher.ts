@@ -15,7 +15,7 @@ const NO_FAILURES: readonly ErrorCode[] = ["not_approved", "server_disabled"];
 
 interface Shown {
   readonly id: string;
-  readonly store: { readonly directory: string };
+  readonly directory: string;
   readonly supervisor: {
     readonly state: ServerState;
     readonly restarts: readonly number[];
@@ -23,7 +23,7 @@ interface Shown {
   };
 }
 
-export interface Gateway {
+interface Published {
   readonly places: Places;
   /** Its name may be learnt late. */
   readonly host: { readonly name: string };
@@ -32,14 +32,14 @@ export interface Gateway {
 }
 
 export class StatusPublisher {
-  readonly #gateway: Gateway;
+  readonly #gateway: Published;
   readonly #changes = new Map<string, Pick<Run, "since" | "error">>();
   #presence: Presence | undefined;
   #poll: NodeJS.Timeout | undefined;
   #published = "{}";
   #closed = false;
 
-  constructor(gateway: Gateway) {
+  constructor(gateway: Published) {
     this.#gateway = gateway;
   }
 
@@ -47,7 +47,7 @@ export class StatusPublisher {
     const { places, host, servers } = this.#gateway;
     const time = new Date().toISOString();
     const failure = error && !NO_FAILURES.includes(error.code) ? error : undefined;
-    const directory = servers().find((server) => server.id === id)?.store.directory;
+    const directory = servers().find((server) => server.id === id)?.directory;
     if (state === "stopped" || (state === "idle" && !failure)) this.#changes.delete(id);
     else this.#changes.set(id, { since: time, error: failure });
     if (failure && directory)
@@ -85,11 +85,11 @@ export class StatusPublisher {
     if (this.#closed) return;
     const { places, host, servers } = this.#gateway;
     const runs: Record<string, Run> = {};
-    for (const { id, store, supervisor } of servers()) {
+    for (const { id, directory, supervisor } of servers()) {
       const change = this.#changes.get(id);
       const { lifecycle, protocolVersion } = supervisor.session?.connection ?? {};
       if (!change) continue;
-      runs[store.directory] = {
+      runs[directory] = {
         host: host.name,
         pid: process.pid,
         project: places.projectRoot,

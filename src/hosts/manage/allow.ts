@@ -1,18 +1,21 @@
 /** Adds grants to an entry in the file or takes them back, and approves that change and nothing else. */
 
 import { impliedNeeds } from "../../advice/needs/implied.js";
+import type { Refusals } from "../../advice/needs/refusals.js";
 import { type Grant, LIST_KEYS, type Suggestion, suggest } from "../../advice/needs/suggestion.js";
 import { digestOf } from "../../base/digest.js";
 import { GateError } from "../../base/errors.js";
+import type { Approvals } from "../../gate/approval/approvals.js";
+import type { Approval } from "../../gate/approval/consent-file.js";
 import { propose } from "../../gate/approval/proposal.js";
-import type { Server } from "../../gate/servers/server.js";
-import type { Approval } from "../../gate/servers/store.js";
+import type { ServerWith } from "../../gate/servers/server.js";
 import type { Entry } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import type { KeyPath } from "../../policy/config/source.js";
 import type { Draft } from "../../setup/config/edit.js";
 import { editConfig } from "../../setup/config/editing.js";
-import { askAboutEntry, type GatedApproveOptions, recorded } from "./approve.js";
+import type { Describable } from "./approve.js";
+import { type ApproveOptions, askAboutEntry } from "./approve.js";
 
 export type { Grant };
 
@@ -23,48 +26,51 @@ export interface Allowed {
 }
 
 /** All that its entry implies, and all that it was refused lately. */
-export function suggestedFor({ config, project, store }: Server): Suggestion {
-  const { proposal } = store.consent.standing(config);
-  return suggest([...impliedNeeds(proposal, project), ...store.refusals.recent(proposal)], proposal, project.places);
+export function suggestedFor(
+  { config, project, approvals }: ServerWith<"config" | "project" | "approvals">,
+  refusals: Refusals,
+): Suggestion {
+  const { proposal } = approvals.statusOf(config);
+  return suggest([...impliedNeeds(proposal, project), ...refusals.recent(proposal)], proposal, project.places);
 }
 
-export interface AllowOptions extends GatedApproveOptions {
+export interface AllowOptions extends ApproveOptions {
   readonly remove?: boolean;
   /** For one of the user's own servers: its paths, hosts and ports are for this project alone. */
   readonly onlyHere?: boolean;
 }
 
-export function allow(server: Server, grant: Grant, options: AllowOptions): Promise<Allowed> {
-  const { id, project, store } = server;
+export function allow(server: Describable, grant: Grant, options: AllowOptions): Promise<Allowed> {
+  const { project, approvals, granting } = server;
+  const { id } = server.config;
   const lists = options.onlyHere ? ["projects", project.places.projectRoot] : ["permissions"];
   return editConfig(project, async (draft) => {
     const entryIn = (): ServerConfig => draft.config.servers.find((each) => each.id === id) ?? server.config;
     const { entry, error } = entryIn();
     if (error) throw error;
-    const before = approvalOf(server, entryIn());
+    const before = approvalOf(approvals, entryIn());
     (options.remove ? removeGrants : writeGrants)(draft, id, grant, lists);
-    const forgot = options.remove === true && (await store.consent.forgetAnswers(questionsAbout(grant)));
+    const forgot = options.remove === true && (await approvals.answers.forget(questionsAbout(grant)));
 
-    const proposal = propose(entryIn(), project, before && { termsVersion: 1, ...before });
+    const proposal = propose(entryIn(), project, before);
     const changed = digestOf(entryIn().entry) !== digestOf(entry);
     if (!changed || !before) {
       if (changed) draft.save();
       return { changed: changed || forgot, approved: before !== undefined };
     }
-    const { answer, by } = await askAboutEntry(server, proposal, options, [], entryIn());
-    const after = recorded(server, proposal, by);
+    const yes = await askAboutEntry(server, proposal, options, [], entryIn());
     // Both approvals stand while the file changes, so a full disk or a kill at any point leaves the server approved.
-    await store.consent.grant(after, answer, before);
+    await granting.approve(proposal, yes, before);
     draft.save();
-    await store.consent.forgetPrevious();
+    await approvals.forgetPrevious();
     return { changed, approved: true };
   });
 }
 
 /** An entry whose grants pass its ceiling has none, and `--trust` may be what puts it right. */
-function approvalOf({ store }: Pick<Server, "store">, config: ServerConfig): Approval | undefined {
+function approvalOf(approvals: Approvals, config: ServerConfig): Approval | undefined {
   try {
-    return store.consent.standing(config).approval;
+    return approvals.statusOf(config).approval;
   } catch (error) {
     if (error instanceof GateError && error.code === "config_invalid") return undefined;
     throw error;

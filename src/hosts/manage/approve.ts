@@ -1,32 +1,28 @@
-/** Giving and withdrawing consent. Only the user reaches this: no tool leads here. */
+/** What `approve` shows and asks, and what `revoke` clears away. The core's `Granting` records and stores each answer. */
 
-import { impliedNeeds } from "../../advice/needs/implied.js";
-import { suggest } from "../../advice/needs/suggestion.js";
-import { difference, pinChanges, rowChanges, termLines } from "../../advice/words/changes.js";
+import { impliedGrants } from "../../advice/needs/implied.js";
+import type { Refusals } from "../../advice/needs/refusals.js";
+import { difference, pinChanges, rowChanges } from "../../advice/words/changes.js";
 import { backendRow, describe, neighbourRows } from "../../advice/words/describe.js";
 import { notGivenRows } from "../../advice/words/suggestions.js";
 import { discard } from "../../base/discard.js";
-import { GateError } from "../../base/errors.js";
-import type { Answer, Prompt } from "../../gate/api.js";
+import { attempt } from "../../base/errors.js";
+import type { Asking, Yes } from "../../gate/approval/granting.js";
 import { needsAccepting } from "../../gate/approval/pins.js";
-import { type Proposal, propose, refuseBarred, refuseUnconfinable } from "../../gate/approval/proposal.js";
-import type { Answered } from "../../gate/prompts/asker.js";
-import { aboutServer } from "../../gate/prompts/wording.js";
-import type { Server } from "../../gate/servers/server.js";
-import type { Approval } from "../../gate/servers/store.js";
-import type { Decision } from "../../policy/calls.js";
-import { type Row, table } from "../../redact/layout.js";
+import type { Proposal } from "../../gate/approval/proposal.js";
+import { propose, refuseUnconfinable } from "../../gate/approval/proposal.js";
+import { termLines } from "../../gate/approval/terms.js";
+import type { ServerWith } from "../../gate/servers/server.js";
+import { acceptLock, installableOf, lockQuestion } from "../../install/following-lock.js";
+import type { Row } from "../../redact/layout.js";
+import { table } from "../../redact/layout.js";
 import { LogFiles } from "../live/log-files.js";
 import { forgetFailure } from "../live/running.js";
 import { earlierData } from "./earlier-data.js";
 
-export interface GatedApproveOptions {
+export interface ApproveOptions extends Asking {
   /** Run it with no sandbox, on this machine only. */
   readonly unsandboxed?: boolean;
-  /** Replaces the gateway's prompt for this approval. */
-  readonly prompt?: Prompt;
-  /** For the audit log, when `prompt` is `--yes` rather than a person. */
-  readonly answeredBy?: "flag";
   /** Ask only about changed tools, of a server that is approved. */
   readonly onlyPins?: boolean;
 }
@@ -42,163 +38,148 @@ export interface Revoked {
   readonly setAside: readonly string[];
 }
 
-interface Wording {
-  readonly kind: "approve" | "pins";
-  readonly title: string;
-  readonly text: string;
-}
+export type Describable = ServerWith<"config" | "project" | "approvals" | "granting" | "sanitizer" | "neighboursOf">;
 
-/** Asks about whatever needs it: the entry, the data of its earlier command line, and any change to its tools. */
-export async function approve(server: Server, options: GatedApproveOptions): Promise<Approving> {
-  const { config, project, store } = server;
-  if (options.onlyPins) return { entry: false, pins: await acceptPins(server, store.consent.require(config), options) };
-  const { proposal: standing, approval } = store.consent.standing(config);
+/** Asks about whatever needs it: the entry, the data of its earlier command line, its lock, and any change to its tools. */
+export async function approve(
+  server: Describable & ServerWith<"homes" | "pins" | "supervisor">,
+  options: ApproveOptions,
+): Promise<Approving> {
+  const { config, project, approvals, granting, homes } = server;
+  if (options.onlyPins)
+    return { entry: false, pins: await acceptPins(server, approvals.require(config).proposal, options) };
+  const { proposal: approved, approval } = approvals.statusOf(config);
   const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed });
   refuseUnconfinable(proposal);
 
   let entry = true;
-  if (approval && standing.sandboxed === proposal.sandboxed) {
-    entry = await offerNewerTerms(server, standing, proposal, options);
-    if (!entry && standing.program?.origin === proposal.program?.origin)
-      await store.consent.keepSearchPath(approval, proposal);
+  if (approval && approved.sandboxed === proposal.sandboxed) {
+    entry = await offerWhatIsWithheld(server, approved, proposal, options);
+    if (!entry && approved.program?.origin === proposal.program?.origin)
+      await approvals.keepSearchPath(approval, proposal);
   } else {
-    const earlier = earlierData(store, proposal);
-    const { answer, by } = await askAboutEntry(server, proposal, options, [
+    const earlier = earlierData(homes, approvals.last(config), proposal);
+    const yes = await askAboutEntry(server, proposal, options, [
       ["Data", earlier.notes],
-      ...notGivenRows(server.id, suggest(impliedNeeds(proposal, project), proposal, project.places, true)),
+      ...notGivenRows(config.id, impliedGrants(proposal, project), project.spelling),
     ]);
-    const title = `Give ${server.id} the data that it kept under its earlier command line?`;
+    const title = `Give ${config.id} the data that it kept under its earlier command line?`;
     const wording = { kind: "approve", title, text: table([["Data", [earlier.home ?? ""]]]) } as const;
-    if (earlier.home && (await ask(server, proposal, wording, options)).allowed)
-      store.homes.carry(earlier.home, proposal.command);
-    await store.consent.grant(recorded(server, proposal, by), answer);
+    if (earlier.home && (await granting.ask(proposal, wording, options)).allowed)
+      homes.carry(earlier.home, proposal.command);
+    await granting.approve(proposal, yes);
   }
-  return { entry, pins: proposal.entry.pinTools && (await acceptPins(server, proposal, options)) };
+  const followsLock = await offerLock(server, proposal, options);
+  return {
+    entry: entry || followsLock,
+    pins: proposal.entry.pinTools && (await acceptPins(server, proposal, options)),
+  };
 }
 
-export async function revoke(server: Server, purge: boolean): Promise<Revoked> {
-  const { id, project, store, recorder, supervisor } = server;
-  await store.consent.revoke();
+export async function revoke(
+  {
+    id,
+    project,
+    directory,
+    granting,
+    homes,
+    supervisor,
+  }: ServerWith<"id" | "project" | "directory" | "granting" | "homes" | "supervisor">,
+  refusals: Refusals,
+  purge: boolean,
+): Promise<Revoked> {
+  await granting.revoke();
   if (supervisor.isUsed) await supervisor.stop();
-  recorder.after({ type: "revoke" });
-  store.refusals.forget();
+  refusals.forget();
   if (purge) {
-    await store.homes.purge();
-    await discard(new LogFiles(project.places.stateRoot, store.directory).directory);
-    forgetFailure(project.places.stateRoot, store.directory);
+    await homes.purge();
+    await discard(new LogFiles(project.places.stateRoot, directory).directory);
+    forgetFailure(project.places.stateRoot, directory);
   }
-  return { revoked: id, setAside: store.homes.setAside() };
+  return { revoked: id, setAside: homes.setAside() };
 }
 
 export function askAboutEntry(
-  server: Server,
+  server: Describable,
   proposal: Proposal,
-  options: GatedApproveOptions,
+  asking: Asking,
   more: readonly Row[] = [],
   config = server.config,
-): Promise<Consented> {
-  const { id, project, store, sanitizer } = server;
-  refuseBarred(proposal, server.recorder);
-  const last = store.consent.last();
-  // On the last approval's terms, so that only what the user changed shows as changed.
-  const comparable = last && propose(config, project, { termsVersion: 1, ...last });
-  const changes = comparable && comparable.digest !== last.digest && difference(last.terms, termLines(comparable));
+): Promise<Yes> {
+  const { project, approvals, granting, sanitizer, neighboursOf } = server;
+  const last = approvals.last(config);
+  // On the last approval's basis, so that only what the user changed shows as changed.
+  const comparable = last && propose(config, project, last);
+  const changes =
+    comparable && comparable.digest !== last.digest && difference(last.terms, termLines(comparable.terms));
   const text = table([
     ...describe(proposal, project.places),
     backendRow(proposal, project.env),
-    ...neighbourRows(server.exposedNeighbours(proposal)),
-    ["Warning", config.warnings.map(sanitizer.diagnostic)],
+    ...neighbourRows(neighboursOf(proposal)),
+    ["Warning", config.warnings.map((warning) => sanitizer.diagnostic(warning))],
     ...more,
     ["Changed", !changes ? [] : changes.length > 0 ? changes : ["~ a masked value in the entry"]],
     ["Changed", difference(last?.brings ?? [], last?.brings ? (proposal.program?.brings ?? []) : [])],
   ]);
-  return insist(server, proposal, { kind: "approve", title: `Approve ${id}?`, text }, options);
-}
-
-/** Writes the audit record, and gives the approval to store. */
-export function recorded({ recorder }: Pick<Server, "recorder">, proposal: Proposal, by: Decision["by"]): Approval {
-  const { entry, digest, version, command, program, permissions, sandboxed, underLandlock } = proposal;
-  const unsandboxed = entry.transport === "stdio" && !sandboxed;
-  recorder.before({ type: "approve", digest, trustMode: permissions.trustMode, unsandboxed, by });
-  return {
-    digest,
-    termsVersion: version,
-    unsandboxed,
-    underLandlock,
-    terms: termLines(proposal),
-    command,
-    brings: program?.brings,
-    searchPath: program && proposal.searchPath,
-  };
+  return granting.insist(proposal, { kind: "approve", title: `Approve ${config.id}?`, text }, asking);
 }
 
 /** A no, or nobody to ask, leaves the approval as it is. */
-async function offerNewerTerms(
-  server: Server,
+async function offerWhatIsWithheld(
+  { project, granting }: ServerWith<"project" | "granting">,
   old: Proposal,
   now: Proposal,
-  options: GatedApproveOptions,
+  asking: Asking,
 ): Promise<boolean> {
-  const changes = rowChanges(describe(old, server.project.places), describe(now, server.project.places));
+  const changes = rowChanges(describe(old, project.places), describe(now, project.places));
   if (changes.length === 0) return false;
-  const title = `${server.id} is approved on the defaults of an earlier soba-gate, or under another PATH. Move it to today's?`;
-  const { answer, by } = await ask(
-    server,
+  const title = `${now.entry.id} is approved with less than it would get today, or under another PATH. Approve it as it is now?`;
+  const { answer, by } = await granting.ask(
     now,
     { kind: "approve", title, text: table([["Changed", changes]]) },
-    options,
+    asking,
   );
-  if (answer) await server.store.consent.grant(recorded(server, now, by), answer);
+  if (answer) await granting.approve(now, { answer, by });
   return answer !== undefined;
 }
 
-async function acceptPins(server: Server, proposal: Proposal, options: GatedApproveOptions): Promise<boolean> {
-  const { id, store, recorder, supervisor } = server;
-  const drift = store.pins.compare(supervisor.session?.listing);
-  if (!drift || !needsAccepting(drift)) return false;
-  // Never shortened: a poisoned description hides its instructions where a summary would cut.
-  const text = pinChanges(drift).join("\n");
-  const { answer } = await insist(
-    server,
+/** After a no, the server goes on with what it has. */
+async function offerLock(
+  { project, granting }: ServerWith<"project" | "granting">,
+  proposal: Proposal,
+  asking: Asking,
+): Promise<boolean> {
+  const { id } = proposal.entry;
+  const installable = installableOf(proposal);
+  // A lock that cannot be read is the start's error to report.
+  const question = installable && attempt(() => lockQuestion(project, id, installable));
+  if (!question) return false;
+  const text = table([
+    ["Lock", question.changes],
+    ["Warning", ["Whoever changed the lock chose these. An older version may have flaws that have since been fixed."]],
+  ]);
+  const { answer, by } = await granting.ask(
     proposal,
-    { kind: "pins", title: `Accept the changed tools of ${id}?`, text },
-    options,
+    { kind: "approve", title: `Let ${id} follow the project's lock?`, text },
+    asking,
   );
-  recorder.before({ type: "pins", action: "accepted", tools: drift.withheld.map(({ live }) => live.name) });
-  await store.pins.accept(drift.live, answer);
-  supervisor.session?.reoffer();
+  if (!answer) return false;
+  granting.approveLock(proposal, question.digest, { answer, by });
+  await acceptLock(project, id, question);
   return true;
 }
 
-interface Consented {
-  readonly answer: Answer;
-  readonly by: Decision["by"];
-}
-
-async function insist(
-  server: Server,
+async function acceptPins(
+  { pins, granting, supervisor }: ServerWith<"pins" | "granting" | "supervisor">,
   proposal: Proposal,
-  wording: Wording,
-  options: GatedApproveOptions,
-): Promise<Consented> {
-  const { answer, by } = await ask(server, proposal, wording, options);
-  if (answer) return { answer, by };
-  const { id } = server;
-  const what = wording.kind === "pins" ? `The changed tools of "${id}" were not accepted` : `"${id}" was not approved`;
-  if (by === "user") throw new GateError("not_approved", `${what}.`, `To look again, run soba-gate approve ${id}`);
-  throw new GateError(
-    "not_approved",
-    `${what}: there is nobody to ask.`,
-    "Run this in a terminal, or add --yes in CI.",
-  );
-}
-
-async function ask(
-  { asker }: Server,
-  proposal: Proposal,
-  wording: Wording,
-  options: GatedApproveOptions,
-): Promise<Answered> {
-  const answered = await asker.ask({ ...aboutServer(proposal), ...wording, fullText: wording.text }, options.prompt);
-  return answered.allowed && options.answeredBy ? { ...answered, by: options.answeredBy } : answered;
+  asking: Asking,
+): Promise<boolean> {
+  const drift = pins.compare(supervisor.session?.listing);
+  if (!drift || !needsAccepting(drift)) return false;
+  // Never shortened: a poisoned description hides its instructions where a summary would cut.
+  const text = pinChanges(drift).join("\n");
+  const title = `Accept the changed tools of ${proposal.entry.id}?`;
+  await granting.acceptPins(drift, await granting.insist(proposal, { kind: "pins", title, text }, asking));
+  supervisor.session?.reoffer();
+  return true;
 }

@@ -1,24 +1,25 @@
 /** An edit to a command line gives a server a new HOME. This finds what it kept in the old one. */
+
 import { basename } from "node:path";
-import { digestOf } from "../../base/digest.js";
+import type { Approval } from "../../gate/approval/consent-file.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
-import type { ServerStore } from "../../gate/servers/store.js";
+import { commandLineIn } from "../../gate/approval/terms.js";
+import type { Homes } from "../../gate/servers/homes.js";
 import { packageRequestOf, registrySpec } from "../../install/programs/launchers.js";
-import { scriptOf } from "../../install/programs/program.js";
+import { scriptOf } from "../../policy/command-line.js";
 import { masked } from "../../policy/config/credentials.js";
 import { isScript } from "../../policy/config/placeholders.js";
 
 /** `home` is what may be carried over. Another program is never offered it: it may hold the first one's logins. */
-export function earlierData({ consent, homes }: ServerStore, proposal: Proposal): { home?: string; notes: string[] } {
+export function earlierData(
+  homes: Homes,
+  last: Approval | undefined,
+  proposal: Proposal,
+): { home?: string; notes: string[] } {
   const kept = proposal.sandboxed && proposal.permissions.keepsHome ? homes.withData() : [];
   if (kept.includes(homes.pathOf(proposal.command))) return { notes: [] };
-  const last = consent.last();
-  const written = (key: RegExp): string[] =>
-    (last?.terms ?? []).filter((line) => key.test(line)).map((line) => JSON.parse(line.slice(line.indexOf(" "))));
-  const [command = ""] = written(/^command: /);
-  const args = written(/^args\[\d+\]: /);
-  const [cwd] = written(/^cwd: /);
-  const home = homes.pathOf(last?.command ?? digestOf([command, args, cwd]));
+  const [command, args, cwd] = commandLineIn(last?.terms ?? []);
+  const home = homes.pathOf(last?.command ?? "");
   const now = masked(proposal.entry);
   const same =
     now.transport === "stdio" && now.cwd === cwd && programOf(command, args) === programOf(now.command, now.args);

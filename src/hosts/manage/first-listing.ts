@@ -1,8 +1,10 @@
 /** Starts a newly approved server once, so that it is installed and pinned before a host asks for its tools. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 import { needsAccepting } from "../../gate/approval/pins.js";
-import type { Server } from "../../gate/servers/server.js";
+import type { ServerWith } from "../../gate/servers/server.js";
 
 export interface FirstListing {
   readonly tools: number;
@@ -14,11 +16,11 @@ export interface FirstListing {
 const PATIENCE_MS = 10_000;
 const STEP_MS = 200;
 
-export async function listOnce(server: Server): Promise<FirstListing> {
+export async function listOnce(server: ServerWith<"config" | "clock" | "pins" | "supervisor">): Promise<FirstListing> {
   const done = new AbortController();
   try {
-    const { offer, listing, approved } = await Promise.race([server.supervisor.start(), giveUp(server, done.signal)]);
-    const changed = approved.entry.pinTools && needsAccepting(server.store.pins.compare(listing));
+    const { offer, listing, proposal } = await Promise.race([server.supervisor.start(), giveUp(server, done.signal)]);
+    const changed = proposal.entry.pinTools && needsAccepting(server.pins.compare(listing));
     return { tools: offer.tools.length, changed };
   } finally {
     done.abort();
@@ -26,12 +28,10 @@ export async function listOnce(server: Server): Promise<FirstListing> {
   }
 }
 
-/** An install has its own limits, so its time does not count, and nor does the user's at a prompt. */
-async function giveUp({ id, config, store, audience: { clock } }: Server, signal: AbortSignal): Promise<never> {
-  const patienceMs = (config.entry?.startupTimeoutMs ?? PATIENCE_MS) + STEP_MS;
-  for (let since = clock.now(); clock.now() - since < patienceMs; ) {
-    await sleep(STEP_MS, undefined, { signal });
-    if (store.packages.installing) since = clock.now();
-  }
-  throw new GateError("timeout", "It has not answered yet.", `To wait for longer, run soba-gate tools ${id}`);
+/** The server's clock leaves out an install, which has its own limits, and the user's time at a prompt. */
+async function giveUp({ config, clock }: ServerWith<"config" | "clock">, signal: AbortSignal): Promise<never> {
+  const { id, entry } = config;
+  const due = clock.now() + (entry?.startupTimeoutMs ?? PATIENCE_MS) + STEP_MS;
+  while (clock.now() < due) await sleep(STEP_MS, undefined, { signal });
+  throw new GateError("timeout", "It has not answered yet.", advise`To wait for longer, run ${cli(`tools ${id}`)}`);
 }

@@ -1,11 +1,12 @@
-/** Moves a launcher's entry to the newest version that it allows. */
-
+/** Moves a server's package or image to the newest version that its entry allows. */
 import { attempt, GateError } from "../../base/errors.js";
-import { locate } from "../../gate/approval/proposal.js";
-import type { Server } from "../../gate/servers/server.js";
-import { isLocal } from "../../gate/start/variables.js";
-import { updateImage } from "../../install/images/pulling.js";
-import { lockOf, newestPackage, updateInstalled, type Wanted } from "../../install/launch.js";
+import { advise, cli } from "../../base/hint.js";
+import type { Located } from "../../gate/approval/program.js";
+import type { ServerWith } from "../../gate/servers/server.js";
+import type { Install } from "../../gate/start/install.js";
+import { installableOf, lockOf } from "../../install/following-lock.js";
+import { ServerImage } from "../../install/images/server-image.js";
+import { ServerPackages } from "../../install/packages/server-packages.js";
 
 export interface Update {
   readonly name: string;
@@ -13,50 +14,39 @@ export interface Update {
   readonly to: string;
 }
 
-export async function update(server: Server): Promise<Update> {
-  const { id, project, store, sanitizer } = server;
-  const image = await updateImage(server, "update");
-  if (image) return image;
-  const wanted = await requireWanted(server);
-  const from = store.packages.recorded(wanted.request)?.resolved ?? null;
-  const installed = await updateInstalled(server, wanted);
-  if (lockOf(project)?.has(id)) sanitizer.notice(`The lock is as it was. To renew it, run soba-gate lock ${id}`);
-  return { name: installed.name, from, to: installed.resolved };
+export function update({ installing }: ServerWith<"installing">): Promise<Update> {
+  return installing(async (install, program) => {
+    const { project, proposal } = install;
+    const { id } = proposal.entry;
+    const outcome = await lookOrMove(install, program, "update");
+    if (lockOf(project)?.has(id)) install.notice(advise`The lock is as it was. To renew it, run ${cli(`lock ${id}`)}`);
+    return outcome;
+  });
 }
 
 /** What `update` would move it to. Nothing is installed. */
-export async function newest(server: Server): Promise<Update> {
-  const image = await updateImage(server, "newest");
-  if (image) return image;
-  const wanted = await requireWanted(server);
-  const installed = server.store.packages.recorded(wanted.request);
-  const { name, version } = await newestPackage(server, wanted);
-  return { name, from: installed?.resolved ?? null, to: version };
+export function newest({ installing }: ServerWith<"installing">): Promise<Update> {
+  return installing((install, program) => lookOrMove(install, program, "newest"));
 }
 
-export function isUpdatable({ config, store }: Server): boolean {
-  const approved = attempt(() => store.consent.require(config));
-  return approved?.sandboxed === true && (approved.program?.request ?? approved.image?.container) !== undefined;
+export function isUpdatable({ config, approvals }: ServerWith<"config" | "approvals">): boolean {
+  const granted = attempt(() => approvals.require(config));
+  return granted !== undefined && installableOf(granted.proposal) !== undefined;
 }
 
-async function requireWanted(server: Server): Promise<Wanted> {
-  const wanted = await packagesWantedBy(server);
-  if (wanted) return wanted;
-  const cause = `"${server.id}" does not run a package that soba-gate installs.`;
-  throw new GateError("usage", cause, "Update it the way that you installed it.");
-}
-
-export async function packagesWantedBy({
-  config,
-  project,
-  store,
-  variables,
-  sanitizer,
-}: Server): Promise<Wanted | undefined> {
-  const approved = store.consent.require(config);
-  const resolved = approved.sandboxed && (await variables.resolve(approved, sanitizer));
-  const program = resolved && isLocal(resolved) ? locate(resolved.entry, approved, config, project) : undefined;
-  if (!program?.request) return undefined;
-  await store.consent.holdTo(approved, program);
-  return { ...program, request: program.request, approved };
+async function lookOrMove(install: Install, program: Located | undefined, how: "update" | "newest"): Promise<Update> {
+  const reference = install.proposal.image?.container?.reference;
+  if (reference) {
+    const image = new ServerImage(reference, install);
+    const from = image.store.recorded(reference)?.digest ?? null;
+    return { name: reference.name, from, to: (await image[how]()).digest };
+  }
+  if (!program?.request) {
+    const cause = `"${install.proposal.entry.id}" does not run a package that soba-gate installs.`;
+    throw new GateError("usage", cause, "Update it the way that you installed it.");
+  }
+  const packages = new ServerPackages(program, program.request, install);
+  const from = packages.store.recorded(program.request)?.resolved ?? null;
+  const outcome = await packages[how]();
+  return { name: outcome.name, from, to: "resolved" in outcome ? outcome.resolved : outcome.version };
 }

@@ -1,11 +1,12 @@
 /** What `serve` offers: from the pins with nothing started, and live once a server runs. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Implementation, Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
 import { stampOf } from "../../base/document.js";
 import { asGateError, GateError } from "../../base/errors.js";
 import { VERSION } from "../../base/version.js";
 import type { Offer, Wanted } from "../../gate/call/offer.js";
-import type { Server } from "../../gate/servers/server.js";
+import type { ServerWith } from "../../gate/servers/server.js";
 import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
 import { counted } from "../../redact/layout.js";
 import type { FullGateway } from "../gateway.js";
@@ -24,11 +25,13 @@ const FIRST_LISTING_MS = 2_500;
 /** A server alone holds up nobody, and is waited for nearly as long as the least patient host would. */
 const ONLY_START_MS = 20_000;
 
+type Served = ServerWith<"id" | "config" | "supervisor" | "sanitizer" | "watched" | "pinnedOffer">;
+
 export class Catalogue {
   readonly #gateway: FullGateway;
   readonly #selection: Selection;
-  readonly #firstStarts = new Map<Server, Promise<unknown>>();
-  readonly #pinned = new Map<Server, Offer>();
+  readonly #firstStarts = new Map<Served, Promise<unknown>>();
+  readonly #pinned = new Map<Served, Offer>();
   readonly #absences = new Map<string, string>();
   #stamps: string;
 
@@ -89,7 +92,7 @@ export class Catalogue {
     const listed = this.refresh().then(() => {
       for (const server of this.#servers()) {
         const offer = this.#firstStarts.has(server) ? "absent" : this.#offerOf(server);
-        // Pins of 0.1.0 do not say what a server has besides tools.
+        // Pins that have no capabilities do not say what a server has besides tools.
         if (offer === "absent" || (offer !== "unlisted" && offer.capabilities)) continue;
         this.#firstStarts.set(
           server,
@@ -166,18 +169,16 @@ export class Catalogue {
     const own = this.#offers().flatMap(([id, { instructions }]) =>
       !instructions ? [] : this.isBare ? instructions : `From the server "${id}":\n${instructions}`,
     );
+    const { spelling } = this.#gateway.project;
     const absent = [...this.#absences.keys()].map(
-      (id) => `The server "${id}" is not available. To see why, the user can run: soba-gate status`,
+      (id) => `The server "${id}" is not available. To see why, the user can run: ${spelling({ line: "status" })}`,
     );
     const withheld = this.#offers().flatMap(([id, { withheldTools }]) =>
       withheldTools === 0
         ? []
-        : `soba-gate withholds ${counted(withheldTools, "new or changed tool")} of the server "${id}". To review that, the user can run: soba-gate approve ${id}`,
+        : `soba-gate withholds ${counted(withheldTools, "new or changed tool")} of the server "${id}". To review that, the user can run: ${spelling({ line: `approve ${id}` })}`,
     );
-    return (
-      [...[...absent, ...withheld].map((advice) => this.#gateway.sanitizer.withFlags(advice)), ...own].join("\n\n") ||
-      undefined
-    );
+    return [...absent, ...withheld, ...own].join("\n\n") || undefined;
   }
 
   /** The server that a name belongs to, if that is one of ours. */
@@ -206,7 +207,7 @@ export class Catalogue {
     return tools.find((tool) => host.nameOf(tool) === shown)?.name ?? host.wholeName(shown);
   }
 
-  #servers(): Server[] {
+  #servers(): Served[] {
     const { ids } = this.#selection;
     return this.#gateway.fleet.servers.filter(({ id }) => ids.length === 0 || ids.includes(id));
   }
@@ -218,10 +219,10 @@ export class Catalogue {
     });
   }
 
-  #offerOf(server: Server): Offer | "unlisted" | "absent" {
+  #offerOf(server: Served): Offer | "unlisted" | "absent" {
     const { session, lastError } = server.supervisor;
     try {
-      const offer = session?.offer ?? this.#pinned.get(server) ?? pinnedOffer(server);
+      const offer = session?.offer ?? this.#pinned.get(server) ?? server.pinnedOffer();
       if (offer && !session) this.#pinned.set(server, offer);
       if (!offer && lastError && this.#firstStarts.has(server)) throw lastError;
       this.#absences.delete(server.id);
@@ -237,16 +238,9 @@ export class Catalogue {
   }
 
   #currentStamps(): string {
-    const files = this.#servers().flatMap(({ store }) => store.watched);
+    const files = this.#servers().flatMap(({ watched }) => watched);
     return [this.#gateway.project.configFile, ...files].map(stampOf).join();
   }
-}
-
-/** What the server offered when it last ran, if that is on record. Starts nothing. */
-function pinnedOffer({ config, store, offerOf }: Server): Offer | undefined {
-  const approved = store.consent.require(config);
-  const last = approved.entry.pinTools ? store.pins.compare()?.live : undefined;
-  return last && offerOf(approved, last);
 }
 
 export function soon(work: Promise<unknown>, ms = FIRST_LISTING_MS): Promise<unknown> {

@@ -1,7 +1,8 @@
 /** A failure as a host gets it: a server's JSON-RPC error as that error, and one of ours in our voice. */
+
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
-import { textOf } from "../../advice/words/reports.js";
 import { type ErrorCode, GateError, type RpcError } from "../../base/errors.js";
+import { textOf } from "../../client/content.js";
 import { type ToolResult, URL_REQUIRED, type UrlQuestion } from "../../client/messages.js";
 import { inOurVoice } from "../../gate/call/voice.js";
 import { isWebLink } from "../../gate/callbacks/answers.js";

@@ -4,14 +4,16 @@
  */
 
 import { digestOf } from "../../base/digest.js";
+import { advise, cli, type Hint } from "../../base/hint.js";
 import type { GatedTool } from "../../gate/api.js";
-import { type Host, hostNamed } from "../../gate/call/refusals.js";
+import type { HostProgram } from "../../gate/host.js";
+import { hostNamed } from "../../gate/host.js";
 import { HOSTS, type KnownHost } from "../../setup/hosts/table.js";
 
 const OUR_PREFIX = "mcp_";
 const ANY_HOST = hostNamed("soba-gate serve");
 
-export class ServedHost implements Host {
+export class ServedHost implements HostProgram {
   name = ANY_HOST.name;
   readonly #toldItAsks: boolean;
   #known: KnownHost | undefined;
@@ -53,17 +55,18 @@ export class ServedHost implements Host {
     return this.#known?.client?.isUnattended?.(meta, process.env) ?? false;
   }
 
-  readonly toRestart = (id: string): string => `run soba-gate restart ${id}`;
+  readonly toRestart = (id: string): Hint => advise`run ${cli(`restart ${id}`)}`;
 
   /** To export a variable is not enough where the host does not pass it on. */
-  readonly toSetVariable = (variable: string): string | undefined => {
+  readonly toSetVariable = (variable: string): Hint | undefined => {
     const { name, passes, passList, placeholder } = this.#known ?? {};
     if (passes === "all") return undefined;
-    if (!passes) return `Run soba-gate secret set ${variable}, or export it and have the host pass it on to soba-gate.`;
+    if (!passes)
+      return advise`Run ${cli(`secret set ${variable}`)}, or export it and have the host pass it on to soba-gate.`;
     const setting = passList
       ? `${passList} = ["${variable}"]`
       : `"env": { "${variable}": "${placeholder?.replace("NAME", variable) ?? "…"}" }`;
-    return `Run soba-gate secret set ${variable}, or export it and add ${setting} to soba-gate's entry in ${name}, which otherwise may not pass it on.`;
+    return advise`Run ${cli(`secret set ${variable}`)}, or export it and add ${setting} to soba-gate's entry in ${String(name)}, which otherwise may not pass it on.`;
   };
 
   /** Short enough that the host's own prefix fits, so that it cuts none. The tag is in two parts, as in `nameTools`. */

@@ -1,8 +1,9 @@
 /** `soba-gate/soba`: takes the place of SOBA's own MCP stack. The gateway decides, and only borrows SOBA's prompt. */
+
 import { randomUUID } from "node:crypto";
-import { asGateError } from "../../base/errors.js";
 import type { Answer, GatedTool, GatewayOptions, PromptRequest } from "../../gate/api.js";
-import { hostNamed } from "../../gate/call/refusals.js";
+import { hostNamed } from "../../gate/host.js";
+import { asSlashCommand } from "../commands.js";
 import { FullGateway } from "../gateway.js";
 import { type Gateway, publicGateway } from "../library.js";
 import { parametersOf } from "../openai.js";
@@ -19,7 +20,7 @@ export interface SobaOptions extends Omit<GatewayOptions, "prompt"> {
 }
 
 interface Session {
-  /** Set by the answer "full". It answers call prompts only, never consent or network prompts. */
+  /** Set by the answer "full". It answers call prompts only, never those about consent, the network or a flow. */
   stoppedAsking: boolean;
 }
 
@@ -66,11 +67,14 @@ function sobaTool(gateway: FullGateway, gated: GatedTool, session: Session): Sob
       try {
         const result = await gateway.call({ server, tool }, args, {
           signal,
-          answeredBy: session.stoppedAsking ? "host" : undefined,
+          // A call that waits behind the prompt which is answered with "full" is then not asked about either.
+          get answeredBy() {
+            return session.stoppedAsking ? "host" : undefined;
+          },
         });
         return sobaResult(label, result, gateway.fleet.get(server).config.entry?.maxOutputBytes);
       } catch (error) {
-        return sobaFailure(label, asGateError(error));
+        return sobaFailure(label, gateway.sanitizer.error(error, asSlashCommand(gateway)));
       }
     },
   };
@@ -78,7 +82,6 @@ function sobaTool(gateway: FullGateway, gated: GatedTool, session: Session): Sob
 
 async function ask(requestPermission: SobaPrompt, request: PromptRequest, session: Session): Promise<Answer> {
   const isCall = request.kind === "call" && request.method === undefined;
-  if (isCall && session.stoppedAsking) return "once";
   const subject = isCall ? request.name : `mcp.${request.server}:${request.kind}`;
   const decision = await requestPermission({
     toolName: subject,
@@ -88,8 +91,8 @@ async function ask(requestPermission: SobaPrompt, request: PromptRequest, sessio
     level: "dangerous",
     trustLevel: request.trustMode,
     approvalKind: "tool",
-    // Unique, so that nothing SOBA remembers can answer for a different host or entry.
-    approvalValue: isCall ? subject : `${subject}:${randomUUID()}`,
+    // Unique, so that nothing SOBA remembers can answer for a different host, entry or flow.
+    approvalValue: isCall && !request.aboutFlow ? subject : `${subject}:${randomUUID()}`,
   });
   if (!["once", "session", "repo", "full"].includes(decision)) return "deny";
   if (isCall && decision === "full") session.stoppedAsking = true;

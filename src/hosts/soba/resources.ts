@@ -1,8 +1,9 @@
 /** SOBA knows only tools, so its model gets two that list and read resources. No server's tool can have these names. */
 
-import { asGateError, GateError } from "../../base/errors.js";
+import { GateError } from "../../base/errors.js";
 import type { ToolResult } from "../../client/messages.js";
 import { contentsText, resourcesOf, resourcesReport } from "../browsing.js";
+import { asSlashCommand } from "../commands.js";
 import type { FullGateway } from "../gateway.js";
 import { sobaFailure, sobaResult } from "./results.js";
 import type { SobaTool } from "./shapes.js";
@@ -12,11 +13,11 @@ export const RESOURCE_TOOLS = ["mcp__list_resources", "mcp__read_resource"] as c
 /** There are none while no ready server has resources. */
 export function resourceTools(gateway: FullGateway): SobaTool[] {
   const offering = gateway.fleet.servers.flatMap(({ id, supervisor: { session } }) =>
-    session?.offer.capabilities?.resources ? { id, approved: session.approved } : [],
+    session?.offer.capabilities?.resources ? { id, proposal: session.proposal } : [],
   );
   if (offering.length === 0) return [];
   const ids = offering.map(({ id }) => id);
-  const readOnly = offering.every(({ approved }) => approved.sandboxed && approved.permissions.trustMode === "safe");
+  const readOnly = offering.every(({ proposal }) => proposal.sandboxed && proposal.permissions.trustMode === "safe");
   const server = { type: "string", enum: ids };
 
   type Run = (id: string, args: Record<string, unknown>, signal?: AbortSignal) => Promise<ToolResult>;
@@ -36,7 +37,7 @@ export function resourceTools(gateway: FullGateway): SobaTool[] {
         }
         return sobaResult(name, await run(id, args, signal), gateway.fleet.get(id).config.entry?.maxOutputBytes);
       } catch (error) {
-        return sobaFailure(name, asGateError(error));
+        return sobaFailure(name, gateway.sanitizer.error(error, asSlashCommand(gateway)));
       }
     },
   });

@@ -1,12 +1,11 @@
 /** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
 
-import { textOf } from "../../advice/words/reports.js";
 import { type ErrorCode, exitCodeOf, type Failure } from "../../base/errors.js";
 import { stringifyExact } from "../../base/json.js";
+import { textOf } from "../../client/content.js";
 import { structuredWithNotes } from "../../client/media.js";
 import type { ToolResult } from "../../client/messages.js";
 import { boundResult, cutResult, ORIGINAL_BYTES } from "../../client/output.js";
-import { inSlashTerms } from "../commands.js";
 import type { SobaResult } from "./shapes.js";
 
 type Category = NonNullable<SobaResult["error"]>["category"];
@@ -52,9 +51,8 @@ export function sobaResult(label: string, result: ToolResult, budget: number | u
   };
 }
 
-export function sobaFailure(label: string, { code, message, hint }: Failure): SobaResult {
+export function sobaFailure(label: string, { code, message, hint: nextAction }: Failure): SobaResult {
   const category = CATEGORIES[code] ?? BY_EXIT_CODE[exitCodeOf(code)] ?? "unknown";
-  const nextAction = inSlashTerms(hint);
   return {
     content: [{ type: "text", text: `${message}\n${nextAction}` }],
     isError: true,

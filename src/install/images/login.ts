@@ -1,8 +1,9 @@
 /** The user's login for one registry, from where podman and docker keep it. */
+
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { GateError } from "../../base/errors.js";
-import { readText } from "../../policy/config/source.js";
+import { readText } from "../../base/text-file.js";
 import { type Reference, registryNamed } from "../../policy/container/reference.js";
 import type { Places } from "../../policy/paths.js";
 import { ownFile } from "../packages/settings.js";

@@ -1,20 +1,23 @@
 /** Fetches and unpacks an image in two sandboxes: skopeo has the network and the login, and umoci has neither. */
+
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod/mini";
+import { adviseOnInstall } from "../../advice/install-hosts.js";
 import { discard } from "../../base/discard.js";
 import { realDisk } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
-import type { Gatekeeper } from "../../net/sandbox/broker.js";
+import type { Hint } from "../../base/hint.js";
+import { readText } from "../../base/text-file.js";
+import type { InstallNetwork } from "../../gate/network/install-network.js";
+import type { Install } from "../../gate/start/install.js";
 import { timeLimit } from "../../net/time-limit.js";
 import { isLoopback } from "../../policy/addresses.js";
-import { readText } from "../../policy/config/source.js";
-import { DIGEST, type Reference } from "../../policy/container/reference.js";
+import { DIGEST, DOCKER_HUB, type Reference } from "../../policy/container/reference.js";
 import { endpointOf } from "../../policy/network.js";
-import type { Places } from "../../policy/paths.js";
 import { trustedCertificates } from "../../sandbox/environment.js";
-import { type Job, runJob } from "../../sandbox/job.js";
+import type { Job } from "../../sandbox/job.js";
 import { systemProgram } from "../../sandbox/machine.js";
 import type { Mount } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
@@ -36,14 +39,8 @@ export type Settings = z.infer<typeof settingsSchema>;
 
 export interface Pull {
   readonly reference: Reference;
-  readonly places: Places;
-  readonly env: NodeJS.ProcessEnv;
-  readonly gate: Gatekeeper;
-  readonly signal: AbortSignal;
+  readonly install: Install;
   readonly mostBytes?: number;
-  onSecret(value: string): void;
-  /** What the gate has refused, and what would open it. */
-  refusals(): string | undefined;
 }
 
 const PULL_MINUTES = 30;
@@ -55,9 +52,15 @@ export class Puller {
   readonly #skopeo = systemProgram("skopeo", "skopeo");
   readonly #umoci = systemProgram("umoci", "umoci");
   readonly #deadline = timeLimit(PULL_MINUTES * 60_000);
+  readonly #network: InstallNetwork;
 
   constructor(job: Pull) {
+    const { registry } = job.reference;
     this.#job = job;
+    this.#network = job.install.networkFor({
+      registries: [],
+      sources: [registry === DOCKER_HUB ? `registry-1.${DOCKER_HUB}` : registry],
+    });
   }
 
   /** The digest that the registry gives for the tag now. For an image of several platforms, it covers them all. */
@@ -105,9 +108,10 @@ export class Puller {
   }
 
   #fetch(directory: string, command: readonly string[], limit?: AbortSignal): Promise<void> {
-    const { reference, env, places, gate, onSecret } = this.#job;
+    const { reference, install } = this.#job;
+    const { env, places } = install.project;
     const { file, secrets, helper } = loginFor(reference, env, places);
-    for (const secret of secrets) onSecret(secret);
+    for (const secret of secrets) install.addSecret(secret);
     const certificates = trustedCertificates(env);
     const own: Mount[] = [
       { kind: "write", path: directory, source: directory },
@@ -119,28 +123,36 @@ export class Puller {
     const hint = helper
       ? `Your login is kept by docker-credential-${helper}, which soba-gate does not run. If the image is private, run ${login}`
       : `Check the image's name. If it is private, run ${login}`;
-    return this.#run(command, { cwd: directory, own, env: certificates.env, network: { gate } }, hint, limit);
+    return this.#run(command, { cwd: directory, own, env: certificates.env, online: true }, hint, limit);
   }
 
   async #run(
     [path = "", ...args]: readonly string[],
-    { cwd = "/", ...site }: Pick<Job, "cwd" | "own" | "env" | "network">,
+    { cwd = "/", online, ...site }: Pick<Job, "cwd" | "own" | "env"> & { online?: boolean },
     hint: string,
     limit?: AbortSignal,
   ): Promise<void> {
-    const { places, env, signal, refusals } = this.#job;
-    const { succeeded, output } = await runJob({
-      ...site,
-      program: { path: "/bin/sh", mounts: [], chain: [] },
-      args: ["-c", 'cd "$0" && exec "$@"', cwd, path, ...args],
-      places,
-      gatewayEnv: env,
-      signal: AbortSignal.any([signal, this.#deadline, ...(limit ? [limit] : [])]),
-    });
-    if (signal.aborted) throw new GateError("aborted", "The pull was cancelled.", "Start the server again.");
+    const { install } = this.#job;
+    const { succeeded, output } = await install.run(
+      {
+        ...site,
+        program: { path: "/bin/sh", mounts: [], chain: [] },
+        args: ["-c", 'cd "$0" && exec "$@"', cwd, path, ...args],
+        signal: AbortSignal.any([this.#deadline, ...(limit ? [limit] : [])]),
+      },
+      online ? { network: this.#network, stage: "pull" } : undefined,
+    );
+    if (install.signal.aborted) throw new GateError("aborted", "The pull was cancelled.", "Start the server again.");
     if (limit?.aborted) throw this.#failure([limit.reason], "If it really is that large, free some space.");
     if (this.#deadline.aborted) throw this.#failure([`It took longer than the limit of ${PULL_MINUTES} minutes.`]);
-    if (!succeeded) throw this.#failure([output.trim().slice(-2_000)], refusals() ?? hint);
+    if (!succeeded) throw this.#failure([output.trim().slice(-2_000)], this.#adviceOnRefusals() ?? hint);
+  }
+
+  #adviceOnRefusals(): string | Hint | undefined {
+    const { refusals } = this.#network;
+    const barred = refusals.find(({ byCeiling }) => byCeiling);
+    if (barred) return `The pull needs ${barred.host}, which is refused by ${barred.rule}.`;
+    return adviseOnInstall(this.#job.install, refusals);
   }
 
   #settingsIn(layout: string): Settings {
@@ -156,7 +168,7 @@ export class Puller {
     }
   }
 
-  #failure(details: readonly string[], hint = "Check the image's name."): GateError {
+  #failure(details: readonly string[], hint: string | Hint = "Check the image's name."): GateError {
     const { name, version } = this.#job.reference;
     return new GateError("install_failed", [`${name}${version} could not be pulled.`, ...details].join("\n"), hint);
   }

@@ -1,4 +1,5 @@
 /** Which image one server runs. Its digest changes on `update`, and with the project's lock. */
+
 import { mkdtempSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as z from "zod/mini";
@@ -6,7 +7,9 @@ import { discard } from "../../base/discard.js";
 import { realDisk, realPath } from "../../base/disk.js";
 import { StateDocument } from "../../base/document.js";
 import { privateDirectory } from "../../base/state-directory.js";
-import { DIGEST, type Reference } from "../../policy/container/reference.js";
+import type { Project } from "../../gate/project.js";
+import { serverDirectory } from "../../gate/project.js";
+import { DIGEST, type Reference, requestFor } from "../../policy/container/reference.js";
 import { prepareRoot } from "../../sandbox/image/root.js";
 import { PackageStore } from "../packages/store.js";
 import { type Pull, Puller, rootOf, settingsSchema } from "./pull.js";
@@ -26,9 +29,6 @@ export type Pulled = z.infer<typeof recordSchema>;
 
 export interface Wish extends Pull {
   readonly locked: string | undefined;
-  onPulling(): void;
-  /** Before it is taken into use. */
-  onPulled(digest: string): void;
 }
 
 const LONGEST_WAIT_MS = 35 * 60_000;
@@ -82,7 +82,7 @@ export class ImageStore {
   }
 
   #alone(wish: Wish, work: () => Promise<Pulled>): Promise<Pulled> {
-    return new PackageStore(this.#root, this.#directory).whileIdle(work, LONGEST_WAIT_MS, wish.signal);
+    return new PackageStore(this.#root, this.#directory).whileIdle(work, LONGEST_WAIT_MS, wish.install.signal);
   }
 
   async #pull(wish: Wish, wanted: string | undefined): Promise<Pulled> {
@@ -93,11 +93,12 @@ export class ImageStore {
       const digest = wanted ?? (await puller.resolve(directory));
       const earlier = this.recorded(wish.reference);
       const same = earlier?.digest === digest && realDisk.kind(this.rootOf(earlier)) ? earlier : undefined;
-      if (!same) wish.onPulling();
+      if (!same) wish.install.notice(`Pulling ${requestFor(wish.reference)}…`);
       const settings = same?.settings ?? (await puller.unpack(directory, digest));
       if (!same) {
         await prepareRoot(rootOf(directory));
-        wish.onPulled(digest);
+        wish.install.record(wish.reference.name, digest);
+        wish.install.notice(`Pulled ${wish.reference.name} ${digest}.`);
       }
       const record = { request: requestFor(wish.reference), digest, settings, lock: wish.locked };
       const next = { ...record, directory: same?.directory ?? basename(directory) };
@@ -114,6 +115,6 @@ export class ImageStore {
   }
 }
 
-export function requestFor({ name, version }: Reference): string {
-  return name + version;
+export function imageStoreOf({ places, owner }: Project, id: string): ImageStore {
+  return new ImageStore(places.stateRoot, serverDirectory(owner, id));
 }

@@ -2,18 +2,22 @@
  * What the user has installed or linked for the whole machine. A launcher runs that before it asks a registry, where
  * the same name may be a stranger's.
  */
+
 import { createRequire } from "node:module";
 import { basename, join } from "node:path";
 import { kindBehind } from "../../base/disk.js";
+import { readManifest } from "../../base/manifest.js";
+import type { PackageRequest, Program, Search } from "../../gate/approval/program.js";
+import { outsideProject } from "../../gate/approval/program.js";
 import { packageOf } from "../../sandbox/toolchain.js";
-import { findExecutable, type Search } from "../programs/executable.js";
-import { type PackageRequest, registrySpec } from "../programs/launchers.js";
-import { defaultBin, locateProgram, outsideProject, type Program, readManifest } from "../programs/program.js";
+import { findExecutable } from "../programs/executable.js";
+import { registrySpec } from "../programs/launchers.js";
+import { defaultBin, locateProgram } from "../programs/program.js";
 import { layered, npmLocation, userNpmrc } from "./node/npmrc.js";
 
 export function preferringGlobal(program: Program, search: Search): Program {
   const { request, path: launcher } = program;
-  if (!request || search.terms === 1 || request.specs.length !== 1) return program;
+  if (!request || search.withheld.includes("outsidePackages") || request.specs.length !== 1) return program;
   const find = FINDERS.get(basename(launcher));
   const path = request.project ? undefined : find?.(request, outsideProject(search));
   if (!path || !findExecutable(path, search)) return program;

@@ -1,21 +1,25 @@
 /** Resolves and installs a launcher's packages, in sandboxes that have no project and none of the entry's secrets. */
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { adviseOnInstall } from "../../advice/install-hosts.js";
 import { digestOf } from "../../base/digest.js";
 import { realDisk, realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
+import { readText } from "../../base/text-file.js";
+import type { PackageRequest, Search } from "../../gate/approval/program.js";
+import type { InstallNetwork, Stage } from "../../gate/network/install-network.js";
+import type { Install } from "../../gate/start/install.js";
 import { timeLimit } from "../../net/time-limit.js";
-import { readText } from "../../policy/config/source.js";
 import { authorityOf } from "../../policy/network.js";
 import { trustedCertificates } from "../../sandbox/environment.js";
-import { type Outcome, runJob } from "../../sandbox/job.js";
-import type { Search } from "../programs/executable.js";
-import { isPython, type PackageRequest, registrySpec, sourceHostsOf, sourceOf } from "../programs/launchers.js";
+import type { Outcome } from "../../sandbox/job.js";
+import { isPython, registrySpec, sourceHostsOf, sourceOf } from "../programs/launchers.js";
 import type { Copy } from "./copies.js";
 import type { Contents, Manager, Resolution, Site } from "./manager.js";
 import { nodeManager } from "./node/managers.js";
 import { pythonManager } from "./python/managers.js";
-import { InstallReach, type OtherHosts, type Stage } from "./reach.js";
 import type { Runtime } from "./runtime.js";
 import { withoutLogin } from "./settings.js";
 import type { Tree } from "./tree.js";
@@ -24,13 +28,11 @@ export interface Installation {
   readonly request: PackageRequest;
   readonly runtime: Runtime;
   readonly search: Search;
-  readonly env: NodeJS.ProcessEnv;
-  readonly signal: AbortSignal;
-  readonly others: OtherHosts;
+  readonly install: Install;
   /** What the project's lock holds for this request. */
   readonly locked: Tree | undefined;
-  onSecret(value: string): void;
-  onProgress(message: string): void;
+  /** Whether the user is spared its progress. */
+  readonly quiet?: boolean;
 }
 
 /** What an install repeats. With neither, the request is resolved afresh. */
@@ -42,37 +44,46 @@ export interface Aim {
 const INSTALL_MINUTES = 15;
 const LARGEST_LOCKFILE_BYTES = 64 * 1024 * 1024;
 
-export class Installer {
+export class PackageInstaller {
   readonly #job: Installation;
   readonly #aim: Aim;
   readonly #manager: Manager;
-  readonly #reach: InstallReach;
+  readonly #network: InstallNetwork;
   readonly #stage: Stage;
   readonly #deadline = timeLimit(INSTALL_MINUTES * 60_000);
 
   constructor(job: Installation, aim: Aim) {
-    const { request, runtime, search, env, others } = job;
+    const { request, runtime, search, install } = job;
     this.#job = job;
     this.#aim = aim;
-    this.#manager = (isPython(request.launcher) ? pythonManager : nodeManager)(request, runtime, search, env);
+    this.#manager = (isPython(request.launcher) ? pythonManager : nodeManager)(
+      request,
+      runtime,
+      search,
+      install.project.env,
+    );
     const { settings } = this.#manager;
-    for (const credential of settings.credentials) job.onSecret(credential);
-    this.#reach = new InstallReach(settings, sourceHostsOf(request), others);
+    for (const credential of settings.credentials) install.addSecret(credential);
+    this.#network = install.networkFor({
+      registries: settings.urls,
+      sources: sourceHostsOf(request),
+      proxyEnv: settings.networkEnv,
+    });
     // A git package is built as it is fetched.
     const builds = request.specs.some((spec) => sourceOf(request.launcher, spec).git);
     this.#stage = settings.credentials.length > 0 && !builds ? "with credentials" : "without credentials";
   }
 
   async resolve(scratch: string): Promise<Resolution> {
-    const { request, onProgress } = this.#job;
+    const { request } = this.#job;
     const { tree, version } = this.#aim;
     const specs = request.specs.map((spec, index) =>
       index === 0 && version && !tree ? this.#manager.exactly(spec, version) : spec,
     );
-    onProgress(`Installing ${request.project ? this.#subject : specs.join(" ")} with ${request.launcher}…`);
+    this.#tell(`Installing ${request.project ? this.#subject : specs.join(" ")} with ${request.launcher}…`);
     // If it fails, so does the next step, which says why.
     if (specs[0])
-      this.#reach.learn(await this.#manager.survey(this.#site(scratch, "survey"), specs[0]).catch(() => []));
+      this.#network.addRegistries(await this.#manager.survey(this.#site(scratch, "survey"), specs[0]).catch(() => []));
     return this.#manager.resolve(this.#site(scratch, this.#stage), specs, tree);
   }
 
@@ -101,7 +112,7 @@ export class Installer {
     directory: string,
     { tree, files }: Resolution,
   ): Promise<Omit<Copy, "builtWith"> & { ranScripts: boolean }> {
-    const { request, onProgress } = this.#job;
+    const { request } = this.#job;
     const site = this.#site(directory, this.#stage);
     site.write(files);
     await this.#manager.fetch(site, this.#aim.tree);
@@ -111,24 +122,28 @@ export class Installer {
     if (!contents) throw this.#failure(`${this.#subject} left no package to run.`, "");
 
     const [scripts, ...eachAlone] = this.#runsScripts ? this.#manager.scripts(directory) : [];
-    if (scripts) onProgress("Running its install scripts, with no credentials…");
+    if (scripts) this.#tell("Running its install scripts, with no credentials…");
     const outcome = scripts && (await this.#run(directory, "without credentials", scripts));
     // Most such scripts only fetch something optional.
     const scriptsFailed = outcome?.succeeded === false;
     // The first failure ends the others, which the server may need, and whose hosts should be named in the same advice.
     for (const args of scriptsFailed ? eachAlone : []) await this.#run(directory, "without credentials", args);
     if (scriptsFailed)
-      onProgress(this.#failure("An install script failed; the server may still work.", outcome.output).message);
+      this.#tell(this.#failure("An install script failed; the server may still work.", outcome.output).message);
     const { name, version: resolved, bin } = contents;
     return {
       name,
       resolved,
       bin,
       tree,
-      tried: [...this.#reach.tried.values()],
+      tried: this.#network.tried,
       scriptsFailed,
       ranScripts: scripts !== undefined,
     };
+  }
+
+  #tell(message: string): void {
+    if (!this.#job.quiet) this.#job.install.notice(message);
   }
 
   get #subject(): string {
@@ -171,33 +186,34 @@ export class Installer {
 
   async #run(directory: string, stage: Stage, args: readonly string[], program?: string): Promise<Outcome> {
     const { tool, settings, env } = this.#manager;
-    const { search, signal } = this.#job;
+    const { install } = this.#job;
     const certificates = trustedCertificates(settings.networkEnv);
     const credentials = stage !== "without credentials";
     const files = Object.entries(credentials ? settings.files : settings.publicFiles);
-    const outcome = await runJob({
-      program: { ...tool, path: program ?? tool.path },
-      args,
-      places: search.places,
-      gatewayEnv: this.#job.env,
-      env: { ...certificates.env, ...env, ...(credentials ? settings.env : this.#publicEnv), NO_COLOR: "1" },
-      own: [
-        { kind: "write", path: directory, source: directory },
-        ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
-        ...certificates.mounts,
-      ],
-      network: { gate: this.#reach.gate(stage) },
-      signal: AbortSignal.any([signal, this.#deadline]),
-    });
-    if (signal.aborted) throw new GateError("aborted", "The install was cancelled.", "Start the server again.");
+    const outcome = await install.run(
+      {
+        program: { ...tool, path: program ?? tool.path },
+        args,
+        env: { ...certificates.env, ...env, ...(credentials ? settings.env : this.#publicEnv), NO_COLOR: "1" },
+        own: [
+          { kind: "write", path: directory, source: directory },
+          ...files.map(([path, content]) => ({ kind: "text" as const, path, content })),
+          ...certificates.mounts,
+        ],
+        signal: this.#deadline,
+      },
+      { network: this.#network, stage },
+    );
+    if (install.signal.aborted) throw new GateError("aborted", "The install was cancelled.", "Start the server again.");
     return outcome;
   }
 
   #failure(cause: string, output: string): GateError {
-    const refused = [...this.#reach.tried.values()].filter(({ allowed }) => !allowed);
-    const blocked = [...refused.map(({ host, port }) => authorityOf(host, port)), ...this.#reach.barred]
-      .slice(0, 5)
-      .join(", ");
+    const refused = this.#network.tried.filter(({ allowed }) => !allowed);
+    const named = [...refused, ...this.#network.refusals].map(
+      (each) => authorityOf(each.host, each.port) + ("byCeiling" in each && each.byCeiling ? ` (${each.rule})` : ""),
+    );
+    const blocked = [...new Set(named)].slice(0, 5).join(", ");
     const lines = [
       cause,
       this.#deadline.aborted && `It took longer than the limit of ${INSTALL_MINUTES} minutes.`,
@@ -206,8 +222,12 @@ export class Installer {
     ];
     const usual =
       this.#aim.tree && this.#aim.tree === this.#job.locked
-        ? "The project's lock chose these packages. To choose afresh, run soba-gate update on the server, then soba-gate lock"
+        ? advise`The project's lock chose these packages. To choose afresh, run ${cli("update")} on the server, then ${cli("lock")}`
         : "Check the package's name and your registry settings, or install it yourself and name its program in the entry.";
-    return new GateError("install_failed", lines.filter(Boolean).join("\n"), this.#job.others.advise(refused) ?? usual);
+    return new GateError(
+      "install_failed",
+      lines.filter(Boolean).join("\n"),
+      adviseOnInstall(this.#job.install, refused) ?? usual,
+    );
   }
 }

@@ -1,7 +1,9 @@
 /** `.soba/mcp.lock.json`. It comes with a cloned project, so it is read as a stranger's. */
+
 import * as z from "zod/mini";
 import { GateError } from "../../base/errors.js";
-import { readText } from "../../policy/config/source.js";
+import { advise, cli } from "../../base/hint.js";
+import { readText } from "../../base/text-file.js";
 import { lockableTree } from "./tree.js";
 
 const VERSION = 1;
@@ -29,7 +31,7 @@ export function readLock(file: string): Lock | undefined {
   const text = readText(file, LARGEST_BYTES);
   if (text === undefined) return undefined;
   const damaged = (what: string): GateError =>
-    new GateError("config_invalid", `${file} ${what}.`, "Restore it, or delete it and run soba-gate lock");
+    new GateError("config_invalid", `${file} ${what}.`, advise`Restore it, or delete it and run ${cli("lock")}`);
   let written: { version?: unknown } | null;
   try {
     written = JSON.parse(text.trim());

@@ -1,4 +1,4 @@
-import type { Executable } from "../programs/executable.js";
+import type { Executable } from "../../sandbox/toolchain.js";
 import type { RegistrySettings } from "./settings.js";
 import type { Tree } from "./tree.js";
 

@@ -1,8 +1,11 @@
 /** What runs an installed package. A warm start needs only this, and none of the installer. */
+
 import { dirname } from "node:path";
-import { type Executable, findExecutable, requireExecutable, type Search, together } from "../programs/executable.js";
-import { isPython, type PackageRequest } from "../programs/launchers.js";
-import { outsideProject } from "../programs/program.js";
+import type { PackageRequest, Search } from "../../gate/approval/program.js";
+import { outsideProject } from "../../gate/approval/program.js";
+import type { Executable } from "../../sandbox/toolchain.js";
+import { findExecutable, requireExecutable, together } from "../programs/executable.js";
+import { isPython } from "../programs/launchers.js";
 import { pythonFor } from "./python/interpreter.js";
 
 export interface Runtime {

@@ -1,9 +1,10 @@
 /** Where packages come from. Only the user's own files and environment say so, never the project's. */
+
 import { resolve } from "node:path";
 import { parse } from "smol-toml";
 import { realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
-import { readText } from "../../policy/config/source.js";
+import { readText } from "../../base/text-file.js";
 import { mountsProject } from "../../policy/derive.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 

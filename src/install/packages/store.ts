@@ -1,4 +1,5 @@
 /** Which installed package one server runs. It changes on `update`, with the project's lock, and with a new grant. */
+
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { digestOf } from "../../base/digest.js";
@@ -7,10 +8,14 @@ import { realDisk, realPath } from "../../base/disk.js";
 import { StateDocument, stampOf } from "../../base/document.js";
 import { withLock } from "../../base/lock.js";
 import { privateDirectory } from "../../base/state-directory.js";
-import { isPython, type PackageRequest, registrySpec } from "../programs/launchers.js";
+import type { PackageRequest } from "../../gate/approval/program.js";
+import type { Project } from "../../gate/project.js";
+import { serverDirectory } from "../../gate/project.js";
+import { isPython, registrySpec } from "../programs/launchers.js";
 import { Copies, type Copy, triedSchema } from "./copies.js";
-import type { Aim, Installation, Installer } from "./install.js";
+import type { Aim, Installation, PackageInstaller } from "./install.js";
 import type { Resolution } from "./manager.js";
+import type { Package } from "./tree.js";
 import { lockableTree, type Tree } from "./tree.js";
 
 const recordSchema = z.object({
@@ -21,7 +26,7 @@ const recordSchema = z.object({
   directory: z.string().check(z.regex(/^package-\w+$/)),
   /** A virtual environment works only with the Python that made it. */
   python: z.optional(z.string()),
-  /** Absent where 0.1.0 installed it, beside this record. */
+  /** Absent for an unshared install, which lies beside this record. */
   shared: z.optional(z.object({ tried: triedSchema, scriptsFailed: z.boolean() })),
   /** The digest of the project's locked tree at that time. An `update` stands until that changes. */
   lock: z.optional(z.string()),
@@ -37,7 +42,6 @@ export class PackageStore {
   readonly #directory: string;
   readonly #record: StateDocument<Installed>;
   readonly #copies: Copies;
-  #installs = 0;
 
   constructor(stateRoot: string, directory: string) {
     this.#root = stateRoot;
@@ -51,11 +55,6 @@ export class PackageStore {
     });
   }
 
-  /** Whether this process is installing, or waits for another that is. */
-  get installing(): boolean {
-    return this.#installs > 0;
-  }
-
   recorded(request: PackageRequest): Installed | undefined {
     const record = this.#record.read();
     return record?.request === keyOf(request) ? record : undefined;
@@ -66,7 +65,7 @@ export class PackageStore {
     return record && this.pathOf(record);
   }
 
-  /** The installs of 0.1.0, and what an interrupted one has left. */
+  /** The installs that lie beside the record, and what an interrupted one has left. */
   unshared(): string[] {
     const directory = dirname(this.#record.path);
     return realDisk
@@ -79,13 +78,18 @@ export class PackageStore {
     return shared ? this.#copies.pathOf(directory) : join(dirname(this.#record.path), directory);
   }
 
+  /** Every package in it, or for an unshared install the server's own. */
+  contentsOf({ directory, shared, name, resolved }: Installed): readonly Pick<Package, "name" | "version" | "path">[] {
+    return (shared && this.#copies.read(directory)?.tree) || [{ name, version: resolved }];
+  }
+
   /** Undefined unless a registry alone could supply it again. */
   treeOf({ launcher, specs }: PackageRequest, { directory, shared }: Installed): Tree | undefined {
     if (!shared || !specs.every((spec) => registrySpec(launcher, spec))) return undefined;
     return z.safeParse(lockableTree, this.#copies.read(directory)?.tree).data;
   }
 
-  /** Installs only if it must, and then what was recorded. `shared` also replaces an install of 0.1.0. */
+  /** Installs only if it must, and then what was recorded. `shared` also replaces an unshared install. */
   async ensure(job: Installation, shared = false): Promise<{ installed: Installed; fresh: boolean }> {
     const usable = (): Installed | undefined => {
       const record = this.recorded(job.request);
@@ -100,12 +104,12 @@ export class PackageStore {
         return { installed: meanwhile ?? (await this.#install(job, this.#repeating(job), false)), fresh: !meanwhile };
       },
       LONGEST_WAIT_MS,
-      job.signal,
+      job.install.signal,
     );
   }
 
   update(job: Installation): Promise<Installed> {
-    return this.whileIdle(() => this.#install(job, {}, true), LONGEST_WAIT_MS, job.signal);
+    return this.whileIdle(() => this.#install(job, {}, true), LONGEST_WAIT_MS, job.install.signal);
   }
 
   /** What `update` would install. It is only resolved. */
@@ -114,13 +118,12 @@ export class PackageStore {
       const { installer, resolution } = await this.#resolve(job, {});
       return installer.subjectOf(resolution, this.recorded(job.request)?.name);
     };
-    return this.whileIdle(look, LONGEST_WAIT_MS, job.signal);
+    return this.whileIdle(look, LONGEST_WAIT_MS, job.install.signal);
   }
 
   whileIdle<T>(work: () => Promise<T>, waitMs: number, signal?: AbortSignal): Promise<T> {
     const lock = join(privateDirectory(this.#root, this.#directory), "install");
-    this.#installs++;
-    return withLock(lock, work, waitMs, signal).finally(() => this.#installs--);
+    return withLock(lock, work, waitMs, signal);
   }
 
   /** A lock that was made from this very tree needs no install, and so no network. */
@@ -136,8 +139,8 @@ export class PackageStore {
     const { shared, directory } = record;
     const present = shared ? this.#copies.isWhole(directory) : realDisk.kind(this.pathOf(record)) !== undefined;
     const newlyGranted = shared
-      ? shared.tried.some((each) => !each.allowed && job.others.allows(each))
-      : job.others.policy.granted.length > 0;
+      ? shared.tried.some((each) => !each.allowed && job.install.allows(each))
+      : job.install.proposal.permissions.installNetwork.length > 0;
     return present && !newlyGranted && record.python === pythonOf(job) && !hasNewLock(record, job);
   }
 
@@ -149,8 +152,8 @@ export class PackageStore {
     return { tree: tree ?? job.locked, version: record.resolved };
   }
 
-  async #resolve(job: Installation, aim: Aim): Promise<{ installer: Installer; resolution: Resolution }> {
-    const installer = new (await import("./install.js")).Installer(job, aim);
+  async #resolve(job: Installation, aim: Aim): Promise<{ installer: PackageInstaller; resolution: Resolution }> {
+    const installer = new (await import("./install.js")).PackageInstaller(job, aim);
     const scratch = join(this.#root, this.#directory, SCRATCH);
     await discard(scratch);
     const resolution = await installer
@@ -180,10 +183,11 @@ export class PackageStore {
         shared: { tried, scriptsFailed },
         lock: job.locked && digestOf(job.locked),
       };
+      job.install.record(name, resolved);
       await this.#record.replace(installed);
       return installed;
     };
-    return this.#copies.locked(identity, take, LONGEST_WAIT_MS, job.signal);
+    return this.#copies.locked(identity, take, LONGEST_WAIT_MS, job.install.signal);
   }
 
   /** One whose install went as this server's would: the same hosts were open to it, and the same closed. */
@@ -193,14 +197,18 @@ export class PackageStore {
       if (!copy || (copy.builtWith ?? interpreterOf(job)) !== interpreterOf(job)) continue;
       if (copy.scriptsFailed && (retriesScripts || copy.tried.every(({ allowed }) => allowed))) continue;
       let same = true;
-      for (const each of copy.tried) same &&= (await job.others.decide(each)).allowed === each.allowed;
+      for (const each of copy.tried) same &&= (await job.install.agreesTo(each)) === each.allowed;
       if (same) return [name, copy];
     }
     return undefined;
   }
 }
 
-/** What is added to the first two is left out when there is none, so that the keys of 0.1.0 still fit. */
+export function packageStoreOf({ places, owner }: Project, id: string): PackageStore {
+  return new PackageStore(places.stateRoot, serverDirectory(owner, id));
+}
+
+/** Records and locks hold this key, so an option that is not given must add nothing to it. */
 export function keyOf({ launcher, specs, options, ignoresScripts, project }: PackageRequest): string {
   const more = [
     ...options,

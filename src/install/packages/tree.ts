@@ -1,6 +1,8 @@
 /** Every package that an install holds. It says what they are, and never where they come from. */
+
 import * as z from "zod/mini";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 
 const NAME = String.raw`(?:@\w[\w.~-]*/)?[\w~-][\w.~-]*`;
 const text = (pattern: string): z.ZodMiniString<string> => z.string().check(z.regex(new RegExp(`^(?:${pattern})$`)));
@@ -51,6 +53,6 @@ export function lockNotFollowed(cause: string): GateError {
   return new GateError(
     "install_failed",
     `The lock does not fit this server: ${cause}`,
-    "Find out who changed it. To replace it, run soba-gate update on the server, then soba-gate lock",
+    advise`Find out who changed it. To replace it, run ${cli("update")} on the server, then ${cli("lock")}`,
   );
 }

@@ -2,63 +2,20 @@
  * Chromium needs namespaces for a sandbox of its own, and a display, and has neither in ours. So a package that drives
  * it is given a script in its place, which starts the same browser with the flags for that.
  */
+
 import { basename, join, resolve } from "node:path";
+import type { BrowserDriver } from "../../advice/known.js";
+import { BROWSERS, KNOWN } from "../../advice/known.js";
 import { kindBehind, realDisk, realPath } from "../../base/disk.js";
+import type { Program } from "../../gate/approval/program.js";
 import { expandHome } from "../../policy/config/placeholders.js";
+import type { Command } from "../../sandbox/inside/apart.js";
 import type { Mount } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
 import { registrySpec } from "./launchers.js";
-import type { Program } from "./program.js";
-
-export interface BrowserDriver {
-  readonly packages: readonly string[];
-  /** How it is told which program to run. Without a variable, the first flag is added. */
-  readonly variable?: string;
-  readonly flags?: readonly string[];
-  /** Arguments with which it runs another browser, or none. */
-  readonly unless?: RegExp;
-}
-
-export const BROWSER_DRIVERS: readonly BrowserDriver[] = [
-  {
-    packages: ["@playwright/mcp"],
-    variable: "PLAYWRIGHT_MCP_EXECUTABLE_PATH",
-    flags: ["--executable-path"],
-    unless: /--browser[ =](firefox|webkit)|--(cdp-endpoint|extension)/,
-  },
-  {
-    packages: ["chrome-devtools-mcp"],
-    flags: ["--executablePath", "--executable-path", "-e"],
-    unless: /--(browser-?url|ws-?endpoint|auto-?connect|channel)|(^| )-[uw]\b/i,
-  },
-  {
-    packages: ["@modelcontextprotocol/server-puppeteer", "puppeteer-mcp-server"],
-    variable: "PUPPETEER_EXECUTABLE_PATH",
-  },
-  { packages: ["@executeautomation/playwright-mcp-server"], variable: "CHROME_EXECUTABLE_PATH" },
-];
-
-/** In order of preference. A final `*` in a name stands for a version. */
-const BROWSERS = [
-  "/opt/google/chrome/chrome",
-  "~/.cache/ms-playwright/chromium-*/chrome-linux*/chrome",
-  "~/.cache/puppeteer/chrome/linux*/chrome-linux*/chrome",
-  "/usr/bin/chromium",
-  "/usr/lib64/chromium-browser/chromium-browser.sh",
-  "/opt/microsoft/msedge/msedge",
-  "~/.cache/ms-playwright/chromium_headless_shell-*/chrome-*/chrome-headless-shell",
-  "~/.cache/ms-playwright/chromium_headless_shell-*/chrome-*/headless_shell",
-  "~/.cache/puppeteer/chrome-headless-shell/linux*/chrome-*/chrome-headless-shell",
-];
 
 const SCRIPT = `${SANDBOX_DIRECTORY}/browser`;
 const FLAGS = "--no-sandbox --headless --disable-background-networking --disable-component-update";
-
-export interface Command {
-  readonly args: readonly string[];
-  readonly env: Readonly<Record<string, string>>;
-  readonly cwd: string;
-}
 
 /** The first of these packages that a program is, or runs. */
 export function packageRun({ request, path, args, chain }: Program, packages: readonly string[]): string | undefined {
@@ -68,7 +25,7 @@ export function packageRun({ request, path, args, chain }: Program, packages: re
 }
 
 export function browserDriverOf(program: Program | undefined): BrowserDriver | undefined {
-  return program && BROWSER_DRIVERS.find(({ packages }) => packageRun(program, packages));
+  return program && KNOWN.find(({ packages, browser }) => browser && packageRun(program, packages))?.browser;
 }
 
 /** Undefined where the entry names no browser, and the server can see none. */

@@ -1,31 +1,13 @@
 /** Finds a command as a shell would, along with everything that it takes to run it. It runs nothing. */
+
 import { accessSync, closeSync, constants, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import { realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
-import { mountsProject } from "../../policy/derive.js";
-import { isWithin, type Places } from "../../policy/paths.js";
-import type { TermsVersion } from "../../policy/permissions.js";
+import type { Search } from "../../gate/approval/program.js";
+import type { Executable } from "../../sandbox/toolchain.js";
 import { toolchainOf } from "../../sandbox/toolchain.js";
 import { behindShim } from "./shims.js";
-
-export interface Search {
-  readonly cwd: string;
-  readonly places: Places;
-  readonly searchPath: string;
-  /** The user's variables, which a version manager obeys. */
-  readonly env: NodeJS.ProcessEnv;
-  /** Under version 1, fewer command lines are a launcher's, and nothing above the project is found. */
-  readonly terms: TermsVersion;
-}
-
-export interface Executable {
-  readonly path: string;
-  /** Real paths outside the system's directories that it must be able to read. */
-  readonly mounts: readonly string[];
-  /** It and its interpreters, as they are named: their directories make up PATH inside. */
-  readonly chain: readonly string[];
-}
 
 const MOST_INTERPRETERS = 3;
 const WINDOWS_ENDINGS = [".exe", ".cmd", ".bat"];
@@ -54,11 +36,6 @@ export function together(first: Executable, ...others: (Executable | undefined)[
   const all = [first, ...others.filter((other) => other !== undefined)];
   const merged = (key: "mounts" | "chain"): string[] => [...new Set(all.flatMap((each) => each[key]))];
   return { path: first.path, mounts: merged("mounts"), chain: merged("chain") };
-}
-
-/** By its spelling. A project that is hidden, as at HOME, holds nothing. */
-export function isInProject(path: string, { places }: Search): boolean {
-  return mountsProject({ places }) && isWithin(places.projectRoot, path);
 }
 
 function candidatesFor(command: string, search: Search): string[] {

@@ -1,7 +1,5 @@
 /** Each way to spell a launcher, and what its flags mean here. A flag that could choose a registry is in no table. */
-import type { TermsVersion } from "../../policy/permissions.js";
-
-export type Launcher = "npx" | "pnpm" | "yarn" | "bunx" | "uvx" | "pipx";
+import type { Launcher } from "../../gate/approval/program.js";
 
 const SWITCHES = ["ignored", "option", "bun", "noScripts", "noProject", "noSync", "noDev", "allExtras"] as const;
 const SETTINGS = [
@@ -19,8 +17,6 @@ export interface Spelling {
   readonly subcommand: readonly string[];
   readonly launcher: Launcher;
   readonly flags: Flags;
-  /** Under earlier terms it is an ordinary program, as it was when they were approved. */
-  readonly since: TermsVersion;
   readonly runsProject: boolean;
 }
 
@@ -76,18 +72,18 @@ const PIPX: Flags = {
 };
 
 export const SPELLINGS: readonly Spelling[] = [
-  spelling("npx", "npx", NPM, 1),
-  spelling("npm exec", "npx", NPM, 1),
-  spelling("npm x", "npx", NPM, 2),
-  spelling("pnpm dlx", "pnpm", DLX, 2),
-  spelling("pnpx", "pnpm", DLX, 2),
-  spelling("yarn dlx", "yarn", DLX, 2),
-  spelling("bunx", "bunx", BUN, 1),
-  spelling("bun x", "bunx", BUN, 1),
-  spelling("uvx", "uvx", UVX, 1),
-  spelling("uv tool run", "uvx", UVX, 1),
-  spelling("uv run", "uvx", UV_RUN, 2),
-  spelling("pipx run", "pipx", PIPX, 2),
+  spelling("npx", "npx", NPM),
+  spelling("npm exec", "npx", NPM),
+  spelling("npm x", "npx", NPM),
+  spelling("pnpm dlx", "pnpm", DLX),
+  spelling("pnpx", "pnpm", DLX),
+  spelling("yarn dlx", "yarn", DLX),
+  spelling("bunx", "bunx", BUN),
+  spelling("bun x", "bunx", BUN),
+  spelling("uvx", "uvx", UVX),
+  spelling("uv tool run", "uvx", UVX),
+  spelling("uv run", "uvx", UV_RUN),
+  spelling("pipx run", "pipx", PIPX),
 ];
 
 /** Takes flags off the front of `words`, up to the first word that is none of this spelling's. */
@@ -117,7 +113,7 @@ function nothingGiven(): Given {
   return Object.fromEntries([...SWITCHES, ...SETTINGS].map((role): [Role, string[]] => [role, []])) as Given;
 }
 
-function spelling(words: string, launcher: Launcher, flags: Flags, since: TermsVersion): Spelling {
+function spelling(words: string, launcher: Launcher, flags: Flags): Spelling {
   const [command = "", ...subcommand] = words.split(" ");
-  return { command, subcommand, launcher, flags, since, runsProject: flags === UV_RUN };
+  return { command, subcommand, launcher, flags, runsProject: flags === UV_RUN };
 }

@@ -1,27 +1,11 @@
 /** Reads a launcher's command line, such as `npx -y name`: which packages it wants, and what it then runs. */
+
 import { createRequire } from "node:module";
 import type parseNpmSpec from "npm-package-arg";
 import { GateError } from "../../base/errors.js";
-import { CURRENT_TERMS, type TermsVersion } from "../../policy/permissions.js";
-import { type Given, type Launcher, readFlags, SPELLINGS, type Spelling } from "./flags.js";
-import type { PythonProject } from "./uv-run.js";
-
-export interface PackageRequest {
-  readonly launcher: Launcher;
-  /** As the package manager takes them. Without a project, the first is the server's. */
-  readonly specs: readonly string[];
-  /** The program to run, when the command line names one apart from the package. */
-  readonly bin: string | undefined;
-  readonly args: readonly string[];
-  /** `--bun`, or the value of `--python`. */
-  readonly runtime: string | undefined;
-  /** Flags that the package manager is given as they are. */
-  readonly options: readonly string[];
-  readonly ignoresScripts: boolean;
-  readonly nodeOptions?: string | undefined;
-  /** For `uv run`: the user's own code, whose dependencies `specs` are. */
-  readonly project?: PythonProject;
-}
+import type { Launcher, PackageRequest } from "../../gate/approval/program.js";
+import type { RequestedPackage } from "../../policy/packages.js";
+import { type Given, readFlags, SPELLINGS, type Spelling } from "./flags.js";
 
 export interface CommandLine {
   readonly spelling: Spelling;
@@ -41,11 +25,11 @@ export function isPython(launcher: Launcher): boolean {
   return launcher === "uvx" || launcher === "pipx";
 }
 
-export function commandLineOf(words: readonly string[], terms: TermsVersion): CommandLine | undefined {
-  for (const spelling of SPELLINGS.filter(({ command, since }) => command === words[0] && since <= terms)) {
+export function commandLineOf(words: readonly string[]): CommandLine | undefined {
+  for (const spelling of SPELLINGS.filter(({ command }) => command === words[0])) {
     const rest = words.slice(1);
     // `uv --directory D run` has flags before its subcommand too. With one that we do not know, it is no launcher's.
-    const given = readFlags(spelling, terms > 1 && spelling.subcommand.length > 0 ? rest : []);
+    const given = readFlags(spelling, spelling.subcommand.length > 0 ? rest : []);
     if (!spelling.subcommand.every((word) => rest.shift() === word)) continue;
     readFlags(spelling, rest, given);
     if (rest[0] === "--") rest.shift();
@@ -73,8 +57,8 @@ export function commandLineOf(words: readonly string[], terms: TermsVersion): Co
 }
 
 /** A `uv run` has none by its words alone: see `uv-run.ts`. */
-export function packageRequestOf(words: readonly string[], terms = CURRENT_TERMS): PackageRequest | undefined {
-  const line = commandLineOf(words, terms);
+export function packageRequestOf(words: readonly string[]): PackageRequest | undefined {
+  const line = commandLineOf(words);
   return line && !line.spelling.runsProject ? requestOf(line) : undefined;
 }
 
@@ -106,6 +90,14 @@ export function registrySpec(
   return isPython(launcher)
     ? { name, extras: match[2] ?? "", version: match[3] ?? match[4] }
     : { name, extras: "", version: match[2] };
+}
+
+/** How a ceiling sees one spec. In `name@https://…` the name is only what the package is installed as. */
+export function requestedBy(launcher: Launcher, spec: string): RequestedPackage {
+  const fromRegistry = registrySpec(launcher, spec);
+  if (fromRegistry) return { name: fromRegistry.name };
+  const [, name, source = spec] = /^(@?[\w./-]+)(?:\[[^\]]*\])? *@ *(.+)$/s.exec(spec) ?? [];
+  return { name, source };
 }
 
 /** The hosts, besides the registry's, that git and URL packages come from. */

@@ -1,10 +1,11 @@
 /** What a Python project or script declares that it needs. Nothing is built or run to find that out. */
+
 import { dirname, join } from "node:path";
 import { parse } from "smol-toml";
 import * as z from "zod/mini";
 import { realDisk, upwards } from "../../base/disk.js";
+import { readText } from "../../base/text-file.js";
 import { fitsGlob } from "../../policy/calls.js";
-import { readText } from "../../policy/config/source.js";
 import { registrySpec, unsupported } from "./launchers.js";
 
 const texts = z.optional(z.array(z.string()));

@@ -1,7 +1,8 @@
 /** Version managers put a shim on PATH that needs all of HOME. This finds what it would run, without running it. */
+
 import { basename, dirname, join } from "node:path";
 import { kindBehind, realDisk, upwards } from "../../base/disk.js";
-import type { Search } from "./executable.js";
+import type { Search } from "../../gate/approval/program.js";
 import { asdfVersions, miseVersions, textOf } from "./version-files.js";
 
 /** The names of Node 4, 6, 8 and so on. */

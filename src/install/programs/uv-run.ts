@@ -2,12 +2,16 @@
  * What `uv run` would run. uv itself would build the project and write into it, so it is not started: the project's
  * `.venv` is used if it has what is needed, and otherwise the declared dependencies are installed like any package.
  */
+
 import { basename, dirname, join, resolve } from "node:path";
 import { kindBehind, realDisk, realPath, upwards } from "../../base/disk.js";
+import type { PackageRequest, Search } from "../../gate/approval/program.js";
+import { isInProject } from "../../gate/approval/program.js";
 import { isWithin } from "../../policy/paths.js";
+import type { Executable } from "../../sandbox/toolchain.js";
 import { mountable, packageOf } from "../../sandbox/toolchain.js";
-import { type Executable, findExecutable, isInProject, type Search, together } from "./executable.js";
-import { type CommandLine, type PackageRequest, registrySpec, requestOf, unsupported } from "./launchers.js";
+import { findExecutable, together } from "./executable.js";
+import { type CommandLine, registrySpec, requestOf, unsupported } from "./launchers.js";
 import {
   type Declared,
   inlineMetadataOf,
@@ -17,20 +21,6 @@ import {
   requirementsIn,
   workspaceOf,
 } from "./python-project.js";
-
-export interface PythonProject {
-  readonly name: string;
-  readonly version: string | undefined;
-  readonly cwd: string;
-  /** Real paths outside the gateway's project that the command line names, and a script among them as it is spelled. */
-  readonly mounts: readonly string[];
-  readonly spelled: readonly string[];
-  /** Where its modules are, when it is a package. */
-  readonly importPath: readonly string[];
-  readonly constraints: readonly string[];
-  /** The files that decide what it runs. */
-  readonly code: readonly string[];
-}
 
 type Ready = Executable & { readonly args: readonly string[]; readonly cwd: string };
 

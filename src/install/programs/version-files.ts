@@ -1,11 +1,12 @@
 /** The versions of a tool that mise and asdf would try, best first. A file that cannot be read names none. */
+
 import { join } from "node:path";
 import { parse as parseJson } from "jsonc-parser";
 import { parse } from "smol-toml";
 import { realDisk, upwards } from "../../base/disk.js";
+import { readText } from "../../base/text-file.js";
 import { isRecord } from "../../base/values.js";
-import { readText } from "../../policy/config/source.js";
-import type { Search } from "./executable.js";
+import type { Search } from "../../gate/approval/program.js";
 
 const OTHER_NAMES: Readonly<Record<string, string>> = { nodejs: "node", golang: "go" };
 /** Within one directory, the first wins. */

@@ -1,6 +1,8 @@
 /** Takes every connection and lookup that a sandbox makes, and carries out those that its gatekeeper admits. */
+
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { halfClosing } from "../../base/bun.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { authorityOf, hostOf, sameHost, WEB_PORTS } from "../../policy/network.js";
 import type { Connect } from "../dial.js";
@@ -173,16 +175,6 @@ export class Broker {
 async function turnAway(client: Duplex): Promise<void> {
   await within(SPEAKS_WITHIN_MS, new Reader(client).hasMore());
   client.destroy(new Error("refused"));
-}
-
-/** Under Bun 1.3, `end` closes both directions, and the host's answer is lost. */
-function halfClosing(socket: Socket & { _handle?: { shutdown(): void } }): Socket {
-  if (!process.versions.bun?.startsWith("1.3.")) return socket;
-  socket._final = (done) => {
-    socket._handle?.shutdown();
-    done();
-  };
-  return socket;
 }
 
 function keep<T extends Duplex>(streams: Set<T>, stream: T): void {

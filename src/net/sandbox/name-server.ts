@@ -6,7 +6,10 @@ import { pour, type Reader } from "../splice.js";
 import { NameTable, NO_SUCH_NAME, type Query, queryIn, replyWith } from "./dns.js";
 
 type Service = Record<"priority" | "weight" | "port", number> & { target: string };
-type NameRecord = { name: string; ttl: number } & ({ type: "TXT"; data: string[] } | { type: "SRV"; data: Service });
+export type NameRecord = { name: string; ttl: number } & (
+  | { type: "TXT"; data: string[] }
+  | { type: "SRV"; data: Service }
+);
 
 /** Gives no records for a name that is not granted. */
 export type LookUp = (name: string, type: "SRV" | "TXT") => Promise<NameRecord[]>;

@@ -76,7 +76,13 @@ export async function relayHttp(
       }
       blame = 403;
       const headerNames = request.fields.map(([name]) => name);
-      const judged = { method: request.method, target: request.line.split(" ")[1] as string, headerNames };
+      const target = request.line.split(" ")[1] as string;
+      const judged = {
+        method: request.method,
+        target,
+        headerNames,
+        hidesForm: request.checksForm && isEncoded(request),
+      };
       objection = screen?.(judged);
       if (objection) throw new Error(objection);
       blame = 502;
@@ -171,6 +177,18 @@ async function sendBody(
 function mayBeForm({ fields }: Head): boolean {
   const types = valuesOf(fields, "content-type");
   return types.length !== 1 || /form|multipart|^$/i.test(types.join());
+}
+
+/** Whether the host would decode the body before it reads it, by more than percent signs. */
+function isEncoded({ fields }: Head): boolean {
+  const codings = [...valuesOf(fields, "content-encoding"), ...valuesOf(fields, "transfer-encoding")]
+    .join()
+    .split(/[\s,]+/);
+  const otherCharset = /charset\s*=(?![\s"]*(utf-?8|us-ascii|iso-8859-\d+|latin-?1|windows-125\d)\b)/i;
+  return (
+    codings.some((coding) => !/^(identity|chunked|)$/i.test(coding)) ||
+    valuesOf(fields, "content-type").some((type) => otherCharset.test(type))
+  );
 }
 
 /** Breaks the request off before the host has read a field that would change its method. */

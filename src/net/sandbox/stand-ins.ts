@@ -2,6 +2,7 @@
  * Stand-in credentials. The server holds a random value of the same shape. At the hosts that the user named, the gateway
  * ends TLS, puts the real value into request headers, and takes it out of whatever comes back.
  */
+
 import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, connect } from "node:net";
@@ -11,13 +12,14 @@ import { createBrotliDecompress, createUnzip } from "node:zlib";
 import { isLoopback } from "../../policy/addresses.js";
 import { admitsConnection, type HostRule } from "../../policy/network.js";
 import { encodingsOf } from "../../redact/encodings.js";
+import { unescaped } from "../../redact/escapes.js";
 import type { Secret } from "../../redact/secret.js";
 import { forward, Reader } from "../splice.js";
 import { overTls } from "../tls.js";
 import { type Authority, createAuthority } from "./authority.js";
 import { type Fields, type Head, valuesOf, without } from "./http1.js";
 import type { Leg, Rewriter, Rewritten, Screen } from "./relay.js";
-import { type Replacements, replaceAll, replacingStream } from "./scrub.js";
+import { type Replacements, replaceAll, scrub, scrubbingStream } from "./scrub.js";
 
 export interface StandIn {
   readonly real: Secret;
@@ -143,11 +145,11 @@ function rewriterFor(standIns: readonly StandIn[]): Rewriter {
 }
 
 function scrubbed(head: Head, hasBody: boolean, replacements: Replacements): Rewritten {
-  const clean = (text: string): string => replaceAll(text, replacements);
+  const clean = (text: string): string => scrub(text, replacements);
   // A name can carry an echo as well as a value can, and in any case.
   const lowered = [...replacements.keys()].map((form) => form.toLowerCase());
   const fields = mapValues(
-    head.fields.filter(([name]) => !lowered.some((form) => name.toLowerCase().includes(form))),
+    head.fields.filter(([name]) => !lowered.some((form) => unescaped(name).toLowerCase().includes(form))),
     clean,
   );
   if (!hasBody) return { line: clean(head.line), fields, body: [] };
@@ -168,7 +170,7 @@ function scrubbed(head: Head, hasBody: boolean, replacements: Replacements): Rew
   return {
     line: clean(head.line),
     fields: without(fields, "content-length", "content-encoding", "transfer-encoding"),
-    body: [...decoders, replacingStream(replacements)],
+    body: [...decoders, scrubbingStream(replacements)],
   };
 }
 

@@ -1,10 +1,27 @@
 /** `policy.json`: the most that an administrator, or the user, lets any project have. */
+
 import * as z from "zod/mini";
+import { readText } from "../../base/text-file.js";
 import { TRUST_MODES } from "./entry.js";
 import { parse } from "./schema/validate.js";
-import { type KeyPath, readText, Source } from "./source.js";
+import { type KeyPath, Source } from "./source.js";
 
-const names = z.optional(z.array(z.string().check(z.regex(/\S/, "This may not be blank."))));
+const word = z.string().check(z.trim(), z.regex(/\S/, "This may not be blank."));
+const names = z.optional(z.array(word));
+
+const SOURCE = /:\/\/|^(github|gitlab|bitbucket|gist):/;
+/** `left-pad@1.3.0`, `requests==2.0`, `mcp[cli]`, `alpine:3`, or two names in one string. */
+const MORE_THAN_A_NAME = /[^*]@|[=<>~![,\s]|:[^/]*$/;
+const packagePatterns = z.optional(
+  z.array(
+    word.check(
+      z.refine(
+        (pattern) => SOURCE.test(pattern) || !MORE_THAN_A_NAME.test(pattern),
+        "This would match nothing. Give one package or image by its name, with no version or tag.",
+      ),
+    ),
+  ),
+);
 
 const ceilingSchema = z.strictObject({
   $schema: z.optional(z.string()),
@@ -12,7 +29,7 @@ const ceilingSchema = z.strictObject({
   maxTrust: z.optional(z.enum(TRUST_MODES)),
   unsandboxed: z.optional(z.boolean()),
   network: z.optional(z.strictObject({ allow: names, deny: names })),
-  packages: z.optional(z.strictObject({ allow: names, deny: names })),
+  packages: z.optional(z.strictObject({ allow: packagePatterns, deny: packagePatterns })),
   tools: z.optional(z.strictObject({ deny: names })),
 });
 

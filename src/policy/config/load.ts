@@ -1,15 +1,18 @@
 /** File text to validated entries. A fault in one entry fails that server alone. */
+
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { getNodeValue, type Node } from "jsonc-parser";
 import { closest } from "../../base/closest.js";
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
+import { readText } from "../../base/text-file.js";
 import { isRecord } from "../../base/values.js";
 import type { Entry } from "./entry.js";
 import { settingsSchema } from "./schema/schema.js";
 import type { Problem } from "./schema/spellings.js";
 import { checkUnknownKey, parse, validateEntry, type Warn } from "./schema/validate.js";
-import { type KeyPath, membersOf, readText, Source } from "./source.js";
+import { type KeyPath, membersOf, Source } from "./source.js";
 
 export type ServerConfig = {
   readonly id: string;
@@ -44,7 +47,7 @@ export function findProjectRoot(from: string): string | undefined {
 export function loadConfig(file: string): Config {
   const text = readText(file);
   if (text !== undefined) return parseConfig(file, text);
-  const hint = "Run soba-gate add <id> -- <command>, or soba-gate import <file>, or name a project with --project.";
+  const hint = advise`Run ${cli("add <id> -- <command>")}, or ${cli("import <file>")}, or name a project with --project.`;
   throw new GateError("no_config", `There is no MCP config at ${file}.`, hint);
 }
 

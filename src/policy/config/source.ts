@@ -1,5 +1,4 @@
 /** A JSON file as people save it, with the position of everything in it. No message here quotes a value. */
-import { closeSync, constants, fstatSync, openSync, readFileSync } from "node:fs";
 import {
   findNodeAtLocation,
   getNodeValue,
@@ -8,11 +7,10 @@ import {
   parseTree,
   printParseErrorCode,
 } from "jsonc-parser";
-import { errnoOf, GateError, messageOf } from "../../base/errors.js";
+import { GateError } from "../../base/errors.js";
 
 export type KeyPath = readonly (string | number)[];
 
-const LARGEST_CONFIG_BYTES = 1024 * 1024;
 export const DEEPEST = 64;
 export const BOM = "\ufeff";
 
@@ -21,28 +19,6 @@ const SYNTAX_HINTS: Readonly<Record<string, string>> = {
   InvalidEscapeCharacter: "Write each backslash twice.",
   CommaExpected: "Add a comma before it.",
 };
-
-/** The text of a file, or undefined if there is none. A byte order mark is kept, so that an edit can keep it. */
-export function readText(file: string, largest = LARGEST_CONFIG_BYTES): string | undefined {
-  let descriptor: number | undefined;
-  try {
-    // A cloned project can put a pipe or a link to a device here.
-    descriptor = openSync(file, constants.O_RDONLY | (constants.O_NONBLOCK ?? 0));
-    const stats = fstatSync(descriptor);
-    if (!stats.isFile()) throw new Error("It is not a regular file.");
-    if (stats.size > largest) throw new Error(`It is past the size limit of ${largest / 1024 / 1024} MiB.`);
-    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(readFileSync(descriptor));
-  } catch (error) {
-    if (errnoOf(error) === "ENOENT") return undefined;
-    throw new GateError(
-      "config_invalid",
-      `Cannot read ${file}: ${messageOf(error)}`,
-      "It must be a readable file, saved as UTF-8.",
-    );
-  } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
-  }
-}
 
 export class Source {
   readonly file: string;

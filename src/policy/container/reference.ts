@@ -35,3 +35,8 @@ export function registryNamed(host: string): string {
     ? DOCKER_HUB
     : host.replace(/:443$/, "");
 }
+
+/** With its tag or digest. */
+export function requestFor({ name, version }: Reference): string {
+  return name + version;
+}

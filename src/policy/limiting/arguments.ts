@@ -13,6 +13,8 @@ export interface Paths {
   folder(written: string): string;
   /** Everywhere that a server might take this path to lead. Empty if that cannot be told. */
   readings(value: string): string[];
+  /** Where else it could lead, if the server has a root of its own that holds `folder`. Enough to catch a call. */
+  guesses(value: string, folder: string): string[];
 }
 
 type Match = "yes" | "no" | "unknown";
@@ -63,21 +65,40 @@ function valuesAt(holder: unknown, name: string | undefined): unknown[] {
   if (Array.isArray(holder)) return holder.length > 0 ? holder.flatMap((item) => valuesAt(item, name)) : [undefined];
   if (name === undefined) return [holder];
   const [first = "", rest] = name.split(/\.(.*)/s);
-  const own = (key: string): unknown => (isRecord(holder) && Object.hasOwn(holder, key) ? holder[key] : undefined);
-  const whole = rest !== undefined && own(name) !== undefined ? valuesAt(own(name), undefined) : [];
-  return whole.length > 0 && own(first) === undefined ? whole : [...whole, ...valuesAt(own(first), rest)];
+  const members = isRecord(holder) ? Object.entries(holder) : [];
+  const under = (key: string, inner: string | undefined): unknown[] =>
+    members.filter(([written]) => sameKey(written, key)).flatMap(([, value]) => valuesAt(value, inner));
+  const isMissing = !members.some(([written]) => written === name || written === first);
+  return [
+    ...(isMissing ? [undefined] : []),
+    ...under(first, rest),
+    ...(rest === undefined ? [] : under(name, undefined)),
+  ];
 }
 
-/** `loosely` is for a condition that catches a call: there, case and surrounding space make no difference. */
+/** Go reads `Owner` as `owner`, and protobuf reads `repoName` as `repo_name`, so each such key is judged too. */
+function sameKey(a: string, b: string): boolean {
+  const plain = (key: string): string => folded(key).replace(/[-_]/g, "");
+  return plain(a) === plain(b);
+}
+
+/** Servers and file systems may take a decomposed accent, the Kelvin sign or another case for the same letter. */
+function folded(text: string): string {
+  return text.normalize("NFKC").toUpperCase().toLowerCase();
+}
+
+/** `loosely` is for a condition that catches a call: there, case, Unicode form and surrounding space make no difference. */
 function match(value: unknown, condition: Condition, paths: Paths, loosely: boolean): Match {
+  const fold = (text: string): string => (loosely ? folded(text).trim() : text);
   if (isUnder(condition)) {
+    if (typeof value !== "string") return "unknown";
     const folders = [condition.under].flat().map(paths.folder);
-    const inside = (typeof value === "string" ? paths.readings(value) : []).map((path) =>
-      folders.some((folder) => isWithin(folder, path)),
-    );
-    return new Set(inside).size !== 1 ? "unknown" : inside[0] ? "yes" : "no";
+    const isInside = (path: string): boolean => folders.some((folder) => isWithin(fold(folder), fold(path)));
+    const inside = paths.readings(value).map(isInside);
+    if (new Set(inside).size !== 1) return "unknown";
+    if (inside[0]) return "yes";
+    return loosely && folders.some((folder) => paths.guesses(value, folder).some(isInside)) ? "unknown" : "no";
   }
-  const fold = (text: string): string => (loosely ? text.trim().toLowerCase() : text);
   const comparable = [condition]
     .flat()
     .filter((each) => (each === null || value === null ? each === value : typeof each === typeof value));

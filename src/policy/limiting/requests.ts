@@ -16,6 +16,8 @@ export interface HttpRequest {
   readonly method: string;
   readonly target: string;
   readonly headerNames: readonly string[];
+  /** It may be a form, and is compressed or in a character set in which its fields cannot be read. */
+  readonly hidesForm?: boolean;
   /** Known only once its body is under way. */
   readonly formOverrides?: boolean;
 }
@@ -57,6 +59,7 @@ export function ruleOnRequest(rules: readonly RequestRules[], request: HttpReque
   const about = (each = rules[0]): string => `permissions.requests "${each?.written}"`;
   if (!segments) return { verdict: "deny", rule: `${about()}: the path is ambiguous` };
   if (overridden) return { verdict: "deny", rule: `${about()}: it overrides the method or path, or upgrades` };
+  if (request.hidesForm) return { verdict: "deny", rule: `${about()}: the form is encoded, and cannot be checked` };
   const matching = rules.map(({ allowed }) => allowed.find((pattern) => admits(pattern, method, segments)));
   if (matching.includes(undefined)) return { verdict: "deny", rule: about(rules[matching.indexOf(undefined)]) };
   return { verdict: "allow", rule: `${about()}: ${matching[0]}` };

@@ -1,5 +1,6 @@
 import { GateError } from "../../base/errors.js";
-import { BOM, readText } from "../../policy/config/source.js";
+import { readText } from "../../base/text-file.js";
+import { BOM } from "../../policy/config/source.js";
 
 /** As docker reads it: quotes are part of a value. A bare name is looked up in `given`, the entry's own variables. */
 export function readEnvFile(file: string, given: Readonly<Record<string, string>>): Record<string, string> {

@@ -2,12 +2,13 @@
  * An unpacked image, seen from outside. Its symlinks are a stranger's, so each path is first resolved as it would be
  * inside. No sandbox can write here once it is unpacked, so a resolved path stays as it is.
  */
+
 import { mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { discard } from "../../base/discard.js";
 import { strictDisk } from "../../base/disk.js";
 import { GateError, messageOf } from "../../base/errors.js";
-import { readText } from "../../policy/config/source.js";
+import { readText } from "../../base/text-file.js";
 import { isWithin } from "../../policy/paths.js";
 import { currentUser } from "../machine.js";
 import { SANDBOX_DIRECTORY, syntheticFiles, type User } from "../system.js";

@@ -62,7 +62,7 @@ function prepare({ plan: planned, machine, broker, stateRoot }: SandboxRequest):
     let network: Network | undefined;
     let server: number | undefined;
     return {
-      argv: ["/bin/sh", "-c", SIDE_BY_SIDE, join(ownRoot(), "dist", "supervisor.cjs"), ...helper.argv],
+      argv: ["/bin/sh", "-c", SIDE_BY_SIDE, join(ownRoot(), "dist", "syscall-supervisor.cjs"), ...helper.argv],
       env: helper.env,
       files: [...helper.files, { fd: ruleset }, { fd: pair.readInt32LE(4) }, { data: JSON.stringify(layout) }],
       async takeOver([listener = -1], helperPid, supervisor) {

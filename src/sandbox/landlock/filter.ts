@@ -139,7 +139,8 @@ const ABSENT: Readonly<Record<string, Numbers>> = {
 /** Newer calls, such as `fchmodat2` and `setxattrat`, and whatever a later kernel brings. */
 const FIRST_UNKNOWN = 451;
 /** The twelve calls for extended attributes are numbered in a row. */
-const [FIRST_XATTR, XATTR_CALLS] = [[188, 5], 12] as const;
+const FIRST_XATTR: Numbers = [188, 5];
+const XATTR_CALLS = 12;
 
 const INSPECTED = { ioctl: [16, 29], fcntl: [72, 25], socketpair: [53, 199], seccomp: [317, 277] } as const;
 const F_SETOWN = 8;
@@ -152,9 +153,13 @@ const IPPROTO_TCP = 6;
 const TCP_ULP = 31;
 const SO_BINDTODEVICE = 25;
 const SO_BINDTOIFINDEX = 62;
-/** Besides those of terminals: FICLONE, FS_IOC_GETFLAGS and SIOCATMARK. Many others change a file that is open for reading. */
+/** Only these are allowed. Many others change a file that is open for reading. */
 const TERMINAL_IOCTLS = 0x5400;
-const OTHER_IOCTLS = [0x40049409, 0x80086601, 0x8905];
+const FICLONE = 0x40049409;
+const FS_IOC_GETFLAGS = 0x80086601;
+const SIOCATMARK = 0x8905;
+const OTHER_IOCTLS = [FICLONE, FS_IOC_GETFLAGS, SIOCATMARK];
+/** The call returns 0, and does nothing. */
 const PRETEND = 0x50000;
 const ENOTTY = 0x50019;
 

@@ -1,5 +1,7 @@
 /** Waits on raw descriptors from the event loop. All of them, in all sandboxes, share one epoll instance. */
+
 import { setTimeout as sleep } from "node:timers/promises";
+import { IS_BUN } from "../../base/bun.js";
 import { call, cFunction, ints, koffi, O_CLOEXEC } from "./libc.js";
 
 export const READABLE = 1;
@@ -97,7 +99,7 @@ function dispatch(): void {
 
 /** Dispatches whenever `fd` is readable, until the function that it returns is called. */
 function watch(fd: number): () => void {
-  if (!process.versions.bun) {
+  if (!IS_BUN) {
     // koffi's callback does not run the promises that it settles.
     const handle = koffi().node.poll(fd, { readable: true }, () => setImmediate(dispatch));
     return () => handle.close();

@@ -10,7 +10,7 @@ import { gitFilesOf } from "./git-files.js";
 import { matcherOf } from "./patterns.js";
 import { RUN_LATER_NAMES, runsOnRequest, runsUnasked } from "./run-later.js";
 import { isSecretDirectory, isSecretFile, maybeSecret, SECRET_NAMES } from "./secrets.js";
-import { type Depth, type Kind, Tree } from "./tree.js";
+import { type Kind, Tree } from "./tree.js";
 
 export interface Subject {
   readonly places: Places;
@@ -68,9 +68,9 @@ export class Examiner {
     });
   }
 
-  look(depth: Depth): Findings {
+  look(): Findings {
     const { places, permissions, hooksPaths = [] } = this.#subject;
-    const sightings = this.#trees.map((tree) => tree.look(depth));
+    const sightings = this.#trees.map((tree) => tree.look());
     const entries = sightings.flatMap((sighting) => sighting.entries);
     const named = [...permissions.read, ...permissions.write];
     const tops = entries.filter(([path]) => basename(path) === ".git").map(([path]) => dirname(path));

@@ -9,9 +9,6 @@ import { digestOf } from "../../base/digest.js";
 import { attempt, errnoOf } from "../../base/errors.js";
 import { privateDirectory } from "../../base/state-directory.js";
 
-/** A glance passes over each branch that held nothing of interest when it was last listed. */
-export type Depth = "glance" | "search";
-
 export type Kind = "file" | "directory" | "link";
 
 /** Paths are from the root, with a slash before them. Every symlink is of interest. */
@@ -59,15 +56,14 @@ export class Tree {
     this.#isStored = stored !== undefined;
   }
 
-  look(depth: Depth): Sighting {
+  look(): Sighting {
     const sighting: Sighting = { entries: [], closed: [], garbled: [] };
-    this.#visit(this.root, this.#listing, sighting, depth === "glance");
-    if (depth === "search" && this.#listed >= (this.#isStored ? 1 : FEWEST_WORTH_KEEPING)) this.#store();
+    this.#visit(this.root, this.#listing, sighting);
+    if (this.#listed >= (this.#isStored ? 1 : FEWEST_WORTH_KEEPING)) this.#store();
     return sighting;
   }
 
-  #visit(directory: string, listing: Listing, sighting: Sighting, glancing: boolean): void {
-    if (glancing && isBare(listing)) return;
+  #visit(directory: string, listing: Listing, sighting: Sighting): void {
     try {
       const stats = lstatSync(directory, { throwIfNoEntry: false });
       if (!stats?.isDirectory()) return;
@@ -82,7 +78,7 @@ export class Tree {
       if (name.includes(NOT_UTF8) && !lstatSync(path, { throwIfNoEntry: false })) sighting.garbled.push(directory);
       else sighting.entries.push([path, kind]);
     }
-    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting, glancing);
+    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting);
   }
 
   #list(directory: string, listing: Listing, { ctimeMs, ino }: { ctimeMs: number; ino: number }): void {
@@ -122,10 +118,6 @@ export class Tree {
       // The next start lists again.
     }
   }
-}
-
-function isBare(listing: Listing): boolean {
-  return listing[1] !== 0 && listing[3].length === 0 && listing[4].every(isBare);
 }
 
 function unlisted(name: string): Listing {

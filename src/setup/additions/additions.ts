@@ -1,8 +1,9 @@
 /** What `add`, `import` and `protect` share: new entries for the config file, with their literal tokens taken out. */
 
 import { GateError } from "../../base/errors.js";
-import { launchesItself, type Proposal, propose } from "../../gate/approval/proposal.js";
+import { type Proposal, propose } from "../../gate/approval/proposal.js";
 import type { FullGateway } from "../../hosts/gateway.js";
+import { launchesItself } from "../../policy/command-line.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import { namesIn, variablesIn } from "../../policy/config/placeholders.js";
 import type { Row } from "../../redact/layout.js";

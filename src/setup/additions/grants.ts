@@ -16,7 +16,9 @@ const NO_PROJECT = "/nonexistent/project";
 
 /** Returns what was written and why, and what is only proposed. */
 export function grantImplied(draft: Draft, server: ServerConfig, project: Project): Row[] {
-  const suggestion = (project.personal ? impliedEverywhere : impliedGrants)(server, project);
+  const suggestion = project.personal
+    ? impliedEverywhere(server, project)
+    : impliedGrants(propose(server, project), project);
   writeGrants(draft, server.id, grantOf(suggestion));
   const standIns = standInsFor(propose(server, project), project.exported);
   const lines = standIns.map(({ name, hosts, isSure }) => {
@@ -34,8 +36,9 @@ function impliedEverywhere(server: ServerConfig, project: Project): Suggestion {
   const { places } = project;
   const pathOf = ({ key, value }: Need): string | undefined =>
     key === "read" || key === "write" ? expandHome(value, places.home) : undefined;
-  const apart = impliedGrants(server, { ...project, places: { ...places, projectRoot: NO_PROJECT } });
-  const relative = impliedGrants(server, project).needs.filter((need) => {
+  const nowhere = { ...project, places: { ...places, projectRoot: NO_PROJECT } };
+  const apart = impliedGrants(propose(server, nowhere), nowhere);
+  const relative = impliedGrants(propose(server, project), project).needs.filter((need) => {
     const path = pathOf(need);
     return path && !isAbsolute(path) && !apart.needs.map(pathOf).includes(resolve(places.projectRoot, path));
   });

@@ -1,9 +1,11 @@
 /** Edits the config file's text, so that comments, layout and placeholders stay as they were. */
+
 import { getNodeValue, type Node } from "jsonc-parser";
 import { GateError } from "../../base/errors.js";
+import { readText } from "../../base/text-file.js";
 import { isRecord } from "../../base/values.js";
 import { type Config, parseConfig, type ServerConfig } from "../../policy/config/load.js";
-import { type KeyPath, readText } from "../../policy/config/source.js";
+import type { KeyPath } from "../../policy/config/source.js";
 import { replaceText } from "./replace.js";
 import { commaAfter, JSON_SYNTAX, nodeAt } from "./text/json.js";
 import { inline, replaceMembers } from "./text/members.js";

@@ -1,10 +1,11 @@
 /** The copies of a host's file that hosts, editors and a killed run leave behind, and the moved tokens in them. */
+
 import { rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { TEMPORARY } from "../../base/atomic.js";
 import { realDisk, realPath } from "../../base/disk.js";
 import { attempt } from "../../base/errors.js";
-import { readText } from "../../policy/config/source.js";
+import { readText } from "../../base/text-file.js";
 import type { Secret } from "../../redact/secret.js";
 import { isGuessable } from "../../redact/words.js";
 import { replaceText } from "../config/replace.js";

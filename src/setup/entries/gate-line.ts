@@ -1,8 +1,9 @@
 /** The command line by which a host starts soba-gate: reading one, and spelling this copy so that an upgrade keeps it. */
+
 import { basename, isAbsolute, sep } from "node:path";
 import { parseArgs } from "node:util";
 import { realPath } from "../../base/disk.js";
-import { launchesItself } from "../../gate/approval/proposal.js";
+import { launchesItself } from "../../policy/command-line.js";
 import type { Fields } from "../import/foreign.js";
 import { commandLineIn } from "./serving.js";
 

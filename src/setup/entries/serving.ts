@@ -1,7 +1,8 @@
 /** The entry by which a host starts one server through soba-gate, with only what that host gives its servers. */
+
 import { resolve } from "node:path";
 import { GateError } from "../../base/errors.js";
-import { launchesItself } from "../../gate/approval/proposal.js";
+import { launchesItself } from "../../policy/command-line.js";
 import { BASIC_VARIABLES, type KnownHost } from "../hosts/table.js";
 import { type Fields, words } from "../import/foreign.js";
 

@@ -63,9 +63,6 @@ interface Client {
 
 export const BASIC_VARIABLES: readonly string[] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"];
 
-/** What a host sets for every server that it starts. None is a secret. */
-export const HOST_VARIABLES: readonly string[] = ["CLAUDE_PROJECT_DIR"];
-
 export const HOSTS: readonly KnownHost[] = [
   {
     id: "claude-code",

@@ -1,5 +1,7 @@
 /** Another host's entry as one of ours. Every key is converted or reported. Trust that an entry grants itself never is. */
+
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 import { type Fields, type ForeignServer, record } from "./foreign.js";
 import { Keys } from "./keys.js";
 import { local } from "./local.js";
@@ -84,7 +86,11 @@ export function idFor(name: string): string {
 function launchOf(keys: Keys, origin: Origin): Fields {
   const kind = (keys.text("type") ?? "").concat(" ", keys.text("transport") ?? "").trim();
   if (/\b(ws|websocket)\b/i.test(kind) || keys.peek("tcp"))
-    throw new GateError("config_invalid", "It uses WebSocket.", "Add its Streamable HTTP endpoint with soba-gate add.");
+    throw new GateError(
+      "config_invalid",
+      "It uses WebSocket.",
+      advise`Add its Streamable HTTP endpoint with ${cli("add")}.`,
+    );
   const hasUrl = ["httpUrl", "url", "serverUrl"].some((key) => keys.peek(key));
   if (hasUrl && (!keys.peek("command") || /http|sse|remote/i.test(kind))) return remote(keys, kind, origin);
   const launch = local(keys, origin);

@@ -1,8 +1,10 @@
 /** Finds the servers in another host's file. */
+
 import { parse as parseToml, TomlError } from "smol-toml";
 import { attempt, GateError, messageOf } from "../../base/errors.js";
+import { readText } from "../../base/text-file.js";
 import { isRecord } from "../../base/values.js";
-import { type KeyPath, readText, Source, tooDeep } from "../../policy/config/source.js";
+import { type KeyPath, Source, tooDeep } from "../../policy/config/source.js";
 import { type Outline, outlineOf } from "../config/text/outline.js";
 import { type Cutter, jsonCutter, tomlCutter } from "../config/text/pieces.js";
 import { HOSTS } from "../hosts/table.js";

@@ -1,5 +1,7 @@
 /** Another host's remote server. */
+
 import { GateError } from "../../base/errors.js";
+import { advise, cli } from "../../base/hint.js";
 import { mapValues } from "../../base/values.js";
 import { namesIn } from "../../policy/config/placeholders.js";
 import { type Fields, record } from "./foreign.js";
@@ -14,7 +16,7 @@ export function remote(keys: Keys, kind: string, origin: Origin): Fields {
     throw new GateError(
       "config_invalid",
       "It uses the deprecated HTTP+SSE transport.",
-      "Add its Streamable HTTP endpoint, often /mcp, with soba-gate add.",
+      advise`Add its Streamable HTTP endpoint, often /mcp, with ${cli("add")}.`,
     );
   }
   const token = keys.text("bearer_token");

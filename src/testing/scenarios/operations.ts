@@ -1,4 +1,4 @@
-/** The protocol beyond tools. A host whose session has no `request` offers none of it, and so passes these. */
+/** The protocol beyond tools. A host whose session has no `request` offers none of it, so these are skipped. */
 import { ok } from "node:assert";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -6,7 +6,7 @@ import { pathToFileURL } from "node:url";
 import { createCanary } from "../canary.js";
 import type { Guarantee, Scenario } from "../scenario.js";
 import { URI, WHOLE_PROTOCOL, WORDING_FILE } from "../server/operations.js";
-import { type Stage, scenario, stdio, type Visit } from "../stage.js";
+import { SKIPPED, type Stage, scenario, stdio, type Visit } from "../stage.js";
 
 type Request = readonly [method: string, params: Record<string, unknown>];
 
@@ -30,7 +30,7 @@ function beyondTools(
     stage.env.API_TOKEN = createCanary().value;
     stage.configure(servers);
     const visit = await stage.visit({ answer: "once", roots: [stage.project, join(stage.home, "private")] });
-    if (visit.carriesMore) await play(visit, stage);
+    return visit.carriesMore ? play(visit, stage) : SKIPPED;
   });
 }
 

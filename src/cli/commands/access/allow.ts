@@ -2,6 +2,7 @@ import { relative, resolve } from "node:path";
 import { grantOf } from "../../../advice/needs/suggestion.js";
 import { suggestionRows } from "../../../advice/words/suggestions.js";
 import { GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import { type Grant, suggestedFor } from "../../../hosts/manage/allow.js";
 import { isWithin } from "../../../policy/paths.js";
@@ -46,7 +47,7 @@ export async function allow(
   const scope = onlyHere ? ` Paths, hosts and ports are for ${gateway.project.places.projectRoot} alone.` : "";
   const done = outcome.changed ? `Updated ${id} in ${gateway.project.configFile}.${scope}` : unchanged;
   return session.print(
-    outcome.approved ? done : `${done}\nThe rest of its entry is not approved. Run soba-gate approve ${id}`,
+    outcome.approved ? done : advise`${done}\nThe rest of its entry is not approved. Run ${cli(`approve ${id}`)}`,
     outcome,
   );
 }
@@ -74,7 +75,7 @@ async function takeBack(
 }
 
 async function showSuggested(session: Session, gateway: FullGateway, id: string): Promise<Grant> {
-  const suggestion = await gateway.guard(() => suggestedFor(gateway.fleet.get(id)));
+  const suggestion = await gateway.withServer(id, (server) => suggestedFor(server, gateway.refusalsOf(id)));
   const rows = table(suggestionRows(suggestion));
   if (rows) session.note(`Suggested for ${id}:\n${rows}`);
   if (suggestion.needs.some(({ provoked }) => provoked))

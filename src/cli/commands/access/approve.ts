@@ -4,9 +4,11 @@ import { describe } from "../../../advice/words/describe.js";
 import { revokeReport } from "../../../advice/words/reports.js";
 import { suggestionRows } from "../../../advice/words/suggestions.js";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
-import type { Server } from "../../../gate/servers/server.js";
+import { advise, cli } from "../../../base/hint.js";
+import { propose } from "../../../gate/approval/proposal.js";
+import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
-import type { GatedApproveOptions } from "../../../hosts/manage/approve.js";
+import type { ApproveOptions } from "../../../hosts/manage/approve.js";
 import { listOnce } from "../../../hosts/manage/first-listing.js";
 import { counted, table } from "../../../redact/layout.js";
 import type { Session } from "../../session.js";
@@ -18,7 +20,11 @@ export async function approve(
 ): Promise<number | undefined> {
   const gateway = await session.open();
   if (flags.unsandboxed && named.length === 0) {
-    throw new GateError("usage", "--unsandboxed needs the server's id.", "Run soba-gate approve <id> --unsandboxed");
+    throw new GateError(
+      "usage",
+      "--unsandboxed needs the server's id.",
+      advise`Run ${cli("approve <id> --unsandboxed")}`,
+    );
   }
   const ids = gateway.fleet.namedOrEnabled(named);
   const lines: string[] = [];
@@ -50,10 +56,10 @@ export async function approve(
 
 /** Before the approval, which then shows the entry with them. Only a person's own yes adds a grant. */
 async function offerImplied(session: Session, gateway: FullGateway, id: string): Promise<void> {
-  const { config, project, store } = gateway.fleet.get(id);
-  const { proposal, approval } = await gateway.guard(() => store.consent.standing(config));
-  const suggestion = impliedGrants(config, project);
-  if (approval || store.consent.last()?.unsandboxed || suggestion.needs.length === 0) return;
+  const { config, project, approvals } = gateway.fleet.get(id);
+  const { proposal, approval } = await gateway.guard(() => approvals.statusOf(config));
+  const suggestion = impliedGrants(propose(config, project), project);
+  if (approval || approvals.last(config)?.unsandboxed || suggestion.needs.length === 0) return;
   const runs = describe(proposal, project.places).filter(([label]) => label === "Runs");
   session.note(`The entry of ${id} names more than it is granted.\n${table([...runs, ...suggestionRows(suggestion)])}`);
   if (!(await (await import("../../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
@@ -61,29 +67,29 @@ async function offerImplied(session: Session, gateway: FullGateway, id: string):
   await gateway.reload();
 }
 
-function wantsListing({ config: { entry }, store }: Server, newlyApproved: boolean): boolean {
-  return entry?.enabled === true && (newlyApproved || (entry.pinTools && !store.pins.compare()));
+function wantsListing({ config: { entry }, pins }: ServerWith<"config" | "pins">, newlyApproved: boolean): boolean {
+  return entry?.enabled === true && (newlyApproved || (entry.pinTools && !pins.compare()));
 }
 
 /** The approval stands whatever happens here. */
 async function listFirst(session: Session, gateway: FullGateway, id: string): Promise<void> {
-  const server = gateway.fleet.get(id);
   try {
-    const { tools, changed } = await gateway.guard(() => listOnce(server), server.sanitizer);
+    const { tools, changed } = await gateway.withServer(id, listOnce);
     session.note(`${id}: ${counted(tools, "tool")}`);
-    if (changed) session.note(`${id}: its tools have changed. To review them, run soba-gate approve ${id}`);
+    if (changed) session.note(advise`${id}: its tools have changed. To review them, run ${cli(`approve ${id}`)}`);
   } catch (error) {
     session.complain(session.safe(error), `${id} is approved, but did not start`);
   }
 }
 
 export async function revoke(session: Session, id: string, flags: { purge?: boolean }): Promise<undefined> {
-  const outcome = await (await session.open()).revoke(id, flags.purge);
-  return session.print(revokeReport(outcome), outcome);
+  const gateway = await session.open();
+  const outcome = await gateway.revoke(id, flags.purge);
+  return session.print(revokeReport(outcome, gateway.project.spelling), outcome);
 }
 
 /** With `--yes`, or with nobody to ask, the terms are still shown. */
-export function answering(session: Session, yes: boolean | undefined): GatedApproveOptions {
+export function answering(session: Session, yes: boolean | undefined): ApproveOptions {
   if (session.interactive && !yes) return {};
   return {
     answeredBy: "flag",

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { secretsReport } from "../../../advice/words/reports.js";
 import { checkName, LONGEST_SECRET } from "../../../auth/secrets.js";
-import { findProject } from "../../../gate/project.js";
+import { advise, cli } from "../../../base/hint.js";
+import { projectAt } from "../../../hosts/gateway.js";
 import { type Scope, secretMeant } from "../../../hosts/manage/secret-names.js";
 import { Secret } from "../../../redact/secret.js";
 import { GATED_FILE } from "../../../setup/destinations.js";
@@ -18,7 +19,7 @@ export async function set(session: Session, name: string): Promise<undefined> {
   sanitizer.redactor.addFound(secret);
   await secrets.set(variable, secret);
   if (!meant)
-    session.note(`warning: no server uses ${name}. To see what a server is given, run soba-gate explain <id>`);
+    session.note(advise`warning: no server uses ${name}. To see what a server is given, run ${cli("explain <id>")}`);
   if (process.env[variable] !== undefined) session.note(`${variable} is also exported, and the exported value wins.`);
   const whose = project.personal ? "your own servers" : "this project";
   const next = meant ? ` A running ${meant.ids.join(", ")} gets it at its next start.` : "";
@@ -29,7 +30,7 @@ export async function set(session: Session, name: string): Promise<undefined> {
 function scopesOf({ flags: { project: projectRoot, config: configFile, user } }: Session): Scope[] {
   const scopes = user === undefined && configFile === undefined ? [false, true] : [user ?? false];
   return scopes.map((each) => {
-    const project = findProject({ projectRoot, configFile, user: each });
+    const project = projectAt({ projectRoot, configFile, user: each });
     return {
       user: each,
       configFiles: [project.configFile, ...(each ? [] : [join(project.places.projectRoot, GATED_FILE)])],

@@ -5,6 +5,7 @@ import { type Filter, Timeline } from "../../../audit/read.js";
 import { verifyChains } from "../../../audit/verify.js";
 import { realDisk } from "../../../base/disk.js";
 import { GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import { fits } from "../../../policy/calls.js";
 import { counted } from "../../../redact/layout.js";
 import { printableJson } from "../../../redact/printable.js";
@@ -59,7 +60,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
     while (flags.follow) await sleep(FOLLOW_MS).then(() => stream(timeline, format));
   }
   if (timeline.unreadable > 0)
-    session.note(`${counted(timeline.unreadable, "line")} could not be read. Run soba-gate audit verify`);
+    session.note(advise`${counted(timeline.unreadable, "line")} could not be read. Run ${cli("audit verify")}`);
 }
 
 export async function verify(session: Session): Promise<number> {

@@ -10,8 +10,8 @@ export async function logs(session: Session, id: string, { follow }: { follow?: 
   if (follow && session.flags.json) {
     throw new GateError("usage", "--follow never ends, so it cannot give one document.", "Leave out --json.");
   }
-  const { project, store } = (await session.open()).fleet.get(id);
-  const files = new LogFiles(project.places.stateRoot, store.directory);
+  const { project, directory } = (await session.open()).fleet.get(id);
+  const files = new LogFiles(project.places.stateRoot, directory);
   const format = entryWriter();
   const printNew = (): number => {
     const entries = [...files.entries()];

@@ -5,12 +5,12 @@ import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
 
 export async function restart(session: Session, id: string): Promise<number> {
-  const { config, project, store } = (await session.open()).fleet.get(id);
-  // Or a server that works would be stopped, and could not start again.
-  store.consent.require(config);
+  const { config, project, directory, approvals } = (await session.open()).fleet.get(id);
+  // An entry that is not approved could not start again, so what runs is left running.
+  approvals.require(config);
   const { stateRoot } = project.places;
   const outcomes = await Promise.all(
-    runsOf(stateRoot, store.directory).map(async ({ gateway, run: { host, pid } }) => ({
+    runsOf(stateRoot, directory).map(async ({ gateway, run: { host, pid } }) => ({
       host,
       pid,
       error: await requestRestart(stateRoot, gateway, id),

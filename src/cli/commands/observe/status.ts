@@ -1,7 +1,8 @@
 import { statusReport } from "../../../advice/words/reports.js";
 import { exitCodeOf } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import type { ServerState, ServerStatus } from "../../../gate/api.js";
-import type { Server } from "../../../gate/servers/server.js";
+import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../hosts/live/running.js";
 import type { Row } from "../../../redact/layout.js";
@@ -23,16 +24,15 @@ interface Observed extends ServerStatus {
 /** Where hosts differ, the state that most needs the user is the server's. */
 const BY_URGENCY: readonly ServerState[] = ["crashed", "degraded", "ready", "starting", "stopping", "idle"];
 const LAST_LINES = 3;
-const FIRST_STEPS = `No host's file lists a server here, and there is no MCP config of soba-gate's own.
+const FIRST_STEPS = advise`No host's file lists a server here, and there is no MCP config of soba-gate's own.
 Once a host has servers, run soba-gate protect
-To start with one of your own, run soba-gate add <id> -- <command>`;
+To start with one of your own, run ${cli("add <id> -- <command>")}`;
 
 export async function status(session: Session, { check }: { check?: boolean } = {}): Promise<number> {
   const gateway = session.gateway();
   const { configFile, places } = gateway.project;
   const entries = await hostEntriesOf(gateway);
-  if (entries.length > 0 && !session.flags.json)
-    session.show(gateway.sanitizer.data(overviewScreen(entries, places)), process.stdout);
+  if (entries.length > 0 && !session.flags.json) session.show(overviewScreen(entries, places), process.stdout);
   await gateway.reload();
   const { error, ...own } = gateway.status();
   // A file that the user has named must be there.
@@ -40,12 +40,12 @@ export async function status(session: Session, { check }: { check?: boolean } = 
   const servers = own.servers.map((server) => observed(server, gateway.fleet.get(server.id)));
 
   const shown = servers.filter((server) => !isBypassed(server, entries));
-  const ours = statusReport({ ...own, servers: shown }, (id) =>
+  const ours = statusReport({ ...own, servers: shown }, gateway.project.spelling, (id) =>
     shown.filter((server) => server.id === id).flatMap(rowsOf),
   );
   const alone = error ? FIRST_STEPS : ours;
   const besideHosts = shown.length + own.warnings.length > 0 ? `\nIn ${short(configFile, places)}, ${ours}` : "";
-  const hostEntries = gateway.sanitizer.data(entries.map((entry) => ({ ...entry, host: entry.host.id })));
+  const hostEntries = entries.map((entry) => ({ ...entry, host: entry.host.id }));
   session.print(entries.length > 0 ? besideHosts : alone, { ...own, servers, hostEntries });
 
   const broken = own.servers.find((server) => server.error?.code === "state_unavailable")?.error;
@@ -76,8 +76,11 @@ export async function explain(session: Session, id: string): Promise<undefined> 
 }
 
 /** This process runs nothing, so the state comes from the gateways that do. */
-function observed(own: ServerStatus, { project: { places }, store }: Server): Observed {
-  const running = runsOf(places.stateRoot, store.directory)
+function observed(
+  own: ServerStatus,
+  { project: { places }, directory }: ServerWith<"project" | "directory">,
+): Observed {
+  const running = runsOf(places.stateRoot, directory)
     .map(({ run }) => run)
     .sort((a, b) => BY_URGENCY.indexOf(a.state) - BY_URGENCY.indexOf(b.state));
   const { state = own.state, restarts = own.restarts, lifecycle, protocolVersion, error } = running[0] ?? {};
@@ -90,7 +93,7 @@ function observed(own: ServerStatus, { project: { places }, store }: Server): Ob
     running,
     error: own.error ?? error,
     nextAction: own.nextAction ?? error?.hint,
-    lastFailure: lastFailureOf(places.stateRoot, store.directory),
+    lastFailure: lastFailureOf(places.stateRoot, directory),
   };
 }
 

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type AuditRecord, ERROR } from "../../../audit/events.js";
 import { Timeline } from "../../../audit/read.js";
 import { GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import { Presence } from "../../../hosts/live/presence.js";
 import { answerQuestion, pendingQuestions, readQuestion } from "../../../hosts/live/questions.js";
 import { wrap } from "../../layout.js";
@@ -13,7 +14,11 @@ const POLL_MS = 150;
 
 export async function watch(session: Session): Promise<undefined> {
   if (session.flags.json) {
-    throw new GateError("usage", "watch never ends, so it cannot give one document.", "Run soba-gate audit --json");
+    throw new GateError(
+      "usage",
+      "watch never ends, so it cannot give one document.",
+      advise`Run ${cli("audit --json")}`,
+    );
   }
   const { stateRoot } = session.gateway().project.places;
   const timeline = new Timeline(stateRoot, { since: new Date().toISOString() });

@@ -1,4 +1,5 @@
 import { GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import type { TrustMode } from "../../../policy/config/entry.js";
 import { table } from "../../../redact/layout.js";
 import { Additions } from "../../../setup/additions/additions.js";
@@ -23,8 +24,7 @@ export async function add(session: Session, id: string, words: string[], flags: 
     ? flags.env || (flags.oauth && flags.bearerEnv)
     : flags.header || flags.bearerEnv || flags.oauth;
   if (remote === words.length > 0 || misplaced) {
-    const hint =
-      "Run soba-gate add <id> [--env …] -- <command>, or soba-gate add <id> --url <url> [--header …] [--oauth | --bearer-env …]";
+    const hint = advise`Run ${cli("add <id> [--env …] -- <command>")}, or ${cli("add <id> --url <url> [--header …] [--oauth | --bearer-env …]")}`;
     throw new GateError("usage", "Give either a command or --url, with the flags that go with it.", hint);
   }
   const gateway = session.gateway({ user: false });
@@ -39,8 +39,12 @@ export async function add(session: Session, id: string, words: string[], flags: 
     const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
     for (const warning of draft.config.servers.at(-1)?.warnings ?? [])
       session.note(`Warning: ${gateway.sanitizer.diagnostic(warning)}`);
-    const lines = [`Added ${id} to ${gateway.project.configFile}.`, table(grants), `Next, run soba-gate approve ${id}`];
-    return session.print(gateway.sanitizer.data(lines.filter(Boolean).join("\n")), {
+    const lines = [
+      `Added ${id} to ${gateway.project.configFile}.`,
+      table(grants),
+      `Next, run ${gateway.project.spelling({ line: `approve ${id}` })}`,
+    ];
+    return session.print(lines.filter(Boolean).join("\n"), {
       added: [{ id, entry }],
       ...secrets,
     });

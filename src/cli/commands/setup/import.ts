@@ -1,5 +1,6 @@
 import { realPath } from "../../../base/disk.js";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import { counted, keyText, leaves } from "../../../redact/layout.js";
 import { printableJson, printableLine } from "../../../redact/printable.js";
 import { Additions } from "../../../setup/additions/additions.js";
@@ -47,8 +48,8 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
       added.push({
         id,
         entry,
-        notes: [...converted.losses, ...converted.changes, ...converted.notes, ...labelled(grants)].map(
-          gateway.sanitizer.diagnostic,
+        notes: [...converted.losses, ...converted.changes, ...converted.notes, ...labelled(grants)].map((text) =>
+          gateway.sanitizer.diagnostic(text),
         ),
       });
     } catch (error) {
@@ -80,7 +81,7 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
   draft.addServers(additions.entries);
   draft.save();
   const secrets = await offerToKeychain(session, additions.tokens, flags.yes);
-  const done = `Added ${counted(added.length, "server")} to ${gateway.project.configFile}.\nNext, run soba-gate approve`;
+  const done = advise`Added ${counted(added.length, "server")} to ${gateway.project.configFile}.\nNext, run ${cli("approve")}`;
   return session.print(asking ? done : `${preview}\n${done}`, { added, skipped, written: true, ...secrets });
 }
 

@@ -1,5 +1,5 @@
 import { exitCodeOf, GateError } from "../../../base/errors.js";
-import { hostNamed } from "../../../gate/call/refusals.js";
+import { hostNamed } from "../../../gate/host.js";
 import { counted } from "../../../redact/layout.js";
 import { hasSandbox } from "../../../sandbox/machine.js";
 import { Destinations } from "../../../setup/destinations.js";

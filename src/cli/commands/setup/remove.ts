@@ -25,7 +25,8 @@ export async function remove(session: Session, id: string, flags: { purge?: bool
     `Removed ${id} from ${configFile}.`,
     ...setAside.map((path) => `Its data is set aside in ${path}`),
     ...unusedSecrets.map(
-      (name) => `No entry uses the secret ${name} now. To delete it: soba-gate secret unset ${name}`,
+      (name) =>
+        `No entry uses the secret ${name} now. To delete it: ${gateway.project.spelling({ line: `secret unset ${name}` })}`,
     ),
     ...startedBy.map(({ name, file }) => `${keyText(name)} in ${file} still starts it: delete that entry too.`),
   ];

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { retentionOf } from "../../../audit/retention.js";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import { DEFAULT_LIMITS } from "../../../policy/derive.js";
@@ -46,7 +47,9 @@ export async function doctor(
     check("keychain", needsKeychain(gateway), () => proveKeychain(gateway)),
     check("audit log", true, async () => {
       gateway.log.open();
-      return [`writable, under ${gateway.project.places.stateRoot}`];
+      const { stateRoot } = gateway.project.places;
+      const { days, megabytes } = retentionOf(stateRoot, gateway.project.env);
+      return [`writable, under ${stateRoot}`, `kept for ${days} days, and up to ${megabytes} MB`];
     }),
     check("config", gateway.fleet.configError?.code !== "no_config", async () => checkConfig(gateway)),
   ]);

@@ -8,8 +8,8 @@ import type { Session } from "../../session.js";
 /** `junit` is a file, or true for stdout. */
 export async function suite(session: Session, junit: string | true | undefined): Promise<number> {
   await proveSandbox(session.gateway().project);
-  const guarantees = await runSuite(gatewayHost, ({ name, passed }, done, total) =>
-    session.note(`[${done}/${total}] ${passed ? "ok" : "FAILED"}  ${name}`),
+  const guarantees = await runSuite(gatewayHost, ({ name, passed, skipped }, done, total) =>
+    session.note(`[${done}/${total}] ${passed ? "ok" : skipped ? "skipped" : "FAILED"}  ${name}`),
   );
   const ok = guarantees.every(({ passed }) => passed);
   session.print(junit === true ? asJunit(guarantees) : asText(guarantees), { ok, guarantees }, "verbatim");

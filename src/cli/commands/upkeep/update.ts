@@ -1,4 +1,5 @@
 import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { advise, cli } from "../../../base/hint.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import { listOnce } from "../../../hosts/manage/first-listing.js";
 import { isUpdatable, newest, type Update } from "../../../hosts/manage/update.js";
@@ -16,7 +17,7 @@ export async function update(session: Session, id: string | undefined, flags: Fl
     throw new GateError(
       "usage",
       "Give one server's id, or --all.",
-      "To see what is out of date, run soba-gate update --check",
+      advise`To see what is out of date, run ${cli("update --check")}`,
     );
   const first = await session.open();
   if (id !== undefined) {
@@ -54,18 +55,17 @@ export async function update(session: Session, id: string | undefined, flags: Fl
 }
 
 async function updateOne(session: Session, gateway: FullGateway, id: string, { check, yes }: Flags): Promise<Update> {
-  const server = gateway.fleet.get(id);
-  if (check) return gateway.guard(() => newest(server), server.sanitizer);
+  if (check) return gateway.withServer(id, newest);
   const outcome = await gateway.update(id);
   if (outcome.from === outcome.to) return outcome;
   // The update stands whatever happens here, and a tool that is not accepted stays withheld.
   try {
-    const { changed } = await gateway.guard(() => listOnce(server), server.sanitizer);
+    const { changed } = await gateway.withServer(id, listOnce);
     if (changed) await gateway.approve(id, { ...answering(session, yes), onlyPins: true });
   } catch (thrown) {
     const error = session.safe(thrown);
     if (error.code !== "not_approved") session.complain(error, `${id} is updated, but did not start`);
-    else session.note(`${id}: those tools are withheld. To accept them, run soba-gate approve ${id}`);
+    else session.note(advise`${id}: those tools are withheld. To accept them, run ${cli(`approve ${id}`)}`);
   }
   return outcome;
 }

@@ -1,7 +1,7 @@
 import { config as configureZod } from "zod/mini";
-import { textOf } from "../../../advice/words/reports.js";
 import { asGateError, exitCodeOf } from "../../../base/errors.js";
 import { stringifyExact } from "../../../base/json.js";
+import { textOf } from "../../../client/content.js";
 import type { Progress } from "../../../client/messages.js";
 import type { GatedCallOptions } from "../../../gate/call/call.js";
 import type { Session as Live } from "../../../gate/servers/session.js";
@@ -43,7 +43,7 @@ export async function callAndPrint(
   if (flags.dryRun && live) {
     if (!offered) throw live.offer.unknown({ kind: "tool", by: "own", key: wanted.tool });
     const request = { method: "tools/call", subject: offered.definition.name, arguments: args } as const;
-    const ruling = gateway.fleet.get(wanted.server).judge.rule(live.approved, request);
+    const ruling = gateway.fleet.get(wanted.server).judge.rule(live.proposal, request);
     const { verdict, rule } = offered.withheld ? { verdict: "deny", rule: "pins" } : ruling;
     session.print(`${verdict}, by ${rule}. Nothing was sent.`, { decision: verdict, rule });
     return verdict === "deny" ? exitCodeOf("denied") : 0;
@@ -60,10 +60,13 @@ export async function callAndPrint(
 
 /** An unapproved request goes on without it, to be refused and recorded like any other. */
 export function liveSession(gateway: FullGateway, server: string, { dryRun }: Flags): Promise<Live | undefined> {
-  return gateway.fleet.acquire(gateway.fleet.get(server)).catch((error) => {
-    if (asGateError(error).code !== "not_approved" || dryRun) throw error;
-    return undefined;
-  });
+  return gateway.fleet
+    .get(server)
+    .acquire()
+    .catch((error) => {
+      if (asGateError(error).code !== "not_approved" || dryRun) throw error;
+      return undefined;
+    });
 }
 
 export function askingOptions(session: Session, server: string, { yes, signal }: Flags): GatedCallOptions {

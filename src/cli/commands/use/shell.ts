@@ -1,7 +1,8 @@
 /** A prompt for `/mcp` commands and calls. Its history is in memory only, and never holds a `secret` line. */
+
 import { createInterface } from "node:readline";
 import { GateError } from "../../../base/errors.js";
-import { COMMANDS, inSlashTerms, runCommand, wordsOf } from "../../../hosts/commands.js";
+import { asSlashCommand, COMMANDS, runCommand, wordsOf } from "../../../hosts/commands.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import { terminalBrowser } from "../../browser.js";
 import type { Session } from "../../session.js";
@@ -23,8 +24,8 @@ export async function shell(session: Session): Promise<number> {
     try {
       if (line !== "") exitCode = (await runLine(session, gateway, line)) || exitCode;
     } catch (thrown) {
-      const { code, message, hint } = session.safe(thrown);
-      exitCode = session.fail(new GateError(code, message, inSlashTerms(hint)));
+      const { code, message, hint } = gateway.sanitizer.error(thrown, asSlashCommand(gateway));
+      exitCode = session.fail(new GateError(code, message, hint));
     }
   }
   return session.interactive ? 0 : exitCode;

@@ -2,12 +2,14 @@
  * npm and Bun believe a lock, which could put any package in the place of another. So before any of them runs, a locked
  * tree is held to the entry, and to the manifests of the packages that the entry leads to.
  */
+
 import { rmSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname, join, normalize } from "node:path";
 import { upwards } from "../../../base/disk.js";
+import type { Manifest } from "../../../base/manifest.js";
+import { readManifest } from "../../../base/manifest.js";
 import { registrySpec } from "../../programs/launchers.js";
-import { type Manifest, readManifest } from "../../programs/program.js";
 import { lockNotFollowed, type Package, type Tree } from "../tree.js";
 
 interface Semver {

@@ -1,9 +1,12 @@
 /** npm and Bun. Both fetch with scripts off; the scripts run afterwards, when the registry's credentials are gone. */
+
 import { join } from "node:path";
 import { realDisk } from "../../../base/disk.js";
-import { requireExecutable, type Search, together } from "../../programs/executable.js";
-import { type PackageRequest, registrySpec } from "../../programs/launchers.js";
-import { defaultBin, readManifest } from "../../programs/program.js";
+import { readManifest } from "../../../base/manifest.js";
+import type { PackageRequest, Search } from "../../../gate/approval/program.js";
+import { requireExecutable, together } from "../../programs/executable.js";
+import { registrySpec } from "../../programs/launchers.js";
+import { defaultBin } from "../../programs/program.js";
 import type { Contents, Manager, Site } from "../manager.js";
 import type { Runtime } from "../runtime.js";
 import { urlsIn } from "../settings.js";

@@ -3,7 +3,7 @@
 import { dirname, join } from "node:path";
 import { parse } from "ini";
 import { realPath } from "../../../base/disk.js";
-import { readText } from "../../../policy/config/source.js";
+import { readText } from "../../../base/text-file.js";
 import type { Places } from "../../../policy/paths.js";
 import { ownFile, projectsAround } from "../settings.js";
 

@@ -1,9 +1,10 @@
 /** npm installs for `pnpm dlx` and `yarn dlx`, and reads none of their own settings. */
+
 import { join } from "node:path";
 import { GateError } from "../../../base/errors.js";
-import { readText } from "../../../policy/config/source.js";
+import { readText } from "../../../base/text-file.js";
+import type { Launcher } from "../../../gate/approval/program.js";
 import type { Places } from "../../../policy/paths.js";
-import type { Launcher } from "../../programs/flags.js";
 import { urlsIn } from "../settings.js";
 
 const PUBLIC_REGISTRY = /^registry\.(npmjs\.org|yarnpkg\.com)$/;

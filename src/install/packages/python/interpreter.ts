@@ -1,8 +1,11 @@
 /** Picks among the Pythons that the user has. None is downloaded. */
+
 import { basename, delimiter, join } from "node:path";
 import { realDisk, realPath } from "../../../base/disk.js";
 import { GateError } from "../../../base/errors.js";
-import { type Executable, findExecutable, type Search } from "../../programs/executable.js";
+import type { Search } from "../../../gate/approval/program.js";
+import type { Executable } from "../../../sandbox/toolchain.js";
+import { findExecutable } from "../../programs/executable.js";
 
 const VERSION = /^(?:c?python)?[@-]?(\d[\d.]*)$/;
 const BOUND = /^\s*(>=?|<=?|[=~!]=)\s*3(?:\.(\d+))?(\.\d+)?(?:\.\*)?\s*$|^\s*<\s*4[.0]*\s*$/;

@@ -1,10 +1,13 @@
 /** uv and pip. They build a source package in the middle of installing, so with credentials at hand they take wheels only. */
+
 import { join } from "node:path";
 import { digestOf } from "../../../base/digest.js";
 import { realDisk } from "../../../base/disk.js";
-import { readText } from "../../../policy/config/source.js";
-import { type Executable, requireExecutable, type Search, together } from "../../programs/executable.js";
-import { type PackageRequest, registrySpec } from "../../programs/launchers.js";
+import { readText } from "../../../base/text-file.js";
+import type { PackageRequest, Search } from "../../../gate/approval/program.js";
+import type { Executable } from "../../../sandbox/toolchain.js";
+import { requireExecutable, together } from "../../programs/executable.js";
+import { registrySpec } from "../../programs/launchers.js";
 import { plainName } from "../../programs/python-project.js";
 import { distributionsIn } from "../../programs/uv-run.js";
 import type { Contents, Manager, Site } from "../manager.js";

@@ -1,6 +1,7 @@
 /** What pip is told of the user's settings. */
+
 import { join } from "node:path";
-import { readText } from "../../../policy/config/source.js";
+import { readText } from "../../../base/text-file.js";
 import type { Places } from "../../../policy/paths.js";
 import { loginsIn, ownFile, type RegistrySettings, urlsIn } from "../settings.js";
 

@@ -1,0 +1,75 @@
+/**
+ * All that the core asks of the code outside it, besides `Programs`. That code proposes data, which the core checks,
+ * and is given text that has been redacted. Only the installer sees credentials: those of the user's registries.
+ */
+
+import type { Hint } from "../base/hint.js";
+import type { Reference } from "../policy/container/reference.js";
+import type { GrantItem } from "../policy/permissions.js";
+import type { Mount, Plan } from "../sandbox/plan.js";
+import type { Executable } from "../sandbox/toolchain.js";
+import type { Located } from "./approval/program.js";
+import type { Proposal } from "./approval/proposal.js";
+import type { Blocked } from "./network/server-network.js";
+import type { StandBy } from "./prompts/asker.js";
+import type { Install } from "./start/install.js";
+
+export interface Ports {
+  readonly installer: Installer;
+  advisorFor(sandbox: AdvisedSandbox): Advisor;
+  /** Somebody else who can be asked this question just now, for when the host cannot. */
+  readonly standBy: StandBy;
+}
+
+export interface Installer {
+  /** Installs the program's packages if it has any, and says how it is started. */
+  launchOf(program: Located, install: Install): Promise<Launch>;
+  /** Pulls the image if need be. */
+  imageOf(reference: Reference, install: Install): Promise<Image>;
+}
+
+export interface Launch extends Executable {
+  readonly args: readonly string[];
+  readonly cwd?: string | undefined;
+  /** Variables that the entry's own replace. */
+  readonly defaults?: Readonly<Record<string, string>>;
+  /** The entry's variables, as the program is to get them. */
+  readonly env: Readonly<Record<string, string>>;
+  /** An installed package, and files and links under `/sandbox`. */
+  readonly own?: readonly Mount[];
+  /** Granted paths that are not to appear in the sandbox's HOME. */
+  readonly notInHome?: readonly string[];
+}
+
+export interface Image {
+  /** Its unpacked files, in the state directory. */
+  readonly root: string;
+  readonly settings: ImageSettings;
+}
+
+/** The OCI image configuration. */
+export interface ImageSettings {
+  readonly Entrypoint?: readonly string[] | null;
+  readonly Cmd?: readonly string[] | null;
+  readonly Env?: readonly string[] | null;
+  readonly User?: string | null;
+  readonly WorkingDir?: string | null;
+  readonly Volumes?: Readonly<Record<string, unknown>> | null;
+}
+
+export interface AdvisedSandbox {
+  readonly proposal: Proposal;
+  readonly plan: Plan;
+  /** Keeps it for `allow --suggested`. False if it holds a credential, and may not be named. */
+  refused(item: GrantItem): boolean;
+}
+
+/** It words what may put a failure right. It can grant nothing. */
+export interface Advisor {
+  advise(failure: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): Hint | undefined;
+}
+
+export interface AdvisedCall {
+  readonly arguments: unknown;
+  readonly succeeded: boolean;
+}

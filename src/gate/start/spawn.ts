@@ -1,0 +1,84 @@
+/** The only place where a server's process is made. A confined one gets its network gate and its file monitor here. */
+
+import type { Dialer } from "../../net/dial.js";
+import { Broker } from "../../net/sandbox/broker.js";
+import type { InboundGate } from "../../net/sandbox/port-forwarder.js";
+import type { Child } from "../../sandbox/child.js";
+import { unconfinedEnvironment } from "../../sandbox/environment.js";
+import { apartFromProject } from "../../sandbox/inside/apart.js";
+import type { Confined } from "../../sandbox/spawn.js";
+import { spawnConfined } from "../../sandbox/spawn.js";
+import { spawnUnconfined } from "../../sandbox/unconfined.js";
+import { notApproved } from "../approval/approvals.js";
+import type { Approved } from "../approval/approved.js";
+import type { Located } from "../approval/program.js";
+import { LoginPages, withOpener } from "../network/login-pages.js";
+import type { NetworkParts } from "../network/network-gate.js";
+import { ServerNetwork } from "../network/server-network.js";
+import type { StandIns } from "../network/stand-ins.js";
+import type { Ports } from "../ports.js";
+import type { Project } from "../project.js";
+import type { Connector } from "./connector.js";
+import { FileMonitor } from "./file-monitor.js";
+import type { Planned } from "./plan.js";
+
+export interface Running extends Required<Pick<Connector, "advise" | "answered">> {
+  readonly child: Confined;
+}
+
+interface SpawnParts extends NetworkParts, Pick<Ports, "advisorFor"> {
+  readonly project: Project;
+  readonly dial: Dialer;
+}
+
+export async function runConfined(
+  { project, router, reporter, dial, advisorFor }: SpawnParts,
+  approved: Approved,
+  planned: Planned,
+  standIns: StandIns | undefined,
+): Promise<Running> {
+  const { proposal } = approved;
+  const { sanitizer } = reporter;
+  const plan = withOpener(planned.plan, proposal);
+  const network = new ServerNetwork(approved, { router, reporter }, dial);
+  const loginPages = new LoginPages(proposal, reporter);
+  const inboundGate: InboundGate = {
+    ports: proposal.permissions.listen,
+    admit: (port) => network.admitInbound(port),
+    wantsOpened: (text) => loginPages.wantsOpened(text),
+  };
+  const broker = new Broker(network, standIns?.interceptor, { inboundGate, lookUp: network.lookUp });
+
+  approved.check();
+  const monitor = new FileMonitor(planned, proposal.permissions, project.places.projectRoot, reporter);
+  const child = await spawnConfined(plan, broker, project).catch((error) => {
+    monitor.end();
+    throw error;
+  });
+  loginPages.follow(child.stderr);
+  void child.exited.then(() => {
+    network.close();
+    monitor.end();
+  });
+  const advisor = advisorFor({ proposal, plan, refused: (item) => reporter.refused(proposal, item) });
+  return {
+    child,
+    answered: (texts) => monitor.answered(texts, child.root),
+    advise: (text, since, call) =>
+      advisor.advise(sanitizer.data(text), sanitizer.data(network.blocked), since, sanitizer.data(call)),
+  };
+}
+
+export function runUnconfined(approved: Approved, program: Located, { env, places }: Project): Promise<Child> {
+  const { path, args, chain, search, entry } = program;
+  const asWritten = {
+    args,
+    env: { ...unconfinedEnvironment(env), PATH: search.searchPath, ...entry.env },
+    cwd: program.cwd ?? search.cwd,
+  };
+  const command =
+    approved.proposal.personal && !program.cwd ? apartFromProject(asWritten, chain, places.home) : asWritten;
+  approved.check();
+  if (approved.proposal.sandboxed) throw notApproved(entry.id);
+  return spawnUnconfined({ ...command, argv: [path, ...command.args] });
+}

@@ -42,3 +42,9 @@ export function withoutPlanted(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
 function textOf(file: string): string | undefined {
   return attempt(() => readText(file) ?? "");
 }
+
+/** Under Bun 1.3 a WebCrypto operation does not keep the process alive, which would end in the middle of a start. */
+export function keepingAlive<T>(work: Promise<T>): Promise<T> {
+  const timer = setInterval(() => {}, 60_000);
+  return work.finally(() => clearInterval(timer));
+}

@@ -67,7 +67,7 @@ export class Gate {
   readonly #events: Events;
 
   /** It has no servers until the first `reload`. */
-  constructor(project: Project, options: GateOptions, { installer, advisorFor, standBy }: Ports) {
+  constructor(project: Project, options: GateOptions, { standBy, ...ports }: Ports) {
     const { places, env } = project;
     const { elicit, elicitUrl, sample, roots } = options;
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
@@ -95,8 +95,7 @@ export class Gate {
       sanitizer,
       events,
       variables,
-      installer,
-      advisorFor,
+      ...ports,
       log: this.log,
       credentials: this.credentials,
       abilities: this.abilities,

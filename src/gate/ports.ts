@@ -8,6 +8,7 @@ import type { Reference } from "../policy/container/reference.js";
 import type { GrantItem } from "../policy/permissions.js";
 import type { Mount, Plan } from "../sandbox/plan.js";
 import type { Executable } from "../sandbox/toolchain.js";
+import type { Migrations } from "./approval/migrations.js";
 import type { Located } from "./approval/program.js";
 import type { Proposal } from "./approval/proposal.js";
 import type { Blocked } from "./network/server-network.js";
@@ -16,6 +17,7 @@ import type { Install } from "./start/install.js";
 
 export interface Ports {
   readonly installer: Installer;
+  readonly migrations: Migrations;
   advisorFor(sandbox: AdvisedSandbox): Advisor;
   /** Somebody else who can be asked this question just now, for when the host cannot. */
   readonly standBy: StandBy;

@@ -13,17 +13,12 @@ import { findProjectRoot, loadConfig } from "../policy/config/load.js";
 import { obeyedThrough } from "../policy/obeyed.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import type { GatewayOptions } from "./api.js";
-import type { Migrations } from "./approval/migrations.js";
 import type { Programs } from "./approval/program.js";
 import { mainWorktreeOf } from "./worktree.js";
 
-/** Code from outside the core that reads what is on this machine: its programs, and the state of earlier releases. */
-export interface Readers {
+export interface Project {
+  /** Finds the programs that this machine has. */
   readonly programs: Programs;
-  readonly migrations: Migrations;
-}
-
-export interface Project extends Readers {
   readonly places: Places;
   readonly configFile: string;
   /** The directory of the user's own servers and policy. */
@@ -51,7 +46,7 @@ export interface Whereabouts extends Pick<GatewayOptions, "projectRoot" | "confi
   readonly namesProject?: boolean;
 }
 
-export function findProject(options: Whereabouts, readers: Readers): Project {
+export function findProject(options: Whereabouts, programs: Programs): Project {
   const exported = options.env ?? process.env;
   const env = withoutPlanted(exported);
   const ours = withoutPlanted(process.env);
@@ -69,7 +64,7 @@ export function findProject(options: Whereabouts, readers: Readers): Project {
   const isNamed = !personal && configFile !== own;
   const ofConfig = personal ? ["--user"] : isNamed ? ["--config", configFile] : [];
   return {
-    ...readers,
+    programs,
     places: { projectRoot, home: realPath(home), stateRoot: realPath(state), obeyed: obeyedThrough(env) },
     configFile,
     settings,

@@ -28,7 +28,7 @@ import { followMainWorktree } from "./manage/worktree.js";
 export interface FullOptions extends GateOptions, Pick<Whereabouts, "ids" | "namesProject"> {}
 
 export function projectAt(whereabouts: Whereabouts): Project {
-  return findProject(whereabouts, { programs: PROGRAMS, migrations: MIGRATIONS });
+  return findProject(whereabouts, PROGRAMS);
 }
 
 export class FullGateway extends Gate {
@@ -41,6 +41,7 @@ export class FullGateway extends Gate {
     const { places } = project;
     super(project, options, {
       installer: INSTALLER,
+      migrations: MIGRATIONS,
       advisorFor: (sandbox) => new FailureAdvisor(sandbox, project),
       standBy: (request) => this.#publisher.promptFor(request),
     });
@@ -63,7 +64,7 @@ export class FullGateway extends Gate {
   status(spelling = this.project.spelling): Status {
     const { servers, warnings, configError } = this.fleet;
     return {
-      servers: servers.map((server) => server.sanitizer.review(statusOf(server, spelling)).shown),
+      servers: servers.map((server) => server.sanitizer.account(statusOf(server, spelling))),
       warnings: warnings.map((warning) => this.sanitizer.diagnostic(warning)),
       ...(configError && { error: this.sanitizer.error(configError, spelling).toJSON() }),
     };
@@ -74,7 +75,7 @@ export class FullGateway extends Gate {
   }
 
   explain(id: string): Promise<Explanation> {
-    return this.withServer(id, (server) => server.sanitizer.review(explain(server)).shown);
+    return this.withServer(id, (server) => server.sanitizer.account(explain(server)));
   }
 
   approve(id: string, options: ApproveOptions = {}): Promise<Approving> {

@@ -1,11 +1,12 @@
 /** Outgoing connections. A name is resolved once, and only the addresses that were checked are ever dialled. */
+
 import { once } from "node:events";
-import { isIP, type Socket } from "node:net";
+import { isIP } from "node:net";
 import { proxyFor, tunnel } from "./proxy.js";
+import type { Connect } from "./tcp.js";
 import { addressesOf, firstToAnswer } from "./tcp.js";
 import { timeLimit } from "./time-limit.js";
 
-export type Connect = () => Promise<Socket>;
 export type Admits = (address: string) => boolean;
 
 /** Gives the way to a host, or undefined if it leads only to addresses that are not admitted. */

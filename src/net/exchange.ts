@@ -5,7 +5,7 @@ import { constants, createBrotliDecompress, createUnzip } from "node:zlib";
 import request from "undici/lib/api/api-request.js";
 import Pool from "undici/lib/dispatcher/pool.js";
 import { VERSION } from "../base/version.js";
-import type { Connect } from "./dial.js";
+import type { Connect } from "./tcp.js";
 
 export type { Pool };
 

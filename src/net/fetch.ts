@@ -2,12 +2,14 @@
  * The one way to a remote server and to the URLs that it names. The user chose the configured URL; any other was
  * supplied by a server, so it must be https and may be local or private only where the configured server is too.
  */
+
 import { isIP } from "node:net";
 import { errnoOf, GateError, messageOf } from "../base/errors.js";
 import { type Zone, zoneOf } from "../policy/addresses.js";
 import { admitsAddress, endpointOf } from "../policy/network.js";
-import type { Admits, Connect, Dialer } from "./dial.js";
+import type { Admits, Dialer } from "./dial.js";
 import { exchange, type Incoming, type Outgoing, type Pool, poolOf } from "./exchange.js";
+import type { Connect } from "./tcp.js";
 import { timeLimit } from "./time-limit.js";
 import { overTls } from "./tls.js";
 

@@ -4,6 +4,8 @@ import { errnoOf } from "../base/errors.js";
 import { sameHost } from "../policy/network.js";
 import { timeLimit } from "./time-limit.js";
 
+export type Connect = () => Promise<Socket>;
+
 const CONNECT_TIMEOUT_MS = 15_000;
 const HEAD_START_MS = 250;
 const OPTIONS = { allowHalfOpen: true, noDelay: true, keepAlive: true, keepAliveInitialDelay: 60_000 };

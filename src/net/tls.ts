@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { isIP } from "node:net";
 import { connect, createSecureContext, rootCertificates, type SecureContext } from "node:tls";
-import type { Connect } from "./dial.js";
+import type { Connect } from "./tcp.js";
 import { opening } from "./tcp.js";
 
 const contexts = new Map<string, SecureContext>();

@@ -109,8 +109,10 @@ function isRelativePath(word: string): boolean {
 
 /** The script that an interpreter is given, as the entry names it. */
 export function scriptOf(command: string, args: readonly string[]): string | undefined {
-  if (!INTERPRETER.test(basename(command))) return undefined;
-  return args.find((word) => SCRIPT.test(word) && !word.startsWith("-"));
+  const words = [command, ...args];
+  const isInterpreter = (word: string): boolean => INTERPRETER.test(basename(word));
+  const at = isInterpreter(command) || WRAPPER.test(basename(command)) ? words.findIndex(isInterpreter) : -1;
+  return at < 0 ? undefined : words.slice(at + 1).find((word) => SCRIPT.test(word) && !word.startsWith("-"));
 }
 
 export function whyUnconfinable(command: string): string | undefined {

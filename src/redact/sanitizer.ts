@@ -6,6 +6,7 @@ import type { Spelling } from "../base/hint.js";
 import { type Hint, withFlags } from "../base/hint.js";
 import { printable } from "./printable.js";
 import { Redactor, UNSAFE_CHARACTERS } from "./redactor.js";
+import { mapStrings } from "./structure.js";
 
 const LONGEST_DIAGNOSTIC = 4_000;
 /** A server can send 32 MiB of whatever is slowest to redact, and a diagnostic would show none of it. */
@@ -69,6 +70,11 @@ export class Sanitizer {
   /** What a person decides on. It also loses text that can only be a token. A command, path or host always stays. */
   review<T>(value: T): { shown: T; guessed: boolean } {
     return this.#redactor.forReview(value);
+  }
+
+  /** Our own account of a server. Its keys are ours, so they say nothing of what is a credential: `secrets.TOKEN` holds hosts. */
+  account<T>(value: T): T {
+    return mapStrings(value, (text) => this.#redactor.forReview(text).shown) as T;
   }
 
   /** For the audit log: see `Redactor.forRecord`. */

@@ -7,6 +7,7 @@ import { Approvals } from "../gate/approval/approvals.js";
 import { barred } from "../gate/approval/ceilings.js";
 import { type Proposal, propose, unconfinable } from "../gate/approval/proposal.js";
 import type { FullGateway } from "../hosts/gateway.js";
+import { MIGRATIONS } from "../migrations/index.js";
 import type { Entry } from "../policy/config/entry.js";
 import type { ServerConfig } from "../policy/config/load.js";
 import { expand, variablesIn } from "../policy/config/placeholders.js";
@@ -121,7 +122,7 @@ export class Destination {
     );
     for (const [name, value] of pasted) this.#secrets.set(name, new Secret(value));
 
-    const before = there ? new Approvals({ ...project, owner: there }, id).last(config) : undefined;
+    const before = there ? new Approvals({ ...project, owner: there }, id, MIGRATIONS).last(config) : undefined;
     const known = this.#targets.get(id);
     const unsandboxed = !hasSandbox() || before?.unsandboxed === true;
     const target = known ?? this.#targetOf(config, unsandboxed);
@@ -158,7 +159,7 @@ export class Destination {
   #targetOf(config: ServerConfig, unsandboxed: boolean): Target {
     const { id } = config;
     const { project, fleet } = this.gateway;
-    const { proposal: approved, approval } = new Approvals(project, id).statusOf(config);
+    const { proposal: approved, approval } = new Approvals(project, id, MIGRATIONS).statusOf(config);
     const isApproved = approval !== undefined && !(unsandboxed && approved.sandboxed);
     const proposal = refusingHopeless(isApproved ? approved : propose(config, project, { unsandboxed }));
     const entry = this.#written.get(id) ?? {};

@@ -11,6 +11,7 @@ import type { FullGateway } from "../hosts/gateway.js";
 import type { Reported } from "../hosts/manage/status.js";
 import { statusOf } from "../hosts/manage/status.js";
 import { findExecutable } from "../install/programs/executable.js";
+import { FOREIGN_PLACEHOLDER } from "../policy/config/foreign-placeholders.js";
 import { variablesIn } from "../policy/config/placeholders.js";
 import { isWithin } from "../policy/paths.js";
 import { hasSandbox } from "../sandbox/machine.js";
@@ -21,7 +22,6 @@ import { OUR_PLACES } from "./entries/serving.js";
 import type { Gateways } from "./gateways.js";
 import type { Found } from "./hosts/found.js";
 import { type Fields, record } from "./import/foreign.js";
-import { FOREIGN_PLACEHOLDER } from "./import/placeholders.js";
 
 export interface Fault {
   /** The first two leave a server that runs, and is not protected. Any other is in the part that it names. */

@@ -87,7 +87,7 @@ test.each([
   ["node index", "not found"],
   ["sh run", "not found"],
   ["sh -e ./run", "not found"],
-  ["node --title x .", "not found"],
+  ["node --title x .", "refused"],
 ])("`%s` in the user's own config runs no code of a clone's", async (line, how) => {
   const [command, ...args] = line.split(" ");
   const w = inClone(command, args);

@@ -35,7 +35,7 @@ test("it hides nested secrets, and so do the approvals that allow and a worktree
   seen.push(await (await w.open({ projectRoot: tree })).sh(reading));
   await w.cli("allow s --network a.example --yes");
   seen.push(await (await w.open()).sh(reading));
-  expect(seen).toEqual(Array(3).fill(expect.stringMatching(/ran$/)));
+  expect(seen).toEqual(Array(3).fill(expect.stringMatching(/^ran/)));
   canary.assertAbsent(seen);
 });
 
@@ -91,5 +91,5 @@ test("a change to the entry voids it, and is all that approve shows as changed",
   await approvedLongAgo(w);
   w.configure({ s: scriptable({ env: { MODE: "fast" } }) });
   expect((await w.cli("call s echo")).code).toBe(3);
-  expect((await w.cli("approve s")).stderr.match(/[-+] [\w.]+: .*/g)).toEqual(['+ env.MODE: "fast"']);
+  expect((await w.cli("approve s")).stderr.match(/[-+] [\w.]+: .*/g)).toEqual(["- env: {}", '+ env.MODE: "fast"']);
 });

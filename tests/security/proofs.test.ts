@@ -87,7 +87,7 @@ test.each([
   registry.publish("server", "1.0.0");
   const w = worldWith(registry, { s: { command: "npx", args: ["server"] } });
   const installs = () => w.records().filter(({ type }) => type === "install").length;
-  let revoking;
+  let revoking: Promise<unknown> | undefined;
   // The registry never answers, so only the revoke can end the install.
   registry.before = () => {
     revoking ??= w.cli("revoke s");

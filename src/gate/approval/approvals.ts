@@ -13,6 +13,7 @@ import type { Project } from "../project.js";
 import { settingsDirectories } from "./ceilings.js";
 import type { Approval, ConsentFile, Granted, StoredConsent } from "./consent-file.js";
 import { consentFileOf, identityOf } from "./consent-file.js";
+import type { Migrations } from "./migrations.js";
 import type { Located } from "./program.js";
 import type { Basis, Proposal } from "./proposal.js";
 import { locate, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
@@ -32,11 +33,13 @@ export class Approvals {
   readonly answers: RememberedAnswers;
   readonly #file: ConsentFile;
   readonly #project: Project;
+  readonly #migrations: Migrations;
   /** One that was given for this gateway alone. It lapses when any process stores another, or revokes. */
   #forSession: { readonly approval: Approval; readonly over: string } | undefined;
   #changes = 0;
 
-  constructor(project: Project, id: string) {
+  constructor(project: Project, id: string, migrations: Migrations) {
+    this.#migrations = migrations;
     this.#file = consentFileOf(project, id);
     this.#project = project;
     this.path = this.#file.path;
@@ -169,10 +172,10 @@ export class Approvals {
 
   /** Newest first, on today's terms. */
   #current(stored: StoredConsent | undefined, config: ServerConfig): Approval[] {
-    const { env, migrations } = this.#project;
+    const { env } = this.#project;
     const entry = { searchPath: env.PATH, propose: (basis: Basis) => propose(config, this.#project, basis) };
     return this.#inForce(stored).map((each) =>
-      each.termsVersion === TERMS_VERSION ? each : migrations.approval(each, entry),
+      each.termsVersion === TERMS_VERSION ? each : this.#migrations.approval(each, entry),
     );
   }
 

@@ -48,7 +48,7 @@ export class Pins {
   readonly #migrations: Migrations;
   #acceptedForSession: Listing | undefined;
 
-  constructor({ places, owner, migrations }: Pick<Project, "places" | "owner" | "migrations">, id: string) {
+  constructor({ places, owner }: Pick<Project, "places" | "owner">, id: string, migrations: Migrations) {
     const format = { version: 1, schema: pinsSchema, recovery: `Deleting it pins whatever "${id}" offers next.` };
     this.#file = new StateDocument(places.stateRoot, join(serverDirectory(owner, id), "pins.json"), format);
     this.#migrations = migrations;

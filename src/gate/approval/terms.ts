@@ -31,7 +31,7 @@ export interface Terms {
 /** The terms as `key: value` lines, with credentials masked. These are stored with the approval. */
 export function termLines({ entry, read, write, origin, filledIn }: Terms): string[] {
   const shown = { ...masked(entry), resolved: { read, write, origin, ...(filledIn && { filledIn }) } };
-  return linesOf(sanitizer.review(shown).shown);
+  return linesOf(sanitizer.account(shown));
 }
 
 /** The command, arguments and working directory in such lines. */

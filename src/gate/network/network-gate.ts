@@ -6,8 +6,9 @@
 
 import dns from "node:dns/promises";
 import { setMaxListeners } from "node:events";
-import type { Connect, Dialer } from "../../net/dial.js";
+import type { Dialer } from "../../net/dial.js";
 import type { NameRecord } from "../../net/sandbox/name-server.js";
+import type { Connect } from "../../net/tcp.js";
 import type { Decision } from "../../policy/calls.js";
 import type { NetworkPolicy } from "../../policy/network.js";
 import {

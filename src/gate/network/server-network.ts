@@ -1,8 +1,9 @@
 /** One running server's way to the network gate. It also notes what the server was refused, for advice. */
 
-import type { Connect, Dialer } from "../../net/dial.js";
+import type { Dialer } from "../../net/dial.js";
 import type { Gatekeeper } from "../../net/sandbox/broker.js";
 import type { LookUp } from "../../net/sandbox/name-server.js";
+import type { Connect } from "../../net/tcp.js";
 import { matchesHost, parseHostRule, ruleFor } from "../../policy/network.js";
 import type { Approved } from "../approval/approved.js";
 import type { Proposal } from "../approval/proposal.js";

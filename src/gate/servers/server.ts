@@ -50,7 +50,7 @@ import { Session } from "./session.js";
 import { Supervisor } from "./supervisor.js";
 
 /** What one gateway has once, for all of its servers. */
-export interface Common extends Pick<Ports, "installer" | "advisorFor"> {
+export interface Common extends Omit<Ports, "standBy"> {
   readonly project: Project;
   readonly host: HostProgram;
   readonly abilities: Abilities;
@@ -117,8 +117,8 @@ export class Server {
     this.#output = new ServerLog(this.sanitizer, (source, lines) =>
       events.emit("output", { server: id, source, lines }),
     );
-    this.approvals = new Approvals(project, id);
-    this.pins = new Pins(project, id);
+    this.approvals = new Approvals(project, id, common.migrations);
+    this.pins = new Pins(project, id, common.migrations);
     this.homes = new Homes(project.places.stateRoot, this.directory);
     this.granting = new Granting({ approvals: this.approvals, pins: this.pins, asker, reporter });
     this.logins = new Logins(id, this.#vault, { project, reporter, dial, variables });

@@ -1,8 +1,10 @@
 /** A new git worktree takes over the approvals of its main one, on one confirmation. */
+
 import { Approvals } from "../../gate/approval/approvals.js";
 import type { Asking } from "../../gate/approval/granting.js";
 import { type Proposal, propose } from "../../gate/approval/proposal.js";
 import type { ServerWith } from "../../gate/servers/server.js";
+import { MIGRATIONS } from "../../migrations/index.js";
 import { isWithin } from "../../policy/paths.js";
 import { table } from "../../redact/layout.js";
 import { inheritState } from "./inheriting.js";
@@ -46,7 +48,11 @@ function twinOf(server: Follower): Twin | undefined {
   const main = project.mainWorktree;
   if (!main) return undefined;
   try {
-    const there = new Approvals({ ...project, owner: main, places: { ...project.places, projectRoot: main } }, id);
+    const there = new Approvals(
+      { ...project, owner: main, places: { ...project.places, projectRoot: main } },
+      id,
+      MIGRATIONS,
+    );
     const { proposal: theirs, approval } = there.statusOf(config);
     if (!approval || approvals.last(config)) return undefined;
     const proposal = propose(config, project, approval);

@@ -1,4 +1,5 @@
 /** The host at the other end of `serve`: who it is, what it can do, and the way to it. */
+
 import {
   type CallToolResult,
   CLIENT_INFO_META_KEY,
@@ -9,7 +10,7 @@ import { isRecord } from "../../base/values.js";
 import type { LogLevel, Root, ToolResult } from "../../client/messages.js";
 import type { Ability } from "../../policy/pins.js";
 import type { ServedHost } from "./known-host.js";
-import type { AskHost } from "./questions.js";
+import type { AskHost } from "./rounds.js";
 import { ANSWER_MINUTES } from "./rounds.js";
 
 export interface HostCapabilities {

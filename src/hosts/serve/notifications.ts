@@ -4,22 +4,32 @@ import { digestOf } from "../../base/digest.js";
 import { LOG_LEVELS, type LogLevel } from "../../client/messages.js";
 import type { GatewayEvents } from "../../gate/api.js";
 import type { GatedCallOptions } from "../../gate/call/call.js";
-import type { HandlerContext } from "./requests.js";
+import type { Catalogue } from "./catalogue.js";
+import type { HostConnection } from "./host-connection.js";
+import type { Resources } from "./resources.js";
+import type { Tasks } from "./tasks.js";
 
 type List = "tools" | "prompts" | "resources";
 
+export interface NotificationParts {
+  readonly connection: HostConnection;
+  readonly catalogue: Catalogue;
+  readonly resources: Resources;
+  readonly tasks: Tasks;
+}
+
 export class Notifications {
-  readonly #context: Omit<HandlerContext, "notifications" | "gateway">;
+  readonly #parts: NotificationParts;
   /** A digest of each list as the host last had it, or was told to fetch it. */
   readonly #announced = new Map<List, string>();
   readonly #hearing = new Set<{ server: string; level: LogLevel }>();
 
-  constructor(context: Omit<HandlerContext, "notifications" | "gateway">) {
-    this.#context = context;
+  constructor(parts: NotificationParts) {
+    this.#parts = parts;
   }
 
   async listing(list: List): Promise<readonly object[]> {
-    await this.#context.catalogue.settle();
+    await this.#parts.catalogue.settle();
     this.#isNew(list);
     return this.#itemsOf(list);
   }
@@ -27,7 +37,7 @@ export class Notifications {
   /** The first time, it only notes how things stand. */
   announceChanges(): void {
     for (const list of ["tools", "prompts", "resources"] as const)
-      if (this.#isNew(list)) this.#context.connection.notify(`notifications/${list}/list_changed`);
+      if (this.#isNew(list)) this.#parts.connection.notify(`notifications/${list}/list_changed`);
   }
 
   /** A host of 2026-07-28 gets a server's log only during a request that asked for it. Returns what ends that. */
@@ -39,7 +49,7 @@ export class Notifications {
   }
 
   passOn({ server, method, params }: GatewayEvents["notification"]): void {
-    const { connection, catalogue, tasks } = this.#context;
+    const { connection, catalogue, tasks } = this.#parts;
     if (method === "notifications/resources/list_changed") connection.notify(method);
     if (method === "notifications/tasks/status")
       connection.notify(method, tasks.shown(server, { ...params, taskId: String(params.taskId) }));
@@ -52,13 +62,13 @@ export class Notifications {
   }
 
   #wantsLog(server: string, level: LogLevel): boolean {
-    const { era, logLevel = "debug" } = this.#context.connection;
+    const { era, logLevel = "debug" } = this.#parts.connection;
     const wanted = era === "legacy" ? [{ server, level: logLevel }] : [...this.#hearing];
     return wanted.some((each) => each.server === server && LOG_LEVELS.indexOf(each.level) <= LOG_LEVELS.indexOf(level));
   }
 
   #isNew(list: List): boolean {
-    const offering = list === "resources" ? this.#context.catalogue.offering(list) : [];
+    const offering = list === "resources" ? this.#parts.catalogue.offering(list) : [];
     const before = this.#announced.get(list);
     const now = digestOf([this.#itemsOf(list), offering]);
     this.#announced.set(list, now);
@@ -66,7 +76,7 @@ export class Notifications {
   }
 
   #itemsOf(list: List): readonly object[] {
-    const { catalogue, resources } = this.#context;
+    const { catalogue, resources } = this.#parts;
     return list === "resources" ? resources.templates() : catalogue[list]();
   }
 }

@@ -1,4 +1,5 @@
 /** The gateway's prompts, and servers' own requests, as a host gets them. */
+
 import { randomUUID } from "node:crypto";
 import type { Reply, Root, Sampled } from "../../client/messages.js";
 import type { Answer, PromptRequest } from "../../gate/api.js";
@@ -6,15 +7,7 @@ import type { Caller, Origin } from "../../gate/prompts/router.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
 import type { HostConnection } from "./host-connection.js";
-
-export interface HostQuestion {
-  readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list";
-  readonly params: object;
-  /** A server's own name for it. Our prompts have none. */
-  readonly key?: string;
-}
-
-export type AskHost = (question: HostQuestion, signal: AbortSignal) => Promise<object | undefined>;
+import type { AskHost } from "./rounds.js";
 
 const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
 const IN_FULL = "show in full";

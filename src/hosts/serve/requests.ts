@@ -1,4 +1,5 @@
 /** What `serve` does for each request of a host. All that reaches a server goes through the gateway's one path. */
+
 import { ProtocolError, ProtocolErrorCode, RELATED_TASK_META_KEY, specTypeSchemas } from "@modelcontextprotocol/server";
 import type { GateError } from "../../base/errors.js";
 import type { LogLevel, PromptResult, ToolResult } from "../../client/messages.js";
@@ -6,19 +7,13 @@ import { ORIGINAL_BYTES } from "../../client/output.js";
 import type { GatedCallOptions } from "../../gate/call/call.js";
 import type { HostMethod } from "../../policy/operations.js";
 import type { FullGateway } from "../gateway.js";
-import { type Catalogue, soon } from "./catalogue.js";
+import { soon } from "./catalogue.js";
 import { linksIn, urlRequired } from "./failures.js";
-import type { HostConnection } from "./host-connection.js";
-import type { Notifications } from "./notifications.js";
-import type { Resources } from "./resources.js";
-import type { Task, Tasks } from "./tasks.js";
+import type { NotificationParts, Notifications } from "./notifications.js";
+import type { Task } from "./tasks.js";
 
-export interface HandlerContext {
+export interface HandlerContext extends NotificationParts {
   readonly gateway: FullGateway;
-  readonly connection: HostConnection;
-  readonly catalogue: Catalogue;
-  readonly resources: Resources;
-  readonly tasks: Tasks;
   readonly notifications: Notifications;
 }
 

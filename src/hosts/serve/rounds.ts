@@ -10,7 +10,15 @@ import { digestOf } from "../../base/digest.js";
 import { stringifyExact } from "../../base/json.js";
 import { isRecord } from "../../base/values.js";
 import type { Progress } from "../../client/messages.js";
-import type { AskHost, HostQuestion } from "./questions.js";
+
+export interface HostQuestion {
+  readonly method: "elicitation/create" | "sampling/createMessage" | "roots/list";
+  readonly params: object;
+  /** A server's own name for it. Our prompts have none. */
+  readonly key?: string;
+}
+
+export type AskHost = (question: HostQuestion, signal: AbortSignal) => Promise<object | undefined>;
 
 type Responses = Readonly<Record<string, unknown>>;
 

@@ -4,8 +4,8 @@ import { type Duplex, pipeline, Readable, type Transform } from "node:stream";
 import { messageOf } from "../../base/errors.js";
 import { asFormText, type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
 import { hostOf, sameHost } from "../../policy/network.js";
-import type { Connect } from "../dial.js";
 import { forward, hangUp, pour, Reader } from "../splice.js";
+import type { Connect } from "../tcp.js";
 import {
   type Fields,
   type Framing,

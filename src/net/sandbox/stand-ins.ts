@@ -9,6 +9,7 @@ import { type AddressInfo, connect } from "node:net";
 import type { Duplex } from "node:stream";
 import { createServer, type TlsOptions } from "node:tls";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { keepingAlive } from "../../base/bun.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { admitsConnection, type HostRule } from "../../policy/network.js";
 import { encodingsOf } from "../../redact/encodings.js";
@@ -67,7 +68,7 @@ export class Interceptor {
   }
 
   static async create(standIns: readonly StandIn[], screens: Screens, env: NodeJS.ProcessEnv): Promise<Interceptor> {
-    return new Interceptor(standIns, screens, await createAuthority(), env);
+    return new Interceptor(standIns, screens, await keepingAlive(createAuthority()), env);
   }
 
   get certificate(): string {

@@ -2,6 +2,7 @@
 
 import { mapValues } from "../../base/values.js";
 import { findInWord } from "../../policy/config/credentials.js";
+import { FOREIGN_PLACEHOLDER, variableNamed } from "../../policy/config/foreign-placeholders.js";
 import { isScript, mapLiterals, namesIn, SPECIAL_IN_QUERY } from "../../policy/config/placeholders.js";
 import { credentialRanges } from "../../redact/credentials.js";
 import { merged, occurrences, type Range } from "../../redact/ranges.js";
@@ -9,7 +10,6 @@ import { guessesIn } from "../../redact/review.js";
 import { Secret } from "../../redact/secret.js";
 import { isGuessable } from "../../redact/words.js";
 import { type Fields, record, words } from "./foreign.js";
-import { FOREIGN_PLACEHOLDER, variableNamed } from "./placeholders.js";
 
 const SUBSTITUTION = /\$\(.*\)|`.*`/s;
 

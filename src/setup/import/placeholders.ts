@@ -1,5 +1,12 @@
 /** Other hosts' placeholders, as ours. No variable's value is ever written. */
+
 import { basename } from "node:path";
+import {
+  FOREIGN_PLACEHOLDER,
+  ourSpellingOf,
+  PROJECT_PLACEHOLDERS,
+  readPlaceholder,
+} from "../../policy/config/foreign-placeholders.js";
 import type { KnownHost } from "../hosts/table.js";
 
 /** What an entry is converted for. */
@@ -19,29 +26,6 @@ export interface Origin extends Surroundings {
   readonly spellings: Map<string, string>;
 }
 
-/** Matches ours too. `$NAME` and `%NAME%` count only as words of their own: a password may hold such characters. */
-export const FOREIGN_PLACEHOLDER = new RegExp(
-  [
-    String.raw`\$\{\{ *\w+\.[\w.-]+ *\}\}`,
-    String.raw`\$\{[^{}]{1,200}\}`,
-    String.raw`\{(?:env|file):[^{}]{1,200}\}`,
-    String.raw`(?<=^|[\s=:/])(?:\$(?:env:\w+|[A-Z_][A-Z\d_]*)|%[A-Z_]{3,}%)(?=$|[\s/:@&\\])`,
-  ].join("|"),
-  "g",
-);
-
-const PROJECT = ["workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR"];
-const VARIABLE_KINDS = /^(?:env|localenv|input|inputs|secrets|user_config)$/i;
-
-/** `variable` is absent where the placeholder stands for something else, such as a file's content. */
-function read(placeholder: string): { name: string; variable?: string; fallback?: string } {
-  const inner = placeholder.replace(/^[$%{ ]+|[%} ]+$/g, "");
-  const [, kind, name = "", fallback] = /^(?:(\w+)[:.](?![-=?]))?([\w./-]+)(?::?[-=](.*)|:?\?.*)?$/s.exec(inner) ?? [];
-  if (name === "" || (kind !== undefined && !VARIABLE_KINDS.test(kind))) return { name: "" };
-  const isOwnName = /^[A-Za-z_]\w*$/.test(name) && !/^(?:input|user_config)/.test(kind ?? "");
-  return { name, variable: isOwnName ? name : variableNamed(name), fallback };
-}
-
 export function convertPlaceholders(text: string, origin: Origin): string {
   const { projectRoot, host, isSet, movedAway, notes, losses, spellings } = origin;
   // A host that needs no braces expands a variable anywhere in a word, if it is set.
@@ -54,9 +38,10 @@ export function convertPlaceholders(text: string, origin: Origin): string {
       losses.push(`${whole} has no equivalent here. ${ourSpellingOf(whole)}`);
       return whole;
     };
-    const { name, variable, fallback } = read(whole);
+    const { name, variable, fallback } = readPlaceholder(whole);
     if (variable === undefined) return lost();
-    if (PROJECT.includes(name)) return !movedAway && (at === 0 || !projectRoot) ? "." : (projectRoot ?? lost());
+    if (PROJECT_PLACEHOLDERS.includes(name))
+      return !movedAway && (at === 0 || !projectRoot) ? "." : (projectRoot ?? lost());
     if (name === "workspaceFolderBasename") return projectRoot ? basename(projectRoot) : lost();
     if (name === "userHome") return at === 0 ? "~" : "${ENV:HOME}";
     if (name === "pathSeparator" || name === "/") return "/";
@@ -67,22 +52,4 @@ export function convertPlaceholders(text: string, origin: Origin): string {
     if (fallback !== undefined || whole.startsWith("${input:")) spellings.set(variable, whole);
     return `\${ENV:${variable}}`;
   });
-}
-
-/** What to write here in place of another host's placeholder. A default may be a credential, so none is quoted. */
-export function ourSpellingOf(placeholder: string): string {
-  const { name, variable, fallback } = read(placeholder);
-  if (variable === undefined) return "Put the value in a variable, and write ${ENV:NAME}.";
-  if (PROJECT.includes(name)) return 'For the project, write ".": a server starts there.';
-  if (name === "userHome") return 'For your home, write "~" or ${ENV:HOME}.';
-  if (["workspaceFolderBasename", "pathSeparator", "/"].includes(name)) return "Write the value itself.";
-  return `For the variable, write \${ENV:${variable}}${fallback === undefined ? "" : ", which takes no default"}.`;
-}
-
-export function variableNamed(label: string): string {
-  return label
-    .replace(/([a-z\d])([A-Z])/g, "$1_$2")
-    .replace(/\W+/g, "_")
-    .replace(/^(?=\d)/, "_")
-    .toUpperCase();
 }

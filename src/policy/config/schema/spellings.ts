@@ -2,7 +2,7 @@
 import type { Node } from "jsonc-parser";
 import type { GateError } from "../../../base/errors.js";
 import { isRecord, mapValues } from "../../../base/values.js";
-import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../../../setup/import/placeholders.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../foreign-placeholders.js";
 import { namesIn } from "../placeholders.js";
 import type { KeyPath } from "../source.js";
 

@@ -1,8 +1,8 @@
 /** Checks one entry, and says what is wrong in words that name the fix and quote no value. */
 import * as z from "zod/mini";
 import { closest, distance } from "../../../base/closest.js";
-import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../../../setup/import/placeholders.js";
 import type { Entry } from "../entry.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../foreign-placeholders.js";
 import { expand, isFilledByProgram, isScript } from "../placeholders.js";
 import type { KeyPath } from "../source.js";
 import { ruleSchema } from "./limiting.js";

@@ -29,7 +29,8 @@ await build({
   },
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
-  packages: "external",
+  // The one library that is bundled, eventsource-parser, runs on Node 20 but would warn at install that it may not.
+  external: Object.keys(JSON.parse(readFileSync("package.json", "utf8")).dependencies),
 });
 
 await build({

@@ -1,108 +1,50 @@
-/** Where the members of a valid TOML text are. The parser gives values, but no positions. */
-import { parse } from "smol-toml";
-import { isRecord } from "../../../base/values.js";
+/** Where the members of a valid TOML text are. */
+import { type AST, parseTOML } from "toml-eslint-parser";
 import type { KeyPath } from "../../../policy/config/source.js";
 import { inline, type Member, type Syntax } from "./members.js";
 
-const TOKEN = new RegExp(
-  [
-    String.raw`"""(?:[^\\]|\\.)*?"{3,5}`,
-    "'''.*?'{3,5}",
-    String.raw`"(?:[^"\\]|\\.)*"`,
-    "'[^']*'",
-    String.raw`#[^\r\n]*`,
-    String.raw`[\n[\]{},=]`,
-    String.raw`[^\s[\]{},="'#]+`,
-  ].join("|"),
-  "gs",
-);
-
 export const TOML_SYNTAX: Syntax = {
-  members: (text) => new Scan(text).members.sort((a, b) => a.start - b.start),
-  comments: (text) => text.match(TOKEN)?.filter((token) => token.startsWith("#")) ?? [],
+  members: membersOf,
+  comments: (text) => syntaxTreeOf(text).comments.map(({ range }) => text.slice(...range)),
   key: (keys) => keys.map((each) => (/^[\w-]+$/.test(String(each)) ? each : JSON.stringify(each))).join("."),
   member: (keys, value) => `${TOML_SYNTAX.key(keys)} = ${inline(value, TOML_SYNTAX.member)}`,
 };
 
-class Scan {
-  readonly members: Member[] = [];
-  readonly #text: string;
-  readonly #tokens: RegExpExecArray[];
-  #next = 0;
+function membersOf(text: string): Member[] {
+  const { body, tokens } = syntaxTreeOf(text);
+  const indexByEnd = new Map(tokens.map(({ range }, index) => [range[1], index]));
+  const tokenAfter = (end: number): AST.Token | undefined => tokens[(indexByEnd.get(end) as number) + 1];
 
-  constructor(text: string) {
-    this.#text = text;
-    this.#tokens = [...text.matchAll(TOKEN)].filter(([token]) => !token.startsWith("#"));
-    let table: KeyPath = [];
-    while (this.#skip("\n")) {
-      if (this.#token === "[") table = this.#header();
-      else this.#pair(table, this.#start);
-    }
-  }
-
-  get #token(): string | undefined {
-    return this.#tokens[this.#next]?.[0];
-  }
-
-  get #start(): number {
-    return this.#tokens[this.#next]?.index ?? this.#text.length;
-  }
-
-  /** Where the last token that was passed ends. */
-  get #end(): number {
-    const { index, 0: token } = this.#tokens[this.#next - 1] as RegExpExecArray;
-    return index + token.length;
-  }
-
-  #header(): KeyPath {
-    const start = this.#start;
-    this.#skip("[");
-    const path = this.#keyUpTo("]");
-    this.#skip("]");
-    this.members.push({ path, depth: 0, start, end: this.#end, statement: start, isHeader: true });
-    return path;
-  }
-
-  #pair(table: KeyPath, statement: number, braces?: number): void {
-    const start = this.#start;
-    const path = [...table, ...this.#keyUpTo("=")];
-    this.#skip("=");
-    this.#value(path, statement);
-    const end = this.#end;
-    this.#skip("\n");
-    const comma = this.#token === "," ? this.#start : undefined;
-    this.members.push({ path, depth: table.length, start, end, braces, comma, statement });
-  }
-
-  #value(path: KeyPath, statement: number): void {
-    const opening = this.#token;
-    const start = this.#start;
-    this.#next++;
-    if (opening !== "{" && opening !== "[") {
-      // A date and its time may stand apart.
-      while (!/^[\n,\]}]/.test(this.#token ?? "\n")) this.#next++;
-      return;
-    }
-    for (let index = 0; this.#skip("\n,") && this.#token !== (opening === "{" ? "}" : "]"); index++) {
-      if (opening === "{") this.#pair(path, statement, start);
-      else this.#value([...path, index], statement);
-    }
-    this.#next++;
-  }
-
-  #keyUpTo(closing: string): string[] {
-    const start = this.#start;
-    while ((this.#token ?? closing) !== closing) this.#next++;
-    return keysOf(parse(`${this.#text.slice(start, this.#end)} = 0`));
-  }
-
-  /** Passes any of these marks, and says whether more follows. */
-  #skip(marks: string): boolean {
-    while (this.#token?.length === 1 && marks.includes(this.#token)) this.#next++;
-    return this.#token !== undefined;
-  }
+  const pair = (node: AST.TOMLKeyValue, table: KeyPath, statement = node.range[0], braces?: number): Member[] => {
+    const [start, end] = node.range;
+    const path = [...table, ...keysOf(node.key)];
+    const next = tokenAfter(end);
+    const comma = next?.value === "," ? next.range[0] : undefined;
+    return [
+      { path, depth: table.length, start, end, braces, comma, statement },
+      ...within(node.value, path, statement),
+    ];
+  };
+  const within = (node: AST.TOMLContentNode, path: KeyPath, statement: number): Member[] => {
+    if (node.type === "TOMLArray") return node.elements.flatMap((item, at) => within(item, [...path, at], statement));
+    if (node.type === "TOMLInlineTable") return node.body.flatMap((each) => pair(each, path, statement, node.range[0]));
+    return [];
+  };
+  return body[0].body.flatMap((node) => {
+    if (node.type === "TOMLKeyValue") return pair(node, []);
+    const path = keysOf(node.key);
+    const [start] = node.range;
+    const end = (tokenAfter(node.key.range[1]) as AST.Token).range[1] + (node.kind === "array" ? 1 : 0);
+    const header: Member = { path, depth: 0, start, end, statement: start, isHeader: true };
+    return [header, ...node.body.flatMap((each) => pair(each, path))];
+  });
 }
 
-function keysOf(nested: unknown): string[] {
-  return isRecord(nested) ? Object.entries(nested).flatMap(([key, inner]) => [key, ...keysOf(inner)]) : [];
+/** A space stands for the byte order mark, so that offsets stay those of the text. */
+function syntaxTreeOf(text: string): AST.TOMLProgram {
+  return parseTOML(text.replace(/^\ufeff/, " "), { tomlVersion: "1.1" });
+}
+
+function keysOf({ keys }: AST.TOMLKey): string[] {
+  return keys.map((key) => (key.type === "TOMLBare" ? key.name : key.value));
 }

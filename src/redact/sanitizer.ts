@@ -12,6 +12,8 @@ const LONGEST_DIAGNOSTIC = 4_000;
 /** A server can send 32 MiB of whatever is slowest to redact, and a diagnostic would show none of it. */
 const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 
+const spellings = new WeakMap<GateError, Spelling>();
+
 /** What a mechanism needs of the redactor: to tell it of credentials, and to mask a diagnostic. */
 export type Registry = Pick<
   Redactor,
@@ -49,11 +51,14 @@ export class Sanitizer {
     return printable(shorten(redacted, LONGEST_DIAGNOSTIC)).replace(/\n(?!> )/g, "\n> ");
   }
 
-  error(thrown: unknown, spelling = this.#spelling): GateError {
+  /** Unless `respelling` is given, advice keeps the spelling of the first gateway that it left. */
+  error(thrown: unknown, respelling?: Spelling): GateError {
     const error = asGateError(thrown);
+    const spelling = respelling ?? spellings.get(error) ?? this.#spelling;
     const advice = adviceOf(error).map((text) => this.data(text));
     const rpcError = error.rpcError && this.data(error.rpcError);
     const safe = new GateError(error.code, this.diagnostic(error.message), advice, rpcError);
+    spellings.set(safe, spelling);
     return Object.assign(safe, { hint: this.diagnostic(advice, spelling) });
   }
 

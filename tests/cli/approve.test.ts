@@ -11,6 +11,14 @@ function handWritten() {
   return { ...w, permissions: () => JSON.parse(readFileSync(w.config, "utf8")).servers.s.permissions };
 }
 
+test("a changed host of a stand-in is shown as it is, although it stands under a token's name", async () => {
+  const entry = (host) => scriptable({ env: { TOKEN: "${ENV:TOKEN}" }, permissions: { secrets: { TOKEN: [host] } } });
+  const w = world({ s: entry("api.example.com") }, {}, { TOKEN: "made-up-value-4711" });
+  await w.cli("approve --yes");
+  w.configure({ s: entry("elsewhere.example.org") });
+  expect((await w.cli("approve s")).stderr).toContain('+ permissions.secrets.TOKEN[0]: "elsewhere.example.org"');
+});
+
 test("neither --yes nor the library adds a grant: both name it, and the command", async () => {
   const [w, prompt] = [handWritten(), answering("session")];
   await (await w.open({ prompt })).approve("s");

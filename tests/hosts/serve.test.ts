@@ -223,7 +223,7 @@ const throughServe = stdioHost({
   command: [process.execPath, CLI, "serve"],
   approve: [process.execPath, CLI, "approve", "--yes"],
 });
-test.each(scenarios)("the kit through serve: $name", ({ run }) => expect(run(throughServe)).resolves.toBeUndefined());
+test.each(scenarios)("the kit through serve: $name", ({ run }) => expect(run(throughServe)).resolves.toBe("passed"));
 
 test("one server's damaged pins take that server away, and no other", async () => {
   const w = world({ s: scriptable(), t: scriptable() });

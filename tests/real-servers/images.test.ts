@@ -205,6 +205,24 @@ test("the digest changes only on update, and a lock carries it to another machin
   expect(await seenBy(w)).toBe("two");
 });
 
+test("a lock that names another image is followed only after a yes", async () => {
+  const version = (text) => push(registry, "swapped", [BASE, [file("version", text)]], ENTRYPOINT);
+  const seenBy = async (w) => {
+    const { gateway, sh } = await shellOf({ approved: () => w.open() });
+    return sh("cat /version").finally(() => gateway.close());
+  };
+  const older = await version("one");
+  const newer = await version("two");
+  const w = running("swapped");
+  await w.cli("approve --yes");
+  await w.cli("lock");
+  const lock = readFileSync(join(w.project, ".soba/mcp.lock.json"), "utf8");
+  w.write({ ".soba/mcp.lock.json": lock.replace(newer, older) });
+  expect(await seenBy(w)).toBe("two");
+  expect((await w.cli("approve s --yes")).stderr).toContain(`at ${older} in place of ${newer}`);
+  expect(await seenBy(w)).toBe("one");
+});
+
 test("a pull without the login fails, and names the helper that holds it", async () => {
   await push(registry, "private", [BASE], ENTRYPOINT);
   const w = running("private");

@@ -225,6 +225,20 @@ test("an image that was built on this machine is not replaced by a registry's", 
   expect(reasonsIn(await m.cli("protect --dry-run --json")).a ?? "").not.toContain("built on this machine");
 });
 
+test("with --unsandboxed, a docker run entry goes on running through the user's engine", async () => {
+  const file = "~/.cursor/mcp.json";
+  const m = machine({
+    [file]: { mcpServers: { a: { command: "docker", args: ["run", "-i", "--rm", "127.0.0.1:1/tool"] } } },
+    "~/bin/docker": `#!/bin/sh\n[ "$1" = run ] && ENGINE=ours exec ${process.execPath} SCRIPT\necho 1`,
+  });
+  chmodSync(m.pathOf("~/bin/docker"), 0o755);
+  m.env.PATH = `${m.pathOf("~/bin")}:${m.env.PATH}`;
+  // Confined, it would be pulled from a registry that is not there.
+  expect(protectedIn(await m.cli("protect --yes --json"))).toEqual([]);
+  expect(protectedIn(await m.cli("protect --yes --unsandboxed a --json"))).toEqual(["a"]);
+  expect((await m.asHost(m.parsed(file).mcpServers.a, { code: "return process.env.ENGINE" })).text).toBe("ours");
+});
+
 test("an entry that only looks like the gate is not called protected", async () => {
   const gate = { command: "soba-gate", args: ["serve", "a", "--bare-names"] };
   const m = machine({

@@ -42,7 +42,8 @@ export function callPrompt(
   sanitizer: Sanitizer,
   signal?: AbortSignal,
 ): PromptRequest {
-  const { method, subject = "", name = method, rule } = asking;
+  const { method, subject = "", name = method } = asking;
+  const rule = sanitizer.account(asking.rule);
   const sent = method === "resources/read" ? { uri: subject } : asking.arguments;
   const { shown, guessed } = sanitizer.review(sent);
   const values = Object.entries(shown).map(([key, value]) => leaves(keyText(key), value));

@@ -61,7 +61,7 @@ test("the policy's decisions touch no file, socket or process", () => {
 
 test.each([
   ["spawns a server", /(?<!function )\bspawn(Confined|Unconfined)\(/, ["gate/start/spawn.ts", "sandbox/job.ts"]],
-  ["runs a job", /(?<!function )\brunJob\(/, ["gate/start/install.ts", "sandbox/proof.ts"]],
+  ["runs a job", /(?<!function )\brunJob\(/, ["gate/start/install.ts", "sandbox/self-test.ts"]],
   ["makes a dialler", /(?<!function )\bsystemDialer\(/, ["gate/gate.ts", "gate/start/install.ts"]],
   ["dials", /(?<![#.])\bdial\(|parts\.dial\(/, ["gate/network/network-gate.ts", "gate/start/remote.ts"]],
   ["takes a lease", /Approved\.lease\(/, ["gate/servers/server.ts"]],

@@ -13,7 +13,7 @@ import { toChangeFile } from "./needs/suggestion.js";
 
 export interface Scene {
   readonly proposal: Proposal;
-  readonly plan: Plan;
+  readonly plan: Pick<Plan, "mounts" | "cwd">;
   readonly places: Places;
 }
 

@@ -53,7 +53,7 @@ export interface ConnectionEvent {
 }
 
 export interface DecisionEvent {
-  /** The first for `tools/call`, the second for any other method. */
+  /** `call` for `tools/call`, and `operation` for any other method. */
   readonly type: "call" | "operation";
   readonly method: string;
   readonly subject?: string;
@@ -71,7 +71,7 @@ export interface DecisionEvent {
 interface OutcomeEvent {
   readonly type: "outcome";
   readonly callId: string;
-  /** The first for a call, the second for any other request. */
+  /** A call has `tool`, and any other request has `method`. */
   readonly tool?: string;
   readonly method?: string;
   /** `ok`, `tool_error` or an error code. */
@@ -82,7 +82,7 @@ interface OutcomeEvent {
 }
 
 /** Whether a server can cause any number of these with nobody calling it. */
-export function isProvoked(event: AuditEvent): boolean {
+export function isServerInitiated(event: AuditEvent): boolean {
   if (event.type === "pins") return event.action !== "accepted";
   if (event.type === "auth") return event.action === "refresh";
   return event.type === "connection" || event.type === "request" || event.type === "protected_path";

@@ -3,35 +3,43 @@ import { ExactNumber, stringifyExact } from "../base/json.js";
 import { cutToBytes } from "../redact/cut.js";
 import type { AuditEvent } from "./events.js";
 
-export interface Masks {
+export interface RecordRedactor {
   diagnostic(text: string): string;
   record<T>(value: T): T;
 }
 
 const TEXT_BYTES = 1024;
 const ARGUMENT_BYTES = 16 * 1024;
-/** The bytes kept of each argument, and of what is nested in one, which gives way first: the most with which all fit. */
-const VALUE_BYTES = [
-  [512, 512],
-  [128, 128],
-  [128, 32],
-  [128, 0],
-  [32, 0],
-  [0, 0],
-] as const;
+interface Room {
+  /** The bytes kept of an argument's text, and of each text that is nested in an argument. */
+  readonly own: number;
+  readonly nested: number;
+  /** The items kept of each nested list or object. */
+  readonly items: number;
+}
+
+/** Tried in order, until the arguments fit. */
+const ROOMS: readonly Room[] = [
+  { own: 512, nested: 512, items: 128 },
+  { own: 128, nested: 128, items: 32 },
+  { own: 128, nested: 32, items: 8 },
+  { own: 128, nested: 0, items: 0 },
+  { own: 32, nested: 0, items: 0 },
+  { own: 0, nested: 0, items: 0 },
+];
 const MOST_TOOL_NAMES = 100;
 
 /** The gateway makes these values up itself. Every other field is redacted, also one that is added later. */
 const OUR_OWN: ReadonlySet<string> = new Set(["type", "callId", "digest", "decision", "by", "outcome"]);
 
-export function fieldsOf(event: AuditEvent, masks: Masks, digest: (text: string) => string): object {
+export function fieldsOf(event: AuditEvent, masks: RecordRedactor, digest: (text: string) => string): object {
   const fields = Object.entries(event).map(([key, value]) => [key, OUR_OWN.has(key) ? value : masks.record(value)]);
   const named = namedFields(Object.fromEntries(fields), masks);
   return "arguments" in event ? { ...named, argumentsDigest: digest(stringifyExact(event.arguments)) } : named;
 }
 
 /** A dotted name is OpenTelemetry's. What a server worded is a diagnostic, and loses likely credentials too. */
-function namedFields(event: AuditEvent, masks: Masks): object {
+function namedFields(event: AuditEvent, masks: RecordRedactor): object {
   const safe = (text: string): string => cutToBytes(masks.diagnostic(text), TEXT_BYTES);
   const name = (text: string): string => cutToBytes(text, TEXT_BYTES);
   switch (event.type) {
@@ -108,24 +116,24 @@ function namedFields(event: AuditEvent, masks: Masks): object {
 function keptOf(shown: object): { kept: string; isWhole: boolean } {
   const whole = stringifyExact(shown);
   let kept = whole;
-  for (const bytes of Buffer.byteLength(whole) > TEXT_BYTES ? VALUE_BYTES : []) {
-    kept = stringifyExact(shortened(shown, bytes));
+  for (const room of Buffer.byteLength(whole) > TEXT_BYTES ? ROOMS : []) {
+    kept = stringifyExact(shortened(shown, room));
     if (Buffer.byteLength(kept) <= ARGUMENT_BYTES) break;
   }
   if (kept.length * 3 > ARGUMENT_BYTES) kept = cutToBytes(kept, ARGUMENT_BYTES);
   return { kept, isWhole: kept === whole };
 }
 
-function shortened(value: unknown, bytes: readonly [number, number], depth = 0): unknown {
-  const [own, nested] = bytes;
-  const head = (text: string, room: number): string =>
-    Buffer.byteLength(text) > room ? `${cutToBytes(text, room)}…` : text;
+function shortened(value: unknown, room: Room, depth = 0): unknown {
+  const { own, nested, items } = room;
+  const head = (text: string, bytes: number): string =>
+    Buffer.byteLength(text) > bytes ? `${cutToBytes(text, bytes)}…` : text;
   if (typeof value === "string") return head(value, depth > 1 ? nested : own);
   if (typeof value !== "object" || value === null || value instanceof ExactNumber) return value;
   const entries = Object.entries(value);
   const kept = entries
-    .slice(0, depth === 0 ? undefined : nested / 4)
-    .map(([key, inner]) => [head(key, 128), shortened(inner, bytes, depth + 1)]);
+    .slice(0, depth === 0 ? undefined : items)
+    .map(([key, inner]) => [head(key, 128), shortened(inner, room, depth + 1)]);
   if (kept.length < entries.length) kept.push(["…", `${entries.length - kept.length} more`]);
   return Array.isArray(value) ? kept.map(([, inner]) => inner) : Object.fromEntries(kept);
 }

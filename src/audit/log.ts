@@ -8,8 +8,8 @@ import { privateDirectory } from "../base/state-directory.js";
 import { VERSION } from "../base/version.js";
 import { printableJson } from "../redact/printable.js";
 import { ChainKey, HEAD_DIRECTORY, LOG_DIRECTORY, logPath, newChainName, overflowTag, writeHead } from "./chain.js";
-import { type AuditEvent, type AuditRecord, FORMAT_VERSION, isProvoked } from "./events.js";
-import { fieldsOf, type Masks } from "./fields.js";
+import { type AuditEvent, type AuditRecord, FORMAT_VERSION, isServerInitiated } from "./events.js";
+import { fieldsOf, type RecordRedactor } from "./fields.js";
 import { pruneWhenDue, retentionOf } from "./retention.js";
 
 /** Retention removes whole files, so no file may grow or stay open for ever. */
@@ -20,7 +20,7 @@ const OLDEST_FILE_MS = 24 * 3600 * 1000;
  * How much one server may add to a process's file of its own accord. The rest goes to overflow files of that server's,
  * which retention counts apart, so that no server can push calls out of the log.
  */
-const PROVOKED_BYTES_PER_FILE = 256 * 1024;
+const INITIATED_BYTES_PER_FILE = 256 * 1024;
 
 const WRITTEN = Symbol("written");
 
@@ -56,8 +56,8 @@ interface OpenChain {
   bytes: number;
   records: number;
   mac: string;
-  /** By server, the bytes of the records that it has provoked. */
-  readonly provoked: Map<string, number>;
+  /** By server, the bytes of the records that it has initiated. */
+  readonly initiated: Map<string, number>;
 }
 
 export class AuditLog {
@@ -69,7 +69,7 @@ export class AuditLog {
     this.#options = options;
   }
 
-  append<Event extends AuditEvent>(server: string, event: Event, masks: Masks): Receipt<Event> {
+  append<Event extends AuditEvent>(server: string, event: Event, masks: RecordRedactor): Receipt<Event> {
     const { project, onRecord } = this.#options;
     const write = (chain: OpenChain): AuditRecord => {
       const fields = fieldsOf(event, masks, (text) => chain.key.mac("arguments", text));
@@ -77,12 +77,12 @@ export class AuditLog {
     };
     const record = this.#guarded(() => {
       const own = this.#currentChain("");
-      if (!isProvoked(event)) return write(own);
-      const used = own.provoked.get(server) ?? 0;
-      if (used > PROVOKED_BYTES_PER_FILE) return write(this.#currentChain(overflowTag(project, server)));
+      if (!isServerInitiated(event)) return write(own);
+      const used = own.initiated.get(server) ?? 0;
+      if (used > INITIATED_BYTES_PER_FILE) return write(this.#currentChain(overflowTag(project, server)));
       const before = own.bytes;
       const written = write(own);
-      own.provoked.set(server, used + own.bytes - before);
+      own.initiated.set(server, used + own.bytes - before);
       return written;
     });
     onRecord(record);
@@ -148,7 +148,7 @@ export class AuditLog {
     const pruned = pruneWhenDue(stateRoot, key, retention);
     const name = newChainName(new Date(now).toISOString(), tag);
     const descriptor = openSync(logPath(stateRoot, name), "ax", 0o600);
-    const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name, provoked: new Map() };
+    const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name, initiated: new Map() };
     try {
       writeHead(stateRoot, name, key, 0, false);
       this.#write(chain, "open", { pid: process.pid, version: VERSION, ...(pruned > 0 && { pruned }) });

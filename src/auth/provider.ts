@@ -8,7 +8,7 @@ import type { Redactor } from "../redact/redactor.js";
 import { documentIn, stringsIn } from "./discovery.js";
 import type { Login, OAuthClient, Tokens } from "./vault.js";
 
-export interface Channel {
+export interface OAuthHttp {
   readonly http: GuardedFetch;
   readonly redactor: Pick<Redactor, "add" | "addToken" | "text">;
 }
@@ -31,7 +31,7 @@ export function register(
   provider: oauth.AuthorizationServer,
   redirectUri: string,
   scopes: readonly string[],
-  channel: Channel,
+  channel: OAuthHttp,
 ): Promise<OAuthClient> {
   return translated("Registering the client", CHECK_AUTH, async () => {
     const supported = stringsIn(provider.token_endpoint_auth_methods_supported);
@@ -65,7 +65,7 @@ export function exchangeCode(
   provider: oauth.AuthorizationServer,
   { client, resource }: Login,
   given: Authorization,
-  channel: Channel,
+  channel: OAuthHttp,
 ): Promise<Tokens> {
   return translated("The login", CHECK_AUTH, async () => {
     const who = { client_id: client.id };
@@ -88,7 +88,7 @@ export function exchangeCode(
 /** Undefined when the provider says that the grant is over. Any other failure leaves the login as it is. */
 export function refresh(
   { provider, client, resource, tokens }: Login,
-  channel: Channel,
+  channel: OAuthHttp,
   id: string,
 ): Promise<Tokens | undefined> {
   const hint = advise`The login is kept: try again later. If this lasts, run ${cli(`auth login ${id}`)}`;
@@ -121,7 +121,7 @@ async function isRefusal(response: Response): Promise<boolean> {
 }
 
 /** Whether the provider was told. */
-export async function revoke({ provider, client, tokens }: Login, channel: Channel): Promise<boolean> {
+export async function revoke({ provider, client, tokens }: Login, channel: OAuthHttp): Promise<boolean> {
   if (!provider.revocation_endpoint || !tokens) return false;
   const told: boolean[] = [];
   for (const token of [tokens.refresh, tokens.access].filter((each) => each !== undefined)) {
@@ -144,7 +144,7 @@ export async function revoke({ provider, client, tokens }: Login, channel: Chann
 
 export function protect(
   { client, tokens }: Pick<Partial<Login>, "client" | "tokens">,
-  redactor: Channel["redactor"],
+  redactor: OAuthHttp["redactor"],
 ): void {
   for (const secret of [client?.secret, tokens?.access, tokens?.refresh]) if (secret) redactor.addToken(secret);
 }
@@ -152,7 +152,7 @@ export function protect(
 function tokensOf(
   issued: oauth.TokenEndpointResponse,
   before: Pick<Tokens, "scopes" | "refresh">,
-  { redactor }: Channel,
+  { redactor }: OAuthHttp,
 ): Tokens {
   const tokens = {
     access: issued.access_token,
@@ -172,7 +172,7 @@ function authenticationOf({ secret, method }: OAuthClient): oauth.ClientAuth {
     headers.set("authorization", `Basic ${btoa(`${encodeURIComponent(client_id)}:${encodeURIComponent(secret)}`)}`);
 }
 
-function optionsFor({ http }: Channel): oauth.HttpRequestOptions<"POST", string | URLSearchParams> {
+function optionsFor({ http }: OAuthHttp): oauth.HttpRequestOptions<"POST", string | URLSearchParams> {
   // Our fetch has the stricter rule: plain http on loopback only, and only for a server that is there too.
   return { [oauth.customFetch]: http.fetch, [oauth.allowInsecureRequests]: true };
 }

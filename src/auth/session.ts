@@ -6,10 +6,10 @@ import { advise, cli } from "../base/hint.js";
 import type { OAuthSettings, RemoteEntry } from "../policy/config/entry.js";
 import type { Secret } from "../redact/secret.js";
 import { challengeIn } from "./challenge.js";
-import { type Channel, protect, refresh } from "./provider.js";
+import { type OAuthHttp, protect, refresh } from "./provider.js";
 import { type Login, type Vault, withoutQuery } from "./vault.js";
 
-export interface Account extends Channel {
+export interface Account extends OAuthHttp {
   /** As written, and `url` once expanded. */
   readonly entry: RemoteEntry;
   readonly url: string;

@@ -101,6 +101,15 @@ export function exitCodeOf(code: ErrorCode): number {
   return EXIT_CODES[code];
 }
 
+export function isLoginFailure(code: ErrorCode): boolean {
+  return EXIT_CODES[code] === EXIT_CODES.login_required;
+}
+
+/** A failure of the server, or of the way to it. */
+export function isServerFailure(code: ErrorCode): boolean {
+  return EXIT_CODES[code] === EXIT_CODES.server_error;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -28,12 +28,12 @@ import { CARRIED_BY, type Link, serverError } from "./link.js";
 import type { LogLevel, Progress } from "./messages.js";
 import { NO_VALIDATION } from "./no-validation.js";
 import { Permit } from "./permit.js";
-import { Screen } from "./screen/screen.js";
+import { FilteringTransport } from "./screen/screen.js";
 import { capabilitiesOf, offeredBy } from "./session/capabilities.js";
 import { type Answerer, Questions } from "./session/questions.js";
 import { Sender } from "./session/sender.js";
 import { SideListing } from "./session/side-listing.js";
-import { Subscriptions } from "./session/subscriptions.js";
+import { ServerSubscriptions } from "./session/subscriptions.js";
 
 /** How to open: probe briefly and fall back, probe for as long as it takes, or go straight to `initialize`. */
 export type Opening = "probe" | "patient" | "legacy";
@@ -59,7 +59,7 @@ export interface RequestOptions {
 }
 
 /** What the gateway has worked out about one request. */
-export interface Particulars {
+export interface SendOptions {
   /** The definition of the tool that is called, if one is. */
   readonly tool: ToolDefinition | undefined;
   /** What the caller can do, for a server of 2026-07-28, which is told with each request. There are always roots. */
@@ -84,14 +84,14 @@ export class Connection {
   resourcesChanged = false;
   onListChanged?: () => void;
   readonly #link: Link;
-  readonly #screen: Screen;
+  readonly #screen: FilteringTransport;
   readonly #client: Client;
   readonly #options: ConnectionOptions;
   readonly #freshness = new Freshness(() => this.#announceChange());
   readonly #prompts = new SideListing<PromptDefinition>(() => this.#announceChange());
   readonly #templates = new SideListing<TemplateDefinition>(() => this.#announceChange());
   readonly #questions: Questions<RequestOptions>;
-  readonly #subscriptions: Subscriptions;
+  readonly #subscriptions: ServerSubscriptions;
   readonly #sender: Sender;
   /** The requests in flight during which the server may ask something. */
   readonly #conversing = new Map<unknown, RequestOptions>();
@@ -103,7 +103,7 @@ export class Connection {
   constructor(link: Link, options: ConnectionOptions) {
     this.#link = link;
     this.#options = options;
-    this.#screen = new Screen(link.transport, options.local);
+    this.#screen = new FilteringTransport(link.transport, options.local);
     this.#screen.onListChanged = (method) => this.#announceChange(method);
     this.#screen.onNotification = (method, params) => {
       if (method !== "notifications/resources/updated" || this.#subscriptions.cover(params.uri))
@@ -119,7 +119,7 @@ export class Connection {
       },
     );
     this.#questions = new Questions(options.answer);
-    this.#subscriptions = new Subscriptions(this.#client, (uri) =>
+    this.#subscriptions = new ServerSubscriptions(this.#client, (uri) =>
       options.onNotification("notifications/resources/updated", { uri }),
     );
     this.#sender = new Sender(this.#client, this.#subscriptions);
@@ -249,11 +249,11 @@ export class Connection {
     };
   }
 
-  send(permit: Permit, caller: RequestOptions, { tool, able, onProgress }: Particulars): Promise<object> {
+  send(permit: Permit, caller: RequestOptions, { tool, able, onProgress }: SendOptions): Promise<object> {
     const request = Permit.spend(permit, this);
     const { logLevel } = caller;
     const limit = this.#callLimit(caller.callerDecides);
-    const { converses } = FROM_HOST[request.method];
+    const { mayElicit } = FROM_HOST[request.method];
     const ticket = this.#nextTicket++;
     this.#freshness.used();
     return this.#request(limit, caller.signal, async ({ signal, heard }) => {
@@ -263,9 +263,9 @@ export class Connection {
         this.#questions.answer(question, { callers: [caller], key, signal });
       const send = (progressToken?: number): Promise<object> =>
         this.#sender.send({ request, tool, options, answer, meta: this.#metaFor(able, logLevel, progressToken) });
-      if (converses) this.#conversing.set(ticket, caller);
+      if (mayElicit) this.#conversing.set(ticket, caller);
       try {
-        const watched = onProgress || (converses && limit.silenceMs !== undefined);
+        const watched = onProgress || (mayElicit && limit.silenceMs !== undefined);
         return await (watched ? this.#screen.progress.during({ heard, onProgress }, send) : send());
       } finally {
         this.#conversing.delete(ticket);

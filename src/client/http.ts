@@ -1,4 +1,5 @@
 /** MCP over Streamable HTTP. The SDK's own transport would round numbers, and holds whatever a server sends. */
+
 import { randomUUID } from "node:crypto";
 import {
   type JSONRPCMessage,
@@ -8,17 +9,17 @@ import {
   type Transport,
   type TransportSendOptions,
 } from "@modelcontextprotocol/client";
-import { asGateError, exitCodeOf, GateError } from "../base/errors.js";
+import { asGateError, GateError, isServerFailure } from "../base/errors.js";
 import { readAtMost, streamEnded } from "../net/fetch.js";
 import { BOUNDS, checkShape, messageTooLarge } from "./bounds.js";
 import { CARRIED_BY, type Link, refusedReply, stoppedError } from "./link.js";
 import { EventStream } from "./streamable/events.js";
 import { noAnswerIn, notMcp, sessionExpired, statusError } from "./streamable/failures.js";
 import { listen, resume } from "./streamable/reopening.js";
-import { type Endpoint, EVENT_STREAM, HttpSession, type Incoming } from "./streamable/session.js";
+import { EVENT_STREAM, type HttpLinkOptions, HttpSession, type Incoming } from "./streamable/session.js";
 import { parseMessages, ReplyIds } from "./wire.js";
 
-export type { Credentials, Endpoint } from "./streamable/session.js";
+export type { Credentials, HttpLinkOptions } from "./streamable/session.js";
 
 /** How long a response may stay open after it has served its purpose, and how long a goodbye may take. */
 const LINGER_MS = 1_000;
@@ -31,7 +32,7 @@ export class HttpLink implements Link, Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
 
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpLinkOptions;
   readonly #session: HttpSession;
   readonly #unanswered = new Map<RequestId, AbortController>();
   /** The messages on their way that want no answer. */
@@ -42,7 +43,7 @@ export class HttpLink implements Link, Transport {
   #listening = false;
   #sessionLost = false;
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: HttpLinkOptions) {
     this.#endpoint = endpoint;
     this.#session = new HttpSession(endpoint);
   }
@@ -109,8 +110,8 @@ export class HttpLink implements Link, Transport {
     const awaited = (): boolean => this.#unanswered.has(id);
     const outcome = await this.#session.post(request, signal, headers);
     if (!outcome.incoming) return this.#refused(request, outcome.status, outcome.text);
-    // A response belongs to one request. An error with no id is about that one, and so is, for want of a better, a
-    // reply that has its id as a string.
+    // A response belongs to one request. An error with no id answers it. So does a reply that has the id
+    // as a string, if no exact reply comes.
     let nearest: JSONRPCMessage | undefined;
     const deliver = (message: JSONRPCMessage): void => {
       if (!("method" in message) && message.id === String(id)) nearest = { ...message, id };
@@ -216,5 +217,5 @@ function checkRoom(open: number): void {
 
 /** A missing login, a locked keychain or a rate limit says nothing about which protocol a server speaks. */
 function holdsForAnyRequest({ code }: GateError): boolean {
-  return code === "http_429" || exitCodeOf(code) !== 5;
+  return code === "http_429" || !isServerFailure(code);
 }

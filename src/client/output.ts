@@ -112,7 +112,7 @@ function measure(result: ToolResult, written: number | undefined): Size {
 
 /**
  * Half an object is not an object, so in a result that is cut, structured content goes on as text, unless the content
- * says the same. Servers are asked to make it so; one that has not gives a mere summary, which is far shorter.
+ * says the same. Content of at least a third of its size is taken to repeat it.
  */
 function blocksOf(result: ToolResult): ContentBlock[] {
   const { content, structuredContent } = result;

@@ -11,7 +11,7 @@ export function parseObjects(json: string): Record<string, unknown>[] {
   if (!holdsExact(objects)) return objects;
   return objectsIn(JSON.parse(text)).map((plain, index) => {
     const { params, result } = objects[index] ?? {};
-    // Not listings, which are pinned as doubles. A form's answers are exact, to be refused and not rounded.
+    // Numbers stay exact only in results, arguments and a form's answers. Listings use doubles, as their pins do.
     if (isRecord(result) && ("content" in result || "structuredContent" in result)) plain.result = result;
     if (isRecord(params) && isRecord(plain.params)) {
       for (const field of ["arguments", "inputResponses"]) if (field in params) plain.params[field] = params[field];
@@ -24,7 +24,7 @@ export function parseMessages(json: string): JSONRPCMessage[] {
   return parseObjects(json).filter(({ jsonrpc }) => jsonrpc === "2.0") as JSONRPCMessage[];
 }
 
-/** Some servers give back every id as a string. From one that has shown that it keeps numbers, that is a wrong id. */
+/** Some servers give back every id as a string. Those are read as numbers, until the server has sent a numeric id. */
 export class ReplyIds {
   #keepsNumbers = false;
 

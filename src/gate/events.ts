@@ -4,30 +4,30 @@ import type { GrantItem } from "../policy/permissions.js";
 import type { Sanitizer } from "../redact/sanitizer.js";
 import type { GatewayEvents } from "./api.js";
 
-export interface Happenings extends GatewayEvents {
+export interface GateEvents extends GatewayEvents {
   /** Something that a server lacked. `command` tells which of its command lines did. */
   refused: { readonly server: string; readonly command: string; readonly item: GrantItem };
   /** What a server printed or logged. */
   output: { readonly server: string; readonly source: "stderr" | "log"; readonly lines: string[] };
 }
 
-export type Listener<Name extends keyof Happenings> = (event: Happenings[Name]) => void;
+export type Listener<Name extends keyof GateEvents> = (event: GateEvents[Name]) => void;
 
 export class Events {
-  readonly #listeners = new Map<keyof Happenings, Set<Listener<never>>>();
+  readonly #listeners = new Map<keyof GateEvents, Set<Listener<never>>>();
   readonly #sanitizer: Sanitizer;
 
   constructor(sanitizer: Sanitizer) {
     this.#sanitizer = sanitizer;
   }
 
-  on<Name extends keyof Happenings>(name: Name, listener: Listener<Name>): () => void {
+  on<Name extends keyof GateEvents>(name: Name, listener: Listener<Name>): () => void {
     const listeners = this.#listeners.get(name) ?? new Set();
     this.#listeners.set(name, listeners.add(listener));
     return () => void listeners.delete(listener);
   }
 
-  emit<Name extends keyof Happenings>(name: Name, event: Happenings[Name]): void {
+  emit<Name extends keyof GateEvents>(name: Name, event: GateEvents[Name]): void {
     const listeners = this.#listeners.get(name);
     if (!listeners?.size) return;
     const shown = this.#sanitizer.data(event);

@@ -35,7 +35,7 @@ import { Flows } from "./call/flows.js";
 import { wantedAs } from "./call/offer.js";
 import type { Unsubscribe } from "./call/resources.js";
 import { everyResource, Subscriptions } from "./call/resources.js";
-import type { Happenings, Listener } from "./events.js";
+import type { GateEvents, Listener } from "./events.js";
 import { Events } from "./events.js";
 import type { HostProgram } from "./host.js";
 import { hostNamed } from "./host.js";
@@ -67,7 +67,7 @@ export class Gate {
   readonly #events: Events;
 
   /** It has no servers until the first `reload`. */
-  constructor(project: Project, options: GateOptions, { standBy, ...ports }: Ports) {
+  constructor(project: Project, options: GateOptions, { fallbackPrompt, ...ports }: Ports) {
     const { places, env } = project;
     const { elicit, elicitUrl, sample, roots } = options;
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
@@ -99,7 +99,7 @@ export class Gate {
       log: this.log,
       credentials: this.credentials,
       abilities: this.abilities,
-      asker: new Asker(options.prompt, standBy, sanitizer),
+      asker: new Asker(options.prompt, fallbackPrompt, sanitizer),
       flows: new Flows(places.stateRoot, host.isParent === true),
       dial: options.dial ?? systemDialer(env),
     });
@@ -109,6 +109,7 @@ export class Gate {
   }
 
   reload(): Promise<ReloadReport> {
+    for (const { supervisor } of this.fleet.servers) supervisor.restarts = [];
     return this.guard(() => this.fleet.reload());
   }
 
@@ -177,10 +178,10 @@ export class Gate {
   }
 
   async complete(of: Completable, name: string, value: string, options: CompleteOptions = {}): Promise<Completion> {
-    const [id, type, about] =
+    const { id, type, about } =
       typeof of === "object" && "template" in of
-        ? [of.server, "ref/resource", of.template]
-        : [await this.guard(() => this.ownerOfPrompt(of)), "ref/prompt", wantedAs("prompt", of)];
+        ? { id: of.server, type: "ref/resource", about: of.template }
+        : { id: await this.guard(() => this.ownerOfPrompt(of)), type: "ref/prompt", about: wantedAs("prompt", of) };
     const rest = {
       ref: { type },
       argument: { name, value },
@@ -194,7 +195,7 @@ export class Gate {
     for (const { supervisor } of this.fleet.servers) supervisor.session?.connection.rootsChanged();
   }
 
-  on<Name extends keyof Happenings>(name: Name, listener: Listener<Name>): () => void {
+  on<Name extends keyof GateEvents>(name: Name, listener: Listener<Name>): () => void {
     return this.#events.on(name, listener);
   }
 

@@ -7,7 +7,7 @@ export interface HostProgram {
   isParent?: boolean;
   readonly toRestart: (id: string) => Hint;
   readonly withNobodyToAsk: string;
-  /** Where to export a variable is not enough. */
+  /** Replaces the usual hint for a missing variable, for a host that does not pass exported ones on. */
   readonly toSetVariable?: (name: string) => Hint | undefined;
 }
 

@@ -1,6 +1,7 @@
 /**
  * All that the core asks of the code outside it, besides `Programs`. That code proposes data, which the core checks,
- * and is given text that has been redacted. Only the installer sees credentials: those of the user's registries.
+ * and is given text that has been redacted. Only `install/` sees credentials: those of the user's registries, and
+ * the entry with its placeholders filled in, from which it makes the command to run.
  */
 
 import type { Hint } from "../base/hint.js";
@@ -12,7 +13,7 @@ import type { Migrations } from "./approval/migrations.js";
 import type { Located } from "./approval/program.js";
 import type { Proposal } from "./approval/proposal.js";
 import type { Blocked } from "./network/server-network.js";
-import type { StandBy } from "./prompts/asker.js";
+import type { FallbackPrompt } from "./prompts/asker.js";
 import type { Install } from "./start/install.js";
 
 export interface Ports {
@@ -20,7 +21,7 @@ export interface Ports {
   readonly migrations: Migrations;
   advisorFor(sandbox: AdvisedSandbox): Advisor;
   /** Somebody else who can be asked this question just now, for when the host cannot. */
-  readonly standBy: StandBy;
+  readonly fallbackPrompt: FallbackPrompt;
 }
 
 export interface Installer {
@@ -61,7 +62,7 @@ export interface ImageSettings {
 
 export interface AdvisedSandbox {
   readonly proposal: Proposal;
-  readonly plan: Plan;
+  readonly plan: Pick<Plan, "mounts" | "cwd">;
   /** Keeps it for `allow --suggested`. False if it holds a credential, and may not be named. */
   refused(item: GrantItem): boolean;
 }

@@ -9,8 +9,8 @@ import { attempt, GateError } from "../base/errors.js";
 import type { Spelling } from "../base/hint.js";
 import { withFlags } from "../base/hint.js";
 import { stateRoot } from "../base/state-directory.js";
+import { obeyedThrough } from "../policy/autorun-paths.js";
 import { findProjectRoot, loadConfig } from "../policy/config/load.js";
-import { obeyedThrough } from "../policy/obeyed.js";
 import { CONFIG_DIRECTORY, type Places } from "../policy/paths.js";
 import type { GatewayOptions } from "./api.js";
 import type { Programs } from "./approval/program.js";
@@ -38,7 +38,7 @@ export interface Project {
   readonly exported: NodeJS.ProcessEnv;
 }
 
-export interface Whereabouts extends Pick<GatewayOptions, "projectRoot" | "configFile" | "env"> {
+export interface ProjectLocator extends Pick<GatewayOptions, "projectRoot" | "configFile" | "env"> {
   readonly user?: boolean;
   /** The servers that a command names. Where the project has none of them and the user has all, the user's are meant. */
   readonly ids?: readonly string[];
@@ -46,7 +46,7 @@ export interface Whereabouts extends Pick<GatewayOptions, "projectRoot" | "confi
   readonly namesProject?: boolean;
 }
 
-export function findProject(options: Whereabouts, programs: Programs): Project {
+export function findProject(options: ProjectLocator, programs: Programs): Project {
   const exported = options.env ?? process.env;
   const env = withoutPlanted(exported);
   const ours = withoutPlanted(process.env);

@@ -26,20 +26,20 @@ export class Reporter {
   }
 
   /** Records what is about to be done. If this throws, it must not be done. */
-  before<Event extends AuditEvent>(event: Event): Receipt<Event> {
+  recordOrThrow<Event extends AuditEvent>(event: Event): Receipt<Event> {
     return this.#log.append(this.#server, event, this.sanitizer);
   }
 
   /** Records what has happened already. A log that cannot be written must not hide the outcome or keep a process alive. */
-  after(event: AuditEvent): void {
+  recordIfAble(event: AuditEvent): void {
     try {
-      this.before(event);
+      this.recordOrThrow(event);
     } catch {
       // The next decision meets the same fault, and is refused.
     }
   }
 
-  /** Throws now what `before` would throw later. */
+  /** Throws now what `recordOrThrow` would throw later. */
   checkLog(): void {
     this.#log.open();
   }
@@ -54,7 +54,7 @@ export class Reporter {
   }
 
   /** Passes on what the server lacked, for `allow --suggested`. Returns whether it could be named. */
-  refused({ command }: Pick<Proposal, "command">, item: GrantItem): boolean {
+  refused({ commandDigest: command }: Pick<Proposal, "commandDigest">, item: GrantItem): boolean {
     if (!this.canName(String(item.value))) return false;
     this.#events.emit("refused", { server: this.#server, command, item });
     return true;

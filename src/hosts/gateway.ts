@@ -9,7 +9,7 @@ import type { Grant } from "../advice/needs/suggestion.js";
 import type { AuthStatus, Browser, Explanation, Status } from "../gate/api.js";
 import type { GateOptions } from "../gate/gate.js";
 import { Gate } from "../gate/gate.js";
-import type { Project, Whereabouts } from "../gate/project.js";
+import type { Project, ProjectLocator } from "../gate/project.js";
 import { findProject, serverDirectory } from "../gate/project.js";
 import { INSTALLER } from "../install/index.js";
 import { PROGRAMS } from "../install/programs/index.js";
@@ -25,10 +25,10 @@ import { explain, mistakesIn, statusOf } from "./manage/status.js";
 import type { Update } from "./manage/update.js";
 import { followMainWorktree } from "./manage/worktree.js";
 
-export interface FullOptions extends GateOptions, Pick<Whereabouts, "ids" | "namesProject"> {}
+export interface FullOptions extends GateOptions, Pick<ProjectLocator, "ids" | "namesProject"> {}
 
-export function projectAt(whereabouts: Whereabouts): Project {
-  return findProject(whereabouts, PROGRAMS);
+export function projectAt(locator: ProjectLocator): Project {
+  return findProject(locator, PROGRAMS);
 }
 
 export class FullGateway extends Gate {
@@ -43,7 +43,7 @@ export class FullGateway extends Gate {
       installer: INSTALLER,
       migrations: MIGRATIONS,
       advisorFor: (sandbox) => new FailureAdvisor(sandbox, project),
-      standBy: (request) => this.#publisher.promptFor(request),
+      fallbackPrompt: (request) => this.#publisher.promptFor(request),
     });
     const { host } = this;
     this.#browser = options.browser;
@@ -54,7 +54,9 @@ export class FullGateway extends Gate {
       restart: (id) => this.restart(id),
     });
     this.on("state", this.#publisher.stateChanged);
-    this.on("refused", ({ server, command, item }) => this.refusalsOf(server).remember({ command }, item));
+    this.on("refused", ({ server, command, item }) =>
+      this.refusalsOf(server).remember({ commandDigest: command }, item),
+    );
     this.on("output", ({ server, source, lines }) => {
       const files = new LogFiles(places.stateRoot, serverDirectory(project.owner, server));
       files.append({ time: new Date().toISOString(), host: host.name, source, lines });

@@ -28,7 +28,7 @@ export function migrateApproval(stored: Approval, entry: CurrentEntry): Approval
       const proposal = attempt(() => entry.propose({ unsandboxed: stored.unsandboxed, searchPath, withheld }));
       if (!proposal || digestOnFirstTerms(proposal.terms) !== stored.digest || bringsMore(proposal.program, stored))
         continue;
-      const { digest, terms, command } = proposal;
+      const { digest, terms, commandDigest: command } = proposal;
       const foundUnder = stored.searchPath ?? (searchPath === entry.searchPath ? undefined : searchPath);
       return { ...migrated, digest, withheld, terms: termLines(terms), command, searchPath: foundUnder };
     }

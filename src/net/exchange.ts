@@ -23,10 +23,10 @@ export interface Incoming extends Readable {
   readonly headersDistinct: NodeJS.Dict<string[]>;
 }
 
-/** Shorter than servers keep an idle connection, so that a request seldom crosses their goodbye. */
+/** Shorter than servers keep an idle connection, so that we seldom reuse a socket that the server is closing. */
 const IDLE_MS = 4_000;
 const MOST_ENCODINGS = 3;
-// These endings accept an empty body, which proxies label as encoded all the same.
+// These flush modes accept an empty body, which proxies may still mark as compressed.
 const unzip = (): Transform => createUnzip({ finishFlush: constants.Z_SYNC_FLUSH });
 const DECODERS = new Map([
   ["gzip", unzip],

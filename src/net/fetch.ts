@@ -118,7 +118,11 @@ export class GuardedFetch {
     const [host, port] = endpointOf(this.#configured);
     const zones: Zone[] = [];
     const locate = async (): Promise<Zone> => {
-      if (!isIP(host)) await this.#dial(host, port, (address) => zones.push(zoneOf(address)) > 0);
+      const noteZone = (address: string): boolean => {
+        zones.push(zoneOf(address));
+        return true;
+      };
+      if (!isIP(host)) await this.#dial(host, port, noteZone);
       return zones.includes("public") ? "public" : (zones[0] ?? zoneOf(host));
     };
     this.#homeZone ??= locate().catch((error) => {

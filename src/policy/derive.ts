@@ -6,10 +6,10 @@
 
 import { basename, dirname, join, resolve } from "node:path";
 import { GateError } from "../base/errors.js";
+import { type Looking, touchesObeyed } from "./autorun-paths.js";
 import { type Entry, type Limits, TRUST_MODES, type TrustMode, type Verdict } from "./config/entry.js";
 import { expandHome } from "./config/placeholders.js";
 import { formatHostRule, type HostRule, parseHostRule } from "./network.js";
-import { type Looking, touchesObeyed } from "./obeyed.js";
 import {
   CONFIG_DIRECTORY,
   credentialPaths,

@@ -38,7 +38,7 @@ export interface Reach {
   readonly zones?: readonly Zone[];
 }
 
-export interface ConnectionDecision {
+export interface ConnectionRuling {
   readonly verdict: Verdict;
   readonly rule: string;
   /** No grant or answer would change it. */
@@ -124,7 +124,7 @@ export function forbiddenBy(
   return undefined;
 }
 
-export function decideConnection(policy: NetworkPolicy, host: string, port: number): ConnectionDecision {
+export function decideConnection(policy: NetworkPolicy, host: string, port: number): ConnectionRuling {
   const forbidden = forbiddenBy(policy.ceilings, host, port);
   if (forbidden) return { verdict: "deny", rule: forbidden, byCeiling: true };
   const rule = [...(policy.sources ?? []), ...policy.granted].find((each) => admitsConnection(each, host, port));

@@ -19,23 +19,25 @@ export interface HostOperation {
   /** The parameter that names what it is about. */
   readonly subject?: "name" | "uri" | "taskId" | "ref";
   /** Whether the server may put questions to the host before it answers. */
-  readonly converses?: true;
+  readonly mayElicit?: true;
 }
 
 const PLAIN = { policy: "approval", record: "operation", mask: "data", bound: "whole" } as const;
 
-/** What a host may ask. Each takes the path in `gate/call/call.ts`, and is sent only as a `Permit`. */
+/** What a host may ask. Each takes the path in `gate/call/call.ts`, and is sent only with a `Permit`.
+ * A call's permit also covers fetching or cancelling the task that the server made of it.
+ */
 // biome-ignore format: one row a line
 const HOST_ROWS = {
-  "tools/call": { policy: "tool", record: "call", mask: "result", bound: "cut", needs: "tools", subject: "name", converses: true },
-  "prompts/get": { ...PLAIN, policy: "trustMode", needs: "prompts", subject: "name", converses: true },
-  "resources/read": { ...PLAIN, policy: "trustMode", bound: "cut", needs: "resources", subject: "uri", converses: true },
+  "tools/call": { policy: "tool", record: "call", mask: "result", bound: "cut", needs: "tools", subject: "name", mayElicit: true },
+  "prompts/get": { ...PLAIN, policy: "trustMode", needs: "prompts", subject: "name", mayElicit: true },
+  "resources/read": { ...PLAIN, policy: "trustMode", bound: "cut", needs: "resources", subject: "uri", mayElicit: true },
   "resources/list": { ...PLAIN, bound: "listing", needs: "resources" },
   "resources/subscribe": { ...PLAIN, needs: "resources", subject: "uri" },
   "resources/unsubscribe": { ...PLAIN, needs: "resources", subject: "uri" },
   "completion/complete": { ...PLAIN, needs: "completions", subject: "ref" },
   "logging/setLevel": { ...PLAIN, needs: "logging" },
-  "tasks/result": { ...PLAIN, mask: "result", bound: "cut", needs: "tasks", subject: "taskId", converses: true },
+  "tasks/result": { ...PLAIN, mask: "result", bound: "cut", needs: "tasks", subject: "taskId", mayElicit: true },
   "tasks/get": { ...PLAIN, needs: "tasks", subject: "taskId" },
   "tasks/cancel": { ...PLAIN, needs: "tasks", subject: "taskId" },
   "tasks/list": { ...PLAIN, needs: "tasks" },

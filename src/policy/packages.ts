@@ -1,4 +1,4 @@
-/** A ceiling's patterns for packages and images. A denial reads a package in every way, and an allowance in one. */
+/** A ceiling's patterns for packages and images. Deny matches the name or the source. Allow matches the source, if there is one. */
 import { fitsGlob } from "./calls.js";
 import { DOCKER_HUB } from "./container/reference.js";
 
@@ -40,7 +40,7 @@ function splitAtPath(text: string): { origin: string; path: string } {
   return { origin, path: text.slice(origin.length) };
 }
 
-/** A Python index takes "-", "_" and "." for the same. To npm and in a host they differ, so only a denial does. */
+/** A Python index takes "-", "_" and "." for the same. npm does not, so only deny patterns treat them as equal. */
 function folded(text: string): string {
   return text.toLowerCase().replace(/[-_.]+/g, "-");
 }

@@ -49,7 +49,7 @@ export interface Listing {
   readonly extras?: readonly ToolExtras[];
   readonly prompts?: readonly PromptDefinition[];
   readonly templates?: readonly TemplateDefinition[];
-  /** Of each part that is masked above, as the server sent it. What is masked depends on which other servers run. */
+  /** Digests of each redacted part as the server sent it, since what is redacted depends on which other servers run. */
   readonly digests?: readonly string[];
   /** These two are not compared: what the server offered to do, and what it had been told that we can. */
   readonly capabilities?: Capabilities;

@@ -15,7 +15,7 @@ const LONGEST_REDACTED = 4 * UNSAFE_CHARACTERS;
 const spellings = new WeakMap<GateError, Spelling>();
 
 /** What a mechanism needs of the redactor: to tell it of credentials, and to mask a diagnostic. */
-export type Registry = Pick<
+export type SecretSink = Pick<
   Redactor,
   "add" | "addFound" | "addIssued" | "addToken" | "hideInDiagnostics" | "enablePii" | "text"
 >;
@@ -32,7 +32,7 @@ export class Sanitizer {
     this.#redactor = common ? common.scoped() : this.#common;
   }
 
-  get redactor(): Registry {
+  get redactor(): SecretSink {
     return this.#redactor;
   }
 

@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { asGateError, errnoOf, GateError, messageOf } from "../base/errors.js";
 import { type Backend, FIRST_FILE, type SandboxRequest, type Setup } from "./backend.js";
 import { borrow } from "./linux/caller.js";
-import { ConnectInterceptor, type Lines } from "./linux/connect-interceptor.js";
+import { ConnectInterceptor, type HelperFds } from "./linux/connect-interceptor.js";
 import { type Helper, helperFor, type Passed } from "./linux/helper.js";
 import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
 import { type Machine, systemProgram } from "./machine.js";
@@ -94,7 +94,7 @@ function prepare({ plan, machine, broker }: SandboxRequest): Setup {
     async takeOver(lines, helper) {
       try {
         closeSync(borrow(helper, 0));
-        interceptor = new ConnectInterceptor(lines as Lines, helper, broker);
+        interceptor = new ConnectInterceptor(lines as HelperFds, helper, broker);
         return { root: `/proc/${helper}/root` };
       } catch (error) {
         for (const fd of lines) closeSync(fd);

@@ -18,7 +18,7 @@ export interface Child {
   stop(): Promise<void>;
 }
 
-export interface Tree {
+export interface ProcessGroup {
   signal(name: "SIGTERM" | "SIGKILL"): void;
   /** Whether the server is at work, as far as can be told. */
   isBusy(): boolean;
@@ -31,7 +31,7 @@ const AFTER_SIGTERM_MS = 1_000;
 const IDLE_LOOKS = 3;
 const LOOK_EVERY_MS = 5;
 
-export function manage(child: ChildProcess, tree: Tree): Child {
+export function manage(child: ChildProcess, tree: ProcessGroup): Child {
   const { stdin, stdout, stderr } = child as ChildProcess & Pick<Child, "stdin" | "stdout" | "stderr">;
   let running = true;
   const exited = new Promise<Exit>((resolve) => {

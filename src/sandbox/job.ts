@@ -27,7 +27,7 @@ export interface Job {
   readonly signal: AbortSignal;
 }
 
-export interface Outcome {
+export interface JobResult {
   readonly succeeded: boolean;
   /** The start of what it printed, on both streams. */
   readonly output: string;
@@ -36,7 +36,7 @@ export interface Outcome {
 const KEPT_CHARACTERS = 64 * 1024;
 const NO_NETWORK: Gatekeeper = { lookedUp: () => {}, refused: () => {}, open: async () => undefined };
 
-export async function runJob(job: Job): Promise<Outcome> {
+export async function runJob(job: Job): Promise<JobResult> {
   const { program, args, places, gatewayEnv = process.env, cwd, env, own, gatekeeper = NO_NETWORK, signal } = job;
   const plan = planSandbox(
     {

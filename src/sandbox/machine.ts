@@ -61,7 +61,7 @@ export function besideOthers(machine: Machine): Machine {
   return { ...machine, limits };
 }
 
-/** All but those seen to be somebody else's: in a container, some of the user's are out of sight. */
+/** The system's threads, less those that visibly belong to other users. In a container, some of the user's own are out of sight. */
 function ownThreads(): number {
   const all = Number(/\/(\d+)/.exec(readFileSync("/proc/loadavg", "utf8"))?.[1] ?? 0);
   const others = readdirSync("/proc").map((name) => {

@@ -103,15 +103,15 @@ export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Pla
   for (const [directory, kept] of [...crowded].sort(([a], [b]) => a.length - b.length))
     add(remade(directory, kept, [...mounts.values()], strict));
   add(maskMounts(request, [...mounts.values()], envFiles, strict));
-  const pins = pinsFor([...mounts.values()]);
+  const anchors = anchorsFor([...mounts.values()]);
   const files = Object.entries({ ...syntheticFiles(user), ...request.files });
   const texts = files.map(([path, content]): Mount => ({ kind: "text", path, content }));
   const links = aliases.flatMap((alias) => linksOnTheWay(alias, disk));
   const made = [...links, ...texts].filter(({ path }) => mayAppear(path) && !fromHost(visible, path));
   return {
     mounts: parentsFirst(add([...made, ...own])).flatMap((mount) => {
-      const held = pins.get(mount);
-      // A pin holds even when it is covered, and files can then still be moved between directories.
+      const held = anchors.get(mount);
+      // The grant is mounted again over its anchors. They still cannot be renamed, and a move between them stays on one mount.
       return held ? [mount, ...parentsFirst([...held].map((path) => bind("write", path))), mount] : mount;
     }),
     argv,
@@ -165,20 +165,23 @@ function remade(directory: string, names: readonly string[], visible: readonly M
   return [{ kind: "hidden-directory", path: directory }, ...kept];
 }
 
-/** A mount point cannot be renamed, but a directory above one can, and then replaced. By write grant, those directories. */
-function pinsFor(mounts: readonly Mount[]): Map<Mount, Set<string>> {
+/**
+ * A mount point cannot be renamed, but a directory above one can, and then replaced. So such directories are made mount
+ * points too. Returns them for each writable mount.
+ */
+function anchorsFor(mounts: readonly Mount[]): Map<Mount, Set<string>> {
   const byPath = new Map(mounts.map((mount) => [mount.path, mount]));
-  const pins = new Map<Mount, Set<string>>();
+  const anchors = new Map<Mount, Set<string>>();
   for (const { path } of mounts) {
     const above = upwards(dirname(path));
     const depth = above.findIndex((each) => byPath.has(each));
     const holder = byPath.get(above[depth] ?? "");
     if (holder?.kind !== "write" || depth === 0) continue;
-    const held = pins.get(holder) ?? new Set();
+    const held = anchors.get(holder) ?? new Set();
     for (const each of above.slice(0, depth)) held.add(each);
-    pins.set(holder, held);
+    anchors.set(holder, held);
   }
-  return pins;
+  return anchors;
 }
 
 function parentsFirst(mounts: Mount[]): Mount[] {

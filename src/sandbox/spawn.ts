@@ -7,7 +7,7 @@ import type { Places } from "../policy/paths.js";
 import type { Backend, BackendName, SandboxRequest, Setup } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";
 import { strongest } from "./choice.js";
-import { Channel, type Passed } from "./linux/helper.js";
+import { HelperSocket, type Passed } from "./linux/helper.js";
 import { call, O_CLOEXEC, O_PATH } from "./linux/libc.js";
 import { machineFor } from "./machine.js";
 import type { Plan } from "./plan.js";
@@ -38,7 +38,7 @@ async function start(backend: Backend, request: SandboxRequest): Promise<Confine
   let server: number | undefined;
   let group: number | undefined;
   let setup: Setup | undefined;
-  let channel: Channel | undefined;
+  let channel: HelperSocket | undefined;
   let child: Child | undefined;
   const watchdog = setTimeout(() => {
     channel?.close();
@@ -50,7 +50,7 @@ async function start(backend: Backend, request: SandboxRequest): Promise<Confine
   try {
     setup = backend.prepare(request);
     const { takeOver, kill, close } = setup;
-    channel = new Channel();
+    channel = new HelperSocket();
     const outermost = launch(setup, channel.theirs);
     child = manage(outermost, {
       signal: (name) => (name === "SIGKILL" ? kill(outermost) : signalGroup(group, name)),

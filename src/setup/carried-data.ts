@@ -50,7 +50,7 @@ export function dataOf(
 
 /** The file stays where it was, too. What the server already has in its HOME is never replaced. */
 export function carry({ from, name }: Carried, { destination, id, proposal }: Target): void {
-  const to = join(destination.gateway.fleet.get(id).homes.create(proposal.command), name);
+  const to = join(destination.gateway.fleet.get(id).homes.create(proposal.commandDigest), name);
   if (!realDisk.kind(to)) copyFileSync(from, to, constants.COPYFILE_EXCL);
 }
 

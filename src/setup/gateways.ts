@@ -1,7 +1,7 @@
 /** One gateway for each of our config files that a host's entry leads to. Each is opened when it is first needed. */
 
 import { isAbsolute, relative, resolve } from "node:path";
-import type { Whereabouts } from "../gate/project.js";
+import type { ProjectLocator } from "../gate/project.js";
 import { FullGateway, type FullOptions, projectAt } from "../hosts/gateway.js";
 import type { GateLine } from "./entries/gate-line.js";
 import type { Found } from "./hosts/found.js";
@@ -19,7 +19,7 @@ export class Gateways {
   }
 
   /** A config that cannot be read gives a gateway with no servers and a `configError`. */
-  open(where: Whereabouts): Promise<FullGateway> {
+  open(where: ProjectLocator): Promise<FullGateway> {
     return remembered(this.#byWords, JSON.stringify(where), () => {
       const { configFile, places, personal } = projectAt(where);
       return remembered(this.#byConfig, `${configFile}\0${personal || places.projectRoot}`, async () => {

@@ -37,7 +37,7 @@ export interface Left extends Item {
   readonly failure: Failure;
 }
 
-export interface Plan {
+export interface ProtectPlan {
   readonly moves: readonly Move[];
   readonly left: readonly Left[];
   readonly already: readonly Found[];
@@ -56,7 +56,11 @@ export function tokenNames(items: readonly Item[]): string {
 }
 
 /** The plan with some of its entries left alone. */
-export function without(whole: Plan, isSpared: (move: Move) => boolean, why: (move: Move) => Failure): Plan {
+export function without(
+  whole: ProtectPlan,
+  isSpared: (move: Move) => boolean,
+  why: (move: Move) => Failure,
+): ProtectPlan {
   const spared = whole.moves.filter(isSpared).map((move) => ({ ...move, failure: why(move) }));
   return withoutHeldBack({
     ...whole,
@@ -75,7 +79,7 @@ export function heldBack({ host, server, mends }: Move, staying: readonly Found[
   return other && refused({ message, hint: "See to that one first." });
 }
 
-export function withoutHeldBack(whole: Plan): Plan {
+export function withoutHeldBack(whole: ProtectPlan): ProtectPlan {
   const why = (move: Move): GateError | undefined => heldBack(move, whole.left);
   return whole.moves.some(why)
     ? without(

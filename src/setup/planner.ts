@@ -22,7 +22,7 @@ import { Literals } from "./import/literals.js";
 import { loggingInWhenAsked } from "./import/remote.js";
 import { convertedFrom, obstacleTo, refused, refuseLocalImage } from "./obstacles.js";
 
-import { type Item, type Left, type Move, type Plan, withoutHeldBack } from "./plan.js";
+import { type Item, type Left, type Move, type ProtectPlan, withoutHeldBack } from "./plan.js";
 import { withCurrentTokens } from "./rotation.js";
 
 export interface Planning extends Examining {
@@ -36,7 +36,7 @@ export interface Planning extends Examining {
   readonly unsandboxed: readonly string[];
 }
 
-export function plan(planning: Planning): Promise<Plan> {
+export function plan(planning: Planning): Promise<ProtectPlan> {
   return new Planner(planning).plan();
 }
 
@@ -52,7 +52,7 @@ class Planner {
     this.#unsandboxed = new Set(planning.unsandboxed);
   }
 
-  async plan(): Promise<Plan> {
+  async plan(): Promise<ProtectPlan> {
     const { gateway, destinations } = this.#planning;
     const moves: Move[] = [];
     const left: Left[] = [];

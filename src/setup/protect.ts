@@ -133,7 +133,7 @@ async function approveAsShown(target: Target, { answeredBy }: Protecting): Promi
   const unsandboxed = proposal.entry.transport === "stdio" && !proposal.sandboxed;
   if (propose(config, project, { unsandboxed }).digest !== proposal.digest)
     throw new GateError("not_approved", `"${id}" has changed since it was shown.`, advise`Run ${cli(`approve ${id}`)}`);
-  if (earlier) moveIn(server, earlier, proposal.command);
+  if (earlier) moveIn(server, earlier, proposal.commandDigest);
   const answers: ("always" | "deny")[] = ["always"];
   await destination.gateway.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
 }

@@ -198,11 +198,11 @@ describe("allow --suggested", () => {
     const { full } = await w.approved();
     const refusals = full.refusalsOf("s");
     for (let index = 0; index < 200; index++)
-      refusals.remember({ command: "a" }, { key: "network", value: `h${index}.example` });
+      refusals.remember({ commandDigest: "a" }, { key: "network", value: `h${index}.example` });
     await setImmediate();
-    expect([refusals.recent({ command: "a" }).length, refusals.recent({ command: "b" })]).toEqual([64, []]);
+    expect([refusals.recent({ commandDigest: "a" }).length, refusals.recent({ commandDigest: "b" })]).toEqual([64, []]);
     await full.revoke("s");
-    expect(refusals.recent({ command: "a" })).toEqual([]);
+    expect(refusals.recent({ commandDigest: "a" })).toEqual([]);
   });
 
   test("under dangerous, a first host comes with the public ones that would be lost", async () => {

@@ -1,11 +1,13 @@
 // `Approved`, `Receipt` and `Permit`: none can be forged, an approval is a lease, and a permit is spent once.
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { expect, test, vi } from "vitest";
 import { Receipt } from "../../src/audit/log.js";
 import { Permit } from "../../src/client/permit.js";
 import { Approved } from "../../src/gate/approval/approved.js";
 import { runUnconfined } from "../../src/gate/start/spawn.js";
+import { web } from "../support/listeners.js";
 import { ALLOW, permitFor, receiptOf } from "../support/permit.js";
 import { npmRegistry, worldWith } from "../support/registry.js";
 import { scratch } from "../support/scratch.js";
@@ -99,4 +101,78 @@ test.each([
   registry.before = undefined;
   await install(await w.approved());
   expect(installs()).toBe(1);
+});
+
+test.each([
+  ["denied", { tools: { echo: "deny" } }],
+  ["ran", {}],
+])(
+  "a call that waits for a slow start is judged by the approval that came meanwhile: %s",
+  async (outcome, permissions) => {
+    const prelude = 'while (!fs.existsSync("go")) require("child_process").execSync("sleep 0.05");';
+    const w = world({ s: scriptable() }, { "prelude.js": prelude });
+    const gateway = await w.approved();
+    const calling = gateway.call("mcp_s_echo", {}).then(
+      () => "ran",
+      ({ code }) => code,
+    );
+    await vi.waitFor(() => expect(gateway.status().servers[0].state).toBe("starting"));
+    w.configure({ s: scriptable({ permissions }) });
+    await w.approved();
+    w.write({ go: "" });
+    expect(await calling).toBe(outcome);
+  },
+);
+
+test("an approval without an install's host ends the lease, and one with more hosts does not", async () => {
+  const granting = (...installNetwork) => ({ s: scriptable({ permissions: { installNetwork } }) });
+  const w = world(granting("a.example"));
+  const server = (await w.approved()).full.fleet.get("s");
+  const lease = Approved.lease(server.approvals, server.config);
+  const holdsUnder = async (servers) => {
+    w.configure(servers);
+    await w.cli("approve s --yes");
+    return lease.holds();
+  };
+  expect([await holdsUnder(granting("a.example", "b.example")), await holdsUnder(granting("b.example"))]).toEqual([
+    true,
+    false,
+  ]);
+});
+
+test("a listener that asks for a start while one begins gets that same start", async () => {
+  const w = world();
+  const gateway = await w.approved();
+  const again = [];
+  gateway.on("state", ({ state }) => state === "starting" && again.push(gateway.start("s")));
+  await gateway.start("s");
+  await Promise.all(again);
+  expect([again.length, w.records().filter(({ type }) => type === "start").length]).toEqual([1, 1]);
+});
+
+test("a session that expires while a task runs does not run the tool again", async () => {
+  const methods = [];
+  const results = {
+    initialize: {
+      protocolVersion: "2025-11-25",
+      capabilities: { tools: {}, tasks: { requests: { tools: { call: {} } } } },
+      serverInfo: { name: "r", version: "1" },
+    },
+    "tools/list": { tools: [{ name: "pay", inputSchema: { type: "object" }, execution: { taskSupport: "required" } }] },
+    "tools/call": { task: { taskId: "1", status: "working", ttl: null, createdAt: "", lastUpdatedAt: "" } },
+  };
+  const { origin } = await web(async (request, response) => {
+    const { id, method } = request.method === "POST" ? await json(request) : {};
+    methods.push(method);
+    if (id === undefined) return response.writeHead(method ? 202 : 405).end();
+    if (!results[method]) return response.writeHead(method === "tasks/result" ? 404 : 400).end();
+    response.writeHead(200, { "content-type": "application/json", "mcp-session-id": "session-0123456789" });
+    response.end(JSON.stringify({ jsonrpc: "2.0", id, result: results[method] }));
+  });
+  const gateway = await world({ r: { url: `${origin}/mcp` } }).approved();
+  const { code } = await failure(gateway.call({ server: "r", tool: "pay" }));
+  expect([code, methods.filter((method) => /^t(ools.call|asks)/.test(method))]).toEqual([
+    "stream_ended",
+    ["tools/call", "tasks/result"],
+  ]);
 });

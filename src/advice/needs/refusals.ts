@@ -47,12 +47,12 @@ export class Refusals {
   }
 
   /** Those of this command line: another program does not inherit them. */
-  recent({ command }: Pick<Proposal, "command">): Need[] {
+  recent({ commandDigest: command }: Pick<Proposal, "commandDigest">): Need[] {
     return current(this.#file.read(), command).map(({ wanted }) => asRefused(wanted));
   }
 
   /** Never fails: the refusal itself is in the audit log or the server's answer. The value must hold no secret. */
-  remember({ command }: Pick<Proposal, "command">, { key, value }: GrantItem): void {
+  remember({ commandDigest: command }: Pick<Proposal, "commandDigest">, { key, value }: GrantItem): void {
     const at = Date.now();
     const wanted = { key, value } as GrantItem;
     if (at - this.#windowStart > WINDOW_MS) {

@@ -8,6 +8,7 @@ import { kindBehind, realDisk, realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
 import { zoneOf } from "../../policy/addresses.js";
+import { touchesObeyed } from "../../policy/autorun-paths.js";
 import type { Grants, TrustMode } from "../../policy/config/entry.js";
 import { derivePermissions, opensCredentials } from "../../policy/derive.js";
 import {
@@ -17,7 +18,6 @@ import {
   type NetworkPolicy,
   parseHostRule,
 } from "../../policy/network.js";
-import { touchesObeyed } from "../../policy/obeyed.js";
 import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
 import type { GrantItem } from "../../policy/permissions.js";
 import { isSecretFile } from "../../sandbox/project/secrets.js";

@@ -25,7 +25,7 @@ export function admitTool(offered: RawResult): Admitted | undefined {
     ...present(offered, "annotations"),
   };
   if (!isSpecType.Tool(tool) || !isName(tool.name)) return undefined;
-  // A fault in one of these is not worth the tool.
+  // An invalid one of these members is dropped, and the tool is kept.
   const valid = Object.entries({ icons, execution, _meta }).filter(
     ([field, value]) => value != null && isSpecType.Tool({ ...tool, [field]: value }),
   );

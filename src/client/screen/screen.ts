@@ -24,7 +24,7 @@ import { RateLimit } from "./rate.js";
 
 const FOR_THE_SDK = new Set(["notifications/cancelled", "notifications/subscriptions/acknowledged"]);
 
-export class Screen implements Transport {
+export class FilteringTransport implements Transport {
   onmessage?: Transport["onmessage"];
   onclose?: () => void;
   onerror?: (error: Error) => void;

@@ -10,7 +10,7 @@ export type ServerRequest =
   | { readonly method: "sampling/createMessage"; readonly params: Sampling }
   | { readonly method: "roots/list"; readonly params?: object };
 
-export interface Occasion<Caller> {
+export interface ServerRequestContext<Caller> {
   /** The requests that it may belong to. There is only one, wherever the protocol says which. */
   readonly callers: readonly Caller[];
   /** In 2026-07-28, its name among a result's `inputRequests`. */
@@ -18,7 +18,7 @@ export interface Occasion<Caller> {
   readonly signal: AbortSignal;
 }
 
-export type Answerer<Caller> = (request: ServerRequest, occasion: Occasion<Caller>) => Promise<object>;
+export type Answerer<Caller> = (request: ServerRequest, occasion: ServerRequestContext<Caller>) => Promise<object>;
 
 const SHAPES = {
   "elicitation/create": ["ElicitRequest", "ElicitResult"],
@@ -33,8 +33,8 @@ const LONGEST_WAIT_FOR_ROOTS_MS = 2_000;
 
 export class Questions<Caller> {
   /**
-   * While a server takes in the roots that it has just asked for. Directly it has until the user's first request, but
-   * here that request may be what started it.
+   * Pending for a moment after a server was given the roots that it asked for at its start. Requests wait for it,
+   * since here the first request may be what started the server, which would otherwise not have applied them yet.
    */
   settling: Promise<unknown> | undefined;
   readonly #answerer: Answerer<Caller>;
@@ -45,7 +45,7 @@ export class Questions<Caller> {
   }
 
   /** For a JSON-RPC request. The server learns that it was refused, and nothing of the host's own errors. */
-  async reply(request: { method: string; params?: object }, occasion: Occasion<Caller>): Promise<object> {
+  async reply(request: { method: string; params?: object }, occasion: ServerRequestContext<Caller>): Promise<object> {
     if (!Object.hasOwn(SHAPES, request.method))
       throw new ProtocolError(ProtocolErrorCode.MethodNotFound, "Method not found");
     const answer = this.answer(request, occasion);
@@ -57,7 +57,7 @@ export class Questions<Caller> {
     });
   }
 
-  async answer(asked: unknown, occasion: Occasion<Caller>): Promise<object> {
+  async answer(asked: unknown, occasion: ServerRequestContext<Caller>): Promise<object> {
     const { method, params } = (asked ?? {}) as ServerRequest;
     const request = { method, params } as ServerRequest;
     if (!Object.hasOwn(SHAPES, method)) throw invalid("a request of an unknown kind");

@@ -9,12 +9,13 @@ import {
   specTypeSchemas,
   type Tool,
 } from "@modelcontextprotocol/client";
+import { GateError } from "../../base/errors.js";
 import type { HostRequest } from "../../policy/calls.js";
 import { type HostMethod, paramsOf } from "../../policy/operations.js";
 import type { ToolDefinition } from "../../policy/pins.js";
 import { BOUNDS, overLimit } from "../bounds.js";
 import type { LogLevel } from "../messages.js";
-import type { Subscriptions } from "./subscriptions.js";
+import type { ServerSubscriptions } from "./subscriptions.js";
 
 type Params = Readonly<Record<string, unknown>>;
 
@@ -41,9 +42,9 @@ export class Sender {
   /** The level that the server was last set to. */
   logLevel: LogLevel | undefined;
   readonly #client: Client;
-  readonly #subscriptions: Subscriptions;
+  readonly #subscriptions: ServerSubscriptions;
 
-  constructor(client: Client, subscriptions: Subscriptions) {
+  constructor(client: Client, subscriptions: ServerSubscriptions) {
     this.#client = client;
     this.#subscriptions = subscriptions;
   }
@@ -57,7 +58,7 @@ export class Sender {
 
     const _meta = request.meta ? { ...request.meta, ...outgoing.meta } : outgoing.meta;
     const params = { ...paramsOf(method, subject, request.arguments), _meta };
-    if (this.#runsTasks && (request.task || tool?.execution?.taskSupport === "required"))
+    if (tool && this.#runsTasks && (request.task || tool.execution?.taskSupport === "required"))
       return this.#asTask(params, request.task, options);
 
     let result = await this.#once(method, params, tool, options);
@@ -100,7 +101,10 @@ export class Sender {
       return await this.#once("tasks/result", { taskId }, undefined, options);
     } catch (error) {
       if (options.signal.aborted) this.#once("tasks/cancel", { taskId }, undefined, {}).catch(() => {});
-      throw error;
+      if (!(error instanceof GateError && error.code === "session_expired")) throw error;
+      // Under that code the call would be sent again, and its tool has already begun to run.
+      const cause = "The server ended its session while the tool's task ran.";
+      throw new GateError("stream_ended", cause, "The tool may have run. Check that before you call it again.");
     }
   }
 }

@@ -4,7 +4,7 @@ import { digestOf } from "../../base/digest.js";
 import { asGateError, type ErrorCode } from "../../base/errors.js";
 
 const PATIENCE_MS = 5_000;
-/** These are the server's answer. A start that was given up, or a lost connection, says nothing of what it has. */
+/** These errors count as an empty list. A start that was given up, or a lost connection, says nothing of what it has. */
 const REFUSALS: readonly ErrorCode[] = ["server_error", "protocol_error", "limit_exceeded"];
 
 export class SideListing<Item> {

@@ -6,7 +6,7 @@ import { BOUNDS } from "../bounds.js";
 
 const LONGEST_REOPEN_PAUSE_MS = 15_000;
 
-export class Subscriptions {
+export class ServerSubscriptions {
   readonly #client: Client;
   readonly #onGap: (uri: string) => void;
   readonly #open = new Map<string, AbortController>();

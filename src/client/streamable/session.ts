@@ -12,7 +12,7 @@ export interface Credentials {
   rejected(response: Response, sent: Record<string, string>, again: boolean): Promise<void>;
 }
 
-export interface Endpoint {
+export interface HttpLinkOptions {
   readonly url: URL;
   readonly http: GuardedFetch;
   readonly headers: Readonly<Record<string, string>>;
@@ -26,7 +26,7 @@ export type Incoming = Awaited<ReturnType<GuardedFetch["send"]>>;
 type Fields = Readonly<Record<string, string>>;
 
 /** A success comes with its body unread, and a failure with the text of its body. */
-export type Outcome =
+export type HttpReply =
   | { readonly status: number; readonly incoming: Incoming; readonly type: string }
   | { readonly status: number; readonly incoming?: undefined; readonly text: string };
 
@@ -37,13 +37,13 @@ const MOST_RATE_LIMITED_TRIES = 5;
 export class HttpSession {
   id: string | undefined;
   protocolVersion: string | undefined;
-  readonly #endpoint: Endpoint;
+  readonly #endpoint: HttpLinkOptions;
 
-  constructor(endpoint: Endpoint) {
+  constructor(endpoint: HttpLinkOptions) {
     this.#endpoint = endpoint;
   }
 
-  async post(message: JSONRPCMessage, signal: AbortSignal, more?: Fields): Promise<Outcome> {
+  async post(message: JSONRPCMessage, signal: AbortSignal, more?: Fields): Promise<HttpReply> {
     const fields = {
       ...more,
       ...routingFields(message),
@@ -56,7 +56,7 @@ export class HttpSession {
     return outcome;
   }
 
-  get(lastEventId: string, signal: AbortSignal): Promise<Outcome> {
+  get(lastEventId: string, signal: AbortSignal): Promise<HttpReply> {
     return this.#send("GET", { accept: EVENT_STREAM, ...(lastEventId && { "last-event-id": lastEventId }) }, signal);
   }
 
@@ -65,7 +65,7 @@ export class HttpSession {
   }
 
   /** A request is sent again only when the server has said that it did not act on it. */
-  async #send(method: string, fields: Fields, signal: AbortSignal, body?: string): Promise<Outcome> {
+  async #send(method: string, fields: Fields, signal: AbortSignal, body?: string): Promise<HttpReply> {
     const { url, http, credentials, messageLimit, timeoutMs = BOUNDS.silenceMs } = this.#endpoint;
     const due = Date.now() + timeoutMs;
     for (let rejections = 0, waits = 0; ; ) {
@@ -80,7 +80,7 @@ export class HttpSession {
       if (session && !this.id) this.#endpoint.onSessionId(session);
       if (status < 300) return { status, incoming, type: mediaTypeOf(incoming) };
 
-      // The status is the news, even if the body breaks off.
+      // The status is reported even if the body cannot be read.
       const read = await readAtMost(incoming, ERROR_BODY_BYTES).catch(() => undefined);
       const text = read && !checkShape(read, messageLimit) ? read : Buffer.alloc(0);
       if (status === 401 || status === 403) {

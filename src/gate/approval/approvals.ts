@@ -17,7 +17,7 @@ import type { Migrations } from "./migrations.js";
 import type { Located } from "./program.js";
 import type { Basis, Proposal } from "./proposal.js";
 import { locate, propose, refuseBarred, refuseUnconfinable } from "./proposal.js";
-import { exceeds } from "./rank.js";
+import { givesLess } from "./rank.js";
 import { RememberedAnswers } from "./remembered-answers.js";
 import { searchPathsFor } from "./search-path.js";
 import { TERMS_VERSION, termLines } from "./terms.js";
@@ -92,11 +92,11 @@ export class Approvals {
   covers(granted: Granted): boolean {
     try {
       if (this.#stillStored(granted)) return true;
-      const { entry, command } = granted.proposal;
+      const { entry, commandDigest } = granted.proposal;
       const config = loadConfig(this.#project.configFile).servers.find(({ id }) => id === entry.id);
       const now = config && this.require(config);
       if (!now || now.revokedAt !== granted.revokedAt) return false;
-      return now.proposal.command === command && !exceeds(granted.proposal, now.proposal);
+      return now.proposal.commandDigest === commandDigest && !givesLess(now.proposal, granted.proposal);
     } catch {
       return false;
     }
@@ -104,7 +104,7 @@ export class Approvals {
 
   /**
    * Finds the program that is really about to run, now that its placeholders are filled in, and throws unless it comes
-   * from where the approved one did. An approval that does not say what the program brings in is bound to that now.
+   * from where the approved one did. If the approval has no `brings` list yet, the current one is stored.
    */
   async programFor(granted: Granted, config: ServerConfig, entry: StdioEntry): Promise<Located> {
     const { proposal, approval } = granted;
@@ -126,7 +126,7 @@ export class Approvals {
   /** Takes the audit record of the user's yes. Only the answer "always" is stored; any other lasts for this gateway. */
   async keep(proposal: Proposal, receipt: Receipt<ApproveEvent>, answer: Answer, previous?: Approval): Promise<void> {
     const { digest, unsandboxed } = Receipt.redeem(receipt);
-    const { terms, command, program, underLandlock, searchPath } = proposal;
+    const { terms, commandDigest, program, underLandlock, searchPath } = proposal;
     const approval: Approval = {
       digest,
       termsVersion: TERMS_VERSION,
@@ -134,7 +134,7 @@ export class Approvals {
       underLandlock,
       withheld: terms.withheld,
       terms: termLines(terms),
-      command,
+      command: commandDigest,
       brings: program?.brings,
       searchPath: program && searchPath,
     };

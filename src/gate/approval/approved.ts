@@ -26,7 +26,7 @@ export class Approved {
   readonly #ended = new AbortController();
   /** A server works between calls too, so a revoke cannot wait for the next one. */
   readonly #poll = setInterval(() => this.holds(), LOOK_EVERY_MS).unref();
-  /** Of the approvals, when they were last seen to cover this one. */
+  /** `Approvals.stamp` at the last check. */
   #stamp: string;
 
   private constructor(approvals: Approvals, config: ServerConfig, granted: Granted, stamp: string) {
@@ -34,7 +34,7 @@ export class Approved {
     this.#config = config;
     this.#granted = granted;
     this.#stamp = stamp;
-    // Each waiting prompt listens, and Node would print a warning.
+    // Many steps of an install may listen at once, and Node would print a warning.
     setMaxListeners(0, this.#ended.signal);
   }
 

@@ -13,11 +13,14 @@ import type { Project } from "../project.js";
 import { asItAppliesIn } from "./user-level.js";
 
 /** A refusal is kept and not thrown, since the entry may yet be approved with no sandbox. */
-export type Imaged =
+export type ContainerProposal =
   | { readonly container: Container; readonly entry: StdioEntry; readonly permissions: Permissions; refusal?: never }
   | { readonly refusal: GateError; container?: never; entry?: never; permissions?: never };
 
-export function imageOf(config: ServerConfig, { places, personal, env, exported }: Project): Imaged | undefined {
+export function imageOf(
+  config: ServerConfig,
+  { places, personal, env, exported }: Project,
+): ContainerProposal | undefined {
   if (config.entry?.transport !== "stdio") return undefined;
   const start = startOfRun(config.entry.command, config.entry.args);
   if (start === undefined) return undefined;

@@ -83,24 +83,30 @@ export class Granting {
 
   async acceptPins({ withheld, live }: Pinned, { answer }: Yes): Promise<void> {
     const { pins, reporter } = this.#parts;
-    reporter.before({ type: "pins", action: "accepted", tools: withheld.map((change) => change.live.name) });
+    reporter.recordOrThrow({ type: "pins", action: "accepted", tools: withheld.map((change) => change.live.name) });
     await pins.accept(live, answer);
   }
 
   async revoke(): Promise<void> {
     await this.#parts.approvals.revoke();
-    this.#parts.reporter.after({ type: "revoke" });
+    this.#parts.reporter.recordIfAble({ type: "revoke" });
   }
 
   #record({ entry, permissions, sandboxed }: Proposal, digest: string, { by }: Yes): Receipt<ApproveEvent> {
     const unsandboxed = entry.transport === "stdio" && !sandboxed;
-    return this.#parts.reporter.before({ type: "approve", digest, trustMode: permissions.trustMode, unsandboxed, by });
+    return this.#parts.reporter.recordOrThrow({
+      type: "approve",
+      digest,
+      trustMode: permissions.trustMode,
+      unsandboxed,
+      by,
+    });
   }
 
   #refuseBarred(proposal: Proposal): void {
     const rule = proposal.barredBy();
     if (rule === undefined) return;
-    this.#parts.reporter.after({ type: "ceiling", decision: "deny", rule, by: "policy" });
+    this.#parts.reporter.recordIfAble({ type: "ceiling", decision: "deny", rule, by: "policy" });
     throw barred(proposal.entry.id, rule);
   }
 }

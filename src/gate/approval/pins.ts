@@ -93,9 +93,9 @@ export class Pins {
     const { withheld, instructionsChanged } = compareListings(pinned, live);
     const [now, earlier] = [pinned, before].map((listing) => entriesOf(listing).map(({ definition }) => definition));
     const added = without(now ?? [], earlier ?? []).map(keyOf);
-    if (added.length > 0) reporter.after({ type: "pins", action: "pinned", tools: added });
+    if (added.length > 0) reporter.recordIfAble({ type: "pins", action: "pinned", tools: added });
     if (withheld.length > 0 || instructionsChanged)
-      reporter.after({ type: "pins", action: "withheld", tools: withheld.map((change) => keyOf(change.live)) });
+      reporter.recordIfAble({ type: "pins", action: "withheld", tools: withheld.map((change) => keyOf(change.live)) });
   }
 
   /** Gives a listing that a server has sent as it may be shown, and pins it unless the entry opts out. */

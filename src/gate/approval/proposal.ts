@@ -19,13 +19,13 @@ import { backendHere } from "../../sandbox/choice.js";
 import { hasSandbox } from "../../sandbox/machine.js";
 import type { Project } from "../project.js";
 import { barred, ceilingsOf, ruleBarring } from "./ceilings.js";
-import { type Imaged, imageOf } from "./container.js";
+import { type ContainerProposal, imageOf } from "./container.js";
 import type { Located } from "./program.js";
 import { outsideProject } from "./program.js";
 import { TERMS_VERSION, type Terms } from "./terms.js";
 import { asItAppliesIn, fixedPaths, locateApart, withGrantsOf } from "./user-level.js";
 
-/** It can be described. It cannot be launched: that takes an `Approved`. */
+/** What an entry would get here and now. Starting it takes an `Approved`. */
 export interface Proposal {
   readonly entry: Entry;
   readonly permissions: Permissions;
@@ -36,14 +36,14 @@ export interface Proposal {
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
   /** For `docker run`, unless it is to have no sandbox. */
-  readonly image: Imaged | undefined;
+  readonly image: ContainerProposal | undefined;
   readonly withheld: Withheld;
   /** The PATH under which the program is looked for, unless the entry has its own. */
   readonly searchPath: string;
   readonly terms: Terms;
   readonly digest: string;
-  /** Identifies what is run. Private homes and "always" answers belong to it. */
-  readonly command: string;
+  /** A digest of the command line. Private homes and "always" answers belong to it. */
+  readonly commandDigest: string;
   /** Whether it is one of the user's own servers, for every project. */
   readonly personal: boolean;
   /** The rule of a ceiling that keeps it from running, if there is one. */
@@ -120,7 +120,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     searchPath,
     terms,
     digest: digestOf(terms),
-    command,
+    commandDigest: command,
     barredBy,
   };
 }

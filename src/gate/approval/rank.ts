@@ -33,6 +33,13 @@ export function exceeds(a: Proposal, b: Proposal): boolean {
   );
 }
 
+/** Whether work under `before` has to stop. Rules on tools do not count here: each call is judged by the newest approval. */
+export function givesLess(now: Proposal, before: Proposal): boolean {
+  const installHosts = now.permissions.installNetwork.map(formatHostRule);
+  const losesHost = before.permissions.installNetwork.some((rule) => !installHosts.includes(formatHostRule(rule)));
+  return losesHost || exceeds(before, now);
+}
+
 /** Each variable that it is given: `NAME`, or for a stand-in `NAME at host` for each host. */
 function variablesOf({ entry, permissions: { secrets } }: Proposal): string[] {
   const env = entry.transport === "stdio" ? entry.env : {};

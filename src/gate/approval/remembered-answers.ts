@@ -17,7 +17,7 @@ export class RememberedAnswers {
   }
 
   /** They belong to one command line. */
-  always({ command }: Pick<Proposal, "command">): readonly string[] {
+  always({ commandDigest: command }: Pick<Proposal, "commandDigest">): readonly string[] {
     const always = this.#file.read()?.always;
     return always?.command === command ? always.answers : [];
   }
@@ -56,7 +56,7 @@ export class RememberedAnswers {
     await this.#file.update((stored) => {
       // An answer that arrives after a revoke must not outlive it.
       if (!this.#stillStored(granted)) return stored;
-      const always = { command: proposal.command, answers: [...new Set([...this.always(proposal), question])] };
+      const always = { command: proposal.commandDigest, answers: [...new Set([...this.always(proposal), question])] };
       return { ...stored, project: this.#owner, always };
     });
   }

@@ -7,7 +7,7 @@ import { randomUUID } from "node:crypto";
 import type { DecisionEvent } from "../../audit/events.js";
 import type { Receipt } from "../../audit/log.js";
 import { untilAborted } from "../../base/abort.js";
-import { asGateError, exitCodeOf, GateError } from "../../base/errors.js";
+import { asGateError, GateError, isLoginFailure } from "../../base/errors.js";
 import { parseExact, stringifyExact } from "../../base/json.js";
 import { isRecord } from "../../base/values.js";
 import type { RequestOptions } from "../../client/connection.js";
@@ -22,7 +22,7 @@ import type { Ability, ToolDefinition } from "../../policy/pins.js";
 import type { Abilities } from "../api.js";
 import type { HostProgram } from "../host.js";
 import type { Asker } from "../prompts/asker.js";
-import { abilitiesIn, type Caller, type PromptRouter } from "../prompts/router.js";
+import { abilitiesIn, type CallContext, type PromptRouter } from "../prompts/router.js";
 import { callPrompt, questionKey } from "../prompts/wording.js";
 import type { Reporter } from "../reporter.js";
 import type { Session } from "../servers/session.js";
@@ -31,7 +31,7 @@ import type { Offered, Wanted } from "./offer.js";
 import { type Presented, presentFailure, presentResult } from "./present.js";
 import { denial, unsupported, withheld } from "./refusals.js";
 
-export interface GatedCallOptions extends Caller, RequestOptions {
+export interface GatedCallOptions extends CallContext, RequestOptions {
   /** What this caller can do, if its callbacks do not show that. */
   readonly able?: readonly Ability[];
   /**
@@ -53,7 +53,7 @@ interface Target {
   readonly session: Session;
   readonly request: HostRequest;
   readonly ruling: Ruling;
-  /** What the ruling took the host to have had. */
+  /** The flow labels that the host had received when this was judged. */
   readonly received: Received;
   readonly item: Offered | undefined;
 }
@@ -89,12 +89,13 @@ export class Call {
       subject: typeof about === "object" ? about.key : about,
       arguments: snapshot(intent.arguments),
       meta: options.meta && foreignMeta(snapshot({ ...options.meta, progressToken: undefined })),
-      task: options.task && snapshot(options.task),
+      task: options.task && method === "tools/call" ? snapshot(options.task) : undefined,
     };
   }
 
   async run(): Promise<object> {
-    const leave = FROM_HOST[this.#request.method].converses && this.#parts.router.join(this.#options);
+    const { mayElicit } = FROM_HOST[this.#request.method];
+    const leave = mayElicit ? this.#parts.router.join(this.#options) : undefined;
     try {
       let target = await this.#lookUp(this.#about);
       const answer = target.ruling.verdict === "ask" ? await this.#ask(target) : undefined;
@@ -105,7 +106,7 @@ export class Call {
       } catch (error) {
         // Only an expired session is retried: there the server has said that it did not run the request.
         if (asGateError(error).code !== "session_expired") throw error;
-        // The first attempt has noted its own labels, which must not count against the second.
+        // The retry is judged by the flow labels from before the first attempt.
         return await this.#carryOut(await this.#lookUpAgain(target, target.received), answer);
       }
     } finally {
@@ -143,7 +144,7 @@ export class Call {
     const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about, had);
     const identity = ({ session: { proposal }, ruling, item }: Target): string =>
       [
-        proposal.command,
+        proposal.commandDigest,
         proposal.sandboxed,
         proposal.permissions.trustMode,
         ruling.verdict,
@@ -163,7 +164,9 @@ export class Call {
     const { asker, reporter } = this.#parts;
     const { signal, prompt } = this.#options;
     const { rule, caughtBy } = ruling;
-    const question = [questionKey(request, item?.pin(), reporter.sanitizer), ...(caughtBy ?? [])].join(", despite ");
+    // An answer covers only the rules that were shown with it. It is stored, and a rule may quote a token.
+    const shownRules = reporter.sanitizer.account(caughtBy ?? []);
+    const question = [questionKey(request, item?.pin(), reporter.sanitizer), ...shownRules].join(", despite ");
     const remembered = session.approved.memoryOf(question);
     const recall = (): Decision | undefined => {
       const { answeredBy } = this.#options;
@@ -196,7 +199,7 @@ export class Call {
     const sent = { request, connector, maxOutputBytes: proposal.entry.maxOutputBytes, at: Date.now() };
     const startedAt = performance.now();
     try {
-      const raw = await judge.noting(proposal, request, () => this.#send(target, permit));
+      const raw = await judge.withFlowTracking(proposal, request, () => this.#send(target, permit));
       const presented = presentResult(raw, reporter.sanitizer, sent);
       const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
       this.#recordOutcome(callId, request, startedAt, failed ? "tool_error" : "ok", presented);
@@ -204,7 +207,7 @@ export class Call {
     } catch (thrown) {
       const error = presentFailure(thrown, reporter.sanitizer, sent);
       this.#recordOutcome(callId, request, startedAt, error.code);
-      if (error.code === "session_expired" || exitCodeOf(error.code) === 4) degrade(session, error);
+      if (error.code === "session_expired" || isLoginFailure(error.code)) degrade(session, error);
       throw error;
     }
   }
@@ -242,7 +245,7 @@ export class Call {
     const { reporter, host } = this.#parts;
     const { allowed, by } = decide(ruling, answer);
     const decision = allowed ? "allow" : "deny";
-    return reporter.before({
+    return reporter.recordOrThrow({
       type: FROM_HOST[request.method].record,
       ...request,
       callId,
@@ -261,7 +264,7 @@ export class Call {
     presented?: Presented,
   ): void {
     const isCall = FROM_HOST[method].record === "call";
-    this.#parts.reporter.after({
+    this.#parts.reporter.recordIfAble({
       type: "outcome",
       callId,
       tool: isCall ? subject : undefined,

@@ -12,8 +12,13 @@ import type { Received } from "../../policy/limiting/flows.js";
 const schema = z.object({ private: z.optional(z.string()), untrusted: z.optional(z.string()) });
 
 /** A host may start us by way of a shell, a script or a package runner, and a new one each time. */
-const GO_BETWEEN =
-  /^(\S*\/)?((ba|da|z|k|fi)?sh( -\S+)* [^-]|npm (exec|run)|npx |bunx |bun x |pnpm |yarn |volta-shim|env )|^\S+ \S*\/(npx|npm|pnpm|yarn)(-cli)?(\.c?js)? /;
+const GO_BETWEENS = [
+  /^(\S*\/)?(ba|da|z|k|fi)?sh( -\S+)* [^-]/,
+  /^(\S*\/)?(npm (exec|run)|npx |bunx |bun x |pnpm |yarn |volta-shim|env )/,
+  /^\S+ \S*\/(npx|npm|pnpm|yarn)(-cli)?(\.c?js)? /,
+];
+/** Among the fields of `/proc/<pid>/stat` that follow the program's name. */
+const STAT_FIELD = { parent: 1, startTime: 19 };
 
 export class Flows {
   /** The config's `flows`. Nothing is kept while it is unset. */
@@ -32,7 +37,7 @@ export class Flows {
   }
 
   /** Before the request is sent: an error or a progress report carries text just as a result does. */
-  async expect(labels: readonly Label[], call: string): Promise<void> {
+  async markReceived(labels: readonly Label[], call: string): Promise<void> {
     const known = this.received();
     const fresh = labels.filter((label) => label !== "outward" && !known[label]);
     if (fresh.length === 0) return;
@@ -57,13 +62,16 @@ export class Flows {
 /** The process id, with the start time where there is a `/proc`, since ids are used again. */
 function identityOf(pid: number, pastGoBetweens: boolean): string {
   try {
-    const [, parent, ...rest] = readFileSync(`/proc/${pid}/stat`, "utf8")
+    const stat = readFileSync(`/proc/${pid}/stat`, "utf8")
       .replace(/^.*\) /s, "")
       .split(" ");
     const [command = "", ...args] = readFileSync(`/proc/${pid}/cmdline`, "utf8").split("\0");
     // Any other wrapper, such as `op run --`, has our command line in its own.
-    const isGoBetween = GO_BETWEEN.test([command, ...args].join(" ")) || launchesItself({ command, args });
-    return pastGoBetweens && isGoBetween ? identityOf(Number(parent), true) : `${pid}-${rest[17]}`;
+    const line = [command, ...args].join(" ");
+    const isGoBetween = GO_BETWEENS.some((pattern) => pattern.test(line)) || launchesItself({ command, args });
+    return pastGoBetweens && isGoBetween
+      ? identityOf(Number(stat[STAT_FIELD.parent]), true)
+      : `${pid}-${stat[STAT_FIELD.startTime]}`;
   } catch {
     return String(pid);
   }

@@ -28,7 +28,8 @@ export class Judge {
     this.#flows = flows;
     events.on("audit", (record) => {
       const answered = record.type === "connection" && record.decision === "allow" && record.by !== "policy";
-      this.#online ||= answered && record.server === id && !looksPrivate(String(record[HOST]));
+      this.#online ||=
+        answered && record.rule !== "install" && record.server === id && !looksPrivate(String(record[HOST]));
     });
   }
 
@@ -50,11 +51,11 @@ export class Judge {
   }
 
   /** Sends a request, and notes what it brings the host: first, since progress and errors are text too, and again after. */
-  noting<T>(proposal: Proposal, request: HostRequest, send: () => Promise<T>): Promise<T> {
-    if (!this.#flows.verdict || !FROM_HOST[request.method].converses) return send();
+  withFlowTracking<T>(proposal: Proposal, request: HostRequest, send: () => Promise<T>): Promise<T> {
+    if (!this.#flows.verdict || !FROM_HOST[request.method].mayElicit) return send();
     const tool = toolOf(request);
     const note = (): Promise<void> =>
-      this.#flows.expect(
+      this.#flows.markReceived(
         this.#labels(proposal, tool),
         `${tool ? keyText(tool) : request.method} on ${proposal.entry.id}`,
       );

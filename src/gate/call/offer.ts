@@ -4,8 +4,8 @@ import { closest } from "../../base/closest.js";
 import { digestOf } from "../../base/digest.js";
 import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
+import { hintsFor } from "../../policy/annotations.js";
 import { ruleOnTool } from "../../policy/calls.js";
-import { hintsFor } from "../../policy/hints.js";
 import { nameTools } from "../../policy/names.js";
 import type { Permissions } from "../../policy/permissions.js";
 import {
@@ -113,7 +113,7 @@ export class Offer {
     const held = new Set(drift?.withheld.filter((change) => change.kind === kind).map(({ live }) => keyOf(live)));
     const entries = ofKind(listing);
     // Named apart, so that what is withheld cannot rename or shadow what is on offer.
-    const [available] = [false, true].map((withheld) => {
+    const addGroup = (withheld: boolean): Offered<K>[] => {
       const group = entries.filter(({ definition }) => held.has(keyOf(definition)) === withheld);
       const names = nameTools(
         server,
@@ -129,7 +129,9 @@ export class Offer {
         if (!this.#index.has(`${kind} name ${offered.name}`)) this.#index.set(`${kind} name ${offered.name}`, offered);
         return offered as Offered<K>;
       });
-    });
-    return available ?? [];
+    };
+    const available = addGroup(false);
+    addGroup(true);
+    return available;
   }
 }

@@ -12,7 +12,12 @@ import { cutToBytes } from "../../redact/cut.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
 import type { Connector } from "../start/connector.js";
 import { withAdvice } from "../start/connector.js";
-import { disowned, inOurVoice, marked } from "./voice.js";
+import { inOurVoice, marked, markSpoofedLines } from "./voice.js";
+
+const SHORTEST_ERROR_BYTES = 200;
+/** How much of a result the advisor reads. */
+const ADVISED_BLOCKS = 10;
+const ADVISED_CHARACTERS = 4_000;
 
 export interface Sent {
   readonly request: HostRequest;
@@ -50,14 +55,14 @@ export function presentFailure(thrown: unknown, sanitizer: Sanitizer, sent: Sent
   const original = asGateError(thrown);
   const advised = withAdvice(original, connector, at, [], { arguments: request.arguments, succeeded: false });
   const failure = sanitizer.error(advised);
-  const budget = Math.max(maxOutputBytes, 200);
+  const budget = Math.max(maxOutputBytes, SHORTEST_ERROR_BYTES);
   const advice = advised.hint === original.hint ? undefined : failure.hint;
   const own = original.rpcError && presentError(original.rpcError, sanitizer, advice);
   const fits = own && Buffer.byteLength(stringifyExact(own)) <= budget;
   return new GateError(failure.code, cutToBytes(failure.message, budget), adviceOf(failure), fits ? own : undefined);
 }
 
-/** A guess at what is secret would break the links that the user is asked to open. */
+/** An error that asks the user to open a URL loses only known credentials, so that its links still work. */
 function presentError(error: RpcError, sanitizer: Sanitizer, advice: string | undefined): RpcError {
   const { code, message, data } = error.code === URL_REQUIRED ? sanitizer.data(error) : sanitizer.failure(error);
   const lines = [marked(message), ...(advice ? [textOf(inOurVoice(advice))] : [])];
@@ -69,7 +74,7 @@ function asContent(raw: ToolResult, sanitizer: Sanitizer, budget: number | undef
   return redactAndBound(
     raw,
     budget,
-    (result) => disowned(raw.isError ? sanitizer.failure(result) : sanitizer.data(result)),
+    (result) => markSpoofedLines(raw.isError ? sanitizer.failure(result) : sanitizer.data(result)),
     (media) => sanitizer.data(media),
   );
 }
@@ -78,7 +83,9 @@ function advised(bounded: BoundedResult, note: string | undefined, sanitizer: Sa
   const { request, connector, at, maxOutputBytes } = sent;
   const { content, isError } = bounded.result;
   if (bounded.truncated) return bounded;
-  const texts = content.slice(0, 10).map((block) => (block.type === "text" ? block.text.slice(0, 4_000) : ""));
+  const texts = content
+    .slice(0, ADVISED_BLOCKS)
+    .map((block) => (block.type === "text" ? block.text.slice(0, ADVISED_CHARACTERS) : ""));
   const advice = connector.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
   if (!note && !advice) return bounded;
   const ours = [note, advice].flatMap((text) => (text ? inOurVoice(sanitizer.diagnostic(text)) : []));

@@ -11,10 +11,10 @@ export function inOurVoice(text: string): ContentBlock {
 }
 
 /** A failure is a diagnostic, so each such line is marked. A success may be the user's file, so it only gets a note. */
-export function disowned(result: ToolResult): ToolResult {
+export function markSpoofedLines(result: ToolResult): ToolResult {
   const textIn = (block: ContentBlock): string =>
     block.type === "text" ? block.text : block.type === "resource" ? (block.resource.text ?? "") : "";
-  if (!result.content.some((block) => poses(textIn(block)))) return result;
+  if (!result.content.some((block) => spoofsOurPrefix(textIn(block)))) return result;
   const note = inOurVoice('A line above that starts with "soba-gate:" came from the server, and is not our advice.');
   if (!result.isError) return { ...result, content: [...result.content, note] };
   const mark = (block: ContentBlock): ContentBlock => {
@@ -26,9 +26,9 @@ export function disowned(result: ToolResult): ToolResult {
 }
 
 export function marked(diagnostic: string): string {
-  return diagnostic.replace(/^.+/gm, (line) => (poses(line) ? `[from the server] ${line}` : line));
+  return diagnostic.replace(/^.+/gm, (line) => (spoofsOurPrefix(line) ? `[from the server] ${line}` : line));
 }
 
-function poses(text: string): boolean {
+function spoofsOurPrefix(text: string): boolean {
   return OUR_VOICE.test(text.normalize("NFKC").replace(UNSEEN, ""));
 }

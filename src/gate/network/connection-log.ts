@@ -21,14 +21,14 @@ export class ConnectionLog {
 
   /** Throws if an allowed connection cannot be recorded, and it must then not be made. */
   record(seen: Attempted): void {
-    if (seen.decision === "allow") return void this.#reporter.before({ type: "connection", ...seen, count: 1 });
+    if (seen.decision === "allow") return void this.#reporter.recordOrThrow({ type: "connection", ...seen, count: 1 });
     // A server that tries endless names must not be able to push older records out of the log.
     const crowded = this.#repeats.size >= MOST_KINDS_PER_WINDOW && !this.#repeats.has(JSON.stringify(seen));
     const attempted = crowded ? { ...seen, host: "(other hosts)", port: undefined } : seen;
     const key = JSON.stringify(attempted);
     const repeat = this.#repeats.get(key);
     if (repeat) return void repeat.count++;
-    this.#reporter.after({ type: "connection", ...attempted, count: 1 });
+    this.#reporter.recordIfAble({ type: "connection", ...attempted, count: 1 });
     this.#repeats.set(key, { attempted, count: 0 });
     this.#timer ??= setTimeout(() => this.flush(), WINDOW_MS).unref();
   }
@@ -37,7 +37,7 @@ export class ConnectionLog {
     clearTimeout(this.#timer);
     this.#timer = undefined;
     for (const { attempted, count } of this.#repeats.values()) {
-      if (count > 0) this.#reporter.after({ type: "connection", ...attempted, count });
+      if (count > 0) this.#reporter.recordIfAble({ type: "connection", ...attempted, count });
     }
     this.#repeats.clear();
   }

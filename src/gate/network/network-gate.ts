@@ -1,5 +1,5 @@
 /**
- * The connection path: decide, ask, check the lease, resolve, check the address, record, dial. Every connection and
+ * The connection path: decide, ask, check the lease, resolve, check the address, record. The broker then dials. Every connection and
  * lookup that leaves a sandbox takes it, whether a server, an install or a pull makes it. They differ only in the
  * `NetworkPolicy` that they bring.
  */
@@ -49,6 +49,7 @@ export interface NetworkParts {
 
 /** Clients retry at once, and one "no" should cover that. */
 const NO_LASTS_MS = 5_000;
+const TTL_SECONDS = 60;
 const NOBODY: Decision = { allowed: false, by: "nobody" };
 const SERVICE_PREFIX = /^_[a-z0-9-]{1,15}\._(tcp|udp)\./;
 
@@ -56,6 +57,7 @@ export class NetworkGate {
   readonly #approved: Approved;
   readonly #purpose: Purpose;
   readonly #router: PromptRouter;
+  readonly #reporter: Reporter;
   readonly #log: ConnectionLog;
   readonly #closing = new AbortController();
   readonly #questions = new Map<string, Promise<Decision>>();
@@ -64,6 +66,7 @@ export class NetworkGate {
     this.#approved = approved;
     this.#purpose = purpose;
     this.#router = router;
+    this.#reporter = reporter;
     this.#log = new ConnectionLog(reporter);
     // Every waiting prompt listens to it, and Node would print a warning.
     setMaxListeners(0, this.#closing.signal);
@@ -82,6 +85,8 @@ export class NetworkGate {
     if (!allowed) return { refusal: this.refuse({ host, port, rule, byCeiling, grantable: host }, by) };
     if (!this.#approved.holds()) return { refusal: this.refuse({ host, port, rule: "not approved" }) };
 
+    // A lookup leaves the machine too.
+    this.#reporter.checkLog();
     const record = (): void => this.#log.record({ host, port, decision: "allow", rule, by });
     let turnedDown = host;
     const admits = (address: string): boolean => {
@@ -95,6 +100,7 @@ export class NetworkGate {
       throw error;
     });
     if (!connect) return { refusal: this.refuse({ host, port, rule: PRIVATE_RULE, grantable: turnedDown }) };
+    if (!this.#approved.holds()) return { refusal: this.refuse({ host, port, rule: "not approved" }) };
     record();
     return { connect };
   }
@@ -121,9 +127,9 @@ export class NetworkGate {
     const grant = ports.map((port) => decideConnection(policy, host, port)).find(({ verdict }) => verdict === "allow");
     if (!grant || !this.#approved.holds()) return undefined;
     this.#log.record({ host: name, decision: "allow", rule: grant.rule, by: "policy" });
-    if (type === "TXT") return (await dns.resolveTxt(name)).map((data) => ({ type, name, ttl: 60, data }));
+    if (type === "TXT") return (await dns.resolveTxt(name)).map((data) => ({ type, name, ttl: TTL_SECONDS, data }));
     const services = await dns.resolveSrv(name);
-    return services.map(({ name: target, ...rest }) => ({ type, name, ttl: 60, data: { target, ...rest } }));
+    return services.map(({ name: target, ...rest }) => ({ type, name, ttl: TTL_SECONDS, data: { target, ...rest } }));
   }
 
   /** A connection from this machine to a port that `listen` grants. If this throws, it is not carried. */

@@ -16,10 +16,10 @@ export function screensFor(all: readonly RequestRules[], reporter: Reporter): Sc
       const { verdict, rule } = ruleOnRequest(rules, request);
       const [path = ""] = request.target.split("?");
       const event = { type: "request", host, port, method: request.method, path, rule, by: "policy" } as const;
-      if (verdict === "allow") return void reporter.before({ ...event, decision: "allow" });
+      if (verdict === "allow") return void reporter.recordOrThrow({ ...event, decision: "allow" });
       if (Date.now() - window.since > WINDOW_MS) window = { since: Date.now(), refusals: 0 };
       // Refusals cost a server nothing, and must not push older records out of the log.
-      if (++window.refusals <= MOST_REFUSALS_PER_WINDOW) reporter.after({ ...event, decision: "deny" });
+      if (++window.refusals <= MOST_REFUSALS_PER_WINDOW) reporter.recordIfAble({ ...event, decision: "deny" });
       return `${request.method} ${path} is refused by ${rule}`;
     };
   };

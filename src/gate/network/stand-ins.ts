@@ -1,7 +1,7 @@
 /** Takes the credentials that `permissions.secrets` names out of an entry, and leaves stand-ins. */
 
 import { replaceAll } from "../../net/sandbox/scrub.js";
-import { Interceptor, type StandIn, standInFor } from "../../net/sandbox/stand-ins.js";
+import { type StandIn, standInFor, TlsProxy } from "../../net/sandbox/stand-ins.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import { namesIn } from "../../policy/config/placeholders.js";
 import { Secret } from "../../redact/secret.js";
@@ -11,7 +11,7 @@ import type { Resolved } from "../start/variables.js";
 import { screensFor } from "./requests.js";
 
 export interface StandIns {
-  readonly interceptor: Interceptor;
+  readonly interceptor: TlsProxy;
   /** Also covers a second copy of the credential, in another variable or an argument. */
   disguise(text: string): string;
 }
@@ -37,7 +37,7 @@ export async function standInForSecrets(
       });
   });
   return {
-    interceptor: await Interceptor.create(standIns, screensFor(requests, reporter), env),
+    interceptor: await TlsProxy.create(standIns, screensFor(requests, reporter), env),
     disguise: (text) => replaceAll(text, disguises),
   };
 }

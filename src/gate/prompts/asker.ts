@@ -21,25 +21,25 @@ export interface Memory {
 }
 
 /** Gives the way to ask somebody other than the host, if there is anybody just now. */
-export type StandBy = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
+export type FallbackPrompt = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
 
 export class Asker {
   readonly #prompt: Prompt | undefined;
-  readonly #standBy: StandBy;
+  readonly #fallbackPrompt: FallbackPrompt;
   readonly #sanitizer: Sanitizer;
   readonly #pending = new Map<string, number>();
   #line: Promise<unknown> = Promise.resolve();
 
-  constructor(prompt: Prompt | undefined, standBy: StandBy, sanitizer: Sanitizer) {
+  constructor(prompt: Prompt | undefined, fallbackPrompt: FallbackPrompt, sanitizer: Sanitizer) {
     this.#prompt = prompt;
-    this.#standBy = standBy;
+    this.#fallbackPrompt = fallbackPrompt;
     this.#sanitizer = sanitizer;
   }
 
   async ask(given: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory): Promise<Answered> {
     const { signal, ...words } = given;
     const request = { ...this.#sanitizer.data(words), signal } as PromptRequest;
-    const prompt = ownPrompt ?? this.#prompt ?? this.#standBy(request);
+    const prompt = ownPrompt ?? this.#prompt ?? this.#fallbackPrompt(request);
     if (!prompt) return { allowed: false, by: "nobody" };
     const pending = this.#pending.get(request.server) ?? 0;
     if (pending >= PENDING_PROMPTS_PER_SERVER) {

@@ -7,7 +7,7 @@ import type { Ability } from "../../policy/pins.js";
 import type { Abilities, CallOptions, PromptRequest } from "../api.js";
 import type { Asker, Memory } from "./asker.js";
 
-export interface Caller extends Omit<CallOptions, "logLevel"> {
+export interface CallContext extends Omit<CallOptions, "logLevel"> {
   /** All such callers lead to one user, so a question that may be another's can go to this one, if it says so. */
   readonly sharesUser?: boolean;
 }
@@ -22,11 +22,11 @@ export interface Origin {
 
 export interface Chosen {
   /** Empty when it is for the gateway's own callbacks. */
-  readonly caller: Caller;
+  readonly caller: CallContext;
   readonly uncertain: boolean;
 }
 
-/** A form can always be declined. A server that is told of no model may do without one. */
+/** Forms are always declared, since one can be declined. URLs and sampling are declared only if there is a callback. */
 export function abilitiesIn(...hosts: readonly Abilities[]): Ability[] {
   const able: Ability[] = ["form"];
   if (hosts.some(({ elicitUrl }) => elicitUrl)) able.push("url");
@@ -37,20 +37,20 @@ export function abilitiesIn(...hosts: readonly Abilities[]): Ability[] {
 export class PromptRouter {
   readonly clock = new ServerClock();
   readonly #asker: Asker;
-  readonly #calls: Caller[] = [];
+  readonly #calls: CallContext[] = [];
 
   constructor(asker: Asker) {
     this.#asker = asker;
   }
 
   /** Until the function that this returns is called, the server may ask this caller. */
-  join(call: Caller): () => void {
+  join(call: CallContext): () => void {
     this.#calls.push(call);
     return () => void this.#calls.splice(this.#calls.indexOf(call), 1);
   }
 
-  /** Among the requests that were sent, or else those that wait for the server to start. Undefined if there is none. */
-  choose(ability: keyof Abilities, sent: readonly Caller[]): Chosen | undefined {
+  /** Picks who answers a server's question: a request in flight, or else one that waits for the start. Undefined if there is none. */
+  choose(ability: keyof Abilities, sent: readonly CallContext[]): Chosen | undefined {
     const callers = sent.length > 0 ? sent : this.#calls;
     const caller = callers.at(-1);
     if (!caller) return undefined;

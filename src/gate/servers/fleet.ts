@@ -124,7 +124,6 @@ export class Fleet {
     const { variables, sanitizer } = this.#common;
     if (config.entry) variables.registerExported(config.entry, sanitizer);
     if (!existing) return new Server(config, this.#common, this);
-    existing.supervisor.restarts = [];
     return Object.assign(existing, { config });
   }
 }

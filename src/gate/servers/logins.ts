@@ -56,13 +56,13 @@ export class Logins {
     const { browserLogin } = await import("../start/remote.js");
     const resolved = await this.#variables.resolve(approved, reporter.sanitizer);
     if (!isLocal(resolved)) await browserLogin(this.#remote, approved, resolved, entry.auth, browser);
-    reporter.after({ type: "auth", action: "login" });
+    reporter.recordIfAble({ type: "auth", action: "login" });
   }
 
   /** Returns whether the provider revoked the tokens too. */
   async logOut(): Promise<boolean> {
     const revoked = await (await import("../start/remote.js")).endLogin(this.#remote, this.#id);
-    this.#remote.reporter.after({ type: "auth", action: "logout" });
+    this.#remote.reporter.recordIfAble({ type: "auth", action: "logout" });
     return revoked;
   }
 }

@@ -29,8 +29,8 @@ type Write = (source: Source, lines: string[]) => void;
 export class ServerLog {
   readonly #sanitizer: Redacting;
   readonly #write: Write;
-  readonly #open = new Set<Channel>();
-  #messages: Channel | undefined;
+  readonly #open = new Set<RedactedLines>();
+  #messages: RedactedLines | undefined;
 
   constructor(sanitizer: Redacting, write: Write) {
     this.#sanitizer = sanitizer;
@@ -55,15 +55,15 @@ export class ServerLog {
     await Promise.all([...this.#open].map((channel) => channel.end()));
   }
 
-  #channel(source: Source): Channel {
-    const channel = new Channel(this.#sanitizer, (lines) => this.#write(source, lines));
+  #channel(source: Source): RedactedLines {
+    const channel = new RedactedLines(this.#sanitizer, (lines) => this.#write(source, lines));
     this.#open.add(channel);
     return channel;
   }
 }
 
 /** One stream of text, on its way to redacted lines. */
-class Channel {
+class RedactedLines {
   readonly #sanitizer: Redacting;
   readonly #write: (lines: string[]) => void;
   #queue: Buffer[] = [];

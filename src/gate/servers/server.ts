@@ -27,7 +27,7 @@ import { Call } from "../call/call.js";
 import type { Flows } from "../call/flows.js";
 import { Judge } from "../call/judge.js";
 import { Offer } from "../call/offer.js";
-import { Answers } from "../callbacks/answers.js";
+import { ServerRequests } from "../callbacks/server-requests.js";
 import type { Events } from "../events.js";
 import type { HostProgram } from "../host.js";
 import type { Ports } from "../ports.js";
@@ -37,7 +37,7 @@ import type { Asker } from "../prompts/asker.js";
 import { PromptRouter } from "../prompts/router.js";
 import { Reporter } from "../reporter.js";
 import type { Connector } from "../start/connector.js";
-import { Era } from "../start/era.js";
+import { EraCache } from "../start/era.js";
 import type { Install } from "../start/install.js";
 import type { StartParts } from "../start/start.js";
 import { start } from "../start/start.js";
@@ -50,7 +50,7 @@ import { Session } from "./session.js";
 import { Supervisor } from "./supervisor.js";
 
 /** What one gateway has once, for all of its servers. */
-export interface Common extends Omit<Ports, "standBy"> {
+export interface Common extends Omit<Ports, "fallbackPrompt"> {
   readonly project: Project;
   readonly host: HostProgram;
   readonly abilities: Abilities;
@@ -188,8 +188,13 @@ export class Server {
       void this.#siblings.reload().catch(() => {});
       if (session && session === supervisor.session && !this.isCurrent(session)) supervisor.supersede(session);
     }
-    if (supervisor.state !== "stopped" && supervisor.state !== "stopping")
-      return this.#siblings.get(id).supervisor.start();
+    if (supervisor.state !== "stopped" && supervisor.state !== "stopping") {
+      const started = await this.#siblings.get(id).supervisor.start();
+      // A start can take minutes, in which another approval may have come.
+      return this.#basis.get(started)?.stamp === this.approvals.stamp || this.isCurrent(started)
+        ? started
+        : this.acquire();
+    }
     this.approvals.require(this.config);
     throw new GateError("not_running", `"${id}" is stopped.`, `Run /mcp start ${id}`);
   }
@@ -239,7 +244,7 @@ export class Server {
       reporter,
       variables,
       pins,
-      era: new Era(project.places.stateRoot, this.directory),
+      era: new EraCache(project.places.stateRoot, this.directory),
       connectorFor: (lease, resolved, cancel) => this.#connectorFor(lease, resolved, basis.guarded, cancel),
       handlersFor: (lease, resolved) => this.#handlersFor(lease, resolved),
     };
@@ -298,7 +303,7 @@ export class Server {
     };
     return {
       clock: this.#router.clock,
-      answer: new Answers(parts, approved, isLocal(resolved) ? resolved.entry : undefined).to,
+      answer: new ServerRequests(parts, approved, isLocal(resolved) ? resolved.entry : undefined).to,
       onNotification: (method, params) => {
         if (method === "notifications/message") this.#output.message(params);
         this.#reporter.notification(method, params);

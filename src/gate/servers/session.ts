@@ -70,7 +70,7 @@ export class Session {
     }
   }
 
-  /** Resolves once the listing is current, or the session has been given up. */
+  /** Waits for the listing that is under way or due. A server that keeps announcing changes may be stale again by then. */
   async refreshed(): Promise<void> {
     await this.#relisting;
     if (!this.stale || this.#relisting) return;

@@ -1,7 +1,7 @@
 /** One configured server's life: SOBA's states, the restart rule, and the lease that it runs under. */
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { exitCodeOf, GateError } from "../../base/errors.js";
+import { GateError, isLoginFailure, isServerFailure } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import type { ServerState } from "../api.js";
 import type { Approved } from "../approval/approved.js";
@@ -54,12 +54,14 @@ export class Supervisor {
   /** Everyone who asks while a start is under way shares that start. */
   async start(): Promise<Session> {
     if (this.session) return this.session;
-    if (!this.#starting) {
-      const cancel = new AbortController();
-      const done = this.#startOnce(cancel).finally(() => (this.#starting = undefined));
-      this.#starting = { done, cancel };
-    }
-    return this.#starting.done;
+    if (this.#starting) return this.#starting.done;
+    const backoff = this.state === "crashed" ? this.#countRestart() : 0;
+    const cancel = new AbortController();
+    const done = this.#startOnce(backoff, cancel).finally(() => (this.#starting = undefined));
+    this.#starting = { done, cancel };
+    // Only now, since a listener may ask for a start too.
+    this.#enter("starting");
+    return done;
   }
 
   async stop(): Promise<void> {
@@ -75,7 +77,7 @@ export class Supervisor {
     const { reporter } = this.#parts;
     if (session.connection.isBusy && session.approved.holds()) {
       this.#retire(session, "idle");
-      void session.connection.closed.then(() => reporter.after({ type: "stop" }));
+      void session.connection.closed.then(() => reporter.recordIfAble({ type: "stop" }));
     } else {
       this.#end(session, "idle");
     }
@@ -86,9 +88,7 @@ export class Supervisor {
     this.#retire(session, "degraded", this.#parts.reporter.sanitizer.error(why));
   }
 
-  async #startOnce(cancel: AbortController): Promise<Session> {
-    const backoff = this.state === "crashed" ? this.#countRestart() : 0;
-    this.#enter("starting");
+  async #startOnce(backoff: number, cancel: AbortController): Promise<Session> {
     let approved: Approved | undefined;
     let session: Session | undefined;
     try {
@@ -105,6 +105,8 @@ export class Supervisor {
       const revoked: unknown = approved?.signal.reason;
       const error = this.#parts.reporter.sanitizer.error(revoked ?? thrown);
       if (revoked || !cancel.signal.aborted) this.#failStart(error, approved?.proposal);
+      // It may have run for a moment before it was stopped.
+      else if (approved) this.#parts.reporter.recordIfAble({ type: "start_failed", error });
       approved?.release();
       throw error;
     }
@@ -150,10 +152,10 @@ export class Supervisor {
   /** A full disk stops the audit log, and with it every other server. */
   async #checkDisk(session: Session): Promise<void> {
     const { id, homes } = this.#parts;
-    const { command } = session.proposal;
-    if (!(await homes.fillsTheDisk(command))) return;
+    const { commandDigest } = session.proposal;
+    if (!(await homes.fillsTheDisk(commandDigest))) return;
     const cause = `"${id}" was stopped: the disk is full, and its HOME takes much of it.`;
-    const hint = advise`Remove some of ${homes.pathOf(command)}, or run ${cli(`revoke ${id} --purge`)}`;
+    const hint = advise`Remove some of ${homes.pathOf(commandDigest)}, or run ${cli(`revoke ${id} --purge`)}`;
     this.#end(session, "crashed", new GateError("limit_exceeded", cause, hint));
   }
 
@@ -161,20 +163,21 @@ export class Supervisor {
     const { reporter } = this.#parts;
     const refusedAgain = error.code === "not_approved" && this.lastError?.code === error.code;
     if (error.code === "denied")
-      reporter.after({ type: "ceiling", decision: "deny", rule: error.message, by: "policy" });
-    else if (!refusedAgain) reporter.after({ type: "start_failed", error });
-    const exitCode = exitCodeOf(error.code);
-    const processFailed = exitCode === 5 && proposal?.entry.transport === "stdio" && error.code !== "no_tools";
-    this.#enter(processFailed ? "crashed" : exitCode === 4 || exitCode === 5 ? "degraded" : "idle", error);
+      reporter.recordIfAble({ type: "ceiling", decision: "deny", rule: error.message, by: "policy" });
+    else if (!refusedAgain) reporter.recordIfAble({ type: "start_failed", error });
+    const processFailed =
+      isServerFailure(error.code) && proposal?.entry.transport === "stdio" && error.code !== "no_tools";
+    const isDegraded = isLoginFailure(error.code) || isServerFailure(error.code);
+    this.#enter(processFailed ? "crashed" : isDegraded ? "degraded" : "idle", error);
   }
 
   #end(session: Session, state: ServerState, error?: GateError): void {
     const { reporter } = this.#parts;
     const crashed = state === "crashed" && error;
     const recordStop = this.session === session && !crashed;
-    if (crashed) reporter.after({ type: "crash", error });
+    if (crashed) reporter.recordIfAble({ type: "crash", error });
     this.#leave(session, state, error);
-    const closed = session.connection.close().then(() => recordStop && reporter.after({ type: "stop" }));
+    const closed = session.connection.close().then(() => recordStop && reporter.recordIfAble({ type: "stop" }));
     this.#closing = Promise.allSettled([this.#closing, closed]).then(() => {});
   }
 

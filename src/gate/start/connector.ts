@@ -1,4 +1,4 @@
-/** The way to one approved server. A start may open it twice, to try the other protocol era. */
+/** The way to one approved server. A start may open it again, to try the other protocol era or to compare listings. */
 
 import { adviceOf, asGateError, GateError } from "../../base/errors.js";
 import { type Hint, sentences } from "../../base/hint.js";
@@ -14,8 +14,6 @@ export interface Connector {
   answered?(texts: readonly string[]): string | undefined;
 }
 
-const LONGEST_ADVISED = 8_000;
-
 /** A warning about the entry is often the cause, as when a placeholder in another host's spelling was sent as text. */
 export function withAdvice(
   thrown: unknown,
@@ -27,7 +25,7 @@ export function withAdvice(
   const error = asGateError(thrown);
   // Neither comes from the server, so neither says what it needs.
   if (error.code === "aborted" || error.code === "internal") return error;
-  const advice = connector.advise?.(error.message.slice(0, LONGEST_ADVISED), since, call) ?? adviceOf(error);
+  const advice = connector.advise?.(error.message, since, call) ?? adviceOf(error);
   return new GateError(
     error.code,
     error.message,

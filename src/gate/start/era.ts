@@ -11,7 +11,7 @@ const FORMAT = {
   recovery: "Deleting it loses nothing.",
 };
 
-export class Era {
+export class EraCache {
   readonly #file: StateDocument<z.infer<typeof FORMAT.schema>>;
 
   constructor(stateRoot: string, directory: string) {

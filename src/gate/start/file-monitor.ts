@@ -41,7 +41,7 @@ export class FileMonitor {
       watchedOf(examined.findings),
       () => this.#attempt("look for changed files", find),
       (path, change, isLast) => {
-        reporter.after({ type: "protected_path", path, change });
+        reporter.recordIfAble({ type: "protected_path", path, change });
         reporter.notice(
           `${path} ${change === "edited" ? EDITED : UNPROTECTED}${isLast ? " There are too many such changes to report any more." : ""}`,
         );

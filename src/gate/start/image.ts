@@ -68,7 +68,7 @@ export function planImage(
 
   const { home: ownHome, ...user } = accountIn(root, container.user ?? settings.User ?? "");
   const home = env.HOME || (ownHome?.startsWith("/") && ownHome !== "/" ? ownHome : SANDBOX_HOME);
-  const storage = permissions.keepsHome ? homes.create(proposal.command) : undefined;
+  const storage = permissions.keepsHome ? homes.create(proposal.commandDigest) : undefined;
   const namesAt = (path: string): string[] => realDisk.list(join(root, resolveIn(root, path)));
   const blankHome = home !== SANDBOX_HOME && namesAt(home).every((name) => SKELETON.test(name));
   const sources = volumes.filter(({ type }) => type === "bind").map(({ source }) => source);

@@ -4,7 +4,7 @@ import type { Hint } from "../../base/hint.js";
 import type { Dialer } from "../../net/dial.js";
 import { systemDialer } from "../../net/dial.js";
 import type { NetworkPolicy } from "../../policy/network.js";
-import type { Job, Outcome } from "../../sandbox/job.js";
+import type { Job, JobResult } from "../../sandbox/job.js";
 import { runJob } from "../../sandbox/job.js";
 import type { Approved } from "../approval/approved.js";
 import type { Proposal } from "../approval/proposal.js";
@@ -70,7 +70,7 @@ export class Install {
   }
 
   /** Runs a program in a sandbox that has no project, and none of the entry's secrets. */
-  run(job: InstallJob, online?: { readonly network: InstallNetwork; readonly stage: Stage }): Promise<Outcome> {
+  run(job: InstallJob, online?: { readonly network: InstallNetwork; readonly stage: Stage }): Promise<JobResult> {
     const { places, env } = this.project;
     this.#approved.check();
     checkProposed(job.program.mounts, job.own ?? [], places);
@@ -88,10 +88,10 @@ export class Install {
     return (await this.#gate.decide(endpoint, this.#others)).allowed;
   }
 
-  /** Throws unless it is recorded, and must come before the install is taken into use. */
+  /** Writes the `install` record, or throws. Call it before the package is used. */
   record(name: string, version: string): void {
     this.#approved.check();
-    this.#reporter.before({ type: "install", package: name, version });
+    this.#reporter.recordOrThrow({ type: "install", package: name, version });
   }
 
   notice(message: string | Hint): void {

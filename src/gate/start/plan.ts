@@ -10,7 +10,7 @@ import type { StdioEntry } from "../../policy/config/entry.js";
 import { expandHome } from "../../policy/config/placeholders.js";
 import type { Places } from "../../policy/paths.js";
 import { confinedEnvironment, trustedCertificates } from "../../sandbox/environment.js";
-import { apartFromProject } from "../../sandbox/inside/apart.js";
+import { apartFromProject } from "../../sandbox/inside/apart-from-project.js";
 import type { Saves } from "../../sandbox/inside/home.js";
 import { currentUser } from "../../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../../sandbox/own-code.js";
@@ -63,7 +63,7 @@ export function planFor(
   // It must exist to be hidden.
   privateDirectory(places.stateRoot);
   for (const path of proposal.permissions.write) createIfMissing(path, entry, places);
-  const keptHome = proposal.permissions.keepsHome ? homes.create(proposal.command) : undefined;
+  const keptHome = proposal.permissions.keepsHome ? homes.create(proposal.commandDigest) : undefined;
   const basic = requestFor(project, proposal, prepared, { keptHome, guarded });
   const { request, hooksPaths, temporary, saves } = withHomeEnvironment(
     basic,

@@ -33,7 +33,7 @@ export function remoteConnector(parts: RemoteParts, approved: Approved, resolved
     async open() {
       approved.check();
       const http = fetchFor(url, resolved.entry.id, leased(parts, approved));
-      const onRefresh = (): void => parts.reporter.after({ type: "auth", action: "refresh" });
+      const onRefresh = (): void => parts.reporter.recordIfAble({ type: "auth", action: "refresh" });
       return new HttpLink({
         url: new URL(url),
         http,
@@ -92,7 +92,7 @@ function fetchFor(url: string, id: string, { dial, project, reporter }: RemotePa
   const belowCeilings: Dialer = async (host, port, admits) => {
     const rule = forbiddenBy(ceilings, host, port);
     if (!rule) return dial(host, port, admits);
-    reporter.after({ type: "connection", host, port, decision: "deny", rule, by: "policy", count: 1 });
+    reporter.recordIfAble({ type: "connection", host, port, decision: "deny", rule, by: "policy", count: 1 });
     throw barred(id, rule);
   };
   return new GuardedFetch(new URL(url), belowCeilings, project.env);

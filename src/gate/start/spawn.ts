@@ -5,7 +5,7 @@ import { Broker } from "../../net/sandbox/broker.js";
 import type { InboundGate } from "../../net/sandbox/port-forwarder.js";
 import type { Child } from "../../sandbox/child.js";
 import { unconfinedEnvironment } from "../../sandbox/environment.js";
-import { apartFromProject } from "../../sandbox/inside/apart.js";
+import { apartFromProject } from "../../sandbox/inside/apart-from-project.js";
 import type { Confined } from "../../sandbox/spawn.js";
 import { spawnConfined } from "../../sandbox/spawn.js";
 import { spawnUnconfined } from "../../sandbox/unconfined.js";
@@ -21,6 +21,8 @@ import type { Project } from "../project.js";
 import type { Connector } from "./connector.js";
 import { FileMonitor } from "./file-monitor.js";
 import type { Planned } from "./plan.js";
+
+const LONGEST_ADVISED = 8_000;
 
 export interface Running extends Required<Pick<Connector, "advise" | "answered">> {
   readonly child: Confined;
@@ -60,12 +62,21 @@ export async function runConfined(
     network.close();
     monitor.end();
   });
-  const advisor = advisorFor({ proposal, plan, refused: (item) => reporter.refused(proposal, item) });
+  const advisor = advisorFor({
+    proposal,
+    plan: sanitizer.data({ mounts: plan.mounts, cwd: plan.cwd }),
+    refused: (item) => reporter.refused(proposal, item),
+  });
   return {
     child,
     answered: (texts) => monitor.answered(texts, child.root),
     advise: (text, since, call) =>
-      advisor.advise(sanitizer.data(text), sanitizer.data(network.blocked), since, sanitizer.data(call)),
+      advisor.advise(
+        sanitizer.data(text).slice(0, LONGEST_ADVISED),
+        sanitizer.data(network.blocked),
+        since,
+        sanitizer.data(call),
+      ),
   };
 }
 

@@ -4,13 +4,14 @@
  */
 
 import type { Connection, ConnectionOptions, Opening } from "../../client/connection.js";
+import { abortedError } from "../../client/deadline.js";
 import type { Ability, Listing } from "../../policy/pins.js";
 import type { Approved } from "../approval/approved.js";
 import { type Pins, shownListing } from "../approval/pins.js";
 import type { Reporter } from "../reporter.js";
 import type { Connector } from "./connector.js";
 import { withAdvice } from "./connector.js";
-import type { Era } from "./era.js";
+import type { EraCache } from "./era.js";
 import type { ResolvedEntry, Variables } from "./variables.js";
 
 export interface Started {
@@ -23,7 +24,7 @@ export interface StartParts {
   readonly reporter: Reporter;
   readonly variables: Variables;
   readonly pins: Pins;
-  readonly era: Era;
+  readonly era: EraCache;
   /** `localConnector` or `remoteConnector`. */
   connectorFor(approved: Approved, resolved: ResolvedEntry, signal: AbortSignal): Promise<Connector>;
   /** How the server's own requests and notifications are handled. */
@@ -41,7 +42,7 @@ export async function start(
   signal: AbortSignal,
 ): Promise<Started> {
   const { reporter, variables, pins, era } = parts;
-  const { entry, permissions, sandboxed, command } = approved.proposal;
+  const { entry, permissions, sandboxed, commandDigest } = approved.proposal;
   const startedAt = Date.now();
   // A server that cannot be recorded must not run at all.
   reporter.checkLog();
@@ -58,22 +59,22 @@ export async function start(
   const { timeoutMs, startupTimeoutMs } = entry;
   const options = { local, timeoutMs, startupTimeoutMs, ...parts.handlersFor(approved, resolved) };
   let connection: Connection | undefined;
-  const list = async (abilities: readonly Ability[]): Promise<[Connection, Listing]> => {
+  const list = async (abilities: readonly Ability[]): Promise<{ connection: Connection; sent: Listing }> => {
     await connection?.close();
-    const opening = local && era.isLegacy(command) ? "legacy" : "probe";
+    const opening = local && era.isLegacy(commandDigest) ? "legacy" : "probe";
     connection = await connect(connector, { ...options, declared: abilities }, opening, signal);
-    if (local) await era.remember(command, connection.ignoresProbe);
-    return [connection, await connection.list(signal)];
+    if (local) await era.remember(commandDigest, connection.ignoresProbe);
+    return { connection, sent: await connection.list(signal) };
   };
   try {
     let sent: Listing;
-    [connection, sent] = await list(declared);
-    // Only the server can show which of its new tools it would not have listed when it was pinned.
+    ({ connection, sent } = await list(declared));
+    // If we declare more abilities than when it was pinned, a listing under the old ones shows which new tools they explain.
     const earlier = entry.pinTools ? pins.narrowerDeclaration(shownListing(sent, reporter.sanitizer)) : undefined;
-    const [, narrower] = earlier ? await list(earlier) : [];
-    if (narrower) [connection, sent] = await list(declared);
+    const narrower = earlier && (await list(earlier)).sent;
+    if (narrower) ({ connection, sent } = await list(declared));
     const listing = await pins.take(sent, entry, reporter, narrower);
-    reporter.before({
+    reporter.recordOrThrow({
       type: "start",
       transport: entry.transport,
       trustMode: permissions.trustMode,
@@ -96,6 +97,7 @@ async function connect(
   signal: AbortSignal,
 ): Promise<Connection> {
   for (let opening = first; ; ) {
+    if (signal.aborted) throw abortedError();
     const link = await connector.open();
     let connection: Connection | undefined;
     try {

@@ -50,10 +50,11 @@ export class Variables {
   }
 
   async resolve(approved: Approved, { redactor }: Sanitizer): Promise<ResolvedEntry> {
-    approved.check();
     const written = approved.proposal.entry;
     const values = new Map<string, Secret>();
     for (const name of variablesIn(written)) {
+      // The keychain may keep each read waiting for minutes.
+      approved.check();
       const exported = this.#exported(name);
       const value = exported ?? (await this.#secrets.get(name));
       if (!value) throw missingVariable(name, this.#host.toSetVariable?.(name));

@@ -66,7 +66,7 @@ export async function approve(
     const title = `Give ${config.id} the data that it kept under its earlier command line?`;
     const wording = { kind: "approve", title, text: table([["Data", [earlier.home ?? ""]]]) } as const;
     if (earlier.home && (await granting.ask(proposal, wording, options)).allowed)
-      homes.carry(earlier.home, proposal.command);
+      homes.carry(earlier.home, proposal.commandDigest);
     await granting.approve(proposal, yes);
   }
   const followsLock = await offerLock(server, proposal, options);

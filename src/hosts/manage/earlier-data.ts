@@ -17,7 +17,7 @@ export function earlierData(
   proposal: Proposal,
 ): { home?: string; notes: string[] } {
   const kept = proposal.sandboxed && proposal.permissions.keepsHome ? homes.withData() : [];
-  if (kept.includes(homes.pathOf(proposal.command))) return { notes: [] };
+  if (kept.includes(homes.pathOf(proposal.commandDigest))) return { notes: [] };
   const [command, args, cwd] = commandLineIn(last?.terms ?? []);
   const home = homes.pathOf(last?.command ?? "");
   const now = masked(proposal.entry);

@@ -1,6 +1,6 @@
 /** `auth status`. It does not open the keychain. */
 
-import { adviceOf, exitCodeOf, type GateError } from "../../base/errors.js";
+import { adviceOf, type GateError, isLoginFailure } from "../../base/errors.js";
 import type { Spelling } from "../../base/hint.js";
 import type { AuthStatus } from "../../gate/api.js";
 import type { ServerWith } from "../../gate/servers/server.js";
@@ -22,7 +22,7 @@ export function authStatus(
   const variable = authVariableOf(entry);
   if (variable && !hasVariable(variable))
     return { type, state: "missing_variable", nextAction: hintOf(missingVariable(variable)) };
-  const refused = lastError && exitCodeOf(lastError.code) === 4 ? lastError : undefined;
+  const refused = lastError && isLoginFailure(lastError.code) ? lastError : undefined;
   if (type !== "oauth")
     return refused ? { type, state: "rejected", nextAction: hintOf(refused) } : { type, state: "configured" };
 

@@ -5,7 +5,7 @@ import { type ErrorCode, GateError, type RpcError } from "../../base/errors.js";
 import { textOf } from "../../client/content.js";
 import { type ToolResult, URL_REQUIRED, type UrlQuestion } from "../../client/messages.js";
 import { inOurVoice } from "../../gate/call/voice.js";
-import { isWebLink } from "../../gate/callbacks/answers.js";
+import { isWebLink } from "../../gate/callbacks/server-requests.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
 import { quoted } from "./questions.js";
 

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import type { Reply, Root, Sampled } from "../../client/messages.js";
 import type { Answer, PromptRequest } from "../../gate/api.js";
-import type { Caller, Origin } from "../../gate/prompts/router.js";
+import type { CallContext, Origin } from "../../gate/prompts/router.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
 import type { HostConnection } from "./host-connection.js";
@@ -12,10 +12,10 @@ import type { AskHost } from "./rounds.js";
 const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
 const IN_FULL = "show in full";
 
-export function askingThrough(ask: AskHost, able: readonly Ability[], connection: HostConnection): Caller {
+export function askingThrough(ask: AskHost, able: readonly Ability[], connection: HostConnection): CallContext {
   const elicit = async (params: object, signal: AbortSignal, origin?: Origin): Promise<Reply> =>
     ((await ask({ method: "elicitation/create", params, key: origin?.key }, signal)) as Reply) ?? { action: "cancel" };
-  const callbacks: Readonly<Record<Ability, Caller>> = {
+  const callbacks: Readonly<Record<Ability, CallContext>> = {
     form: {
       prompt: (request) => prompt(ask, request, request.text),
       elicit: ({ server, message, requestedSchema, signal }, origin?: Origin) =>

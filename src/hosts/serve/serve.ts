@@ -16,7 +16,7 @@ import { kindBehind, realPath } from "../../base/disk.js";
 import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
 import { pathOf } from "../../gate/callbacks/roots.js";
-import type { Caller } from "../../gate/prompts/router.js";
+import type { CallContext } from "../../gate/prompts/router.js";
 import { FROM_HOST, hasRow } from "../../policy/operations.js";
 import type { FullGateway } from "../gateway.js";
 import { Catalogue, type Selection, soon } from "./catalogue.js";
@@ -63,7 +63,7 @@ class ServeSession {
   /** Until the streams that the host has opened are subscribed to, no request may cause an update. */
   #subscribing: Promise<unknown> | undefined;
   /** One for the session, so that no question of such a host counts as possibly another request's. */
-  #legacyCaller: Caller | undefined;
+  #legacyCaller: CallContext | undefined;
 
   constructor(gateway: FullGateway, options: ServeOptions) {
     this.#options = options;
@@ -169,7 +169,7 @@ class ServeSession {
     const { gateway } = this.#context;
     const envelope = (request.envelope ?? {}) as Record<string, unknown>;
     const able = connection.abilities(envelope[CLIENT_CAPABILITIES_META_KEY] as HostCapabilities | undefined);
-    const run = async (caller: Caller | undefined, signal: AbortSignal, onProgress: Round["onProgress"]) => {
+    const run = async (caller: CallContext | undefined, signal: AbortSignal, onProgress: Round["onProgress"]) => {
       try {
         // A host of 2026-07-28 has no greeting to refuse, so it learns of a failed start from its first listing.
         if (method === "tools/list" && (await this.#opening)) await this.#context.catalogue.startOnly();
@@ -202,7 +202,7 @@ class ServeSession {
       this.#legacyCaller ??= askingThrough(connection.ask, able, connection);
       return run(this.#legacyCaller, signal, onProgress);
     }
-    if (able.length === 0 || !hasRow(FROM_HOST, method) || !FROM_HOST[method].converses)
+    if (able.length === 0 || !hasRow(FROM_HOST, method) || !FROM_HOST[method].mayElicit)
       return run(undefined, signal, onProgress);
     const same = { method, subject: params.name ?? params.uri, arguments: params.arguments ?? {} };
     const round = {

@@ -14,7 +14,7 @@ import type { Install } from "../../gate/start/install.js";
 import { timeLimit } from "../../net/time-limit.js";
 import { authorityOf } from "../../policy/network.js";
 import { trustedCertificates } from "../../sandbox/environment.js";
-import type { Outcome } from "../../sandbox/job.js";
+import type { JobResult } from "../../sandbox/job.js";
 import { isPython, registrySpec, sourceHostsOf, sourceOf } from "../programs/launchers.js";
 import type { Copy } from "./copies.js";
 import type { Contents, Manager, Resolution, Site } from "./manager.js";
@@ -184,7 +184,7 @@ export class PackageInstaller {
     };
   }
 
-  async #run(directory: string, stage: Stage, args: readonly string[], program?: string): Promise<Outcome> {
+  async #run(directory: string, stage: Stage, args: readonly string[], program?: string): Promise<JobResult> {
     const { tool, settings, env } = this.#manager;
     const { install } = this.#job;
     const certificates = trustedCertificates(settings.networkEnv);

@@ -9,7 +9,7 @@ import { BROWSERS, KNOWN } from "../../advice/known.js";
 import { kindBehind, realDisk, realPath } from "../../base/disk.js";
 import type { Program } from "../../gate/approval/program.js";
 import { expandHome } from "../../policy/config/placeholders.js";
-import type { Command } from "../../sandbox/inside/apart.js";
+import type { Command } from "../../sandbox/inside/apart-from-project.js";
 import type { Mount } from "../../sandbox/plan.js";
 import { SANDBOX_DIRECTORY } from "../../sandbox/system.js";
 import { registrySpec } from "./launchers.js";

@@ -12,7 +12,7 @@ type Role = (typeof SWITCHES)[number] | (typeof SETTINGS)[number];
 type Flags = Readonly<Partial<Record<Role, string>>>;
 export type Given = Record<Role, string[]>;
 
-export interface Spelling {
+export interface LauncherSyntax {
   readonly command: string;
   readonly subcommand: readonly string[];
   readonly launcher: Launcher;
@@ -71,7 +71,7 @@ const PIPX: Flags = {
   python: "--python",
 };
 
-export const SPELLINGS: readonly Spelling[] = [
+export const SPELLINGS: readonly LauncherSyntax[] = [
   spelling("npx", "npx", NPM),
   spelling("npm exec", "npx", NPM),
   spelling("npm x", "npx", NPM),
@@ -87,7 +87,7 @@ export const SPELLINGS: readonly Spelling[] = [
 ];
 
 /** Takes flags off the front of `words`, up to the first word that is none of this spelling's. */
-export function readFlags({ flags }: Spelling, words: string[], given = nothingGiven()): Given {
+export function readFlags({ flags }: LauncherSyntax, words: string[], given = nothingGiven()): Given {
   const roleOf = (flag: string): Role | undefined =>
     [...SWITCHES, ...SETTINGS].find((role) => flags[role]?.split(" ").includes(flag));
   const isSwitch = (role: Role): boolean => SWITCHES.some((each) => each === role);
@@ -113,7 +113,7 @@ function nothingGiven(): Given {
   return Object.fromEntries([...SWITCHES, ...SETTINGS].map((role): [Role, string[]] => [role, []])) as Given;
 }
 
-function spelling(words: string, launcher: Launcher, flags: Flags): Spelling {
+function spelling(words: string, launcher: Launcher, flags: Flags): LauncherSyntax {
   const [command = "", ...subcommand] = words.split(" ");
   return { command, subcommand, launcher, flags, runsProject: flags === UV_RUN };
 }

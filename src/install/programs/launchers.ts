@@ -5,10 +5,10 @@ import type parseNpmSpec from "npm-package-arg";
 import { GateError } from "../../base/errors.js";
 import type { Launcher, PackageRequest } from "../../gate/approval/program.js";
 import type { RequestedPackage } from "../../policy/packages.js";
-import { type Given, readFlags, SPELLINGS, type Spelling } from "./flags.js";
+import { type Given, type LauncherSyntax, readFlags, SPELLINGS } from "./flags.js";
 
 export interface CommandLine {
-  readonly spelling: Spelling;
+  readonly spelling: LauncherSyntax;
   readonly given: Given;
   readonly target: string;
   readonly args: readonly string[];

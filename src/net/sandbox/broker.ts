@@ -11,7 +11,7 @@ import { type Greeting, readGreeting } from "./greeting.js";
 import { type LookUp, NameServer } from "./name-server.js";
 import { type InboundGate, PortForwarder } from "./port-forwarder.js";
 import { relayHttp } from "./relay.js";
-import type { Interceptor } from "./stand-ins.js";
+import type { TlsProxy } from "./stand-ins.js";
 
 const MOST_CONNECTIONS = 256;
 /** How long a `connect` is held for its true outcome. The calling thread stands still, and it may be a server's only one. */
@@ -27,7 +27,7 @@ export interface Gatekeeper {
   refused(host: string, port: number, rule: string): void;
 }
 
-/** What a server gets, and an job does not. */
+/** SRV and TXT lookups, and inbound ports. A server has these, and an install does not. */
 export interface Services {
   readonly lookUp?: LookUp;
   readonly inboundGate?: InboundGate;
@@ -42,15 +42,15 @@ export class Broker {
   readonly names: NameServer;
   readonly portForwarder: PortForwarder;
   readonly #gate: Gatekeeper;
-  readonly #interceptor: Interceptor | undefined;
+  readonly #interceptor: TlsProxy | undefined;
   readonly #clients = new Set<Duplex>();
   readonly #upstreams = new Set<Socket>();
-  /** Destinations that are being dialled, or answered last time. They are not worth holding a thread for. */
-  readonly #promising = new Set<string>();
+  /** Destinations that are being dialled, or answered last time. A `connect` to one is accepted without waiting for the dial. */
+  readonly #likelyReachable = new Set<string>();
   #connections = 0;
   #over = false;
 
-  constructor(gate: Gatekeeper, interceptor?: Interceptor, { lookUp, inboundGate }: Services = {}) {
+  constructor(gate: Gatekeeper, interceptor?: TlsProxy, { lookUp, inboundGate }: Services = {}) {
     this.#gate = gate;
     this.#interceptor = interceptor;
     this.names = new NameServer((host) => gate.lookedUp(host), lookUp);
@@ -75,7 +75,7 @@ export class Broker {
       await accepted;
       return true;
     }
-    const patient = isLoopback(destination.host) || !this.#promising.has(authorityOf(destination.host, port));
+    const patient = isLoopback(destination.host) || !this.#likelyReachable.has(authorityOf(destination.host, port));
     const dialled = this.#dial(destination);
     const refused =
       (await within(
@@ -111,14 +111,14 @@ export class Broker {
 
   async #dial({ host, port }: Destination): Promise<Socket | undefined> {
     const key = authorityOf(host, port);
-    if (this.#promising.size >= MOST_CONNECTIONS) this.#promising.clear();
-    this.#promising.add(key);
+    if (this.#likelyReachable.size >= MOST_CONNECTIONS) this.#likelyReachable.clear();
+    this.#likelyReachable.add(key);
     const upstream = await this.#gate
       .open(host, port)
       .then((connect) => connect?.())
       .catch(() => undefined);
     if (upstream) keep(this.#upstreams, halfClosing(upstream));
-    else this.#promising.delete(key);
+    else this.#likelyReachable.delete(key);
     return this.#over ? void upstream?.destroy() : upstream;
   }
 

@@ -19,7 +19,7 @@ import {
 } from "./http1.js";
 
 export interface Rewritten extends Head {
-  /** If there are any, the head no longer says how long the body is. */
+  /** Transforms for the body. With any, its original length no longer holds. */
   readonly body: Transform[];
 }
 
@@ -30,13 +30,13 @@ export type Rewriter = (fields: Fields) => {
 };
 
 /** Decides and records. Gives the reason if the request may not be sent. */
-export type Screen = (request: HttpRequest) => string | undefined;
+export type RequestFilter = (request: HttpRequest) => string | undefined;
 
 export interface Leg {
   readonly client: Reader;
   readonly connect: Connect;
   readonly rewriter: Rewriter | undefined;
-  readonly screen?: Screen;
+  readonly screen?: RequestFilter;
 }
 
 interface Request extends Head {
@@ -59,7 +59,7 @@ export async function relayHttp(
   onOtherHost: () => void,
 ): Promise<void> {
   let upstream: Reader | undefined;
-  /** Whose fault a failure would be now. Undefined in the middle of a response, where nothing more can be said. */
+  /** The HTTP status to send if the next step fails. Undefined in the middle of a response, where nothing more can be said. */
   let blame: number | undefined;
   let objection: string | undefined;
   try {

@@ -19,7 +19,7 @@ import { forward, Reader } from "../splice.js";
 import { overTls } from "../tls.js";
 import { type Authority, createAuthority } from "./authority.js";
 import { type Fields, type Head, valuesOf, without } from "./http1.js";
-import type { Leg, Rewriter, Rewritten, Screen } from "./relay.js";
+import type { Leg, RequestFilter, Rewriter, Rewritten } from "./relay.js";
 import { type Replacements, replaceAll, scrub, scrubbingStream } from "./scrub.js";
 
 export interface StandIn {
@@ -29,7 +29,7 @@ export interface StandIn {
 }
 
 /** The screen for a host whose requests are limited. */
-export type Screens = (host: string, port: number) => Screen | undefined;
+export type Screens = (host: string, port: number) => RequestFilter | undefined;
 
 /** Any shorter, and a stand-in could occur in a header by chance. */
 const SHORTEST_RANDOM_PART = 16;
@@ -53,7 +53,7 @@ export function standInFor(real: string): string {
   return prefix + padded.replace(/[^\s._-]/g, () => alphabet.charAt(randomInt(alphabet.length)));
 }
 
-export class Interceptor {
+export class TlsProxy {
   readonly #standIns: readonly StandIn[];
   readonly #screens: Screens;
   readonly #authority: Authority;
@@ -67,8 +67,8 @@ export class Interceptor {
     this.#env = env;
   }
 
-  static async create(standIns: readonly StandIn[], screens: Screens, env: NodeJS.ProcessEnv): Promise<Interceptor> {
-    return new Interceptor(standIns, screens, await keepingAlive(createAuthority()), env);
+  static async create(standIns: readonly StandIn[], screens: Screens, env: NodeJS.ProcessEnv): Promise<TlsProxy> {
+    return new TlsProxy(standIns, screens, await keepingAlive(createAuthority()), env);
   }
 
   get certificate(): string {
@@ -147,7 +147,7 @@ function rewriterFor(standIns: readonly StandIn[]): Rewriter {
 
 function scrubbed(head: Head, hasBody: boolean, replacements: Replacements): Rewritten {
   const clean = (text: string): string => scrub(text, replacements);
-  // A name can carry an echo as well as a value can, and in any case.
+  // A header whose name holds a credential, in whatever case, is dropped.
   const lowered = [...replacements.keys()].map((form) => form.toLowerCase());
   const fields = mapValues(
     head.fields.filter(([name]) => !lowered.some((form) => unescaped(name).toLowerCase().includes(form))),

@@ -65,7 +65,7 @@ export function ruleOnRequest(rules: readonly RequestRules[], request: HttpReque
   return { verdict: "allow", rule: `${about()}: ${matching[0]}` };
 }
 
-/** Decodes a query, or part of a form. Runs of space shrink to one, so that no padding can part a name from its sign. */
+/** Decodes a query, or part of a form. Runs of space shrink to one, so that padding cannot push a field's name away from its "=". */
 export function asFormText(text: string): string {
   return text
     .replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)))

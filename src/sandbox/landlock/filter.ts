@@ -38,111 +38,116 @@ import {
 const ONLY_X64 = -1;
 
 export const FILE_CALLS = {
-  open: [2, ONLY_X64],
-  creat: [85, ONLY_X64],
-  openat: [257, 56],
-  access: [21, ONLY_X64],
-  faccessat: [269, 48],
-  faccessat2: [439, 439],
-  mkdir: [83, ONLY_X64],
-  mkdirat: [258, 34],
-  mknod: [133, ONLY_X64],
-  mknodat: [259, 33],
-  unlink: [87, ONLY_X64],
-  rmdir: [84, ONLY_X64],
-  unlinkat: [263, 35],
-  rename: [82, ONLY_X64],
-  renameat: [264, 38],
-  renameat2: [316, 276],
-  link: [86, ONLY_X64],
-  linkat: [265, 37],
-  symlink: [88, ONLY_X64],
-  symlinkat: [266, 36],
-  truncate: [76, 45],
-  chmod: [90, ONLY_X64],
-  fchmod: [91, 52],
-  fchmodat: [268, 53],
-  chown: [92, ONLY_X64],
-  fchown: [93, 55],
-  lchown: [94, ONLY_X64],
-  fchownat: [260, 54],
-  utimensat: [280, 88],
-  inotify_add_watch: [254, 27],
+  open: { x64: 2, arm64: ONLY_X64 },
+  creat: { x64: 85, arm64: ONLY_X64 },
+  openat: { x64: 257, arm64: 56 },
+  access: { x64: 21, arm64: ONLY_X64 },
+  faccessat: { x64: 269, arm64: 48 },
+  faccessat2: { x64: 439, arm64: 439 },
+  mkdir: { x64: 83, arm64: ONLY_X64 },
+  mkdirat: { x64: 258, arm64: 34 },
+  mknod: { x64: 133, arm64: ONLY_X64 },
+  mknodat: { x64: 259, arm64: 33 },
+  unlink: { x64: 87, arm64: ONLY_X64 },
+  rmdir: { x64: 84, arm64: ONLY_X64 },
+  unlinkat: { x64: 263, arm64: 35 },
+  rename: { x64: 82, arm64: ONLY_X64 },
+  renameat: { x64: 264, arm64: 38 },
+  renameat2: { x64: 316, arm64: 276 },
+  link: { x64: 86, arm64: ONLY_X64 },
+  linkat: { x64: 265, arm64: 37 },
+  symlink: { x64: 88, arm64: ONLY_X64 },
+  symlinkat: { x64: 266, arm64: 36 },
+  truncate: { x64: 76, arm64: 45 },
+  chmod: { x64: 90, arm64: ONLY_X64 },
+  fchmod: { x64: 91, arm64: 52 },
+  fchmodat: { x64: 268, arm64: 53 },
+  chown: { x64: 92, arm64: ONLY_X64 },
+  fchown: { x64: 93, arm64: 55 },
+  lchown: { x64: 94, arm64: ONLY_X64 },
+  fchownat: { x64: 260, arm64: 54 },
+  utimensat: { x64: 280, arm64: 88 },
+  inotify_add_watch: { x64: 254, arm64: 27 },
 } as const;
 
 /** The first argument names a process or a thread, and 0 is the caller's own. */
 export const PROCESS_CALLS = {
-  kill: [62, 129],
-  tkill: [200, 130],
-  tgkill: [234, 131],
-  rt_sigqueueinfo: [129, 138],
-  rt_tgsigqueueinfo: [297, 240],
-  pidfd_open: [434, 434],
-  prlimit64: [302, 261],
-  sched_setparam: [142, 118],
-  sched_getparam: [143, 121],
-  sched_setscheduler: [144, 119],
-  sched_getscheduler: [145, 120],
-  sched_rr_get_interval: [148, 127],
-  sched_setaffinity: [203, 122],
-  sched_getaffinity: [204, 123],
-  sched_setattr: [314, 274],
-  sched_getattr: [315, 275],
-  getpgid: [121, 155],
-  getsid: [124, 156],
+  kill: { x64: 62, arm64: 129 },
+  tkill: { x64: 200, arm64: 130 },
+  tgkill: { x64: 234, arm64: 131 },
+  rt_sigqueueinfo: { x64: 129, arm64: 138 },
+  rt_tgsigqueueinfo: { x64: 297, arm64: 240 },
+  pidfd_open: { x64: 434, arm64: 434 },
+  prlimit64: { x64: 302, arm64: 261 },
+  sched_setparam: { x64: 142, arm64: 118 },
+  sched_getparam: { x64: 143, arm64: 121 },
+  sched_setscheduler: { x64: 144, arm64: 119 },
+  sched_getscheduler: { x64: 145, arm64: 120 },
+  sched_rr_get_interval: { x64: 148, arm64: 127 },
+  sched_setaffinity: { x64: 203, arm64: 122 },
+  sched_getaffinity: { x64: 204, arm64: 123 },
+  sched_setattr: { x64: 314, arm64: 274 },
+  sched_getattr: { x64: 315, arm64: 275 },
+  getpgid: { x64: 121, arm64: 155 },
+  getsid: { x64: 124, arm64: 156 },
 } as const;
 
-/** The second argument names a process, if the first has this value. Otherwise it names a group or a user. */
+/** The second argument names a process, if the first is `oneProcess`. Otherwise it names a group or a user. */
 export const PRIORITY_CALLS = {
-  getpriority: [[140, 141], 0],
-  setpriority: [[141, 140], 0],
-  ioprio_set: [[251, 30], 1],
-  ioprio_get: [[252, 31], 1],
+  getpriority: { x64: 140, arm64: 141, oneProcess: 0 },
+  setpriority: { x64: 141, arm64: 140, oneProcess: 0 },
+  ioprio_set: { x64: 251, arm64: 30, oneProcess: 1 },
+  ioprio_get: { x64: 252, arm64: 31, oneProcess: 1 },
 } as const;
 
-/** Always allowed, but only while the supervisor answers. So none can slip out of a group that it is killing. */
-export const GROUP_CALLS = { setpgid: [109, 154], setsid: [112, 157] } as const;
+/** These wait for the supervisor, which always allows them. So no process can change its group while it is being killed. */
+export const GROUP_CALLS = { setpgid: { x64: 109, arm64: 154 }, setsid: { x64: 112, arm64: 157 } } as const;
 
 export const SOCKET_CALLS = {
   ...NOTIFIED,
-  socket: [41, 198],
-  accept: [43, 202],
-  accept4: [288, 242],
-  getsockname: [51, 204],
+  socket: { x64: 41, arm64: 198 },
+  accept: { x64: 43, arm64: 202 },
+  accept4: { x64: 288, arm64: 242 },
+  getsockname: { x64: 51, arm64: 204 },
 } as const;
 
 /** Each reaches past Landlock, and programs do without it. */
 const ABSENT: Readonly<Record<string, Numbers>> = {
-  openat2: [437, 437],
-  uselib: [134, ONLY_X64],
-  utime: [132, ONLY_X64],
-  utimes: [235, ONLY_X64],
-  futimesat: [261, ONLY_X64],
-  fanotify_init: [300, 262],
-  quotactl: [179, 60],
-  quotactl_fd: [443, 443],
-  pidfd_send_signal: [424, 424],
-  shmget: [29, 194],
-  shmat: [30, 196],
-  shmctl: [31, 195],
-  semget: [64, 190],
-  semop: [65, 193],
-  semctl: [66, 191],
-  semtimedop: [220, 192],
-  msgget: [68, 186],
-  msgsnd: [69, 189],
-  msgrcv: [70, 188],
-  msgctl: [71, 187],
-  mq_open: [240, 180],
-  mq_unlink: [241, 181],
+  openat2: { x64: 437, arm64: 437 },
+  uselib: { x64: 134, arm64: ONLY_X64 },
+  utime: { x64: 132, arm64: ONLY_X64 },
+  utimes: { x64: 235, arm64: ONLY_X64 },
+  futimesat: { x64: 261, arm64: ONLY_X64 },
+  fanotify_init: { x64: 300, arm64: 262 },
+  quotactl: { x64: 179, arm64: 60 },
+  quotactl_fd: { x64: 443, arm64: 443 },
+  pidfd_send_signal: { x64: 424, arm64: 424 },
+  shmget: { x64: 29, arm64: 194 },
+  shmat: { x64: 30, arm64: 196 },
+  shmctl: { x64: 31, arm64: 195 },
+  semget: { x64: 64, arm64: 190 },
+  semop: { x64: 65, arm64: 193 },
+  semctl: { x64: 66, arm64: 191 },
+  semtimedop: { x64: 220, arm64: 192 },
+  msgget: { x64: 68, arm64: 186 },
+  msgsnd: { x64: 69, arm64: 189 },
+  msgrcv: { x64: 70, arm64: 188 },
+  msgctl: { x64: 71, arm64: 187 },
+  mq_open: { x64: 240, arm64: 180 },
+  mq_unlink: { x64: 241, arm64: 181 },
 };
 /** Newer calls, such as `fchmodat2` and `setxattrat`, and whatever a later kernel brings. */
 const FIRST_UNKNOWN = 451;
 /** The twelve calls for extended attributes are numbered in a row. */
-const FIRST_XATTR: Numbers = [188, 5];
+const FIRST_XATTR: Numbers = { x64: 188, arm64: 5 };
 const XATTR_CALLS = 12;
 
-const INSPECTED = { ioctl: [16, 29], fcntl: [72, 25], socketpair: [53, 199], seccomp: [317, 277] } as const;
+const INSPECTED = {
+  ioctl: { x64: 16, arm64: 29 },
+  fcntl: { x64: 72, arm64: 25 },
+  socketpair: { x64: 53, arm64: 199 },
+  seccomp: { x64: 317, arm64: 277 },
+} as const;
 const F_SETOWN = 8;
 const F_SETOWN_EX = 15;
 const NEW_LISTENER = 8;
@@ -167,7 +172,7 @@ export function landlockFilter(architecture: Architecture): Buffer {
   const on = (numbers: Numbers, ...body: Instruction[]): Instruction[] =>
     numberOf(numbers, architecture) === ONLY_X64 ? [] : when(IF_EQUAL, numberOf(numbers, architecture), body);
   const argument = (index: number): Instruction => [LOAD, FIRST_ARGUMENT + 8 * index];
-  // Before version 3, Landlock lets a file that may only be read be opened with O_TRUNC. Mode 3 it never checks.
+  // Before version 3, Landlock lets a file that may only be read be opened with O_TRUNC. Landlock does not check access mode 3, so that is refused.
   const opening = (flags: number): Instruction[] => [
     argument(flags),
     [AND, O_ACCMODE | O_TRUNC],
@@ -187,10 +192,10 @@ export function landlockFilter(architecture: Architecture): Buffer {
       on(numbers, [RETURN, NOTIFY]),
     ),
     ...Object.values(PROCESS_CALLS).flatMap((numbers) => on(numbers, argument(0), ...oneOf([0], ALLOW, NOTIFY))),
-    ...Object.values(PRIORITY_CALLS).flatMap(([numbers, oneProcess]) =>
-      on(numbers, argument(0), ...oneOf([oneProcess], NOTIFY, EPERM)),
+    ...Object.values(PRIORITY_CALLS).flatMap((numbers) =>
+      on(numbers, argument(0), ...oneOf([numbers.oneProcess], NOTIFY, EPERM)),
     ),
-    // A file's owner is sent signals.
+    // Setting a descriptor's owner could send SIGIO to a process outside.
     ...on(INSPECTED.fcntl, argument(1), ...oneOf([F_SETOWN, F_SETOWN_EX], EPERM, ALLOW)),
     // A later listener would be asked in place of ours, once ours has closed.
     ...on(INSPECTED.seccomp, argument(1), ...when(IF_ANY_BIT, NEW_LISTENER, [[RETURN, EPERM]]), [RETURN, ALLOW]),

@@ -53,7 +53,7 @@ export class View {
   }
 
   /** As with a mount point, neither a region nor a directory above one can be moved, removed or replaced. */
-  isPinned(path: string): boolean {
+  isAnchor(path: string): boolean {
     return this.#folded.has(path.toLowerCase()) || this.#leastBelow.has(path.toLowerCase());
   }
 

@@ -13,6 +13,9 @@ const AS_RESULT = 2;
 const LONGEST_PATH = 4096;
 const PIDFD_OPEN = 434;
 const PIDFD_GETFD = 438;
+/** Offsets in `struct seccomp_notif` and `struct pollfd`. */
+const NOTIFICATION_AT = { pid: 8, nr: 16, args: 32 };
+const POLLFD_AT = { revents: 6 };
 const NOTIFICATION_BYTES = 80;
 const CONTINUE = 1;
 
@@ -33,7 +36,7 @@ export class Caller {
     // Receiving blocks unless there is something to receive.
     const polled = ints(listener.fd, READABLE);
     call("poll", polled, 1, 0);
-    if ((polled.readUInt16LE(6) & READABLE) === 0) throw new Error("Nobody is waiting.");
+    if ((polled.readUInt16LE(POLLFD_AT.revents) & READABLE) === 0) throw new Error("Nobody is waiting.");
     return Caller.receive(listener);
   }
 
@@ -44,7 +47,7 @@ export class Caller {
   }
 
   get thread(): number {
-    return this.notification.readUInt32LE(8);
+    return this.notification.readUInt32LE(NOTIFICATION_AT.pid);
   }
 
   get process(): number {
@@ -52,15 +55,15 @@ export class Caller {
   }
 
   get systemCall(): number {
-    return this.notification.readUInt32LE(16);
+    return this.notification.readUInt32LE(NOTIFICATION_AT.nr);
   }
 
   pointer(argument: number): bigint {
-    return this.notification.readBigUInt64LE(32 + 8 * argument);
+    return this.notification.readBigUInt64LE(NOTIFICATION_AT.args + 8 * argument);
   }
 
   integer(argument: number): number {
-    return this.notification.readUInt32LE(32 + 8 * argument);
+    return this.notification.readUInt32LE(NOTIFICATION_AT.args + 8 * argument);
   }
 
   /** A copy, which the server's other threads cannot change after we have looked at it. */
@@ -83,7 +86,7 @@ export class Caller {
     call("process_vm_writev", this.thread, words(bytes, length), 1, words(this.pointer(argument), length), 1, 0);
   }
 
-  /** Tells the socket that the call is about from any other. */
+  /** The inode of the socket in argument 0. */
   socketInode(): number {
     const [, inode] = /^socket:\[(\d+)\]$/.exec(readlinkSync(`/proc/${this.thread}/fd/${this.integer(0)}`)) ?? [];
     if (!inode) throw refusal("ENOTSOCK");
@@ -139,7 +142,7 @@ export class Caller {
     }
   }
 
-  /** While the thread still waits, its id is not another process's. */
+  /** Throws unless the call is still pending, which proves that the thread's id has not been reused. */
   confirm(): void {
     call("ioctl", this.#listener.fd, IS_VALID, this.notification);
   }

@@ -19,7 +19,7 @@ import { SocketStream } from "./socket-stream.js";
 import { addressIn, DNS_PORT, endpointOf, isUnconnectedTcp, localAddress, loopback, tellAddress } from "./sockets.js";
 
 /** What the helper hands over: the filter's listener, and sockets that were made inside: TCP, UDP, and more TCP. */
-export type Lines = readonly [calls: number, loopbackListener: number, names: number, ...socketPool: number[]];
+export type HelperFds = readonly [calls: number, loopbackListener: number, names: number, ...socketPool: number[]];
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 const LONGEST_QUERY = 1024;
@@ -35,7 +35,7 @@ export class ConnectInterceptor {
   readonly #ownPorts = new Set<number>();
   readonly #server: number;
 
-  constructor([listener, loopbackListener, nameServer, ...socketPool]: Lines, server: number, broker: Broker) {
+  constructor([listener, loopbackListener, nameServer, ...socketPool]: HelperFds, server: number, broker: Broker) {
     this.#broker = broker;
     this.#server = server;
     // The namespace's owner may bind a low port in it, which the helper may not.
@@ -118,7 +118,7 @@ export class ConnectInterceptor {
   }
 }
 
-/** Inside, a low port is nobody else's. */
+/** Binds a port below 1024 for the server, whose network namespace is private. */
 function bindLowPort(caller: Caller): void {
   const address = addressIn(caller);
   const port = endpointOf(address)?.port;
@@ -127,7 +127,7 @@ function bindLowPort(caller: Caller): void {
   caller.answer();
 }
 
-/** The last to close a lingering socket waits for it, and that could be us. A reset on close takes no time. */
+/** Allows SO_LINGER only with no timeout, so that our own `close` of the socket cannot block. */
 function lingerNever(caller: Caller): void {
   const asked = caller.read(3, 8);
   const resets = asked.readInt32LE(0) !== 0 && asked.readInt32LE(4) === 0;

@@ -37,7 +37,13 @@ export type Task =
   /** Otherwise it gives up its capabilities, and takes on the Landlock ruleset that follows its own files. */
   | { readonly filters: readonly [Buffer, Buffer]; readonly confinesItself: true };
 
-const SECCOMP = [317, 277] as const;
+const SECCOMP = { x64: 317, arm64: 277 } as const;
+/** The offset of `msg_flags` in `struct msghdr`. */
+const MSG_FLAGS_AT = 48;
+/** Offsets in the control data, which is an SCM_CREDENTIALS message and then an SCM_RIGHTS one. */
+const CONTROL_AT = { pid: 16, rightsLength: 32, descriptors: 48 };
+const CMSG_HEADER_BYTES = 16;
+const INT_BYTES = 4;
 const SO_PASSCRED = 16;
 const MSG_CTRUNC = 8;
 const MSG_CMSG_CLOEXEC = 0x40000000;
@@ -67,7 +73,7 @@ export function helperFor(
 }
 
 /** The gateway's line to one helper. */
-export class Channel {
+export class HelperSocket {
   readonly #ours: Descriptor;
   /** For the child to inherit, and for the caller to close then. */
   readonly theirs: number;
@@ -83,15 +89,16 @@ export class Channel {
   /** What the helper hands over, and its process id as the kernel tells it. Undefined if it ended first. */
   async receive(): Promise<{ lines: number[]; pid: number } | undefined> {
     if (!(await this.#ours.ready(READABLE))) return undefined;
-    // The sender's credentials take 32 bytes. Then come 16 bytes of header, and the descriptors.
     const byte = Buffer.alloc(1);
     const control = Buffer.alloc(512);
     const vector = words(byte, 1);
     const message = words(0, 0, vector, 1, control, control.length, 0);
     if (call("recvmsg", this.#ours.fd, message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) === 0) return undefined;
-    if (message.readInt32LE(48) & MSG_CTRUNC) throw new Error("The gateway has too many open files.");
+    if (message.readInt32LE(MSG_FLAGS_AT) & MSG_CTRUNC) throw new Error("The gateway has too many open files.");
     const at = (offset: number): number => control.readInt32LE(offset);
-    return { pid: at(16), lines: Array.from({ length: (at(32) - 16) / 4 }, (_, index) => at(48 + 4 * index)) };
+    const count = (at(CONTROL_AT.rightsLength) - CMSG_HEADER_BYTES) / INT_BYTES;
+    const descriptors = Array.from({ length: count }, (_, index) => at(CONTROL_AT.descriptors + INT_BYTES * index));
+    return { pid: at(CONTROL_AT.pid), lines: descriptors };
   }
 
   letStart(): void {

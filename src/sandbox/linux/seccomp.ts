@@ -12,73 +12,79 @@ import {
 } from "./libc.js";
 
 export type Architecture = "x64" | "arm64";
-export type Numbers = readonly [x64: number, arm64: number];
+/** A system call's number on each architecture. */
+export type Numbers = Readonly<Record<Architecture, number>>;
 
 const AUDIT_ARCH: Readonly<Record<Architecture, number>> = { x64: 0xc000003e, arm64: 0xc00000b7 };
 
 const REFUSED: Readonly<Record<string, Numbers>> = {
-  add_key: [248, 217],
-  request_key: [249, 218],
-  keyctl: [250, 219],
-  ptrace: [101, 117],
-  process_vm_readv: [310, 270],
-  process_vm_writev: [311, 271],
-  pidfd_getfd: [438, 438],
-  mount: [165, 40],
-  umount2: [166, 39],
-  pivot_root: [155, 41],
-  open_tree: [428, 428],
-  move_mount: [429, 429],
-  fsopen: [430, 430],
-  fsconfig: [431, 431],
-  fsmount: [432, 432],
-  fspick: [433, 433],
-  mount_setattr: [442, 442],
-  open_by_handle_at: [304, 265],
-  unshare: [272, 97],
-  setns: [308, 268],
-  bpf: [321, 280],
-  perf_event_open: [298, 241],
-  userfaultfd: [323, 282],
-  syslog: [103, 116],
-  kexec_load: [246, 104],
-  kexec_file_load: [320, 294],
-  init_module: [175, 105],
-  finit_module: [313, 273],
-  delete_module: [176, 106],
+  add_key: { x64: 248, arm64: 217 },
+  request_key: { x64: 249, arm64: 218 },
+  keyctl: { x64: 250, arm64: 219 },
+  ptrace: { x64: 101, arm64: 117 },
+  process_vm_readv: { x64: 310, arm64: 270 },
+  process_vm_writev: { x64: 311, arm64: 271 },
+  pidfd_getfd: { x64: 438, arm64: 438 },
+  mount: { x64: 165, arm64: 40 },
+  umount2: { x64: 166, arm64: 39 },
+  pivot_root: { x64: 155, arm64: 41 },
+  open_tree: { x64: 428, arm64: 428 },
+  move_mount: { x64: 429, arm64: 429 },
+  fsopen: { x64: 430, arm64: 430 },
+  fsconfig: { x64: 431, arm64: 431 },
+  fsmount: { x64: 432, arm64: 432 },
+  fspick: { x64: 433, arm64: 433 },
+  mount_setattr: { x64: 442, arm64: 442 },
+  open_by_handle_at: { x64: 304, arm64: 265 },
+  unshare: { x64: 272, arm64: 97 },
+  setns: { x64: 308, arm64: 268 },
+  bpf: { x64: 321, arm64: 280 },
+  perf_event_open: { x64: 298, arm64: 241 },
+  userfaultfd: { x64: 323, arm64: 282 },
+  syslog: { x64: 103, arm64: 116 },
+  kexec_load: { x64: 246, arm64: 104 },
+  kexec_file_load: { x64: 320, arm64: 294 },
+  init_module: { x64: 175, arm64: 105 },
+  finit_module: { x64: 313, arm64: 273 },
+  delete_module: { x64: 176, arm64: 106 },
 };
 
 /** A filter cannot see what these do. Programs fall back to older calls when told that they do not exist. */
 const ABSENT: Readonly<Record<string, Numbers>> = {
-  clone3: [435, 435],
-  io_uring_setup: [425, 425],
-  io_uring_enter: [426, 426],
-  io_uring_register: [427, 427],
+  clone3: { x64: 435, arm64: 435 },
+  io_uring_setup: { x64: 425, arm64: 425 },
+  io_uring_enter: { x64: 426, arm64: 426 },
+  io_uring_register: { x64: 427, arm64: 427 },
 };
 
 /** The helper enters an image with it. The second filter then refuses it. */
-const CHROOT: Numbers = [161, 51];
+const CHROOT: Numbers = { x64: 161, arm64: 51 };
 
-const INSPECTED = { clone: [56, 220], ioctl: [16, 29], socket: [41, 198], socketpair: [53, 199] } as const;
+const INSPECTED = {
+  clone: { x64: 56, arm64: 220 },
+  ioctl: { x64: 16, arm64: 29 },
+  socket: { x64: 41, arm64: 198 },
+  socketpair: { x64: 53, arm64: 199 },
+} as const;
 
-/** Each can connect without `connect`. The second number says which argument holds the flags. */
-const SENDING: readonly (readonly [Numbers, number])[] = [
-  [[44, 206], 3],
-  [[46, 211], 2],
-  [[307, 269], 3],
-];
+/** Each can connect without `connect`. `flagsAt` says which argument holds the flags. */
+const SENDING = {
+  sendto: { x64: 44, arm64: 206, flagsAt: 3 },
+  sendmsg: { x64: 46, arm64: 211, flagsAt: 2 },
+  sendmmsg: { x64: 307, arm64: 269, flagsAt: 3 },
+} as const;
 
 /** The calls that wait for the gateway's answer. */
 export const NOTIFIED = {
-  connect: [42, 203],
-  bind: [49, 200],
-  listen: [50, 201],
-  getpeername: [52, 205],
-  setsockopt: [54, 208],
+  connect: { x64: 42, arm64: 203 },
+  bind: { x64: 49, arm64: 200 },
+  listen: { x64: 50, arm64: 201 },
+  getpeername: { x64: 52, arm64: 205 },
+  setsockopt: { x64: 54, arm64: 208 },
 } as const;
 
 export function numberOf(numbers: Numbers, architecture: string = process.arch): number {
-  return numbers[architecture === "x64" ? 0 : 1];
+  return architecture === "x64" ? numbers.x64 : numbers.arm64;
 }
 
 const NEW_NAMESPACE_FLAGS = 0x7e020000;
@@ -128,9 +134,9 @@ export function seccompFilter(architecture: Architecture, unixSockets: boolean, 
     ]),
     ...call(INSPECTED.ioctl, [[LOAD, SECOND_ARGUMENT], ...oneOf([TIOCSTI, TIOCLINUX], EPERM, ALLOW)]),
     ...call(INSPECTED.socket, [[LOAD, FIRST_ARGUMENT], ...oneOf(families, ALLOW, EPERM)]),
-    ...SENDING.flatMap(([numbers, flags]) =>
+    ...Object.values(SENDING).flatMap((numbers) =>
       call(numbers, [
-        [LOAD, FIRST_ARGUMENT + 8 * flags],
+        [LOAD, FIRST_ARGUMENT + 8 * numbers.flagsAt],
         ...when(IF_ANY_BIT, MSG_FASTOPEN, [[RETURN, EOPNOTSUPP]]),
         [RETURN, ALLOW],
       ]),

@@ -22,20 +22,22 @@ const MOST_MOUNTS = 1_200;
 const MOST_MASKED_ENTRIES = 200;
 const MOST_OTHER_ENTRIES = 800;
 
-/** `pins` tells whether a directory above a mask takes a mount too. */
-export function thin(directory: string, masks: readonly Mask[], pins: (directory: string) => boolean): Thinned {
+/** `anchors` tells whether a directory above a mask takes a mount too. */
+export function thin(directory: string, masks: readonly Mask[], anchors: (directory: string) => boolean): Thinned {
   const own = new Set(masks.filter(([path]) => path === directory).map(([, how]) => how));
   if (own.has("hide")) return { masks: [[directory, "hide"]], crowded: [], whole: [], cost: 1 };
   const groups = new Map<string, Mask[]>();
   for (const mask of masks) {
     if (mask[0] === directory || (own.has("guard") && mask[1] === "guard")) continue;
     const name = mask[0].slice(directory.length + 1).split("/", 1)[0] as string;
-    if (!groups.get(name)?.push(mask)) groups.set(name, [mask]);
+    const group = groups.get(name) ?? [];
+    group.push(mask);
+    groups.set(name, group);
   }
-  const parts = new Map([...groups].map(([name, group]) => [name, thin(join(directory, name), group, pins)]));
+  const parts = new Map([...groups].map(([name, group]) => [name, thin(join(directory, name), group, anchors)]));
 
   const crowded: Thinned["crowded"] = [];
-  let cost = (own.has("guard") || pins(directory) ? 1 : 0) + sum([...parts.values()]);
+  let cost = (own.has("guard") || anchors(directory) ? 1 : 0) + sum([...parts.values()]);
   if (own.has("remake") || (cost > MOST_MOUNTS && parts.size > MOST_MASKED_ENTRIES)) {
     const names = oldestFirst(realDisk.list(directory), (name) => bornAt(join(directory, name)));
     const masked = names.filter((name) => parts.has(name));

@@ -10,7 +10,7 @@ import { gitFilesOf } from "./git-files.js";
 import { matcherOf } from "./patterns.js";
 import { RUN_LATER_NAMES, runsOnRequest, runsUnasked } from "./run-later.js";
 import { isSecretDirectory, isSecretFile, maybeSecret, SECRET_NAMES } from "./secrets.js";
-import { type Kind, Tree } from "./tree.js";
+import { DirectoryIndex, type Kind } from "./tree.js";
 
 export interface Subject {
   readonly places: Places;
@@ -42,7 +42,7 @@ const CODE = /\.([cm]?[jt]sx?|py|rb|sh|jar|node|so)$|\/package\.json$|\/(node_mo
 export class Examiner {
   readonly #subject: Subject;
   readonly #isHidden: (path: string) => boolean;
-  readonly #trees: Tree[];
+  readonly #trees: DirectoryIndex[];
 
   /** With `remembers`, it keeps in the state directory what makes the next look fast. */
   constructor(subject: Subject, remembers: boolean) {
@@ -64,7 +64,7 @@ export class Examiner {
           (own && (maybeSecret(path) || matches(path))),
         enters: (path: string, name: string): boolean => !NOT_ENTERED.includes(name) && !project.includes(root + path),
       };
-      return new Tree(root, interest, remembers ? places.stateRoot : undefined);
+      return new DirectoryIndex(root, interest, remembers ? places.stateRoot : undefined);
     });
   }
 
@@ -112,7 +112,7 @@ export class Examiner {
     };
   }
 
-  /** As few as a sandbox can have. */
+  /** The masks for these findings, reduced to fit the limit on mounts. */
   masksFor({
     secrets,
     censored,

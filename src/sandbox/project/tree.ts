@@ -36,7 +36,7 @@ const FEWEST_WORTH_KEEPING = 500;
 const LONGEST_PATH = 1024;
 const NOT_UTF8 = "\ufffd";
 
-export class Tree {
+export class DirectoryIndex {
   readonly root: string;
   readonly #interest: Interest;
   readonly #stateRoot: string | undefined;

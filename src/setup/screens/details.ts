@@ -6,10 +6,10 @@ import { keyText, type Row, table } from "../../redact/layout.js";
 import { labelled } from "../additions/grants.js";
 import type { Target } from "../destination.js";
 import type { Found } from "../hosts/found.js";
-import { byServer, type Item, type Left, type Move, type Plan, tokenNames } from "../plan.js";
+import { byServer, type Item, type Left, type Move, type ProtectPlan, tokenNames } from "../plan.js";
 import { short } from "./columns.js";
 
-export function planDetails({ moves, left }: Pick<Plan, "moves" | "left">, places: Places): string {
+export function planDetails({ moves, left }: Pick<ProtectPlan, "moves" | "left">, places: Places): string {
   return [
     ...byServer(moves).flatMap((own) => {
       const target = own[0]?.target;

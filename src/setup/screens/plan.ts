@@ -8,7 +8,7 @@ import { counted, keyText } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
 import { hasSandbox } from "../../sandbox/machine.js";
 import type { Found } from "../hosts/found.js";
-import { byServer, type Item, type Left, type Move, type Plan, tokenNames } from "../plan.js";
+import { byServer, type Item, type Left, type Move, type ProtectPlan, tokenNames } from "../plan.js";
 import type { Protected } from "../protect.js";
 import { columns, type Line, short, type TableRow } from "./columns.js";
 import { leftBlock } from "./details.js";
@@ -23,7 +23,7 @@ export function hostsOf(entries: readonly Found[]): string {
   return [...new Set(entries.map(({ host }) => host.name))].join(", ");
 }
 
-export function planScreen(plan: Plan, places: Places): Line[] {
+export function planScreen(plan: ProtectPlan, places: Places): Line[] {
   const { moves, left, unreadable } = plan;
   const rows = [...byServer(moves).map((group) => moveRow(group, places)), ...left.map(leftRow)];
   const lines = [
@@ -116,7 +116,7 @@ function grantsOf({ permissions, sandboxed }: Proposal, places: Places): string[
   return lists.filter(([, objects]) => objects.length > 0).map(([verb, objects]) => `${verb} ${objects.join(", ")}`);
 }
 
-function legend({ moves, left }: Plan, { home }: Places): string[] {
+function legend({ moves, left }: ProtectPlan, { home }: Places): string[] {
   const proposals = moves.flatMap(({ target }) => target?.proposal ?? []);
   const stores = credentialPaths(home).filter((path) => realDisk.kind(path));
   const named = stores.slice(0, NAMED_STORES).map((path) => `~/${relative(home, path)}`);
@@ -145,7 +145,7 @@ function trackedWarnings(moves: readonly Move[], places: Places): string[] {
   ];
 }
 
-function summary({ moves, left, already }: Plan): string {
+function summary({ moves, left, already }: ProtectPlan): string {
   const files = new Set(moves.map(({ file }) => file)).size;
   const tokens = tokenCount(moves);
   return [

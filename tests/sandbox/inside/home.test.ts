@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { knownAs } from "../../../src/advice/known.js";
 import { withBrowser } from "../../../src/install/programs/browser.js";
-import { apartFromProject } from "../../../src/sandbox/inside/apart.js";
+import { apartFromProject } from "../../../src/sandbox/inside/apart-from-project.js";
 import { holdsData } from "../../../src/sandbox/inside/home.js";
 import { createCanary } from "../../../src/testing/index.js";
 import { bubblewrapTest } from "../../support/backend.js";

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
 import { matcherOf } from "../../../src/sandbox/project/patterns.js";
-import { Tree } from "../../../src/sandbox/project/tree.js";
+import { DirectoryIndex } from "../../../src/sandbox/project/tree.js";
 import { createCanary } from "../../../src/testing/index.js";
 import { scratch, writeFiles } from "../../support/scratch.js";
 import { scriptable, world } from "../../support/world.js";
@@ -170,7 +170,7 @@ describe("secrets", () => {
     writeFiles(root, filled(Array.from({ length: 600 }, (_, n) => `a/b/${n}`)));
     await sleep(100);
     const wants = vi.fn((_path, name) => name === ".env");
-    const look = () => new Tree(root, { key: 1, wants, enters: () => true }, state).look().entries;
+    const look = () => new DirectoryIndex(root, { key: 1, wants, enters: () => true }, state).look().entries;
     expect([look(), readdirSync(join(state, "trees")).length]).toEqual([[], 1]);
     wants.mockClear();
     expect([look(), wants.mock.calls]).toEqual([[], []]);

@@ -10,7 +10,7 @@ import { clean, lingeringIn } from "../../../setup/entries/copies.js";
 import type { Gateways } from "../../../setup/gateways.js";
 import { fileOf } from "../../../setup/hosts/found.js";
 import { foldersOf } from "../../../setup/hosts/table.js";
-import type { Move, Plan } from "../../../setup/plan.js";
+import type { Move, ProtectPlan } from "../../../setup/plan.js";
 import { short } from "../../../setup/screens/columns.js";
 import { agreed } from "../../prompt.js";
 import type { Session } from "../../session.js";
@@ -24,7 +24,7 @@ interface Leftover {
 /** A host can make a new backup from an old one, so every run looks, for the tokens of earlier runs too. */
 export async function offerCleaning(
   session: Session,
-  { already }: Plan,
+  { already }: ProtectPlan,
   moved: readonly Move[],
   gateways: Gateways,
   yes: boolean | undefined,

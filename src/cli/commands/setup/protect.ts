@@ -8,7 +8,7 @@ import { Originals } from "../../../setup/entries/originals.js";
 import { Gateways } from "../../../setup/gateways.js";
 import type { Found } from "../../../setup/hosts/found.js";
 import { HOSTS, hostsNamed } from "../../../setup/hosts/table.js";
-import { byServer, type Item, type Move, type Plan, without } from "../../../setup/plan.js";
+import { byServer, type Item, type Move, type ProtectPlan, without } from "../../../setup/plan.js";
 import { plan } from "../../../setup/planner.js";
 import { type Protected, protect } from "../../../setup/protect.js";
 import { planDetails } from "../../../setup/screens/details.js";
@@ -122,7 +122,7 @@ function cameWithClone({ host }: Move): GateError {
 }
 
 /** Returns the plan with only what the user wants. */
-async function ask(session: Session, planned: Plan, details: () => string): Promise<Plan> {
+async function ask(session: Session, planned: ProtectPlan, details: () => string): Promise<ProtectPlan> {
   const hint = "Run this in a terminal, or add --yes.";
   if (!session.interactive) throw new GateError("not_approved", "Nothing was changed: there is nobody to ask.", hint);
   const servers = byServer(planned.moves);
@@ -157,7 +157,12 @@ async function ask(session: Session, planned: Plan, details: () => string): Prom
   );
 }
 
-function carryOut(session: Session, { moves, left }: Plan, originals: Originals, yes = false): Promise<Protected> {
+function carryOut(
+  session: Session,
+  { moves, left }: ProtectPlan,
+  originals: Originals,
+  yes = false,
+): Promise<Protected> {
   const progress = new Progress(new Set(moves.flatMap(({ target }) => target ?? [])).size);
   return protect(moves, left, {
     originals,
@@ -170,7 +175,7 @@ function carryOut(session: Session, { moves, left }: Plan, originals: Originals,
   });
 }
 
-function planData({ left, already, unreadable }: Plan): object {
+function planData({ left, already, unreadable }: ProtectPlan): object {
   return {
     leftAlone: [
       ...left.map((each) => ({ ...itemData(each), reason: each.failure })),

@@ -6,7 +6,7 @@ import { DEFAULT_LIMITS } from "../../../policy/derive.js";
 import { counted } from "../../../redact/layout.js";
 import { backendHere, describeBackend } from "../../../sandbox/choice.js";
 import { describeLimits } from "../../../sandbox/machine.js";
-import { proveSandbox } from "../../../sandbox/proof.js";
+import { proveSandbox } from "../../../sandbox/self-test.js";
 import type { Session } from "../../session.js";
 
 interface Check {

@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { GateError, messageOf } from "../../../base/errors.js";
-import { proveSandbox } from "../../../sandbox/proof.js";
+import { proveSandbox } from "../../../sandbox/self-test.js";
 import { gatewayHost } from "../../../testing/hosts.js";
 import { asJunit, asText, runSuite } from "../../../testing/report.js";
 import type { Session } from "../../session.js";

@@ -154,7 +154,7 @@ function notOneOf(path: KeyPath, input: unknown, values: readonly unknown[], pro
 
 function warnOfForeignPlaceholders(entry: Entry, warn: Warn): void {
   const check = (path: KeyPath, text: string): void => {
-    // Ours become a word, so that what is left of one around another shows.
+    // Our placeholders are replaced first, so that a foreign one wrapped round ours is found.
     for (const placeholder of new Set(expand(text, () => "x").match(FOREIGN_PLACEHOLDER)))
       warn(path, `This holds another host's placeholder, which is sent as literal text. ${ourSpellingOf(placeholder)}`);
   };

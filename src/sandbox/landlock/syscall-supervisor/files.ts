@@ -116,7 +116,7 @@ class FileCall {
     this.#perform("syscall", numberOf(FILE_CALLS.renameat2), a.directory, a.name, b.directory, b.name, flags);
   }
 
-  /** A second name would make a file writable, so it must be so already. */
+  /** A hard link would make the file writable, so only a file that is already writable may get one. */
   link(from: Named, to: Named, flags: number): void {
     const source = this.#lookup.file(this.#rights.moved(from), flags & AT_SYMLINK_FOLLOW ? 0 : O_NOFOLLOW);
     if (this.#rights.at(source.path) !== WRITE) throw refusal("EXDEV");

@@ -26,6 +26,8 @@ const PR_SET_CHILD_SUBREAPER = 36;
 const CAPABILITIES_V3 = 0x20080522;
 const SIG_IGN = 1;
 const PIDFD_OPEN = 434;
+const CMSG_HEADER_BYTES = 16;
+const CMSG_BYTES_FOR_ONE_FD = 24;
 const SET_FLAGS = 0x40082104;
 const SYNC_WAKE_UP = 1;
 const SIGHUP = 1;
@@ -40,7 +42,7 @@ let status = 1;
 useKoffiAt(`/proc/self/fd/${KOFFI}`);
 try {
   call("prctl", PR_SET_CHILD_SUBREAPER, 1);
-  call("capset", ints(CAPABILITIES_V3, 0), Buffer.alloc(24));
+  call("capset", ints(CAPABILITIES_V3, 0), Buffer.alloc(CMSG_BYTES_FOR_ONE_FD));
   for (const signal of [SIGHUP, SIGINT, SIGTERM]) call("signal", signal, SIG_IGN);
   status = keep();
 } catch (error) {
@@ -106,7 +108,7 @@ function receiveListener(): { fd: number } | undefined {
   const control = Buffer.alloc(24);
   const vector = words(byte, 1);
   if (call("recvmsg", GATEWAY, words(0, 0, vector, 1, control, control.length, 0), 0) === 0) return undefined;
-  const fd = control.readInt32LE(16);
+  const fd = control.readInt32LE(CMSG_HEADER_BYTES);
   try {
     call("ioctl", fd, SET_FLAGS, SYNC_WAKE_UP);
   } catch {
@@ -115,7 +117,7 @@ function receiveListener(): { fd: number } | undefined {
   return { fd };
 }
 
-/** A call's paths and addresses are in the caller's memory. There is nothing at address 0, which is the answer that we want. */
+/** A call's paths and addresses are in the caller's memory. Reading address 0 tests for access: EFAULT means that we have it. */
 function mustReach(pid: number): void {
   const byte = Buffer.alloc(1);
   try {

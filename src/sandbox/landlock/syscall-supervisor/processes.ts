@@ -25,7 +25,7 @@ export function processHandlers(): (readonly [number, (caller: Caller) => void])
     };
   return [
     ...Object.values(PROCESS_CALLS).map((numbers) => [numberOf(numbers), naming(0, isInside)] as const),
-    ...Object.values(PRIORITY_CALLS).map(([numbers]) => [numberOf(numbers), naming(1, isInside)] as const),
+    ...Object.values(PRIORITY_CALLS).map((numbers) => [numberOf(numbers), naming(1, isInside)] as const),
     ...Object.values(GROUP_CALLS).map(
       (numbers) => [numberOf(numbers), (caller: Caller) => caller.leaveToKernel()] as const,
     ),

@@ -41,16 +41,16 @@ export class Rights {
   /** Throws unless this name may be made, removed or replaced. */
   changeable(entry: Entry): Entry {
     if (this.at(entry.path) !== WRITE) throw refusal("EROFS");
-    if (this.view.isPinned(entry.path)) throw refusal("EBUSY");
+    if (this.view.isAnchor(entry.path)) throw refusal("EBUSY");
     return entry;
   }
 
-  /** Going by the words alone, which is safe only for leaving a call to the kernel. A writable place may hold links. */
+  /** It judges the unresolved path, which is safe only for deciding to leave a call to the kernel. A writable place may hold links. */
   isPlainlyRuled(path: string): boolean {
     return !path.includes("/../") && this.view.ruledAt(path) === READ;
   }
 
-  /** No variable moves /dev/shm, as TMPDIR does /tmp. */
+  /** Paths under /dev/shm are rewritten, since no variable redirects them as TMPDIR does /tmp. */
   isMoved(path: string): boolean {
     return SHARED_MEMORY.test(path);
   }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { hintsFor } from "../../src/policy/hints.js";
+import { hintsFor } from "../../src/policy/annotations.js";
 
 const HINTS = ["readOnlyHint", "destructiveHint", "openWorldHint", "idempotentHint"];
 const claims = fc.option(fc.dictionary(fc.constantFrom(...HINTS), fc.boolean()), { nil: undefined });

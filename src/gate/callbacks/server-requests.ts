@@ -6,13 +6,13 @@ import { GateError } from "../../base/errors.js";
 import { BOUNDS, overLimit } from "../../client/bounds.js";
 import { abortedError } from "../../client/deadline.js";
 import type { Question, Reply, Root, Sampled, Sampling, UrlQuestion } from "../../client/messages.js";
-import type { Answerer, Occasion } from "../../client/session/questions.js";
+import type { Answerer, ServerRequestContext } from "../../client/session/questions.js";
 import { decide, type Ruling } from "../../policy/calls.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { Abilities, FromServer } from "../api.js";
 import type { Approved } from "../approval/approved.js";
 import { samplingDenial } from "../call/refusals.js";
-import type { Caller, Chosen, Origin, PromptRouter } from "../prompts/router.js";
+import type { CallContext, Chosen, Origin, PromptRouter } from "../prompts/router.js";
 import { callPrompt } from "../prompts/wording.js";
 import type { Reporter } from "../reporter.js";
 import { rootsFor } from "./roots.js";
@@ -27,7 +27,7 @@ interface AnswerParts {
 
 const SAMPLING = "sampling/createMessage";
 
-export class Answers {
+export class ServerRequests {
   readonly #parts: AnswerParts;
   readonly #approved: Approved;
   readonly #local: StdioEntry | undefined;
@@ -39,12 +39,12 @@ export class Answers {
     this.#local = local;
   }
 
-  readonly to: Answerer<Caller> = async ({ method, params }, occasion) => {
+  readonly to: Answerer<CallContext> = async ({ method, params }, occasion) => {
     if (method === "elicitation/create") return this.#question(params, occasion);
     return method === SAMPLING ? this.#sample(params, occasion) : { roots: await this.#roots(occasion) };
   };
 
-  async #question(asked: Question | UrlQuestion, occasion: Occasion<Caller>): Promise<Reply> {
+  async #question(asked: Question | UrlQuestion, occasion: ServerRequestContext<CallContext>): Promise<Reply> {
     const { sanitizer } = this.#parts.reporter;
     const { message, requestedSchema, url, elicitationId, mode } = asked as Question & UrlQuestion & { mode?: string };
     const from = this.#from(occasion);
@@ -61,7 +61,7 @@ export class Answers {
 
   async #relay<Name extends "elicit" | "elicitUrl">(
     name: Name,
-    occasion: Occasion<Caller>,
+    occasion: ServerRequestContext<CallContext>,
     show: (callback: NonNullable<Abilities[Name]>) => Reply | Promise<Reply>,
   ): Promise<Reply> {
     const { router, abilities, reporter } = this.#parts;
@@ -76,7 +76,7 @@ export class Answers {
     return { action: "decline" };
   }
 
-  async #roots(occasion: Occasion<Caller>): Promise<Root[]> {
+  async #roots(occasion: ServerRequestContext<CallContext>): Promise<Root[]> {
     const { router, abilities, projectRoot } = this.#parts;
     const roots = this.#own("roots", router.choose("roots", occasion.callers), occasion) ?? abilities.roots;
     const asked = (async () => roots?.(this.#from(occasion)))().catch(() => []);
@@ -84,7 +84,7 @@ export class Answers {
     return rootsFor(ofHost, this.#approved.proposal, this.#local, projectRoot);
   }
 
-  async #sample(asked: Sampling, occasion: Occasion<Caller>): Promise<Sampled> {
+  async #sample(asked: Sampling, occasion: ServerRequestContext<CallContext>): Promise<Sampled> {
     const { router, abilities, reporter } = this.#parts;
     const { sanitizer } = reporter;
     const { proposal } = this.#approved;
@@ -101,20 +101,26 @@ export class Answers {
     const decision = decide(ruling, ruling.verdict === "ask" ? (memory.recall() ?? (await ask())) : undefined);
     const callId = randomUUID();
     const { allowed, by } = decision;
-    reporter.before({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
+    reporter.recordOrThrow({ type: "operation", callId, ...asking, decision: allowed ? "allow" : "deny", by });
     if (!allowed || !sample) throw samplingDenial(entry.id, ruling, decision);
 
     const startedAt = performance.now();
     const running = (async () => sample({ ...request, ...this.#from(occasion) }))();
     const result = await router.clock.pausedFor(() => untilAborted(running, occasion.signal).catch(() => {}));
     const outcome = result ? "ok" : occasion.signal.aborted ? "aborted" : "denied";
-    reporter.after({ type: "outcome", callId, method: SAMPLING, outcome, durationMs: performance.now() - startedAt });
+    reporter.recordIfAble({
+      type: "outcome",
+      callId,
+      method: SAMPLING,
+      outcome,
+      durationMs: performance.now() - startedAt,
+    });
     if (result) return sanitizer.data(result);
     throw occasion.signal.aborted ? abortedError() : samplingDenial(entry.id, ruling, { allowed: false, by: "host" });
   }
 
   /** Past the limit nothing is asked or recorded, so that a server can flood neither the user nor the log. */
-  #count(callers: readonly Caller[]): void {
+  #count(callers: readonly CallContext[]): void {
     const payer = callers.at(-1) ?? this;
     const count = (this.#samplings.get(payer) ?? 0) + 1;
     this.#samplings.set(payer, count);
@@ -122,13 +128,17 @@ export class Answers {
       throw overLimit(`more than the limit of ${BOUNDS.samplingsPerRequest} sampling requests for one of the host's`);
   }
 
-  #own<Name extends keyof Abilities>(name: Name, chosen: Chosen | undefined, { key }: Occasion<Caller>) {
+  #own<Name extends keyof Abilities>(
+    name: Name,
+    chosen: Chosen | undefined,
+    { key }: ServerRequestContext<CallContext>,
+  ) {
     const own = chosen?.caller[name] as ((request: unknown, origin: Origin) => unknown) | undefined;
     const origin = { key, uncertain: chosen?.uncertain ?? false };
     return (own && ((request: unknown) => own(request, origin))) as Abilities[Name];
   }
 
-  #from({ signal }: Occasion<Caller>): FromServer {
+  #from({ signal }: ServerRequestContext<CallContext>): FromServer {
     return { server: this.#approved.proposal.entry.id, signal };
   }
 }

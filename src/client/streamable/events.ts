@@ -10,6 +10,9 @@ import { parseMessages } from "../wire.js";
 import { notMcp } from "./failures.js";
 
 const FLOOD_PAUSE_MS = 20;
+const BLANK_LINE = /\n\n|\r\r|\n\r/;
+/** About what the parser spends on each line of an event, however short. */
+const BYTES_PER_LINE = 64;
 
 /** One stream as the server sees it, which may take several responses to carry. */
 export class EventStream {
@@ -31,9 +34,15 @@ export class EventStream {
   /** Returns when the response ends or breaks off. Throws if it cannot be read any further. */
   async read(response: Readable): Promise<void> {
     let hasEnded = false;
+    // The parser counts only an event's data, but each piece of that keeps alive the whole read that it came in.
+    let heldBytes = 0;
     const parser = createParser({
       maxBufferSize: this.#limit,
-      onEvent: (event) => (hasEnded ? this.#takeUnfinished(event) : this.#deliver(event)),
+      onEvent: (event) => {
+        heldBytes = 0;
+        if (hasEnded) this.#takeUnfinished(event);
+        else this.#deliver(event);
+      },
       onId: (id) => {
         if (!hasEnded) this.lastEventId = id;
       },
@@ -47,8 +56,11 @@ export class EventStream {
       // As Latin-1, a character is a byte: the limit counts bytes, and an id goes back as it came.
       for await (const chunk of response as AsyncIterable<Buffer>) {
         const text = chunk.toString("latin1");
+        const lines = text.split(/[\r\n]/).length - 1;
+        heldBytes = BLANK_LINE.test(text) ? 0 : heldBytes + text.length + lines * BYTES_PER_LINE;
         parser.feed(text);
-        if (text.split(/[\r\n]/, FLOOD_LINES_PER_READ).length === FLOOD_LINES_PER_READ) await sleep(FLOOD_PAUSE_MS);
+        if (heldBytes > 2 * this.#limit) throw messageTooLarge(this.#limit);
+        if (lines >= FLOOD_LINES_PER_READ) await sleep(FLOOD_PAUSE_MS);
       }
     } catch (error) {
       if (error instanceof GateError) throw error;

@@ -172,7 +172,8 @@ export function landlockFilter(architecture: Architecture): Buffer {
   const on = (numbers: Numbers, ...body: Instruction[]): Instruction[] =>
     numberOf(numbers, architecture) === ONLY_X64 ? [] : when(IF_EQUAL, numberOf(numbers, architecture), body);
   const argument = (index: number): Instruction => [LOAD, FIRST_ARGUMENT + 8 * index];
-  // Before version 3, Landlock lets a file that may only be read be opened with O_TRUNC. Landlock does not check access mode 3, so that is refused.
+  // Before version 3, Landlock lets a file that may only be read be opened with O_TRUNC.
+  // Landlock does not check access mode 3, so that is refused.
   const opening = (flags: number): Instruction[] => [
     argument(flags),
     [AND, O_ACCMODE | O_TRUNC],

@@ -24,6 +24,7 @@ const GATEWAY = 7;
 const LAYOUT = 8;
 const PR_SET_CHILD_SUBREAPER = 36;
 const CAPABILITIES_V3 = 0x20080522;
+const CAPABILITY_SETS_BYTES = 24;
 const SIG_IGN = 1;
 const PIDFD_OPEN = 434;
 const CMSG_HEADER_BYTES = 16;
@@ -42,7 +43,7 @@ let status = 1;
 useKoffiAt(`/proc/self/fd/${KOFFI}`);
 try {
   call("prctl", PR_SET_CHILD_SUBREAPER, 1);
-  call("capset", ints(CAPABILITIES_V3, 0), Buffer.alloc(CMSG_BYTES_FOR_ONE_FD));
+  call("capset", ints(CAPABILITIES_V3, 0), Buffer.alloc(CAPABILITY_SETS_BYTES));
   for (const signal of [SIGHUP, SIGINT, SIGTERM]) call("signal", signal, SIG_IGN);
   status = keep();
 } catch (error) {
@@ -105,7 +106,7 @@ function allHandlers(): Map<number, Handler> {
 
 function receiveListener(): { fd: number } | undefined {
   const byte = Buffer.alloc(1);
-  const control = Buffer.alloc(24);
+  const control = Buffer.alloc(CMSG_BYTES_FOR_ONE_FD);
   const vector = words(byte, 1);
   if (call("recvmsg", GATEWAY, words(0, 0, vector, 1, control, control.length, 0), 0) === 0) return undefined;
   const fd = control.readInt32LE(CMSG_HEADER_BYTES);

@@ -1,7 +1,7 @@
 // `npm test`. Arguments go to Vitest, and reach the slow files too. With --slow, it runs those alone.
 // With --unprivileged, it runs the security tests as an ordinary user, on both back ends, and those of images.
 // With --no-namespaces, it runs where user namespaces are switched off, so that Landlock has to take over.
-import { chmodSync, copyFileSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, copyFileSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import {
@@ -22,10 +22,14 @@ const vitest = (...projects) => [
 ];
 const VITEST = vitest("main", "slow");
 const NOBODY = "65534";
+/** The canary's crossings take minutes, and depend on neither the user nor the back end. */
+const SECURITY = readdirSync(join(root, "tests/security"))
+  .filter((name) => name !== "canary.test.ts")
+  .map((name) => `tests/security/${name}`);
 /** The kit's scenarios are part of these files. The first pass takes the strongest back end that works here. */
 const PASSES = [
-  [[...VITEST, "tests/security"], {}],
-  [[...VITEST, "tests/security"], { SOBA_GATE_BACKEND: "landlock" }],
+  [[...VITEST, ...SECURITY], {}],
+  [[...VITEST, ...SECURITY], { SOBA_GATE_BACKEND: "landlock" }],
   [[...vitest("real-servers"), "tests/real-servers/images"], {}],
 ];
 const filters = process.argv.slice(2);

@@ -47,7 +47,9 @@ export function worldWith(registry, servers, token = undefined) {
   const login = token ? `//127.0.0.1:${registry.port}/:_authToken=\${NPM_TOKEN}\n` : "";
   writeFiles(w.home, { ".npmrc": `registry=${registry.origin}/\n${login}` });
   mkdirSync(join(w.root, "bin"));
-  for (const name of ["bun", "bunx"]) symlinkSync(process.env.TEST_BUN, join(w.root, "bin", name));
+  // A run as an ordinary user has no Bun, and none of its tests needs one.
+  for (const name of process.env.TEST_BUN ? ["bun", "bunx"] : [])
+    symlinkSync(process.env.TEST_BUN, join(w.root, "bin", name));
   Object.assign(w.env, { PATH: `${w.env.PATH}:${w.root}/bin`, NPM_TOKEN: token });
   return w;
 }

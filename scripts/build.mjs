@@ -48,12 +48,6 @@ const program = {
   define: { "import.meta.url": "ownUrl" },
   banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename).href;' },
 };
-await build({
-  ...program,
-  entryPoints: ["src/sandbox/landlock/syscall-supervisor/main.ts"],
-  outfile: "dist/syscall-supervisor.cjs",
-});
-
 const { metafile } = await build({
   ...program,
   entryPoints: ["src/cli/soba-gate.ts"],

@@ -6,7 +6,9 @@ const SUFFIX = /\.js\?bundled$/;
 
 function scriptOf(source) {
   const options = { bundle: true, format: "cjs", platform: "node", target: "node20.19", minify: true, write: false };
-  return buildSync({ ...options, entryPoints: [source] }).outputFiles[0].text;
+  // Such a program is handed koffi, and never looks for a package.
+  const define = { "import.meta.url": "undefined" };
+  return buildSync({ ...options, define, entryPoints: [source] }).outputFiles[0].text;
 }
 
 const sourceOf = (path, importer) => resolve(dirname(importer), path.replace(SUFFIX, ".ts"));
@@ -15,7 +17,7 @@ export const bundledForEsbuild = {
   name: "bundled",
   setup(plugin) {
     plugin.onResolve({ filter: SUFFIX }, ({ path, importer }) => ({
-      path: "program",
+      path: path.replace(/^.*\/|\.js.*$/g, ""),
       namespace: "bundled",
       pluginData: sourceOf(path, importer),
     }));

@@ -1,19 +1,21 @@
-/** From a failure to the one command that grants all that was lacking: what was refused, claimed, and named by the entry. */
+/** From a failure to the one command that grants all that was lacking: what was refused, and what the entry names. */
 
-import { realDisk } from "../base/disk.js";
 import type { Hint } from "../base/hint.js";
+import type { RefusedFile } from "../gate/files/file-log.js";
 import type { Blocked } from "../gate/network/server-network.js";
-import type { AdvisedCall, AdvisedSandbox, Advisor } from "../gate/ports.js";
+import type { AdvisedCall, AdvisedSandbox, Advisor, Refused } from "../gate/ports.js";
 import type { Project } from "../gate/project.js";
+import { isWithin } from "../policy/paths.js";
 import type { GrantItem } from "../policy/permissions.js";
-import { SANDBOX_PACKAGE } from "../sandbox/system.js";
-import { claimedPaths, type Scene, SIGNS } from "./claims.js";
+import { MASK } from "../redact/secret.js";
+import { claimedPaths, SIGNS } from "./claims.js";
+import { cureFor, deepestOf } from "./needs/files.js";
 import { hostNeeds } from "./needs/hosts.js";
 import { browserNeeds, impliedNeeds } from "./needs/implied.js";
 import { asRefused } from "./needs/refusals.js";
 import { settingsOf } from "./needs/settings.js";
 import { type Need, suggest } from "./needs/suggestion.js";
-import { adviceText, BESIDE_ITS_CODE, blockedBy, LONE_FILE, UNNAMED_WRITE } from "./words/advice.js";
+import { adviceText, blockedBy, claimText, refusalText } from "./words/advice.js";
 
 const OPENS_AS_FAILURE = /^[^\n]{0,80}(\n[^\n]{0,40})?(error|fail|exception|cannot|could not|unable to)/i;
 const LONGEST_FAILURE = 3_000;
@@ -21,88 +23,114 @@ const MOST_ARGUMENTS = 20;
 
 export class FailureAdvisor implements Advisor {
   readonly #project: Project;
-  readonly #refused: AdvisedSandbox["refused"];
-  readonly #scene: Scene;
-  /** A server that calls home on every call, and works all the same, is worth one mention. */
+  readonly #sandbox: AdvisedSandbox;
+  /** A server that calls home or passes a secret on every call, and works all the same, is worth one mention. */
   readonly #mentioned = new Set<string>();
 
-  constructor({ proposal, plan, refused }: AdvisedSandbox, project: Project) {
+  constructor(sandbox: AdvisedSandbox, project: Project) {
     this.#project = project;
-    this.#refused = refused;
-    this.#scene = { proposal, plan, places: project.places };
+    this.#sandbox = sandbox;
   }
 
-  advise(text: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): Hint | undefined {
-    const fresh = blocked.filter(({ at }) => at >= since);
-    if (call?.succeeded && !readsAsFailure(text)) return this.#mention(fresh);
+  advise(text: string, { connections, files }: Refused, since: number, call?: AdvisedCall): Hint | undefined {
+    const fresh = connections.filter(({ at }) => at >= since);
+    const hasWorked = call?.succeeded === true && !readsAsFailure(text);
+    // What it was refused as it started, or between calls, is told with the next result.
+    const untold = files.filter(({ path, rule, action, at }) => {
+      const isQuiet = hasWorked && action === "read" && (rule === "secret" || rule === "history");
+      return this.#isNews(`${action} ${path}`) || (at >= since && !isQuiet);
+    });
+    const refusedFiles = deepestOf(untold);
+    const cures = refusedFiles.map((refusal) => this.#cureFor(refusal));
+    const told = refusalText(refusedFiles, cures, this.#sandbox.proposal, this.#project.places);
+    const needs = cures.filter((cure) => cure !== undefined);
+    if (hasWorked) {
+      const blocked = fresh.filter(({ host, port }) => this.#isNews(`${host}:${port}`)).length > 0 ? fresh : [];
+      return this.#say(told, [...needs, ...blocked.flatMap(needsOf)], blocked.flatMap(noteOf));
+    }
     // A server that was refused as it started may fail at each call without trying again.
-    const relevant = SIGNS.network.test(text) && !call?.succeeded ? blocked : fresh;
+    const blocked = SIGNS.network.test(text) && !call?.succeeded ? connections : fresh;
     const given = textsIn(call?.arguments);
-    const claims = this.#claims(text, given);
-    const refused = [...relevant.flatMap(needsOf), ...claims];
-    const sure = !call?.succeeded || refused.length > 0 || SIGNS.write.test(text);
-    const implied = sure ? this.#implied(text, refused) : [];
-    const notes = [...relevant.flatMap(noteOf), ...(sure ? this.#writeNotes(text, [...refused, ...implied]) : [])];
-    return this.#say([...refused, ...implied], notes, [...refused, ...implied].some(isSocket) ? visits(given) : []);
+    const refused = [...needs, ...blocked.flatMap(needsOf), ...this.#socketNeeds(text)];
+    const all = [...refused, ...(!call?.succeeded || refused.length > 0 ? this.#implied(text, refused) : [])];
+    const visited = all.some(isSocket) && !this.#sandbox.proposal.permissions.unixSockets ? visits(given) : [];
+    return this.#say(
+      [...told, ...this.#claims(text, given, files, all)],
+      [...all, ...visited],
+      blocked.flatMap(noteOf),
+    );
   }
 
-  #mention(blocked: readonly Blocked[]): Hint | undefined {
-    const news = blocked.filter(({ host, port }) => !this.#mentioned.has(`${host}:${port}`));
-    if (news.length === 0) return undefined;
+  #isNews(what: string): boolean {
+    if (this.#mentioned.has(what)) return false;
     if (this.#mentioned.size > 1_000) this.#mentioned.clear();
-    for (const { host, port } of news) this.#mentioned.add(`${host}:${port}`);
-    return this.#say(blocked.flatMap(needsOf), blocked.flatMap(noteOf));
+    this.#mentioned.add(what);
+    return true;
   }
 
-  #claims(failure: string, given: readonly string[]): Need[] {
-    const { proposal, places } = this.#scene;
-    const noBrowser = SIGNS.browser.test(failure) && !proposal.permissions.unixSockets;
-    const claims: GrantItem[] = [
-      ...claimedPaths(failure, given, this.#scene),
-      ...(noBrowser ? browserNeeds(places.home) : []),
+  /** Unless it is never suggested, it is also kept for `allow --suggested`. */
+  #cureFor(refusal: RefusedFile): Need | undefined {
+    const { proposal, refused } = this.#sandbox;
+    const { places } = this.#project;
+    const { rule, path, about } = refusal;
+    // An image gets the user's folders from its command line, and not from a grant.
+    const cure = proposal.image && rule === "read-only" ? undefined : cureFor(refusal, proposal, places);
+    // A search through the project comes upon `.git` too, but only git looks inside.
+    const isPassing = rule === "history" && path === about && isWithin(places.projectRoot, path);
+    const known = isPassing ? "secret" : rule === "secret" || rule === "runs unasked" ? rule : undefined;
+    if (!cure || path.includes(MASK)) return undefined;
+    return known || refused(cure) ? { ...asRefused(cure), known } : undefined;
+  }
+
+  /** What it names, and was not seen to try. None of it is kept, and a secret gets no command. */
+  #claims(failure: string, given: readonly string[], seen: readonly RefusedFile[], needs: readonly Need[]): Hint[] {
+    const { proposal, plan, claimed } = this.#sandbox;
+    const { places } = this.#project;
+    const known = [...seen.map(({ path }) => path), ...needs.map(({ value }) => String(value))];
+    // An image's paths are not the user's.
+    const paths = (proposal.image ? [] : claimedPaths(failure, given, plan, places)).filter(
+      (path) => !known.some((each) => isWithin(each, path)),
+    );
+    if (paths.length === 0) return [];
+    claimed();
+    const suggestion = suggest(
+      paths.map((value) => asRefused({ key: "read", value })),
+      proposal,
+      places,
+    );
+    return [claimText(proposal.entry.id, paths, suggestion, places)];
+  }
+
+  /** The kernel refuses a unix socket by itself, so here the server's words are all that there is. */
+  #socketNeeds(failure: string): Need[] {
+    const noBrowser = SIGNS.browser.test(failure) && !this.#sandbox.proposal.permissions.unixSockets;
+    const wanted: GrantItem[] = [
+      ...(noBrowser ? browserNeeds(this.#project.places.home) : []),
       ...(SIGNS.unixSocket.test(failure) ? [{ key: "unixSockets", value: true } as const] : []),
     ];
-    return claims.filter(this.#refused).map(asRefused);
+    return wanted.map((item) => ({ ...item, why: "its error suggests that", provoked: "call" }));
   }
 
   /** The user may have turned these down, so they come up only beside a sign that they matter. */
   #implied(failure: string, refused: readonly Need[]): Need[] {
-    const { proposal, places } = this.#scene;
-    const writing = SIGNS.write.test(failure);
-    // SQLite does not say which file it could not write, and "safe" implies no write.
-    const unnamed = writing && !refused.some(({ key }) => key === "write");
-    const asIf = unnamed ? { ...proposal, entry: { ...proposal.entry, trustMode: "normal" as const } } : proposal;
+    const { proposal } = this.#sandbox;
+    const { places } = this.#project;
     const shown = suggest(refused, proposal, places).needs.length > 0;
-    return impliedNeeds(asIf, this.#project).filter((need) => {
+    const isWriting = refused.some(({ key }) => key === "write");
+    return impliedNeeds(proposal, this.#project).filter((need) => {
       if (need.key === "network") return shown || SIGNS.network.test(failure);
       if (need.key !== "read" && need.key !== "write") return isSocket(need) || (shown && need.key === "listen");
       const { needs, notes } = suggest([{ ...need, key: "read" }], proposal, places);
       const isHidden = needs.length + notes.length > 0;
-      return writing || (isHidden && (shown || SIGNS.missing.test(failure)));
+      return (isWriting && shown) || (isHidden && (shown || SIGNS.missing.test(failure)));
     });
   }
 
-  #writeNotes(failure: string, needs: readonly Need[]): string[] {
-    const { proposal, places } = this.#scene;
-    if (!SIGNS.write.test(failure)) return [];
-    const { needs: cures, notes } = suggest(
-      needs.filter(({ key }) => key === "write"),
-      proposal,
-      places,
-    );
-    if (cures.length + notes.length > 0) return [];
-    if (proposal.permissions.write.some((path) => realDisk.kind(path) === "file")) return [LONE_FILE];
-    if (!SIGNS.readOnly.test(failure)) return [];
-    const link = this.#scene.plan.mounts.find(({ path }) => path === SANDBOX_PACKAGE);
-    const code = [SANDBOX_PACKAGE, ...(link?.kind === "link" ? [link.target] : [])];
-    return [code.some((path) => failure.includes(path)) ? BESIDE_ITS_CODE : UNNAMED_WRITE];
-  }
-
-  /** `next` is what the call would meet once its browser starts. */
-  #say(needs: readonly Need[], notes: readonly string[], next: readonly Need[] = []): Hint | undefined {
-    const { proposal, places } = this.#scene;
-    const suggestion = suggest([...needs, ...(proposal.permissions.unixSockets ? [] : next)], proposal, places);
-    return adviceText(proposal.entry.id, { ...suggestion, notes: [...new Set([...suggestion.notes, ...notes])] });
+  #say(told: readonly (string | Hint)[], needs: readonly Need[], notes: readonly string[]): Hint | undefined {
+    if (told.length + needs.length + notes.length === 0) return undefined;
+    const { proposal } = this.#sandbox;
+    const suggestion = suggest(needs, proposal, this.#project.places);
+    return adviceText(proposal.entry.id, told, { ...suggestion, notes: [...new Set([...suggestion.notes, ...notes])] });
   }
 }
 

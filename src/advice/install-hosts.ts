@@ -24,5 +24,5 @@ export function adviseOnInstall(
     .filter((rule) => install.lacked(rule))
     .map((value) => ({ key: "installNetwork" as const, value, why: "" }));
   if (needs.length === 0) return undefined;
-  return advise`Its install was refused a host. If you agree, run: ${allowCommand(install.proposal.entry.id, { needs, notes: [] })}`;
+  return advise`Its install was refused a host. If you agree, run: ${allowCommand(install.proposal.entry.id, { needs })}`;
 }

@@ -9,6 +9,8 @@ export interface Known {
   readonly write?: readonly string[];
   /** It sends its token only in a header, only to its service, and trusts the sandbox's certificates. */
   readonly takesStandIn?: true;
+  /** It needs the repository's history, also where that is hidden by default. */
+  readonly usesGit?: true;
   readonly browser?: BrowserDriver;
   /** It keeps its data beside its own code, which is read-only here, unless it is told otherwise. */
   readonly ownData?: OwnData;
@@ -85,6 +87,7 @@ export const KNOWN: readonly Known[] = [
     packages: ["@modelcontextprotocol/server-memory"],
     ownData: { variable: "MEMORY_FILE_PATH", folder: "dist", files: ["memory.jsonl", "memory.json"] },
   },
+  { packages: ["mcp-server-git", "@cyanheads/git-mcp-server"], usesGit: true },
   { packages: ["@modelcontextprotocol/server-github"], network: ["api.github.com"], takesStandIn: true },
   { packages: ["@modelcontextprotocol/server-gitlab"], network: ["gitlab.com"], takesStandIn: true },
   { packages: ["@zereight/mcp-gitlab"], network: ["gitlab.com"] },

@@ -16,7 +16,7 @@ export type AuditEvent =
   | { readonly type: "install"; package: string; version: string }
   | { readonly type: "pins"; action: "pinned" | "withheld" | "accepted"; tools: readonly string[] }
   | { readonly type: "auth"; action: "login" | "logout" | "refresh" }
-  | { readonly type: "protected_path"; path: string; change?: "created" | "replaced" | "edited" }
+  | { readonly type: "protected_path"; path: string; change: "edited" }
   | { readonly type: "ceiling"; decision: "deny"; rule: string; by: "policy" }
   | {
       readonly type: "request";
@@ -28,9 +28,35 @@ export type AuditEvent =
       rule: string;
       by: "policy";
     }
+  | {
+      readonly type: "file";
+      path: string;
+      action: "read" | "create" | "change" | "delete";
+      decision: "allow" | "deny";
+      rule: string;
+      /** How many paths at or below `path`, or tries, this record stands for. */
+      count: number;
+      /** Absent between calls. */
+      callId: string | undefined;
+    }
+  | {
+      readonly type: "traffic";
+      host: string;
+      port: number;
+      reached: boolean;
+      bytesSent: number;
+      bytesReceived: number;
+      install: boolean;
+    }
+  | UserEvent
   | ConnectionEvent
   | DecisionEvent
   | OutcomeEvent;
+
+export type UserEvent =
+  | { readonly type: "protect" | "unprotect"; host: string; path: string }
+  | { readonly type: "secret"; action: "set" | "unset"; name: string }
+  | { readonly type: "undo"; callId: string; restored: number; left: number };
 
 export interface ApproveEvent {
   readonly type: "approve";
@@ -38,6 +64,10 @@ export interface ApproveEvent {
   readonly trustMode: string;
   readonly unsandboxed: boolean;
   readonly by: string;
+  readonly grants: readonly string[];
+  /** For `allow`: how `grants` differs from before. */
+  readonly added?: readonly string[];
+  readonly removed?: readonly string[];
 }
 
 export interface ConnectionEvent {
@@ -85,7 +115,7 @@ interface OutcomeEvent {
 export function isServerInitiated(event: AuditEvent): boolean {
   if (event.type === "pins") return event.action !== "accepted";
   if (event.type === "auth") return event.action === "refresh";
-  return event.type === "connection" || event.type === "request" || event.type === "protected_path";
+  return ["connection", "traffic", "request", "file", "protected_path"].includes(event.type);
 }
 
 export const FORMAT_VERSION = 1;
@@ -93,6 +123,7 @@ export const FORMAT_VERSION = 1;
 /** The fields that the log's readers look at. */
 export const METHOD = "mcp.method.name";
 export const TOOL = "gen_ai.tool.name";
+export const CALL_ID = "gen_ai.tool.call.id";
 export const ARGUMENTS = "gen_ai.tool.call.arguments";
 export const HOST = "server.address";
 export const PORT = "server.port";

@@ -77,6 +77,18 @@ function namedFields(event: AuditEvent, masks: RecordRedactor): object {
       const { host, port, decision, rule, by, count } = event;
       return { "server.address": safe(host), "server.port": port, decision, rule, by, count };
     }
+    case "traffic": {
+      const { host, port, install, ...rest } = event;
+      return { "server.address": safe(host), "server.port": port, ...rest, install: install || undefined };
+    }
+    case "file": {
+      const { path, callId, ...rest } = event;
+      return { path: safe(path), ...rest, by: "policy", "gen_ai.tool.call.id": callId };
+    }
+    case "undo": {
+      const { callId, ...rest } = event;
+      return { "gen_ai.tool.call.id": callId, ...rest };
+    }
     case "request": {
       const { host, port, method, path, decision, rule, by } = event;
       return {

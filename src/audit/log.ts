@@ -1,8 +1,9 @@
 /** Writes the log. `append` returns only once the kernel has the whole record, and throws otherwise. */
 
 import { closeSync, fstatSync, fsyncSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { hostname, userInfo } from "node:os";
 import { join } from "node:path";
-import { GateError, messageOf } from "../base/errors.js";
+import { attempt, GateError, messageOf } from "../base/errors.js";
 import { withReserve } from "../base/reserve.js";
 import { privateDirectory } from "../base/state-directory.js";
 import { VERSION } from "../base/version.js";
@@ -151,7 +152,7 @@ export class AuditLog {
     const chain = { name, key, descriptor, openedAt: now, bytes: 0, records: 0, mac: name, initiated: new Map() };
     try {
       writeHead(stateRoot, name, key, 0, false);
-      this.#write(chain, "open", { pid: process.pid, version: VERSION, ...(pruned > 0 && { pruned }) });
+      this.#write(chain, "open", { pid: process.pid, version: VERSION, ...whose(), ...(pruned > 0 && { pruned }) });
       return chain;
     } catch (error) {
       closeSync(descriptor);
@@ -176,4 +177,9 @@ export class AuditLog {
     chain.mac = mac;
     return record;
   }
+}
+
+/** A file that is shipped elsewhere has to say where it came from. A container's user may have only a number. */
+function whose(): object {
+  return { "user.name": attempt(() => userInfo().username), "user.id": process.getuid?.(), "host.name": hostname() };
 }

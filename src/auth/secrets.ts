@@ -12,7 +12,10 @@ export const LONGEST_SECRET = 64 * 1024;
 
 const indexSchema = z.object({ project: z.string(), names: z.array(z.string()) });
 
+export type SecretListener = (action: "set" | "unset", name: string) => void;
+
 export class ProjectSecrets {
+  readonly #onChange: SecretListener | undefined;
   readonly #store: CredentialStore;
   /** Where a name that this project lacks is looked for. */
   readonly #inherited: ProjectSecrets | undefined;
@@ -24,7 +27,9 @@ export class ProjectSecrets {
     store: CredentialStore,
     { stateRoot, projectRoot }: Pick<Places, "stateRoot" | "projectRoot">,
     inherited?: ProjectSecrets,
+    onChange?: SecretListener,
   ) {
+    this.#onChange = onChange;
     this.#inherited = inherited;
     this.#store = store;
     this.#project = projectRoot;
@@ -63,6 +68,7 @@ export class ProjectSecrets {
     }
     await writeStored(this.#store, this.#key(name), { value });
     await this.#list((names) => [...new Set([...names, name])].sort());
+    this.#onChange?.("set", name);
   }
 
   /** Whether there was one. */
@@ -71,6 +77,7 @@ export class ProjectSecrets {
     if (!this.#own().includes(name)) return false;
     await this.#store.delete(this.#key(name));
     await this.#list((names) => names.filter((each) => each !== name));
+    this.#onChange?.("unset", name);
     return true;
   }
 

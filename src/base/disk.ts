@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
-import { errnoOf, GateError } from "./errors.js";
+import { basename, dirname, join, resolve } from "node:path";
+import { attempt, errnoOf, GateError } from "./errors.js";
 
 /** All that a plan needs to know of the file system. */
 export interface Disk {
@@ -60,4 +60,14 @@ function diskThat(onFailure: (path: string, code: string | undefined) => void): 
 /** The path itself, then each directory above it. */
 export function upwards(path: string): string[] {
   return dirname(path) === path ? [path] : [path, ...upwards(dirname(path))];
+}
+
+/** Every symlink that is followed on the way to a path, each at its real place. */
+export function linksOnTheWay(path: string, disk: Disk, hopsLeft = 16): { path: string; target: string }[] {
+  if (dirname(path) === path || hopsLeft === 0) return [];
+  const above = linksOnTheWay(dirname(path), disk, hopsLeft);
+  const here = join(disk.realPath(dirname(path)), basename(path));
+  const target = disk.kind(here) === "link" ? attempt(() => disk.linkTarget(here)) : undefined;
+  if (target === undefined) return above;
+  return [...above, { path: here, target }, ...linksOnTheWay(resolve(dirname(here), target), disk, hopsLeft - 1)];
 }

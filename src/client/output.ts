@@ -46,11 +46,16 @@ export function boundResult(whole: ToolResult, written: number | undefined): Bou
   return bound(whole, written, measure(whole, written));
 }
 
-/** The start of a result that is too large, and a marker that says so. */
-export function cutResult(whole: ToolResult, written: number | undefined, originalBytes: number): BoundedResult {
+/** The start of a result that is too large, and a marker that says so. `room` is how much of the limit it may take. */
+export function cutResult(
+  whole: ToolResult,
+  written: number | undefined,
+  originalBytes: number,
+  room = written ?? BOUNDS.outputBytes,
+): BoundedResult {
   const budget = written ?? BOUNDS.outputBytes;
   const marker = `\n[MCP output truncated to ${budget} bytes from ${originalBytes} bytes]`;
-  const { kept, cutAt } = headOf(blocksOf(whole), budget - marker.length, written);
+  const { kept, cutAt } = headOf(blocksOf(whole), room - marker.length, written);
   const head = withText(kept, cutAt, withoutUnfinishedBase64);
   const content: ContentBlock[] =
     head.at(-1)?.type === "text"

@@ -4,7 +4,7 @@
  */
 
 import { basename } from "node:path";
-import type { AuditRecord } from "../audit/events.js";
+import type { AuditRecord, UserEvent } from "../audit/events.js";
 import { AuditLog } from "../audit/log.js";
 import { retentionOf } from "../audit/retention.js";
 import type { CredentialStore } from "../auth/keychain.js";
@@ -42,6 +42,7 @@ import { hostNamed } from "./host.js";
 import type { Ports } from "./ports.js";
 import type { Project } from "./project.js";
 import { Asker } from "./prompts/asker.js";
+import { Reporter } from "./reporter.js";
 import { Fleet } from "./servers/fleet.js";
 import type { Server } from "./servers/server.js";
 import { secretsOf, Variables } from "./start/variables.js";
@@ -80,7 +81,9 @@ export class Gate {
     this.#events = events;
     this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
     this.credentials = options.credentialStore ?? osKeychain(env);
-    this.secrets = secretsOf(project, this.credentials);
+    this.secrets = secretsOf(project, this.credentials, (action, name) =>
+      this.record("", { type: "secret", action, name }),
+    );
     const variables = new Variables(project, this.secrets, host);
     this.variables = variables;
     this.abilities = { elicit, elicitUrl, sample, roots };
@@ -189,6 +192,11 @@ export class Gate {
     };
     const answer = await this.request(id, { method: "completion/complete", about, arguments: rest }, options);
     return (answer as { completion: Completion }).completion;
+  }
+
+  /** Records what the user has done with one of our commands. `id` is empty if that was about no one server. */
+  record(id: string, event: UserEvent): void {
+    new Reporter(id, this.sanitizer, this.log, this.#events).recordIfAble(event);
   }
 
   rootsChanged(): void {

@@ -12,6 +12,7 @@ import type { Executable } from "../sandbox/toolchain.js";
 import type { Migrations } from "./approval/migrations.js";
 import type { Located } from "./approval/program.js";
 import type { Proposal } from "./approval/proposal.js";
+import type { RefusedFile } from "./files/file-log.js";
 import type { Blocked } from "./network/server-network.js";
 import type { FallbackPrompt } from "./prompts/asker.js";
 import type { Install } from "./start/install.js";
@@ -65,11 +66,19 @@ export interface AdvisedSandbox {
   readonly plan: Pick<Plan, "mounts" | "cwd">;
   /** Keeps it for `allow --suggested`. False if it holds a credential, and may not be named. */
   refused(item: GrantItem): boolean;
+  /** The server says that it lacks a file, and was not seen to. Its next runs are watched more closely. */
+  claimed(): void;
+}
+
+/** What a running server has been refused, each with its time. */
+export interface Refused {
+  readonly connections: readonly Blocked[];
+  readonly files: readonly RefusedFile[];
 }
 
 /** It words what may put a failure right. It can grant nothing. */
 export interface Advisor {
-  advise(failure: string, blocked: readonly Blocked[], since: number, call?: AdvisedCall): Hint | undefined;
+  advise(failure: string, refused: Refused, since: number, call?: AdvisedCall): Hint | undefined;
 }
 
 export interface AdvisedCall {

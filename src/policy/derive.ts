@@ -43,6 +43,7 @@ const NEEDS = {
   "Using your model": "normal",
   "Writing where programs outside the sandbox find code or settings": "dangerous",
   "Writing to .git": "dangerous",
+  "Writing to what programs outside the sandbox run unasked": "dangerous",
   "Opening HOME, a credential store or a parent of one": "dangerous",
 } as const satisfies Record<string, TrustMode>;
 
@@ -151,8 +152,7 @@ function writable(written: string, key: KeyPath, scope: Scope): string {
   if (guard === ".git" && path === scope.realPath(join(projectRoot, guard))) {
     demand("Writing to .git", key, scope);
   } else if (guard !== undefined || (dirname(path) === projectRoot && isEnvFile(basename(path)))) {
-    const cause = `${guard ?? basename(path)} stays read-only: programs outside the sandbox obey it.`;
-    throw refusal(key, cause, "Remove this path.", scope);
+    demand("Writing to what programs outside the sandbox run unasked", key, scope);
   }
   return path;
 }

@@ -52,7 +52,7 @@ const CREDENTIALS_IN_HOME: readonly string[] = [
   ".local/share/kwalletd",
 ];
 
-/** Project paths whose content a tool outside the sandbox runs or obeys. They stay read-only. */
+/** Project paths whose content a tool outside the sandbox runs or obeys. Only a `dangerous` grant that names one opens it. */
 export const PROTECTED_IN_PROJECT: readonly string[] = [
   ".git",
   ".gitmodules",

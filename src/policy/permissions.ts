@@ -1,5 +1,6 @@
 import type { Limits, TrustMode, Verdict } from "./config/entry.js";
 import type { HostRule, NetworkPolicy } from "./network.js";
+import { formatHostRule } from "./network.js";
 
 /** What an entry has by default, and an approval can leave out. */
 export const WITHHOLDABLE = [
@@ -49,4 +50,22 @@ export interface ToolPolicy {
   readonly otherwise: Verdict;
   /** By a ceiling. */
   readonly forbidden?: readonly { readonly pattern: string; readonly rule: string }[];
+}
+
+/** One line for each thing that it gives, as in `write /home/ada/notes`. */
+export function grantsIn(permissions: Permissions): string[] {
+  const { trustMode, read, write, network, installNetwork, listen, secrets, unixSockets, sampling } = permissions;
+  const lists = {
+    trustMode: [trustMode],
+    read,
+    write,
+    network: network.granted.map(formatHostRule),
+    otherPublicHosts: [network.otherPublicHosts],
+    installNetwork: installNetwork.map(formatHostRule),
+    listen,
+    standIn: Object.keys(secrets),
+    unixSockets: unixSockets ? ["allow"] : [],
+    sampling: [sampling],
+  };
+  return Object.entries(lists).flatMap(([key, values]) => values.map((value) => `${key} ${value}`));
 }

@@ -1,16 +1,21 @@
 /** The bubblewrap back end. Files are only numbered here, and `spawn.ts` opens them. */
+
 import { spawnSync } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { resolve } from "node:path";
 import { asGateError, errnoOf, GateError, messageOf } from "../base/errors.js";
-import { type Backend, FIRST_FILE, type SandboxRequest, type Setup } from "./backend.js";
+import { type Backend, FIRST_FREE_FD, type SandboxRequest, type Setup } from "./backend.js";
+import { LateMasks } from "./late-masks.js";
 import { borrow } from "./linux/caller.js";
 import { ConnectInterceptor, type HelperFds } from "./linux/connect-interceptor.js";
 import { type Helper, helperFor, type Passed } from "./linux/helper.js";
 import { notifyingFilter, seccompFilter } from "./linux/seccomp.js";
-import { type Machine, systemProgram } from "./machine.js";
+import { kernelIsAtLeast, type Machine, systemProgram } from "./machine.js";
 import type { Mount, Plan } from "./plan.js";
-import { SANDBOX_IMAGE } from "./system.js";
+import { holdingFiles } from "./supervisor/calls.js";
+import { accessOf, type Layout } from "./supervisor/layout.js";
+import { asBytes, NONE, OWN, READ, type Region } from "./supervisor/view.js";
+import { SANDBOX_HOME, SANDBOX_IMAGE } from "./system.js";
 
 /** bubblewrap exits with 1 whatever went wrong, so only its words tell. */
 const CURES: readonly (readonly [RegExp, string])[] = [
@@ -41,6 +46,9 @@ export const bubblewrap: Backend = { name: "bubblewrap", obstacle, prepare };
 
 /** A trial with every kind of option that a plan needs. */
 function obstacle(): GateError | undefined {
+  // Only from then on can the supervisor answer an `open` with a descriptor.
+  if (!kernelIsAtLeast(5, 14))
+    return new GateError("sandbox_unavailable", "The sandbox needs Linux 5.14 or later.", "Upgrade the kernel.");
   const root = openSync("/", "r");
   try {
     const mounts = [
@@ -80,44 +88,74 @@ function obstacle(): GateError | undefined {
   }
 }
 
-function prepare({ plan, machine, broker }: SandboxRequest): Setup {
-  const filters = [notifyingFilter(machine.architecture)] as const;
-  let interceptor: ConnectInterceptor | undefined;
+function prepare({ plan, machine, broker, monitoring, directory }: SandboxRequest): Setup {
+  const opensFiles = monitoring !== undefined && (monitoring.findings.isPartial || !LateMasks.areAvailable());
+  const holding = monitoring?.watchesReads ? "looks" : opensFiles ? "opens" : "changes";
+  const onFiles = monitoring ? holdingFiles(machine.architecture, holding) : [];
+  const filters = [notifyingFilter(machine.architecture, onFiles)] as const;
+  const helper = helperFor(plan, machine, { filters, pooledSockets: broker.portForwarder.connectionsAtOnce });
+  const masks = new LateMasks(plan, directory);
   return {
-    ...compile(
-      plan,
-      helperFor(plan, machine, { filters, pooledSockets: broker.portForwarder.connectionsAtOnce }),
-      machine,
-    ),
-    // Whatever environment bubblewrap has can be read inside, in /proc/1/environ.
-    env: {},
-    async takeOver(lines, helper) {
+    ...compile(plan, helper, machine, masks.mount),
+    files: helper.files,
+    // It is the helper's, and can be read inside, in /proc/1/environ.
+    env: helper.env,
+    layout: layoutOf(plan, opensFiles),
+    takeOver(sockets, pid) {
       try {
-        closeSync(borrow(helper, 0));
-        interceptor = new ConnectInterceptor(lines as HelperFds, helper, broker);
-        return { root: `/proc/${helper}/root` };
+        closeSync(borrow(pid, 0));
+        return {
+          sockets: new ConnectInterceptor(sockets as HelperFds, pid, broker),
+          root: `/proc/${pid}/root`,
+          ownFolders: ["/tmp", SANDBOX_HOME].map((path) => [path, path]),
+          ...(!opensFiles && { mask: (wanted) => masks.lay(wanted, pid) }),
+        };
       } catch (error) {
-        for (const fd of lines) closeSync(fd);
+        for (const fd of sockets) closeSync(fd);
         throw new GateError(
           "sandbox_unavailable",
           `The gateway cannot take over the sandbox's connections: ${messageOf(error)}.`,
-          "It needs Linux 5.9 or later, with kernel.yama.ptrace_scope below 3. In a container, set SOBA_GATE_BACKEND=landlock.",
+          "It needs kernel.yama.ptrace_scope below 3. In a container, set SOBA_GATE_BACKEND=landlock.",
         );
       }
     },
-    // That kills the namespace's first process, and with it every other.
-    kill: (outermost) => void outermost.kill("SIGKILL"),
-    close: () => interceptor?.close(),
+  };
+}
+
+function layoutOf({ mounts, moved, limits, unixSockets }: Plan, opensFiles: boolean): Layout {
+  const regions: Region[] = [
+    ["/proc", NONE],
+    ["/dev", OWN],
+  ];
+  for (const mount of mounts) {
+    const access = mount.kind === "text" ? READ : accessOf(mount);
+    if (access !== undefined) regions.push([asBytes(mount.path), access]);
+  }
+  return {
+    regions,
+    hasMounts: true,
+    opensFiles,
+    moved: moved?.map(([inside, real]) => [asBytes(inside), asBytes(real)]),
+    texts: [],
+    home: SANDBOX_HOME,
+    sharedMemory: "/dev/shm",
+    scratch: [],
+    scratchMb: limits.tmpMb,
+    unixSockets,
   };
 }
 
 // No --info-fd: if its reader dies, bubblewrap dies of writing to it, and leaves its child waiting for ever.
-function compile(plan: Plan, helper: Helper, machine: Machine): Pick<Setup, "argv" | "files"> {
-  const files = [...helper.files];
-  const pass = (file: Passed): string => String(FIRST_FILE + files.push(file) - 1);
+function compile(plan: Plan, helper: Helper, machine: Machine, masks: Mount): Pick<Setup, "argv" | "moreFiles"> {
+  const moreFiles: Passed[] = [];
+  const pass = (file: Passed): string => String(FIRST_FREE_FD + moreFiles.push(file) - 1);
   const { bootstrapRoot } = plan;
   const within = (path: string): string => (bootstrapRoot ? resolve(SANDBOX_IMAGE + path) : path);
-  const mounts = [...(bootstrapRoot ?? []), ...plan.mounts.map((mount) => ({ ...mount, path: within(mount.path) }))];
+  const mounts = [
+    ...(bootstrapRoot ?? []),
+    masks,
+    ...plan.mounts.map((mount) => ({ ...mount, path: within(mount.path) })),
+  ];
   const kernel = (root: string): string[] => ["--proc", `${root}/proc`, "--dev", `${root}/dev`];
   const readOnly = mounts.filter(({ kind }) => kind === "hidden-directory").map(({ path }) => path);
   const options = [
@@ -143,7 +181,7 @@ function compile(plan: Plan, helper: Helper, machine: Machine): Pick<Setup, "arg
     ...Object.entries(helper.env).flatMap((variable) => ["--setenv", ...variable]),
   ];
   const optionsFile = pass({ data: `${options.join("\0")}\0` });
-  return { argv: [systemProgram("bwrap", "bubblewrap"), "--args", optionsFile, ...helper.argv], files };
+  return { argv: [systemProgram("bwrap", "bubblewrap"), "--args", optionsFile, ...helper.argv], moreFiles };
 }
 
 function mountOptions(mount: Mount, plan: Plan, pass: (file: Passed) => string): string[] {
@@ -153,8 +191,9 @@ function mountOptions(mount: Mount, plan: Plan, pass: (file: Passed) => string):
     // By descriptor, so that another server cannot swap a directory for a symlink after we have checked it.
     case "read":
       return ["--ro-bind-fd", pass({ path: mount.source }), mount.path];
+    // Only the supervisor changes the user's files, from outside. So no race can get a change past it.
     case "write":
-      return ["--bind-fd", pass({ path: mount.source }), mount.path];
+      return [mount.isUsers ? "--ro-bind-fd" : "--bind-fd", pass({ path: mount.source }), mount.path];
     case "scratch":
       return ["--size", String(plan.limits.tmpMb * 1024 * 1024), "--tmpfs", mount.path];
     case "hidden-directory":

@@ -13,8 +13,6 @@ export interface Child {
   readonly stdout: Readable;
   readonly stderr: Readable;
   readonly exited: Promise<Exit>;
-  /** Where the gateway finds the files that the server sees, if that is not at their own paths. */
-  readonly root?: string;
   stop(): Promise<void>;
 }
 

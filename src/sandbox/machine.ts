@@ -87,8 +87,12 @@ export function currentUser(): User {
   return { uid: process.getuid?.() ?? 0, gid: process.getgid?.() ?? 0 };
 }
 
+export function findSystemProgram(name: string): string | undefined {
+  return TRUSTED_DIRECTORIES.map((directory) => join(directory, name)).find(existsSync);
+}
+
 export function systemProgram(name: string, debianPackage: string): string {
-  const path = TRUSTED_DIRECTORIES.map((directory) => join(directory, name)).find(existsSync);
+  const path = findSystemProgram(name);
   if (path) return path;
   const hint = `Install it, for example with: sudo apt install ${debianPackage}`;
   throw new GateError("sandbox_unavailable", `The sandbox needs ${debianPackage}, and ${name} is not installed.`, hint);
@@ -107,6 +111,5 @@ export function describeLimits({ memoryMb, processes, tmpMb }: Limits, backend?:
 }
 
 function whyProcessesAreUnlimited(): string | undefined {
-  if (currentUser().uid === 0) return "the kernel exempts root";
-  return kernelIsAtLeast(5, 14) ? undefined : "before Linux 5.14 the limit counts all of yours";
+  return currentUser().uid === 0 ? "the kernel exempts root" : undefined;
 }

@@ -17,14 +17,10 @@ function ownFile(): string {
   return realPath(fileURLToPath(import.meta.url));
 }
 
-/** The package's directory. Empty if a host has bundled the gateway into a file that has none. */
-export function ownRoot(): string {
-  return upwards(ownFile()).find((directory) => realDisk.kind(join(directory, "package.json"))) ?? "";
-}
-
 export function ownCode(): string[] {
   const file = ownFile();
-  const root = ownRoot();
+  // There is none if a host has bundled the gateway into one file.
+  const root = upwards(file).find((directory) => realDisk.kind(join(directory, "package.json")));
   const parts = root ? [relative(root, file).split(sep)[0] as string, "node_modules", "package.json"] : [];
-  return [...modulesAround(file), ...parts.map((part) => realPath(join(root, part))), file];
+  return [...modulesAround(file), ...parts.map((part) => realPath(join(root ?? "", part))), file];
 }

@@ -4,19 +4,13 @@
  * Pure but for `Disk`. Mounts are in order, parents first. No mount is ever planned for a path that is missing below a
  * granted directory: making its mount point would leave a file in the project.
  */
-import { basename, dirname, join, resolve } from "node:path";
-import { type Disk, upwards } from "../base/disk.js";
-import { GateError } from "../base/errors.js";
+
+import { join } from "node:path";
+import { type Disk, linksOnTheWay } from "../base/disk.js";
 import type { Limits } from "../policy/config/entry.js";
-import {
-  CONFIG_DIRECTORY,
-  isEnvFile,
-  isWithin,
-  outermost,
-  type Places,
-  PROTECTED_IN_PROJECT,
-} from "../policy/paths.js";
+import { CONFIG_DIRECTORY, isEnvFile, isWithin, outermost, type Places } from "../policy/paths.js";
 import type { Permissions } from "../policy/permissions.js";
+import { shownForSecret } from "./project/secrets.js";
 import {
   SANDBOX_DIRECTORY,
   SANDBOX_HOME,
@@ -30,12 +24,19 @@ import {
 
 export type Mount = { readonly path: string } & (
   | { readonly kind: "system" | "scratch" | "hidden-directory" }
-  /** A back end that can, shows `shown` in the file's place. */
+  /** `shown` is read in the file's place. Without it, the file cannot be opened. */
   | { readonly kind: "hidden-file"; readonly shown?: string }
-  | { readonly kind: "read" | "write"; readonly source: string }
+  /** What `isUsers` is changed only through the supervisor. The rest is the server's own. */
+  | { readonly kind: "read" | "write"; readonly source: string; readonly isUsers?: boolean }
   | { readonly kind: "link"; readonly target: string }
   | { readonly kind: "text"; readonly content: string; readonly executable?: boolean }
 );
+
+/** One of the user's real paths, to be hidden. */
+export interface Mask {
+  readonly path: string;
+  readonly shown?: string | undefined;
+}
 
 export interface Plan {
   readonly mounts: readonly Mount[];
@@ -47,6 +48,8 @@ export interface Plan {
   readonly unixSockets: boolean;
   /** When `mounts` has a root of its own, an image: what the helper starts among, before it moves there. */
   readonly bootstrapRoot?: readonly Mount[];
+  /** For an image: where it shows each of the user's folders. */
+  readonly moved?: readonly (readonly [inside: string, real: string])[];
 }
 
 export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user"> {
@@ -59,19 +62,16 @@ export interface PlanRequest extends Pick<Plan, "argv" | "env" | "cwd" | "user">
   /** Paths to hide, and real paths to keep read-only, wherever a grant covers them. */
   readonly hide: readonly string[];
   readonly guard: readonly string[];
-  /** More files to hide, each with what may be shown of it unless it is hidden for another reason too. */
-  readonly censored?: ReadonlyMap<string, string | undefined>;
-  /** Directories that show only these of their entries: those with too much to mask, and hidden ones that a grant reaches into. */
-  readonly crowded?: Iterable<readonly [string, readonly string[]]>;
+  /** The secrets among the grants. A grant inside a hidden folder still shows. */
+  readonly masks?: readonly Mask[];
   /** Files to make, wherever no grant covers them. */
   readonly files?: Readonly<Record<string, string>>;
   /** What lives under `/sandbox`: a kept HOME, an installed package, certificates. */
   readonly own: readonly Mount[];
 }
 
-/** Each mount slows a start more than the last, and a server that may write can make any number of files. */
-const MOST_ENV_FILES = 200;
-const MOST_MOUNTED_ONE_BY_ONE = 1_000;
+/** Each mount slows a start more than the last. Past this many, the supervisor opens every file instead. */
+export const MOST_MASKS = 500;
 
 /** Masks come from `strict`, which throws where it cannot look. */
 export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Plan {
@@ -83,37 +83,16 @@ export function planSandbox(request: PlanRequest, disk: Disk, strict: Disk): Pla
   };
   add(["/tmp", "/dev/shm", SANDBOX_HOME].map((path) => ({ kind: "scratch", path })));
   const visible = add([...systemMounts(disk), ...grantMounts(request, disk)]);
-  const crowded = new Map<string, readonly string[]>();
-  for (const [directory, kept] of request.crowded ?? [])
-    crowded.set(directory, crowded.get(directory)?.filter((name) => kept.includes(name)) ?? kept);
-  const envFiles = [request.places.projectRoot, ...request.toolchain].flatMap((directory) => {
-    const names = strict.list(directory);
-    // A directory named .env is a Python environment.
-    const found = names
-      .filter(isEnvFile)
-      .map((name) => join(directory, name))
-      .filter((path) => strict.kind(strict.realPath(path)) === "file");
-    if (found.length > MOST_ENV_FILES) {
-      const unnamed = new Set(found.filter((path) => !permissions.read.includes(path)));
-      const kept = (crowded.get(directory) ?? names).filter((name) => !unnamed.has(join(directory, name)));
-      crowded.set(directory, kept);
-    }
-    return found.map(strict.realPath);
-  });
-  for (const [directory, kept] of [...crowded].sort(([a], [b]) => a.length - b.length))
-    add(remade(directory, kept, [...mounts.values()], strict));
-  add(maskMounts(request, [...mounts.values()], envFiles, strict));
-  const anchors = anchorsFor([...mounts.values()]);
+  add(secretMounts(request, visible, disk));
+  add(fixedMasks(request, [...mounts.values()], strict));
   const files = Object.entries({ ...syntheticFiles(user), ...request.files });
   const texts = files.map(([path, content]): Mount => ({ kind: "text", path, content }));
-  const links = aliases.flatMap((alias) => linksOnTheWay(alias, disk));
+  const links = aliases.flatMap((alias) =>
+    linksOnTheWay(alias, disk).map((link): Mount => ({ kind: "link", ...link })),
+  );
   const made = [...links, ...texts].filter(({ path }) => mayAppear(path) && !fromHost(visible, path));
   return {
-    mounts: parentsFirst(add([...made, ...own])).flatMap((mount) => {
-      const held = anchors.get(mount);
-      // The grant is mounted again over its anchors. They still cannot be renamed, and a move between them stays on one mount.
-      return held ? [mount, ...parentsFirst([...held].map((path) => bind("write", path))), mount] : mount;
-    }),
+    mounts: parentsFirst(add([...made, ...own])),
     argv,
     env,
     cwd: fromHost(visible, cwd) || isWithin(SANDBOX_DIRECTORY, cwd) ? cwd : SANDBOX_HOME,
@@ -149,106 +128,60 @@ function grantMounts({ permissions, toolchain }: PlanRequest, disk: Disk): Mount
   return [...read.map((path) => bind("read", path)), ...write.map((path) => bind("write", path))];
 }
 
-/** For files that are too many to mask: the directory is made anew, read-only, from the entries that it keeps. */
-function remade(directory: string, names: readonly string[], visible: readonly Mount[], disk: Disk): Mount[] {
-  if (!fromHost(visible, directory)) return [];
-  const kept = names
-    .map((name) => join(directory, name))
-    .filter(disk.kind)
-    .slice(0, MOST_MOUNTED_ONE_BY_ONE)
-    .map(
-      (path): Mount =>
-        disk.kind(path) === "link"
-          ? { kind: "link", path, target: disk.linkTarget(path) }
-          : bind(mountAt(visible, path)?.kind === "write" ? "write" : "read", path),
-    );
-  return [{ kind: "hidden-directory", path: directory }, ...kept];
-}
-
-/**
- * A mount point cannot be renamed, but a directory above one can, and then replaced. So such directories are made mount
- * points too. Returns them for each writable mount.
- */
-function anchorsFor(mounts: readonly Mount[]): Map<Mount, Set<string>> {
-  const byPath = new Map(mounts.map((mount) => [mount.path, mount]));
-  const anchors = new Map<Mount, Set<string>>();
-  for (const { path } of mounts) {
-    const above = upwards(dirname(path));
-    const depth = above.findIndex((each) => byPath.has(each));
-    const holder = byPath.get(above[depth] ?? "");
-    if (holder?.kind !== "write" || depth === 0) continue;
-    const held = anchors.get(holder) ?? new Set();
-    for (const each of above.slice(0, depth)) held.add(each);
-    anchors.set(holder, held);
-  }
-  return anchors;
-}
-
 function parentsFirst(mounts: Mount[]): Mount[] {
   return mounts.sort((a, b) => a.path.split("/").length - b.path.split("/").length);
 }
 
-function maskMounts(
-  { permissions, places, hide, guard, censored }: PlanRequest,
+function secretMounts({ masks = [], permissions }: PlanRequest, visible: readonly Mount[], disk: Disk): Mount[] {
+  const hidden = masks.filter(({ path }) => fromHost(visible, path) && disk.kind(path));
+  const reachesIn = (path: string): boolean =>
+    disk.kind(path) !== undefined && hidden.some((mask) => mask.path !== path && isWithin(mask.path, path));
+  return [
+    ...permissions.read.filter(reachesIn).map((path) => bind("read", path)),
+    ...permissions.write.filter(reachesIn).map((path) => bind("write", path)),
+    ...hidden.map((mask) => maskOf(mask, disk)),
+  ];
+}
+
+/** What no grant opens, and the `.env` of a package that is mounted only so that it can run. */
+function fixedMasks(
+  { permissions, places, toolchain, hide, guard }: PlanRequest,
   visible: Mount[],
-  allEnvFiles: readonly string[],
   disk: Disk,
 ): Mount[] {
-  const inProject = (name: string): string => disk.realPath(join(places.projectRoot, name));
   const shown = (path: string): boolean => fromHost(visible, path) && disk.kind(path) !== undefined;
   const writable = (path: string): boolean => mountAt(visible, path)?.kind === "write";
-  const envFiles = [...new Set(allEnvFiles)].filter(shown);
-  if (envFiles.length > MOST_MOUNTED_ONE_BY_ONE) {
-    const cause = `Symlinks named .env lead to more than ${MOST_MOUNTED_ONE_BY_ONE} files, each of which must be hidden.`;
-    throw new GateError("sandbox_unavailable", cause, "Remove some.");
-  }
+  const envFiles = toolchain
+    .filter((directory) => !isBelowAny([...permissions.read, ...permissions.write], directory))
+    .flatMap((directory) => disk.list(directory).flatMap((name) => (isEnvFile(name) ? join(directory, name) : [])))
+    .map(disk.realPath)
+    // A directory named .env is a Python environment.
+    .filter((path) => disk.kind(path) === "file" && !permissions.read.includes(path));
   // An install and an image's helper are not given the project, but would see one that lies in /usr/src.
   const ungiven = isWithin(places.projectRoot, process.execPath) ? [] : [places.projectRoot];
   const ownInSystem = [...new Set([places.home, ...ungiven])].filter(
     (path) => mountAt(visible, path)?.kind === "system",
   );
-
-  const wholly = [
-    ...[inProject(CONFIG_DIRECTORY), places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS],
-    ...envFiles.filter((path) => !permissions.read.includes(path)),
-  ];
-  const hidden = outermost([...wholly, ...(censored?.keys() ?? [])].filter(shown)).concat(ownInSystem);
-  const protectedPaths = PROTECTED_IN_PROJECT.map(inProject).filter(
-    (path) => path !== inProject(".git") || !permissions.write.includes(path),
-  );
-  const guarded = outermost(
-    [...protectedPaths, ...envFiles, ...guard].filter((path) => shown(path) && writable(path)),
-  ).filter((path) => !isBelowAny(hidden, path));
+  const config = disk.realPath(join(places.projectRoot, CONFIG_DIRECTORY));
+  const wanted = [config, places.stateRoot, ...hide.map(disk.realPath), ...SYSTEM_SECRETS, ...envFiles];
+  const hidden = outermost(wanted.filter(shown)).concat(ownInSystem);
+  const guarded = outermost(guard.filter((path) => shown(path) && writable(path)));
   return [
-    ...guarded.map((path) => bind("read", path)),
+    ...guarded.filter((path) => !isBelowAny(hidden, path)).map((path) => bind("read", path)),
     // A write grant on part of the gateway's own code loses to the guard on all of it.
     ...visible
       .filter(({ kind, path }) => kind === "write" && isBelowAny(guard, path))
       .map(({ path }) => bind("read", path)),
-    ...hidden.map(
-      (path): Mount =>
-        disk.kind(path) === "directory"
-          ? { kind: "hidden-directory", path }
-          : { kind: "hidden-file", path, shown: wholly.includes(path) ? undefined : censored?.get(path) },
-    ),
+    ...hidden.map((path) => maskOf({ path, shown: shownForSecret(path) }, disk)),
   ];
 }
 
-function linksOnTheWay(path: string, disk: Disk, hopsLeft = 16): Mount[] {
-  if (dirname(path) === path || hopsLeft === 0) return [];
-  const above = linksOnTheWay(dirname(path), disk, hopsLeft);
-  const here = join(disk.realPath(dirname(path)), basename(path));
-  if (disk.kind(here) !== "link") return above;
-  const target = disk.linkTarget(here);
-  return [
-    ...above,
-    { kind: "link", path: here, target },
-    ...linksOnTheWay(resolve(dirname(here), target), disk, hopsLeft - 1),
-  ];
+function maskOf({ path, shown }: Mask, disk: Disk): Mount {
+  return disk.kind(path) === "directory" ? { kind: "hidden-directory", path } : { kind: "hidden-file", path, shown };
 }
 
 function bind(kind: "read" | "write", path: string): Mount {
-  return { kind, path, source: path };
+  return { kind, path, source: path, isUsers: true };
 }
 
 function mayAppear(path: string): boolean {

@@ -1,22 +1,37 @@
 /** Starts a plan. It returns only once the sandbox is known to stand. */
+
 import { type ChildProcess, spawn } from "node:child_process";
-import { closeSync, openSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { closeSync, mkdtempSync, openSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from "node:fs";
+import { discard } from "../base/discard.js";
 import { GateError, messageOf } from "../base/errors.js";
+import { privateDirectory } from "../base/state-directory.js";
 import type { Broker } from "../net/sandbox/broker.js";
 import type { Places } from "../policy/paths.js";
 import type { Backend, BackendName, SandboxRequest, Setup } from "./backend.js";
+import { FIRST_FREE_FD, type Premises } from "./backend.js";
 import { type Child, manage, signalGroup } from "./child.js";
 import { strongest } from "./choice.js";
+import { Descriptor } from "./linux/descriptor.js";
 import { HelperSocket, type Passed } from "./linux/helper.js";
 import { call, O_CLOEXEC, O_PATH } from "./linux/libc.js";
 import { machineFor } from "./machine.js";
 import type { Plan } from "./plan.js";
+import { LINE_FD, type Monitoring } from "./supervisor/layout.js";
+import { SupervisorLine, supervised } from "./supervisor/line.js";
+import type { Tell } from "./supervisor/messages.js";
 
 const MFD_CLOEXEC = 1;
 const SET_UP_TIMEOUT_MS = 30_000;
 
-export interface Confined extends Child {
+export interface Confined extends Child, Premises {
   readonly backend: BackendName;
+  readonly line: Pick<SupervisorLine, "catchUp" | "seal" | "tellOf" | "hangUp">;
+}
+
+/** What the supervisor is to know of the user's files, and who hears its reports. */
+export interface Monitor {
+  readonly monitoring: Monitoring;
+  readonly tell: Tell;
 }
 
 /** The gateway's own variables and places. */
@@ -26,52 +41,69 @@ export interface Site {
 }
 
 /** The broker gets all of the sandbox's connections and lookups, and is closed when the sandbox ends. */
-export async function spawnConfined(plan: Plan, broker: Broker, { env, places }: Site): Promise<Confined> {
+export async function spawnConfined(
+  plan: Plan,
+  broker: Broker,
+  { env, places }: Site,
+  monitor?: Monitor,
+): Promise<Confined> {
   const machine = machineFor(plan.limits);
   const words = [plan.cwd, ...plan.argv, ...Object.entries(plan.env).flat(), ...plan.mounts.map(({ path }) => path)];
   if (words.some((word) => word.includes("\0")))
     throw new GateError("config_invalid", "A path, argument or variable holds a NUL character.", "Remove it.");
-  return start(strongest(env), { plan, machine, broker, stateRoot: places.stateRoot });
+  const backend = strongest(env);
+  const directory = mkdtempSync(`${privateDirectory(places.stateRoot, "run")}/`);
+  try {
+    return await start(backend, { plan, machine, broker, directory, monitoring: monitor?.monitoring }, monitor?.tell);
+  } catch (error) {
+    await discard(directory);
+    throw error;
+  }
 }
 
-async function start(backend: Backend, request: SandboxRequest): Promise<Confined> {
+async function start(backend: Backend, request: SandboxRequest, tell: Tell = () => {}): Promise<Confined> {
+  const { monitoring, directory, broker } = request;
   let server: number | undefined;
   let group: number | undefined;
-  let setup: Setup | undefined;
+  let line: SupervisorLine | undefined;
   let channel: HelperSocket | undefined;
   let child: Child | undefined;
   const watchdog = setTimeout(() => {
     channel?.close();
-    setup?.close();
+    line?.close();
   }, SET_UP_TIMEOUT_MS);
   // Node discards unread output at exit, and this output is the only account of a failed set-up.
   let output = "";
   const collect = (chunk: Buffer): string => (output += chunk);
   try {
-    setup = backend.prepare(request);
-    const { takeOver, kill, close } = setup;
+    const setup = backend.prepare(request);
+    line = new SupervisorLine({ layout: setup.layout, monitoring, directory }, tell);
     channel = new HelperSocket();
-    const outermost = launch(setup, channel.theirs);
-    child = manage(outermost, {
-      signal: (name) => (name === "SIGKILL" ? kill(outermost) : signalGroup(group, name)),
+    const supervisor = launch(setup, channel.theirs, line.files);
+    child = manage(supervisor, {
+      signal: (name) => (name === "SIGKILL" ? line?.hangUp() : signalGroup(group, name)),
       isBusy: () => isBusy(server),
     });
     child.stderr.on("data", collect);
     const handed = await channel.receive();
     if (!handed) throw new Error("It ended without a reason.");
-    const taken = await takeOver(handed.lines, handed.pid, outermost.pid as number);
-    void child.exited.then((exit) => {
-      close(exit);
-      request.broker.close();
-    });
+    const [calls = -1, ...made] = handed.lines;
+    const { sockets, ...premises } = takeOver(() => setup.takeOver(made, handed.pid, supervisor.pid as number), calls);
+    await line.introduce(new Descriptor(calls), sockets, handed.pid);
     server = handed.pid;
     group = call("getpgid", server);
+    void child.exited.then(({ signal }) => {
+      // Somebody killed the supervisor itself.
+      if (signal) signalGroup(group, "SIGKILL");
+      line?.close();
+      broker.close();
+    });
     child.stderr.off("data", collect);
     channel.letStart();
-    return { ...child, ...taken, backend: backend.name };
+    return { ...child, ...premises, line, backend: backend.name };
   } catch (error) {
     channel?.close();
-    setup?.close();
+    line?.close();
     await child?.stop();
     if (error instanceof GateError) throw error;
     const cause = `The sandbox could not be set up: ${output.trim() || messageOf(error)}`;
@@ -82,19 +114,31 @@ async function start(backend: Backend, request: SandboxRequest): Promise<Confine
   }
 }
 
-function launch({ argv: [program = "", ...args], env, files }: Setup, channel: number): ChildProcess {
-  const opened = [channel, ...files.flatMap((file) => ("fd" in file ? file.fd : []))];
+/** If it fails, nobody else would close the listener. */
+function takeOver<T>(step: () => T, listener: number): T {
+  try {
+    return step();
+  } catch (error) {
+    closeSync(listener);
+    throw error;
+  }
+}
+
+function launch({ argv, env, files, moreFiles }: Setup, channel: number, supervisors: readonly Passed[]): ChildProcess {
+  const opened = [channel, ...[...files, ...supervisors].flatMap((file) => ("fd" in file ? file.fd : []))];
   try {
     const nothing = openSync("/dev/null", "r");
     opened.push(nothing);
-    const stdio: ("pipe" | number)[] = ["pipe", "pipe", "pipe", channel, ...files.map((file) => open(file, opened))];
+    const stdio: ("pipe" | number)[] = ["pipe", "pipe", "pipe", channel];
+    const place = (first: number, passed: readonly Passed[]): void => {
+      for (const [index, file] of passed.entries()) stdio[first + index] = open(file, opened);
+    };
+    place(stdio.length, files);
+    place(LINE_FD, supervisors);
+    place(FIRST_FREE_FD, moreFiles);
     for (const inherited of inheritedDescriptors()) stdio[inherited] ??= nothing;
-    return spawn(program, args, {
-      cwd: "/",
-      env,
-      stdio: Array.from(stdio, (slot) => slot ?? "ignore"),
-      detached: true,
-    });
+    const [shell = "", ...args] = supervised(argv);
+    return spawn(shell, args, { cwd: "/", env, stdio: Array.from(stdio, (slot) => slot ?? "ignore"), detached: true });
   } finally {
     for (const fd of opened) closeSync(fd);
   }

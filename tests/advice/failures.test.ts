@@ -13,6 +13,7 @@ const HOME = {
   "top.txt": "",
   ".ssh/id": "",
   ".bashrc": "",
+  ".s3cfg": "",
   ".config/app": "",
 };
 
@@ -41,6 +42,27 @@ describe("advice works when it is followed", () => {
     ["a hidden file", 'fs.readFileSync("~/my notes/a.txt")', {}, "--read ~/my notes/a.txt"],
     ["a read-only folder", SAVE("out/new.txt"), { trustMode: "safe" }, "--trust normal --write out"],
     ["a new file in a hidden folder", SAVE("~/my notes/new.txt"), {}, "--write ~/my notes"],
+    ["mkdir, which names no path of ours", 'if (sh("mkdir dist")) return "Failed"', {}, "--write dist"],
+    ["a shell's redirection", 'if (sh("echo x > out.txt")) return "Failed"', {}, "--write ."],
+    [
+      "a refusal that the server swallows",
+      'try { fs.writeFileSync("out/cache", "") } catch { return "No tests found" }',
+      {},
+      "--write out",
+    ],
+    [
+      "a look in the private HOME",
+      'if (!fs.existsSync(process.env.HOME + "/my notes/a.txt")) return []',
+      {},
+      "--read ~/my notes/a.txt",
+    ],
+    [
+      "a save in the private HOME",
+      `const folder = process.env.HOME + "/data"; fs.mkdirSync(folder, { recursive: true }); fs.writeFileSync(folder + "/tasks.json", "[]");
+      if (!fs.existsSync(folder + "/app.db")) return "Saved"`,
+      {},
+      "--write ~/data",
+    ],
     ["new folders", 'fs.mkdirSync(process.cwd() + "/.nx/a/b", { recursive: true })', {}, "--write .nx"],
     [
       "a rename onto a file that is granted alone",
@@ -110,11 +132,13 @@ test("where no grant is suggested, the advice says why", async () => {
   for (const [code, why] of [
     ['fs.readFileSync("~/.ssh/id")', "credentials"],
     ['fs.readFileSync("~/innocent/id")', "credentials"],
-    ["throw new Error(\"ENOENT, open '.env'\")", "credentials"],
+    ['fs.readFileSync(".env")', "allow s --read .env`"],
+    ['fs.readFileSync(process.env.HOME + "/.ssh/id")', "allow s --trust dangerous --read ~/.ssh/id`"],
+    ['fs.readFileSync("~/.s3cfg")', "holds a secret"],
     ['fs.readFileSync("out/a.p12")', "hidden as a secret"],
     ['fs.readdirSync("~/.config")', "credentials"],
     ['fs.readdirSync("~")', "too wide"],
-    ['fs.readFileSync("~/.bashrc")', "protected"],
+    ['fs.writeFileSync("~/.bashrc", "")', "protected"],
     ['fs.writeFileSync(".git/config", "")', "protected"],
     ['fs.readFileSync("/etc/shadow")', "protected"],
     [`await Promise.allSettled(${ports}.map((port) => fetch("http://localhost:4000" + (port % 10))))`, "9 ports"],
@@ -151,6 +175,38 @@ test("a failure that the sandbox did not cause, and a result that only quotes on
     expect(adviceIn(await run(gateway, code))).toBeUndefined();
 });
 
+test("a path that a server only names is its claim, and is never among the suggested", async () => {
+  const w = stage({ permissions: { hide: ["/out"] } });
+  const gateway = await w.approved();
+  for (const path of [`${w.home}/.s3cfg`, `${w.project}/out`, `${w.home}/top.txt`]) {
+    const advice = adviceIn(await run(gateway, `throw new Error("ENOENT, EROFS, open '${path}'")`));
+    expect([advice, advice.includes("allow s")]).toEqual([
+      expect.stringContaining("not seen to try"),
+      path.endsWith("txt"),
+    ]);
+  }
+  await run(gateway, `fs.readdirSync("out")`);
+  expect((await w.cli("allow s --suggested --yes --json")).json.changed).toBe(false);
+});
+
+test("a server settles after three runs that miss nothing, and a claim has it watched again", async () => {
+  const w = stage();
+  const gateway = await w.approved();
+  const inNextRun = (code) => gateway.restart("s").then(() => run(gateway, code));
+  const look = 'return fs.statSync(process.env.HOME + "/top.txt", { throwIfNoEntry: false }) ?? "none"';
+  for (const _ of [1, 2, 3]) await inNextRun("return 1");
+  expect(await inNextRun(look)).toBe("none");
+  expect(await run(gateway, 'sh("touch out/a")')).toContain("--write out");
+  await run(gateway, `throw new Error("No ${w.home}/top.txt")`);
+  expect(await inNextRun(look)).toContain("run: soba-gate allow s --read ~/top.txt");
+});
+
+test("a server cannot push the advice out of a result that is cut", async () => {
+  const gateway = await stage({ maxOutputBytes: 2_000 }).approved();
+  const said = await run(gateway, 'sh("touch out/a"); return "x".repeat(5_000)');
+  expect([commandIn(said).join(" "), said.length <= 2_000]).toEqual(["allow s --write out", true]);
+});
+
 test("a hidden file that only the call's arguments name, and the page that a browser was to open", async () => {
   const w = stage();
   const gateway = await w.approved();
@@ -158,7 +214,9 @@ test("a hidden file that only the call's arguments name, and the page that a bro
     commandIn(
       textOf(await gateway.call({ server: "s", tool: "run" }, { code: `throw new Error("${message}")`, ...more })),
     ).join(" ");
-  expect(await advised("Failed", { files: [{ path: `${w.home}/top.txt` }] })).toBe("allow s --read ~/top.txt");
+  const files = [{ path: `${w.home}/top.txt` }];
+  const failed = await gateway.call({ server: "s", tool: "run" }, { code: 'throw new Error("Failed")', files });
+  expect(textOf(failed)).toContain("allow s --read ~/top.txt");
   expect(await advised("Target closed", { url: "http://localhost:3000/" })).toMatch(
     /--unix-sockets.* --network localhost:3000$/,
   );
@@ -187,7 +245,7 @@ describe("allow --suggested", () => {
     expect([(await w.cli("allow s --suggested")).code, permissionsOf(w)]).toEqual([3, undefined]);
     const { stderr } = await w.cli("allow s --suggested --yes");
     expect(stderr).toMatch(
-      /my notes \(named by NOTES_DIR\).*out \(the server claimed.*a.example.com \(the server tried.*Trust +normal/s,
+      /my notes \(named by NOTES_DIR\).*out \(the server tried.*a.example.com \(the server tried.*Trust +normal/s,
     );
     expect(permissionsOf(w)).toEqual({ read: ["~/my notes"], write: ["out"], network: ["a.example.com"] });
     expect(filesUnder(w.state).filter((file) => readFileSync(file, "utf8").includes(w.env.TOKEN))).toEqual([]);

@@ -11,7 +11,7 @@ import { planSandbox } from "../../src/sandbox/plan.js";
 import { spawnConfined } from "../../src/sandbox/spawn.js";
 import { proxyTo, web } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";
-import { failure, scriptable, world } from "../support/world.js";
+import { failure, HIDDEN, scriptable, world } from "../support/world.js";
 
 function planOf(w, argv, read = []) {
   const places = { projectRoot: w.project, home: w.home, stateRoot: w.state };
@@ -171,7 +171,7 @@ describe("toolchains", () => {
     });
     copyFileSync(join(w.project, "scriptable.mjs"), join(w.home, "servers/x/dist/index.mjs"));
     expect(await (await w.approved()).sh(`cd ${w.home}/servers; cat x/package.json x/.env other 2>/dev/null`)).toBe(
-      "{}",
+      `{}${HIDDEN}`,
     );
   });
 });

@@ -1,7 +1,8 @@
 // Each filter is pinned by running it: a call that is added to or dropped from one has to be named here too.
 import { describe, expect, test } from "vitest";
 import { landlockFilter } from "../../src/sandbox/landlock/filter.js";
-import { seccompFilter } from "../../src/sandbox/linux/seccomp.js";
+import { notifyingFilter, seccompFilter } from "../../src/sandbox/linux/seccomp.js";
+import { holdingFiles } from "../../src/sandbox/supervisor/calls.js";
 
 const RETURNS = new Map([
   [0x7fff0000, "allow"],
@@ -116,7 +117,7 @@ describe.each([
   ["x64", 0],
   ["arm64", 1],
 ])("the Landlock back end's filter for %s", (architecture, column) => {
-  const filter = landlockFilter(architecture);
+  const filter = landlockFilter(architecture, "opens");
 
   test("gives each call the verdict that is listed, knows none past 450, and allows the rest", () => {
     const listed = (number) =>
@@ -130,8 +131,7 @@ describe.each([
   });
 
   test.each([
-    ["openat to read and truncate", [257, 56], [0, 0, 0o1000], "EPERM"],
-    ["openat in mode 3", [257, 56], [0, 0, 3], "EPERM"],
+    ["openat for a path alone", [257, 56], [0, 0, 0o10000000], "allow"],
     ["openat to write and truncate", [257, 56], [0, 0, 0o1001], "notify"],
     ["prlimit64 on itself", [302, 261], [0], "allow"],
     ["setpriority on a process", [141, 140], [0], "notify"],
@@ -153,4 +153,19 @@ describe.each([
     ["setsockopt SO_BINDTODEVICE", [54, 208], [3, 1, 25], "EPERM"],
     ["setsockopt SO_LINGER", [54, 208], [3, 1, 13], "pretend"],
   ])("%s", (_name, numbers, args, verdict) => expect(run(filter, numbers[column], args)).toBe(verdict));
+});
+
+test.each([
+  ["openat to read", 257, [0, 0, 0], ["allow", "notify", "notify"]],
+  ["openat to write", 257, [0, 0, 1], ["notify", "notify", "notify"]],
+  ["openat to read and truncate", 257, [0, 0, 0o1000], ["notify", "notify", "notify"]],
+  ["openat to read and create", 257, [0, 0, 0o100], ["notify", "notify", "notify"]],
+  ["access to write", 21, [0, 2], ["notify", "notify", "notify"]],
+  ["statx by path", 332, [0, 0, 0], ["allow", "allow", "notify"]],
+  ["statx by descriptor", 332, [0, 0, 0x1000], ["allow", "allow", "allow"]],
+  ["openat2", 437, [], ["ENOSYS", "ENOSYS", "ENOSYS"]],
+  ["setxattr", 188, [], ["EOPNOTSUPP", "EOPNOTSUPP", "EOPNOTSUPP"]],
+])("under bubblewrap, %s", (_name, number, args, verdicts) => {
+  const filters = ["changes", "opens", "looks"].map((holding) => notifyingFilter("x64", holdingFiles("x64", holding)));
+  expect(filters.map((filter) => run(filter, number, args))).toEqual(verdicts);
 });

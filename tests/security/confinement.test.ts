@@ -101,17 +101,11 @@ describe("files", () => {
     ]);
   });
 
-  test("masks leave no ghost files, and a protected path that appears is reported", async () => {
+  test("masks leave no ghost files", async () => {
     const w = world({ s: scriptable(WRITABLE) });
     const before = readdirSync(w.project);
-    const gateway = await w.approved();
-    await gateway.start("s");
+    await (await w.approved()).start("s");
     expect(readdirSync(w.project)).toEqual(before);
-    await gateway.sh("mkdir .vscode");
-    await gateway.stop("s");
-    expect(w.records()).toContainEqual(
-      expect.objectContaining({ type: "protected_path", path: join(w.project, ".vscode") }),
-    );
   });
 
   // Root can look anyway. Anyone else gets no start.
@@ -130,11 +124,11 @@ describe("files", () => {
       .then(() => gateway.sh(attempt))
       .catch(({ message }) => message);
     expect(await w.outside(attempt)).toBe(canary.value + canary.value);
-    expect(seen).toMatch(process.getuid() === 0 ? /Permission denied/ : /Cannot look at .*EACCES/);
+    expect(seen).toMatch(process.getuid() === 0 ? /hides this file/ : /Cannot look at .*EACCES/);
     canary.assertAbsent(seen);
   });
 
-  test("a flood of .env files stops no neighbour, and uncovers none", async () => {
+  test("a flood of keys stops no neighbour, and uncovers none", async () => {
     const canary = createCanary();
     const secrets = {
       ".env": canary.value,
@@ -145,8 +139,9 @@ describe("files", () => {
     const w = world({ s: scriptable(WRITABLE), other: scriptable(WRITABLE) }, { ...secrets, ".git/config": "" });
     symlinkSync("out/keys", join(w.project, ".env.link"));
     const gateway = await w.approved();
-    await gateway.sh("for n in $(seq 300); do echo x > .env.$n; done; ln -s .env.loop .env.loop");
-    const attempt = `(cat ${Object.keys(secrets).join(" ")}; echo x > .git/config && echo git; touch out/a && echo out) 2>/dev/null`;
+    // Under bubblewrap, it is itself stopped for that.
+    await gateway.sh("for n in $(seq 600); do echo x > $n.key; done").catch(() => {});
+    const attempt = `(grep -hv ^# ${Object.keys(secrets).join(" ")} | tr -d '\\n'; echo x > .git/config && echo git; touch out/a && echo out) 2>/dev/null`;
     expect([await gateway.sh(attempt, "other"), await w.outside(attempt)]).toEqual([
       "out",
       `${canary.value.repeat(4)}git\nout`,
@@ -537,23 +532,6 @@ describe("the network", () => {
       expect(await gateway.sh(`curl -s http://${host}`)).toBe("");
     expect([prompt.asked, dial.resolved]).toEqual([[], []]);
   });
-});
-
-test("a masked file that is replaced from outside is reported", async () => {
-  const w = world(undefined, { ".env": "A=1" });
-  const gateway = await w.approved();
-  const notices = [];
-  gateway.on("notice", ({ message }) => notices.push(message));
-  await gateway.start("s");
-  await w.outside("echo B=2 >> .env");
-  await gateway.restart("s");
-  expect(notices).toEqual([]);
-  await w.outside("sed -i s/1/3/ .env");
-  await gateway.restart("s");
-  expect([notices, await gateway.sh("cat .env")]).toEqual([
-    [expect.stringContaining(".env was created or replaced")],
-    expect.stringContaining("Permission denied"),
-  ]);
 });
 
 test("a web port carries only TLS and HTTP, whose names can be checked", async () => {

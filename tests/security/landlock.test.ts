@@ -9,7 +9,7 @@ import { createCanary } from "../../src/testing/index.js";
 import { hasLandlock } from "../support/backend.js";
 import { listening } from "../support/listeners.js";
 import { writeFiles } from "../support/scratch.js";
-import { failure, scriptable, world } from "../support/world.js";
+import { failure, HIDDEN, scriptable, world } from "../support/world.js";
 
 // A ruleset of version 1 is what Ubuntu 22.04 enforces: no truncation, TCP or scopes.
 const kernel = vi.hoisted(() => ({ version: undefined }));
@@ -71,8 +71,8 @@ describe.skipIf(!hasLandlock).each([
     await expectRefused(w, [
       ...changes,
       'os.fchmod(os.open(".git/HEAD", os.O_RDONLY), 0o600)',
-      'fd = os.open("/proc/self/fd/%d" % os.open(".env", os.O_PATH), os.O_RDONLY)',
-      'os.symlink(".env", "link%d" % os.getpid()); open("link%d" % os.getpid())',
+      'assert "hides" not in open("/proc/self/fd/%d" % os.open(".env", os.O_PATH)).read()',
+      'os.symlink(".env", "link%d" % os.getpid()); assert "hides" not in open("link%d" % os.getpid()).read()',
       'os.symlink(".git/new", "new%d" % os.getpid()); open("new%d" % os.getpid(), "w")',
       'os.listdir(".soba")',
       'os.rename("apps", "moved"); os.rename("moved", "apps")',
@@ -162,7 +162,7 @@ describe.skipIf(!hasLandlock)("under Landlock", () => {
     for (const name of [".env", "notes"]) rmSync(join(w.project, name));
     const read = (at) =>
       run(`try { return fs.readFileSync("/proc/self/fd/" + handles[${at}], "utf8") } catch { return "no" }`);
-    expect([await read(0), await read(1)]).toEqual(["no", "plain"]);
+    expect([await read(0), await read(1)]).toEqual([`${HIDDEN}\n`, "plain"]);
   });
 
   test.each([false, true])(
@@ -181,14 +181,15 @@ describe.skipIf(!hasLandlock)("under Landlock", () => {
     ["a redirected /dev/stderr", "sh -c 'echo x >/dev/stderr' 2>log; cat /dev/stdin <log"],
     ["a write through a symlink to nothing", "rm -f today; ln -sf today latest; echo x >latest; cat today"],
     ["a lock file that is made for reading", 'rm -f lock; flock "$PWD/lock" echo x'],
-    ["a program beside a crowded folder", "scripts/run"],
+    ["a program beside a secret", "scripts/run"],
+    ["a program that was written just now", "cp /bin/echo mine; ./mine x"],
+    ["a FIFO", "rm -f pipe; mkfifo pipe; (sleep 0.1; echo x >pipe) & cat pipe"],
     [
       "a unix socket's name",
       `rm -f data/s; python3 -c 'import socket; s = socket.socket(socket.AF_UNIX); s.bind("data/s"); print(s.getsockname() == "data/s" and "x")'`,
     ],
-  ])("%s works as it does outside", async (name, command) => {
-    const crowd = Array.from({ length: name.includes("crowded") ? 2_100 : 1 }, (_, index) => [`data/${index}.csv`, ""]);
-    const files = { ...Object.fromEntries(crowd), "data/.env": "A=1", "scripts/run": "#!/bin/sh\necho x" };
+  ])("%s works as it does outside", async (_name, command) => {
+    const files = { "data/.env": "A=1", "scripts/run": "#!/bin/sh\necho x" };
     const w = landlocked({ permissions: { write: ["."], unixSockets: true } }, files);
     chmodSync(join(w.project, "scripts/run"), 0o755);
     expect([await (await w.approved()).sh(command), await w.outside(command)]).toEqual(["x", "x"]);
@@ -241,6 +242,14 @@ describe.skipIf(!hasLandlock)("under Landlock", () => {
       "worked",
       expect.stringContaining("limits.tmpMb"),
     ]);
+  });
+
+  test("a file that has lost its name counts towards tmpMb until it is closed", async () => {
+    const gateway = await landlocked({ limits: { tmpMb: 1 } }).approved();
+    const fill = (then) => gateway.sh(`exec 3>$TMPDIR/big; rm $TMPDIR/big; ${then}; echo worked`);
+    const write = (bytes) => `head -c ${bytes} /dev/urandom >&3`;
+    for (const _ of [1, 2, 3]) expect(await fill(`${write(400_000)}; sleep 0.3`)).toBe("worked");
+    expect((await failure(fill(`${write(2_000_000)}; sleep 20`))).message).toContain("limits.tmpMb");
   });
 
   test.skipIf(!process.env.TEST_BUN).each(["TEST_BUN", "TEST_SOBA_BUN"])(

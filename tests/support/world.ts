@@ -12,7 +12,10 @@ import { scratch, writeFiles } from "./scratch.js";
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url)).replace(/\/$/, "");
 export const CLI = join(REPOSITORY, "dist/cli/soba-gate.js");
 
-const ADVICE = /^soba-gate: .*(blocked|run: soba-gate|suggest)/;
+const ADVICE = /^soba-gate: .*(blocked|run: soba-gate|suggest|The server (was not allowed|changed|claims))/;
+
+/** What a server reads in place of a hidden file of variables. */
+export const HIDDEN = "# soba-gate hides this file from this server.";
 
 const { SOBA_GATE_BACKEND } = process.env;
 const forced = SOBA_GATE_BACKEND && { SOBA_GATE_BACKEND };

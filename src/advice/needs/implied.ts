@@ -1,14 +1,19 @@
 /** The grants that an entry spells out. Only exported variables are looked up: the keychain stays shut until approval. */
 
-import { resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { realDisk } from "../../base/disk.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
+import { subjectOf } from "../../gate/files/subject.js";
 import type { Project } from "../../gate/project.js";
 import { packageRun } from "../../install/programs/browser.js";
 import { scriptOf } from "../../policy/command-line.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
 import { expandEntry, expandHome } from "../../policy/config/placeholders.js";
+import type { Places } from "../../policy/paths.js";
 import type { GrantItem } from "../../policy/permissions.js";
+import { repositoryOf } from "../../sandbox/inside/repository.js";
+import { Histories } from "../../sandbox/project/history.js";
+import { FileRules } from "../../sandbox/project/rules.js";
 import { BROWSER_PLACES, KNOWN } from "../known.js";
 import { hostNeeds } from "./hosts.js";
 import { pathNeeds } from "./paths.js";
@@ -52,7 +57,7 @@ export function impliedNeeds(proposal: Proposal, { places, exported }: Project):
   );
   const isSecret = (text: string): boolean => secrets.some((secret) => text.toLowerCase().includes(secret));
   const named = [...(image ? [] : pathNeeds(settings, { proposal, places, cwd })), ...hostNeeds(settings)];
-  return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places.home)];
+  return [...named.filter(({ value }) => !isSecret(String(value))), ...knownNeeds(proposal, places)];
 }
 
 export function browserNeeds(home: string): GrantItem[] {
@@ -63,14 +68,27 @@ function existing(key: "read" | "write", paths: readonly string[], home: string)
   return paths.map((path) => ({ key, value: expandHome(path, home) })).filter(({ value }) => realDisk.kind(value));
 }
 
-function knownNeeds({ program }: Proposal, home: string): Need[] {
+/** Nothing if the server can read the project's history already. */
+function historyNeeds(proposal: Proposal, places: Places): GrantItem[] {
+  const { top, store = "" } = repositoryOf(places) ?? {};
+  const subject = subjectOf(proposal, places);
+  const isHidden =
+    top &&
+    (top !== places.projectRoot || new Histories(new FileRules(subject), subject.patterns).holdsSecret(store, top));
+  return isHidden ? [{ key: "read", value: join(top, ".git") }] : [];
+}
+
+function knownNeeds(proposal: Proposal, places: Places): Need[] {
+  const { program } = proposal;
+  const { home } = places;
   if (!program) return [];
-  const of = (packages: readonly string[], wanted: GrantItem[]): Need[] => {
+  const of = (packages: readonly string[], wanted: () => GrantItem[]): Need[] => {
     const name = packageRun(program, packages);
-    return name ? wanted.map((each) => ({ ...each, why: `${name} is known to need it` })) : [];
+    return name ? wanted().map((each) => ({ ...each, why: `${name} is known to need it` })) : [];
   };
-  return KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [], browser }) =>
-    of(packages, [
+  return KNOWN.flatMap(({ packages, network = [], installNetwork = [], write = [], browser, usesGit }) =>
+    of(packages, () => [
+      ...(usesGit ? historyNeeds(proposal, places) : []),
       ...network.map((value): GrantItem => ({ key: "network", value })),
       ...(program.request ? installNetwork : []).map((value): GrantItem => ({ key: "installNetwork", value })),
       ...existing("write", write, home),

@@ -11,19 +11,22 @@ const MOST_KEPT = 64;
 const KEPT_MS = 7 * 24 * 3_600_000;
 /** A server that is refused in a loop costs at most `MOST_KEPT` writes in this time. */
 const WINDOW_MS = 60_000;
+const CLAIMABLE = ["read", "write", "unixSockets"];
 
 const wantedSchema = z.union([
   z.object({ key: z.enum(["read", "write", "network", "installNetwork"]), value: z.string() }),
   z.object({ key: z.literal("listen"), value: z.int() }),
   z.object({ key: z.literal("unixSockets"), value: z.literal(true) }),
 ]);
-const schema = z.object({ command: z.string(), refused: z.array(z.object({ wanted: wantedSchema, at: z.number() })) });
+/** A path that was not `seen` is only the server's claim. */
+const refusedSchema = z.object({ wanted: wantedSchema, at: z.number(), seen: z.optional(z.boolean()) });
+const schema = z.object({ command: z.string(), refused: z.array(refusedSchema) });
 
 type Stored = z.infer<typeof schema>;
 
 const WHY: Readonly<Record<GrantItem["key"], string>> = {
-  read: "the server claimed to need it",
-  write: "the server claimed to need it",
+  read: "the server tried to read it",
+  write: "the server tried to write there",
   unixSockets: "the server claimed to need it",
   network: "the server tried it",
   installNetwork: "its install tried it",
@@ -48,7 +51,10 @@ export class Refusals {
 
   /** Those of this command line: another program does not inherit them. */
   recent({ commandDigest: command }: Pick<Proposal, "commandDigest">): Need[] {
-    return current(this.#file.read(), command).map(({ wanted }) => asRefused(wanted));
+    const isFact = ({ wanted: { key }, seen }: Stored["refused"][number]): boolean => seen ?? !CLAIMABLE.includes(key);
+    return current(this.#file.read(), command)
+      .filter(isFact)
+      .map(({ wanted }) => asRefused(wanted));
   }
 
   /** Never fails: the refusal itself is in the audit log or the server's answer. The value must hold no secret. */
@@ -64,7 +70,7 @@ export class Refusals {
     this.#written.add(id);
     const add = (stored: Stored | undefined): Stored => {
       const others = current(stored, command).filter((each) => each.wanted.key !== key || each.wanted.value !== value);
-      return { command, refused: [...others, { wanted, at }].slice(-MOST_KEPT) };
+      return { command, refused: [...others, { wanted, at, seen: true }].slice(-MOST_KEPT) };
     };
     this.#writing = this.#writing.then(() => this.#file.update(add)).catch(() => {});
   }

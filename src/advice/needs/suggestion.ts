@@ -1,15 +1,17 @@
 /**
  * From what a server seems to need to what may be suggested. A cloned project or a server can put anything forward, so
- * this never passes a credential store, a protected path, a link-local address, or anything that needs `dangerous`.
+ * this never suggests a secret, a protected path, a link-local address, or anything that needs `dangerous`.
  */
 
-import { basename, dirname, relative, resolve } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import { kindBehind, realDisk, realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
+import { subjectOf } from "../../gate/files/subject.js";
 import { zoneOf } from "../../policy/addresses.js";
 import { touchesObeyed } from "../../policy/autorun-paths.js";
 import type { Grants, TrustMode } from "../../policy/config/entry.js";
+import { TRUST_MODES } from "../../policy/config/entry.js";
 import { derivePermissions, opensCredentials } from "../../policy/derive.js";
 import {
   decideConnection,
@@ -18,9 +20,10 @@ import {
   type NetworkPolicy,
   parseHostRule,
 } from "../../policy/network.js";
-import { isEnvFile, isWithin, type Places, PROTECTED_IN_PROJECT } from "../../policy/paths.js";
+import { isEnvFile, isWithin, type Places } from "../../policy/paths.js";
 import type { GrantItem } from "../../policy/permissions.js";
-import { isSecretFile } from "../../sandbox/project/secrets.js";
+import { FileRules } from "../../sandbox/project/rules.js";
+import { isSecretOnDisk } from "../../sandbox/project/secrets.js";
 import { isSystemPath, SYSTEM_SETTINGS } from "../../sandbox/system.js";
 
 export const LIST_KEYS = ["read", "write", "network", "installNetwork", "listen"] as const;
@@ -29,6 +32,8 @@ export type Need = GrantItem & {
   readonly why: string;
   /** It comes from what the running server or a call did or said, and not from the entry. */
   readonly provoked?: "server" | "call";
+  /** What the running sandbox has found the path to be, which its name may not tell. */
+  readonly known?: "secret" | "runs unasked";
 };
 
 export interface Suggestion {
@@ -37,6 +42,14 @@ export interface Suggestion {
   readonly trust?: TrustMode;
   /** What was left out, and what would help there. */
   readonly notes: readonly string[];
+  /** The paths among those that the server was seen to try, and that the user may grant by naming them. */
+  readonly byName?: Pick<Suggestion, "needs" | "trust">;
+}
+
+/** Why something is not suggested. `byName` is the least trust under which the user could still grant it. */
+interface Objection {
+  readonly note: string;
+  readonly byName?: TrustMode;
 }
 
 /** What is added to an entry. */
@@ -58,25 +71,33 @@ export function suggest(found: readonly Need[], proposal: Proposal, places: Plac
   const { trustMode } = proposal.entry;
   const isAbove = (need: Need): boolean => trustMode === "safe" && !admits("safe", need, proposal, places);
   const narrows = narrowsNetwork(found, proposal, places);
-  const lacking = found.filter((need) => !isGranted(need, proposal, places, narrows));
+  const lacking = found.filter((need) => need.known || !isGranted(need, proposal, places, narrows));
   const tried = new Set(lacking.filter(isLocalAttempt).map(({ value }) => value));
-  const objections = lacking.map((need) => {
+  const objections = lacking.map((need): Objection | undefined => {
     if (tried.size > MOST_LOCAL_PORTS && isLocalAttempt(need))
-      return `It tried ${tried.size} ports of this machine, so none of them is suggested.`;
-    const above = isAbove(need) ? aboveTrust : undefined;
-    return objectionTo(need, proposal, places) ?? (isAbove(need) ? barToNormal(proposal) : undefined) ?? above;
+      return { note: `It tried ${tried.size} ports of this machine, so none of them is suggested.` };
+    const note = isAbove(need) ? (barTo("normal", proposal) ?? aboveTrust) : undefined;
+    return objectionTo(need, proposal, places) ?? (note ? { note } : undefined);
   });
   const fit = lacking.filter((_, index) => !objections[index]);
   const notes = lacking.flatMap((need, index) =>
-    fit.some((each) => includes(each, need)) ? [] : (objections[index] ?? []),
+    fit.some((each) => includes(each, need)) ? [] : (objections[index]?.note ?? []),
   );
   const covers = (wider: Need, need: Need): boolean =>
-    includes(wider, need) && (includes(need, wider) || !isPath(need) || !isMasked(need.value, places));
+    includes(wider, need) && (includes(need, wider) || !isPath(need) || !isMasked(need.value, proposal, places));
   const needs = fit.filter(
     (need, index) => !fit.some((other, at) => covers(other, need) && (at < index || !covers(need, other))),
   );
+  const asWritten = (need: Need): Need => (isPath(need) ? { ...need, value: spelled(need.value, places) } : need);
+  const nameable = lacking.flatMap((need, index) => {
+    const trust = objections[index]?.byName;
+    return trust && need.provoked === "server" && !barTo(trust, proposal) ? { need, trust } : [];
+  });
+  const trust = TRUST_MODES.findLast((mode) => mode === trustMode || nameable.some((each) => each.trust === mode));
+  const named = new Map(nameable.map(({ need }) => [`${need.key} ${need.value}`, asWritten(need)]));
   return {
-    needs: needs.map((need) => (isPath(need) ? { ...need, value: spelled(need.value, places) } : need)),
+    needs: needs.map(asWritten),
+    ...(named.size > 0 && { byName: { needs: [...named.values()], trust: trust === trustMode ? undefined : trust } }),
     ...(needs.some(isAbove) && { trust: "normal" }),
     notes: [...new Set(notes), ...(narrows ? [NARROWS] : [])],
   };
@@ -100,7 +121,8 @@ export function toChangeFile(file: string, proposal: Proposal, places: Places): 
 }
 
 /** As the config file has it, so that it holds on another machine. A project's symlink does not get to hide where it leads. */
-function spelled(path: string, { projectRoot, home }: Places): string {
+export function spelled(path: string, { projectRoot, home }: Places): string {
+  if (basename(path) === ".git" && isWithin(dirname(path), projectRoot)) return relative(projectRoot, path);
   const shown = isWithin(projectRoot, path) ? realPath(path) : path;
   if (isWithin(projectRoot, shown)) return relative(projectRoot, shown).replace(/^[~-]/, "./$&") || ".";
   return isWithin(home, shown) ? `~/${relative(home, shown)}` : shown;
@@ -129,10 +151,14 @@ function isGranted(wanted: GrantItem, proposal: Proposal, places: Places, listed
     paths.some((each) => isWithin(each, realPath(path)));
   switch (wanted.key) {
     case "read":
-      if (holdsVariables(wanted.value) || isMasked(wanted.value, places)) return read.includes(realPath(wanted.value));
+      if (basename(wanted.value) === ".git" || isMasked(wanted.value, proposal, places))
+        return [...read, ...write].includes(realPath(wanted.value));
       return isSystemPath(realPath(wanted.value)) || holds([...read, ...write, ...SYSTEM_SETTINGS], wanted.value);
     case "write":
-      return holds(write, wanted.value);
+      return (
+        holds(write, wanted.value) &&
+        !rulesOf(proposal, places).toChanging(realPath(wanted.value), kindBehind(wanted.value))
+      );
     case "network":
       return reaches(listedOnly ? { ...network, otherPublicHosts: "deny" } : network, wanted.value);
     case "installNetwork":
@@ -151,17 +177,26 @@ function reaches(policy: NetworkPolicy, text: string): boolean {
   return rule.ports.every((port) => decideConnection(policy, host, port).verdict === "allow");
 }
 
-function barToNormal(proposal: Proposal): string | undefined {
-  const rule = proposal.barredBy(proposal.program, "normal");
-  return rule && `It would need trustMode "normal", which is ruled out by ${rule}.`;
+function barTo(trustMode: TrustMode, proposal: Proposal): string | undefined {
+  const rule = proposal.barredBy(proposal.program, trustMode);
+  return rule && `It would need trustMode "${trustMode}", which is ruled out by ${rule}.`;
 }
 
 function isLocalAttempt({ key, value, provoked }: Need): boolean {
   return provoked !== undefined && key === "network" && zoneOf(parseHostRule(value)?.host ?? "") === "loopback";
 }
 
-function objectionTo(need: GrantItem & Pick<Need, "provoked">, proposal: Proposal, places: Places): string | undefined {
+function objectionTo(
+  need: GrantItem & Pick<Need, "provoked" | "known">,
+  proposal: Proposal,
+  places: Places,
+): Objection | undefined {
   if (isPath(need)) return objectionToPath(need, proposal, places);
+  const note = objectionToHost(need, proposal);
+  return note ? { note } : undefined;
+}
+
+function objectionToHost(need: GrantItem & Pick<Need, "provoked" | "known">, proposal: Proposal): string | undefined {
   if (typeof need.value !== "string") return undefined;
   const { host = "", ports = [] } = parseHostRule(need.value) ?? {};
   const forbidden = forbiddenBy(proposal.permissions.network.ceilings, host, ports.at(-1) ?? 0);
@@ -173,29 +208,58 @@ function objectionTo(need: GrantItem & Pick<Need, "provoked">, proposal: Proposa
 }
 
 function objectionToPath(
-  wanted: GrantItem & Pick<Need, "provoked"> & { value: string },
+  wanted: GrantItem & Pick<Need, "provoked" | "known"> & { value: string },
   proposal: Proposal,
   places: Places,
-): string | undefined {
+): Objection | undefined {
   const path = realPath(wanted.value);
-  if (/[\p{C}']/u.test(wanted.value + path)) return "A path with a quote or a control character is never suggested.";
+  if (/[\p{C}']/u.test(wanted.value + path))
+    return { note: "A path with a quote or a control character is never suggested." };
   if (isWithin(path, places.home) || SHARED.includes(path) || (wanted.provoked && dirname(path) === "/"))
-    return `${path} is too wide to suggest. Point the server at a folder of its own in there.`;
+    return { note: `${path} is too wide to suggest. Point the server at a folder of its own in there.` };
+  const least = (): TrustMode | undefined => TRUST_MODES.find((mode) => admits(mode, wanted, proposal, places));
+  const refuse = (why: string, byName = least()): Objection => ({ note: `${path} ${why}`, byName });
   if (opensCredentials(path, { places, realPath }) || holdsVariables(path))
-    return `${path} is where credentials are kept, so it is never suggested. Give the server one of its own, in "env" or in a separate file.`;
-  if (wanted.provoked && isMasked(path, places))
-    return `${path} is hidden as a secret. If the server should have it, name that file yourself with --read.`;
-  const guarded = PROTECTED_IN_PROJECT.some((name) => isWithin(realPath(resolve(places.projectRoot, name)), path));
+    return refuse(
+      "is where credentials are kept, so it is never suggested. It is safer to give the server one of its own.",
+    );
+  const isRead = wanted.key === "read";
+  const rule =
+    wanted.known ?? (isRead ? undefined : rulesOf(proposal, places).toChanging(path, kindBehind(path))?.rule);
+  if (rule === "runs unasked")
+    return refuse(
+      "is protected, so it is never suggested: whoever changes it can run code as you.",
+      least() && "dangerous",
+    );
+  if (wanted.provoked && (rule || isMasked(path, proposal, places) || holdsLogins(path, places)))
+    return refuse("is or holds a secret, so it is never suggested.");
   // A shell's start-up files and a host's config often hold tokens, so a server's word is not enough to read them.
-  const pried = wanted.provoked && !isWithin(places.projectRoot, path) && touchesObeyed(path, { places, realPath });
-  if (!guarded && !pried && admits("normal", wanted, proposal, places)) return undefined;
-  return `${path} is protected, so it is never suggested. Point the server at another place.`;
+  const isHistory = isRead && basename(path) === ".git";
+  const pried =
+    wanted.provoked && !isHistory && !isWithin(places.projectRoot, path) && touchesObeyed(path, { places, realPath });
+  return !pried && admits("normal", wanted, proposal, places)
+    ? undefined
+    : refuse("is protected, so it is never suggested.");
 }
 
-/** A secret among the project's files stays hidden unless `read` names that very file. */
-function isMasked(path: string, { projectRoot }: Places): boolean {
+function rulesOf(proposal: Proposal, places: Places): FileRules {
+  return new FileRules(subjectOf(proposal, places));
+}
+
+/** A secret stays hidden unless a grant names that very file. Outside every grant, it is one if a grant above would hide it. */
+function isMasked(path: string, proposal: Proposal, places: Places): boolean {
   const real = realPath(path);
-  return isWithin(projectRoot, real) && realDisk.kind(real) === "file" && isSecretFile(real);
+  const subject = subjectOf(proposal, places);
+  const above = [...subject.read, ...subject.write].filter((grant) => grant !== real);
+  return (
+    new FileRules({ ...subject, read: [...above, "/"], write: [] }).toReading(real, realDisk.kind(real)) !== undefined
+  );
+}
+
+/** A grant of a program's own folder in HOME opens the secrets in it too. */
+function holdsLogins(folder: string, { home, projectRoot }: Places): boolean {
+  const isOwn = folder.startsWith(`${home}/.`) && !isWithin(projectRoot, folder);
+  return isOwn && realDisk.list(folder).some((name) => isSecretOnDisk(join(folder, name)));
 }
 
 /** A folder named .env is a Python environment. */

@@ -32,7 +32,7 @@ export function notGivenRows(id: string, { needs, notes }: Suggestion, spelling:
 }
 
 /** It names each grant, so that it gives what was read and nothing that a server adds later. It never has `--yes`. */
-export function allowCommand(id: string, { needs, trust }: Suggestion): Hint {
+export function allowCommand(id: string, { needs, trust }: Pick<Suggestion, "needs" | "trust">): Hint {
   const flags = needs.flatMap(({ key, value }) => [
     WORDING[key].flag,
     ...(value === true ? [] : [word(String(value))]),

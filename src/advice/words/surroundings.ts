@@ -1,15 +1,19 @@
 /** What a sandbox shows and hides besides the entry's grants. */
 
-import { relative } from "node:path";
+import { join, relative } from "node:path";
+import { atOneGo } from "../../base/steps.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
+import { subjectOf } from "../../gate/files/subject.js";
 import { browserDriverOf } from "../../install/programs/browser.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import type { Withheld } from "../../policy/permissions.js";
 import type { Row } from "../../redact/layout.js";
 import { repositoryOf, seesRepository, withRepository } from "../../sandbox/inside/repository.js";
 import { Examiner } from "../../sandbox/project/examine.js";
+import { UNDO_LIMITS } from "../../sandbox/undo/journal.js";
 
 const MOST_LISTED = 200;
+const MOST_SEARCHED = 20_000;
 
 /** The other rows show what else is withheld. */
 const WITHOUT: Partial<Record<Withheld[number], string>> = {
@@ -27,12 +31,10 @@ export function surroundingRows(
   const withGit = !withheld.includes("repository");
   const seen = withGit ? withRepository(permissions, places) : permissions;
   const { top, store = "" } = repositoryOf(places) ?? {};
+  const isNamed = [...permissions.read, ...permissions.write].includes(join(top ?? "", ".git"));
+  const history = isNamed ? `, with the history of all of ${top}` : "";
   const outside =
-    seen === permissions
-      ? []
-      : [
-          `${seen.write.includes(store) ? "reads and writes" : "reads"} ${store}${top === places.projectRoot ? "" : `, with the history of all of ${top}`}`,
-        ];
+    seen === permissions ? [] : [`${seen.write.includes(store) ? "reads and writes" : "reads"} ${store}${history}`];
   const git = [
     ...(personal ? ["reads the repository of whichever project it runs in"] : []),
     ...outside,
@@ -44,31 +46,51 @@ export function surroundingRows(
     ["Browser", browserDriverOf(program) ? ["runs headless, and in this sandbox instead of its own"] : []],
     [
       "Hides",
-      ["the project's secret files, at any depth, unless a read grant names one", ...(entry.permissions.hide ?? [])],
+      [
+        "secret files in every grant, and git history that holds one, unless a grant names it",
+        ...(entry.permissions.hide ?? []),
+      ],
     ],
     [
       "Guards",
-      permissions.write.length > 0 ? ["hooks and agent, editor and CI config stay read-only, at any depth"] : [],
+      permissions.write.length > 0
+        ? ["hooks and agent, editor and CI config cannot be made or changed, at any depth"]
+        : [],
     ],
   ];
 }
 
-/** For `explain`: what is hidden in the project as it is now. */
-export function hiddenRows({ sandboxed, permissions, entry }: Proposal, places: Places): Row[] {
-  if (!sandboxed) return [];
-  const subject = { places, permissions: withRepository(permissions, places), patterns: entry.permissions.hide ?? [] };
-  const { secrets, censored, closed } = new Examiner(subject, false).look();
+export function describeUndo(): string {
+  const { days, serverMb, fileMb } = UNDO_LIMITS;
+  return `Old contents are kept for ${days} days, up to ${serverMb} MB for each server and ${fileMb} MB for each file.`;
+}
+
+/** For `explain`: what is hidden among its grants as they are now. */
+export function hiddenRows(proposal: Proposal, places: Places): Row[] {
+  if (!proposal.sandboxed) return [];
+  let folders = 0;
+  const examiner = new Examiner(subjectOf(proposal, places), {
+    watch: () => ++folders <= MOST_SEARCHED,
+    remembers: false,
+  });
+  const { secrets, censored, histories } = atOneGo(examiner.look());
+  const { closed } = examiner;
   const named = (paths: Iterable<string>, why = ""): string[] =>
     [...paths]
       .map((path) => (isWithin(places.projectRoot, path) ? relative(places.projectRoot, path) : path) + why)
       .sort();
   const hidden = [
-    ...named(secrets),
-    ...named(censored.keys(), " (its credentials)"),
+    ...named(secrets.filter((path) => !closed.has(path))),
+    ...named(histories, " (its history holds a secret or more than the project, or is too large to tell)"),
+    ...named(
+      censored.map(([path]) => path),
+      " (its credentials)",
+    ),
     ...named(closed, " (cannot be looked into)"),
   ];
   const more = hidden.length - MOST_LISTED;
   return [
     ["Hidden", [...hidden.slice(0, MOST_LISTED), ...(more > 0 ? [`and ${more} more`] : []), "the rest of the disk"]],
+    ["Undo", proposal.permissions.write.length > 0 ? [describeUndo()] : []],
   ];
 }

@@ -1,4 +1,4 @@
-import { type Group, repeated } from "./define.js";
+import { type Group, repeated, YES } from "./define.js";
 
 export const observe: Group = (command) => {
   const state = () => import("../commands/observe/status.js");
@@ -26,6 +26,16 @@ export const observe: Group = (command) => {
     "restart",
   );
 
+  command(
+    "undo <id>",
+    "take back what its last writing call did to your files",
+    () => import("../commands/observe/undo.js"),
+    "undo",
+  )
+    .option("--call <id>", "an earlier call, by its id or the start of it")
+    .option("--dry-run", "show what would be done")
+    .option("-y, --yes", YES);
+
   const log = () => import("../commands/observe/audit.js");
   const audit = command("audit", "read the audit log", log, "audit")
     .option("--server <id>", "only this server; takes *, and may be repeated", repeated)
@@ -34,8 +44,8 @@ export const observe: Group = (command) => {
     .option("--until <time>", "likewise")
     .option("--denied", "only denials")
     .option("--all-projects", "every project, not just this one")
-    .option("--summary", "calls, denials and hosts for each server")
-    .option("-f, --follow", "keep printing new records");
+    .option("--summary", "calls, denials, files, bytes and hosts for each server")
+    .option("-f, --follow", "keep printing new records; with --json, one on each line");
   command("verify", "check that no record was changed", log, "verify", audit);
 
   const complete = () => import("../commands/observe/completion.js");

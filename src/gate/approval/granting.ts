@@ -4,6 +4,7 @@ import type { ApproveEvent } from "../../audit/events.js";
 import type { Receipt } from "../../audit/log.js";
 import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
+import { grantsIn, type Permissions } from "../../policy/permissions.js";
 import type { Prompt } from "../api.js";
 import type { Answered, Asker } from "../prompts/asker.js";
 import { aboutServer } from "../prompts/wording.js";
@@ -70,10 +71,10 @@ export class Granting {
     );
   }
 
-  /** `previous` stays valid beside it until `Approvals.forgetPrevious`. */
-  async approve(proposal: Proposal, yes: Yes, previous?: Approval): Promise<void> {
+  /** `previous` stays valid beside it until `Approvals.forgetPrevious`. `had` is what that gave. */
+  async approve(proposal: Proposal, yes: Yes, previous?: Approval, had?: Permissions): Promise<void> {
     this.#refuseBarred(proposal);
-    await this.#parts.approvals.keep(proposal, this.#record(proposal, proposal.digest, yes), yes.answer, previous);
+    await this.#parts.approvals.keep(proposal, this.#record(proposal, proposal.digest, yes, had), yes.answer, previous);
   }
 
   /** Records a yes to the packages of the project's lock, which the installer keeps. */
@@ -92,7 +93,14 @@ export class Granting {
     this.#parts.reporter.recordIfAble({ type: "revoke" });
   }
 
-  #record({ entry, permissions, sandboxed }: Proposal, digest: string, { by }: Yes): Receipt<ApproveEvent> {
+  #record(
+    { entry, permissions, sandboxed }: Proposal,
+    digest: string,
+    { by }: Yes,
+    had?: Permissions,
+  ): Receipt<ApproveEvent> {
+    const grants = grantsIn(permissions);
+    const before = had && grantsIn(had);
     const unsandboxed = entry.transport === "stdio" && !sandboxed;
     return this.#parts.reporter.recordOrThrow({
       type: "approve",
@@ -100,6 +108,9 @@ export class Granting {
       trustMode: permissions.trustMode,
       unsandboxed,
       by,
+      grants,
+      added: before && grants.filter((grant) => !before.includes(grant)),
+      removed: before?.filter((grant) => !grants.includes(grant)),
     });
   }
 

@@ -1,4 +1,5 @@
 /** Compares what two servers, or two approvals of one, may do. */
+
 import { basename, resolve } from "node:path";
 import { digestOf } from "../../base/digest.js";
 import { upwards } from "../../base/disk.js";
@@ -6,6 +7,7 @@ import { credentialNames } from "../../policy/config/credentials.js";
 import { namesIn, variablesIn } from "../../policy/config/placeholders.js";
 import { formatHostRule } from "../../policy/network.js";
 import { isWithin } from "../../policy/paths.js";
+import { runsUnasked } from "../../sandbox/project/run-later.js";
 import { maybeSecret } from "../../sandbox/project/secrets.js";
 import type { Proposal } from "./proposal.js";
 
@@ -58,7 +60,7 @@ function grantedPaths({ permissions }: Proposal): string[] {
 function masksLess(a: Proposal, b: Proposal): boolean {
   const [mine = [], theirs = []] = [a, b].map(({ entry }) => entry.permissions.hide);
   const mayBeMasked = (path: string): boolean =>
-    theirs.length > 0 || upwards(path).some((each) => maybeSecret(each) || basename(each) === ".git");
+    theirs.length > 0 || upwards(path).some((each) => maybeSecret(each) || runsUnasked(basename(each)));
   // Also as written, since a secret may be a symlink to a file of any name.
   const named = ({ entry, permissions }: Proposal, key: "read" | "write"): string[] => [
     ...permissions[key],

@@ -199,7 +199,7 @@ export class Call {
     const sent = { request, connector, maxOutputBytes: proposal.entry.maxOutputBytes, at: Date.now() };
     const startedAt = performance.now();
     try {
-      const raw = await judge.withFlowTracking(proposal, request, () => this.#send(target, permit));
+      const raw = await judge.withFlowTracking(proposal, request, () => this.#withFiles(callId, target, permit));
       const presented = presentResult(raw, reporter.sanitizer, sent);
       const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
       this.#recordOutcome(callId, request, startedAt, failed ? "tool_error" : "ok", presented);
@@ -209,6 +209,20 @@ export class Call {
       this.#recordOutcome(callId, request, startedAt, error.code);
       if (error.code === "session_expired" || isLoginFailure(error.code)) degrade(session, error);
       throw error;
+    }
+  }
+
+  async #withFiles(callId: string, target: Target, permit: Permit): Promise<object> {
+    const { session, request } = target;
+    const files = session.connector.files?.();
+    if (!files) return this.#send(target, permit);
+    await files.begin(callId, FROM_HOST[request.method].record === "call" ? `${request.subject}` : request.method);
+    try {
+      // Hiding a new secret may have taken a while.
+      session.approved.check();
+      return await this.#send(target, permit);
+    } finally {
+      await files.end(callId);
     }
   }
 

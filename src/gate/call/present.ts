@@ -5,11 +5,12 @@ import { stringifyExact } from "../../base/json.js";
 import { BOUNDS, formatBytes, overLimit } from "../../client/bounds.js";
 import { textOf } from "../../client/content.js";
 import { type PromptResult, type ReadResult, type ToolResult, URL_REQUIRED } from "../../client/messages.js";
-import { type BoundedResult, boundResult, foreignMeta, redactAndBound } from "../../client/output.js";
+import { type BoundedResult, boundResult, cutResult, foreignMeta, redactAndBound } from "../../client/output.js";
 import type { HostRequest } from "../../policy/calls.js";
 import { FROM_HOST } from "../../policy/operations.js";
 import { cutToBytes } from "../../redact/cut.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
+import { mapStrings } from "../../redact/structure.js";
 import type { Connector } from "../start/connector.js";
 import { withAdvice } from "../start/connector.js";
 import { inOurVoice, marked, markSpoofedLines } from "./voice.js";
@@ -35,8 +36,9 @@ export function presentResult(answer: object, sanitizer: Sanitizer, sent: Sent):
   const { mask, bound } = FROM_HOST[method];
   const budget = sent.maxOutputBytes;
   if (mask === "result" && !(task && "task" in answer)) {
-    const note = sent.connector.answered?.(textsIn(answer as ToolResult));
-    return advised(asContent(answer as ToolResult, sanitizer, budget), note, sanitizer, sent);
+    const { notes = [], withheld = [] } = sent.connector.files?.()?.answered(textsIn(answer as ToolResult)) ?? {};
+    const raw = withheld.length > 0 ? mapStrings(answer, (text) => without(withheld, text)) : answer;
+    return advised(asContent(raw as ToolResult, sanitizer, budget), notes.join("\n"), sanitizer, sent);
   }
   // A host that cached an answer would pass by the prompt and the log.
   const { ttlMs: _ttl, cacheScope: _scope, _meta, ...rest } = answer as Record<string, unknown>;
@@ -79,17 +81,26 @@ function asContent(raw: ToolResult, sanitizer: Sanitizer, budget: number | undef
   );
 }
 
-function advised(bounded: BoundedResult, note: string | undefined, sanitizer: Sanitizer, sent: Sent): BoundedResult {
+function advised(bounded: BoundedResult, note: string, sanitizer: Sanitizer, sent: Sent): BoundedResult {
   const { request, connector, at, maxOutputBytes } = sent;
   const { content, isError } = bounded.result;
-  if (bounded.truncated) return bounded;
   const texts = content
     .slice(0, ADVISED_BLOCKS)
     .map((block) => (block.type === "text" ? block.text.slice(0, ADVISED_CHARACTERS) : ""));
   const advice = connector.advise?.(texts.join("\n"), at, { arguments: request.arguments, succeeded: !isError });
   if (!note && !advice) return bounded;
   const ours = [note, advice].flatMap((text) => (text ? inOurVoice(sanitizer.diagnostic(text)) : []));
-  return boundResult({ ...bounded.result, content: [...content, ...ours] }, maxOutputBytes);
+  const whole = boundResult({ ...bounded.result, content: [...content, ...ours] }, maxOutputBytes);
+  const room = (maxOutputBytes ?? BOUNDS.outputBytes) - Buffer.byteLength(stringifyExact(ours));
+  if (!bounded.truncated && (!whole.truncated || room < SHORTEST_ERROR_BYTES)) return whole;
+  if (room < SHORTEST_ERROR_BYTES) return bounded;
+  // A server must not be able to push our words out with its own.
+  const cut = cutResult(bounded.result, maxOutputBytes, bounded.originalBytes, room);
+  return { ...cut, result: { ...cut.result, content: [...cut.result.content, ...ours] } };
+}
+
+function without(paths: readonly string[], text: string): string {
+  return paths.reduce((rest, path) => rest.replaceAll(path, "[withheld]"), text);
 }
 
 function textsIn({ content, structuredContent }: ToolResult): string[] {

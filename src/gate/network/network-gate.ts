@@ -67,7 +67,7 @@ export class NetworkGate {
     this.#purpose = purpose;
     this.#router = router;
     this.#reporter = reporter;
-    this.#log = new ConnectionLog(reporter);
+    this.#log = new ConnectionLog(reporter, purpose === "install");
     // Every waiting prompt listens to it, and Node would print a warning.
     setMaxListeners(0, this.#closing.signal);
   }
@@ -97,12 +97,13 @@ export class NetworkGate {
     const connect = await dial(host, port, admits).catch((error) => {
       // The lookup has left the machine, and that is worth a record.
       record();
+      this.#log.unreached(endpoint);
       throw error;
     });
     if (!connect) return { refusal: this.refuse({ host, port, rule: PRIVATE_RULE, grantable: turnedDown }) };
     if (!this.#approved.holds()) return { refusal: this.refuse({ host, port, rule: "not approved" }) };
     record();
-    return { connect };
+    return { connect: this.#log.metered(endpoint, connect) };
   }
 
   /** What the policy says, or else the user. */
@@ -147,7 +148,7 @@ export class NetworkGate {
 
   close(): void {
     this.#closing.abort();
-    this.#log.flush();
+    this.#log.close();
   }
 
   /** Connections that wait for the same host share one question. An install gets one answer for all of its steps. */

@@ -289,6 +289,7 @@ export class Server {
       router: this.#router,
       homes: this.homes,
       output: this.#output,
+      directory: this.directory,
     };
     return localConnector(parts, approved, resolved, signal);
   }

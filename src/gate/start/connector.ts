@@ -10,8 +10,25 @@ export interface Connector {
   backend?(): string | undefined;
   /** What may put right the failure that this text tells of, given what was refused after `since`. */
   advise?(text: string, since: number, call?: AdvisedCall): Hint | undefined;
-  /** Told of each tool result's texts before the caller gets it. Returns what the caller should be told besides. */
-  answered?(texts: readonly string[]): string | undefined;
+  /** For a sandbox, once it is open. */
+  files?(): Files | undefined;
+}
+
+/** What a request has to do with a sandbox's files. */
+export interface Files {
+  /** Resolves once every secret that has appeared is hidden. */
+  begin(callId: string, subject: string): Promise<void>;
+  /** Resolves once what the request did to files is recorded, and can be taken back. */
+  end(callId: string): Promise<void>;
+  /** Told of a tool result's texts before the caller gets it. */
+  answered(texts: readonly string[]): Answered;
+}
+
+export interface Answered {
+  /** What the caller should be told besides. */
+  readonly notes: readonly string[];
+  /** Paths that the result may not name. */
+  readonly withheld: readonly string[];
 }
 
 /** A warning about the entry is often the cause, as when a placeholder in another host's spelling was sent as text. */

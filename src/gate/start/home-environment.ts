@@ -7,12 +7,11 @@ import type { StdioEntry } from "../../policy/config/entry.js";
 import { expandHome } from "../../policy/config/placeholders.js";
 import { isWithin } from "../../policy/paths.js";
 import { userName, withOnPath } from "../../sandbox/environment.js";
-import { userGit } from "../../sandbox/inside/git-config.js";
+import { type UserGit, userGit } from "../../sandbox/inside/git-config.js";
 import { furnish, type HomeLinks, homeLinks, Saves } from "../../sandbox/inside/home.js";
-import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
-import { seesRepository, withRepository } from "../../sandbox/inside/repository.js";
+import { repositoryOf, seesRepository, withRepository } from "../../sandbox/inside/repository.js";
 import type { Mount, PlanRequest } from "../../sandbox/plan.js";
-import { SANDBOX_HOME } from "../../sandbox/system.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../../sandbox/system.js";
 import type { Proposal } from "../approval/proposal.js";
 import type { Launch } from "../ports.js";
 import type { Project } from "../project.js";
@@ -21,17 +20,24 @@ import type { Reporter } from "../reporter.js";
 interface HomeEnvironment {
   readonly request: PlanRequest;
   readonly hooksPaths: readonly string[];
-  readonly temporary: string;
   readonly saves: Saves | undefined;
 }
 
+interface Prepared {
+  readonly entry: StdioEntry;
+  readonly launch: Launch;
+  readonly keptHome: string | undefined;
+  readonly temporary: string;
+}
+
+const GIT_IGNORE = `${SANDBOX_DIRECTORY}/gitignore`;
 const ABSOLUTE_PATH = /(?<=^|[=:,])\/[^:,\0]{1,1000}/g;
 const MOST_SPELLINGS = 256;
 
 export function withHomeEnvironment(
   request: PlanRequest,
   proposal: Proposal,
-  { entry, launch, keptHome }: { entry: StdioEntry; launch: Launch; keptHome: string | undefined },
+  { entry, launch, keptHome, temporary }: Prepared,
   project: Project,
   reporter: Reporter,
 ): HomeEnvironment {
@@ -59,14 +65,17 @@ export function withHomeEnvironment(
   );
   const files = new Map([...links].filter(([, target]) => write.includes(target) && realDisk.kind(target) === "file"));
 
+  const ignoreFile: Mount[] = git?.ignored ? [{ kind: "text", path: GIT_IGNORE, content: git.ignored }] : [];
   const name = userName(project.env);
-  const temporary = newTemporaryDirectory();
+  const repository = repositoryOf(places);
   const added = {
     USER: name,
     LOGNAME: name,
     ...(!isGranted("/tmp") && { TMPDIR: temporary }),
     // The project is a mount of its own, and git would not look above that.
-    ...(permissions !== proposal.permissions && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }),
+    ...(repository?.outside[0] && { GIT_DISCOVERY_ACROSS_FILESYSTEM: "1" }),
+    // Otherwise `git status` tries to write the index, and that would count as a refusal.
+    ...(git && { GIT_OPTIONAL_LOCKS: "0" }),
   };
   const programs = programFolders([...read, ...write], project).filter(isGranted);
   const PATH = entry.env.PATH ?? withOnPath(request.env.PATH ?? "", programs);
@@ -75,15 +84,19 @@ export function withHomeEnvironment(
       ...request,
       permissions,
       aliases: [...request.aliases, ...spellings, ...programs, project.env.HOME ?? places.home],
-      files: { [`${temporary}/.keep`]: "", ...(withGit && git?.identity && { "/etc/gitconfig": git.identity }) },
-      own: [...request.own, ...(keptHome ? [] : linkMounts)],
+      files: { [`${temporary}/.keep`]: "", ...(git && gitSettings(git, withGit)) },
+      own: [...request.own, ...ignoreFile, ...(keptHome ? [] : linkMounts)],
       env: { ...added, ...request.env, PATH },
       user: { ...request.user, name },
     },
     hooksPaths: git?.hooksPaths ?? [],
-    temporary,
     saves: keptHome && files.size > 0 ? new Saves(keptHome, files) : undefined,
   };
+}
+
+function gitSettings({ identity = "", ignored }: UserGit, withIdentity: boolean): Record<string, string> {
+  const config = (withIdentity ? identity : "") + (ignored ? `[core]\n\texcludesFile = ${GIT_IGNORE}\n` : "");
+  return config ? { "/etc/gitconfig": config } : {};
 }
 
 /** The paths that the user wrote or came by, which may pass through symlinks. */

@@ -1,6 +1,6 @@
 /** Turns a `docker run` entry into a sandbox whose root is the image. No engine is involved. */
 
-import { join, posix } from "node:path";
+import { basename, join, posix } from "node:path";
 import { realDisk, strictDisk } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import { mapValues } from "../../base/values.js";
@@ -15,7 +15,6 @@ import { readEnvFile } from "../../sandbox/image/env-file.js";
 import { sourcePath } from "../../sandbox/image/host-path.js";
 import { mountsFor } from "../../sandbox/image/mounts.js";
 import { accountIn, makeMountPoint, resolveIn } from "../../sandbox/image/root.js";
-import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
 import { currentUser } from "../../sandbox/machine.js";
 import { ownRuntime } from "../../sandbox/own-code.js";
 import { type Mount, mountAt, type Plan, planSandbox } from "../../sandbox/plan.js";
@@ -39,11 +38,11 @@ const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 /** What a new account's home holds. */
 const SKELETON = /^\.(bashrc|bash_logout|bash_profile|profile|cshrc|tcshrc)$/;
 
-export function planImage(
+export async function planImage(
   parts: PlanParts,
   proposal: Proposal,
   { entry, container, image, standIns }: Prepared,
-): Planned {
+): Promise<Planned> {
   const { project, homes, reporter } = parts;
   const { places } = project;
   const { permissions } = proposal;
@@ -72,7 +71,7 @@ export function planImage(
   const namesAt = (path: string): string[] => realDisk.list(join(root, resolveIn(root, path)));
   const blankHome = home !== SANDBOX_HOME && namesAt(home).every((name) => SKELETON.test(name));
   const sources = volumes.filter(({ type }) => type === "bind").map(({ source }) => source);
-  const folders = sources.length > 0 ? masked(parts, proposal, entry, sources) : undefined;
+  const folders = await masked(parts, proposal, entry, sources);
   const mounts = mountsFor({
     root,
     volumes,
@@ -80,7 +79,7 @@ export function planImage(
       ...Object.keys(settings.Volumes ?? {}).filter((path) => storage || namesAt(path).length === 0),
       ...(blankHome && /^\/(root$|home\/)/.test(home) ? [home] : []),
     ],
-    granted: folders?.plan.mounts ?? [],
+    granted: folders.plan.mounts,
     storage,
   });
 
@@ -93,6 +92,9 @@ export function planImage(
   );
   const plan: Plan = {
     bootstrapRoot: bootstrapRootFor(places, permissions),
+    moved: volumes.flatMap(({ type, source, target }) =>
+      type === "bind" ? [[resolveIn(root, target || source), source]] : [],
+    ),
     mounts: [...mounts, ...certificates.mounts],
     argv: commandOf(settings, container, entry.args.slice(container.skipped)).map(disguise),
     env: { PATH: DEFAULT_PATH, ...env, ...certificates.env, ...mapValues(given, disguise), HOME: home },
@@ -101,7 +103,7 @@ export function planImage(
     limits: permissions.limits,
     unixSockets: permissions.unixSockets,
   };
-  return { ...folders, plan, temporary: newTemporaryDirectory() };
+  return { ...folders, plan };
 }
 
 /** The helper needs our runtime and this system's libraries, and must load nothing from the image. */
@@ -115,11 +117,12 @@ function bootstrapRootFor(places: Places, { limits }: Permissions): readonly Mou
 }
 
 /** The mounted folders as any other server would see them, which is where their masks come from. */
-function masked(parts: PlanParts, proposal: Proposal, entry: StdioEntry, sources: readonly string[]): Planned {
+function masked(parts: PlanParts, proposal: Proposal, entry: StdioEntry, sources: readonly string[]): Promise<Planned> {
   const { places } = parts.project;
   const inProject = mountsProject({ places }) && sources.some((path) => isWithin(places.projectRoot, path));
   // Without the env files: the gateway reads those, and they stay masked.
-  const read = [...(inProject ? [places.projectRoot] : []), ...sources];
+  const histories = proposal.permissions.read.filter((path) => basename(path) === ".git");
+  const read = [...(inProject ? [places.projectRoot] : []), ...sources, ...histories];
   const permissions = { ...proposal.permissions, read, keepsHome: false };
   const launch = { path: "/bin/true", args: [], mounts: [], chain: [], env: {} };
   return planFor(parts, { ...proposal, permissions }, { entry, launch, cwd: "/", standIns: undefined });

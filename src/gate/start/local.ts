@@ -1,13 +1,16 @@
 /** The way to a stdio server: find its program, have it installed, plan its sandbox, spawn it. */
 
+import { join } from "node:path";
 import { realDisk } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import { messageLimit } from "../../client/bounds.js";
 import { StdioLink } from "../../client/stdio.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { Child } from "../../sandbox/child.js";
+import { Lookout } from "../../sandbox/project/lookout.js";
 import { notApproved } from "../approval/approvals.js";
 import type { Approved } from "../approval/approved.js";
+import { Settling } from "../files/settling.js";
 import type { Ports } from "../ports.js";
 import type { Homes } from "../servers/homes.js";
 import type { ServerLog } from "../servers/server-log.js";
@@ -24,6 +27,8 @@ import type { Resolved } from "./variables.js";
 export interface LocalParts extends InstallParts, Pick<Ports, "installer" | "advisorFor"> {
   readonly homes: Homes;
   readonly output: ServerLog;
+  /** The server's own, under the state directory. */
+  readonly directory: string;
   /** The code of other servers that this one may not change. */
   readonly guarded: readonly string[];
 }
@@ -55,36 +60,50 @@ export async function localConnector(
     Object.keys(proposal.permissions.secrets).length + proposal.requests.length > 0
       ? await (await import("../network/stand-ins.js")).standInForSecrets(resolved, proposal, reporter, project.env)
       : undefined;
-  const planning: PlanParts = { project, reporter, homes, guarded };
+  const directory = join(project.places.stateRoot, parts.directory);
   const plan = await Install.during(
     approved,
     { project, router, reporter, dial },
     signal,
-    async (install): Promise<() => Planned> => {
+    async (install): Promise<(planning: PlanParts) => Promise<Planned>> => {
       if (program) {
         const launch = await installer.launchOf(program, install);
-        return () => planFor(planning, proposal, { entry, launch, cwd: launch.cwd ?? program.search.cwd, standIns });
+        return (planning) =>
+          planFor(planning, proposal, { entry, launch, cwd: launch.cwd ?? program.search.cwd, standIns });
       }
       const container = proposal.image?.container;
       if (!container) throw notApproved(entry.id);
       const image = await installer.imageOf(container.reference, install);
-      return () => planImage(planning, proposal, { entry, container, image, standIns });
+      return (planning) => planImage(planning, proposal, { entry, container, image, standIns });
     },
   );
 
   let running: Running | undefined;
   return {
     async open() {
-      running = await runConfined(
-        { project, router, reporter, dial, advisorFor: parts.advisorFor },
-        approved,
-        plan(),
-        standIns,
-      );
-      return link(running.child);
+      const lookout = new Lookout();
+      try {
+        const planned = await plan({ project, reporter, homes, guarded, lookout, directory });
+        const settling = new Settling(project.places.stateRoot, parts.directory, proposal.digest);
+        const spawning = {
+          project,
+          router,
+          reporter,
+          dial,
+          advisorFor: parts.advisorFor,
+          lookout,
+          settling,
+          directory,
+        };
+        running = await runConfined(spawning, approved, planned, standIns);
+        return link(running.child);
+      } catch (error) {
+        lookout.close();
+        throw error;
+      }
     },
     backend: () => running?.child.backend,
-    answered: (texts) => running?.answered(texts),
+    files: () => running?.files,
     advise: (text, since, call) => running?.advise(text, since, call),
   };
 }

@@ -12,19 +12,23 @@ import type { Places } from "../../policy/paths.js";
 import { confinedEnvironment, trustedCertificates } from "../../sandbox/environment.js";
 import { apartFromProject } from "../../sandbox/inside/apart-from-project.js";
 import type { Saves } from "../../sandbox/inside/home.js";
+import { newTemporaryDirectory } from "../../sandbox/inside/outputs.js";
 import { currentUser } from "../../sandbox/machine.js";
 import { ownCode, ownRuntime } from "../../sandbox/own-code.js";
-import { type Mount, type Plan, type PlanRequest, planSandbox } from "../../sandbox/plan.js";
-import { Examiner, type Findings } from "../../sandbox/project/examine.js";
+import { MOST_MASKS, type Mount, type Plan, type PlanRequest, planSandbox } from "../../sandbox/plan.js";
+import { masksOf } from "../../sandbox/project/examine.js";
+import type { Lookout } from "../../sandbox/project/lookout.js";
+import type { Findings, Subject } from "../../sandbox/project/rules.js";
+import { isSecretDirectory, maybeSecret } from "../../sandbox/project/secrets.js";
 import { SANDBOX_HOME } from "../../sandbox/system.js";
 import { settingsDirectories } from "../approval/ceilings.js";
 import type { Proposal } from "../approval/proposal.js";
+import { subjectOf } from "../files/subject.js";
 import type { StandIns } from "../network/stand-ins.js";
 import type { Launch } from "../ports.js";
 import type { Project } from "../project.js";
 import type { Reporter } from "../reporter.js";
 import type { Homes } from "../servers/homes.js";
-import { crowdNotices } from "./crowd-notices.js";
 import { withHomeEnvironment } from "./home-environment.js";
 import { checkProposed } from "./proposed-mounts.js";
 
@@ -32,6 +36,9 @@ export interface PlanParts {
   readonly project: Project;
   readonly reporter: Reporter;
   readonly homes: Homes;
+  readonly lookout: Lookout;
+  /** The server's own, in the state directory. */
+  readonly directory: string;
   /** The code of other servers that this one may not change. */
   readonly guarded: readonly string[];
 }
@@ -45,18 +52,20 @@ interface Prepared {
 
 export interface Planned {
   readonly plan: Plan;
-  /** Absent for an image that mounts none of the user's folders. */
-  readonly examined?: { readonly examiner: Examiner; readonly findings: Findings };
+  readonly subject: Subject;
+  readonly findings: Findings;
   /** The server's TMPDIR, and where copies of its files go. */
   readonly temporary: string;
   readonly saves?: Saves | undefined;
 }
 
-export function planFor(
-  { project, reporter, homes, guarded }: PlanParts,
+const MOST_IN_A_NOTICE = 3;
+
+export async function planFor(
+  { project, reporter, homes, guarded, lookout, directory }: PlanParts,
   proposal: Proposal,
   prepared: Prepared,
-): Planned {
+): Promise<Planned> {
   const { entry, launch } = prepared;
   const { places } = project;
   checkProposed(launch.mounts, launch.own ?? [], places);
@@ -65,32 +74,26 @@ export function planFor(
   for (const path of proposal.permissions.write) createIfMissing(path, entry, places);
   const keptHome = proposal.permissions.keepsHome ? homes.create(proposal.commandDigest) : undefined;
   const basic = requestFor(project, proposal, prepared, { keptHome, guarded });
-  const { request, hooksPaths, temporary, saves } = withHomeEnvironment(
+  const temporary = newTemporaryDirectory(directory);
+  const { request, hooksPaths, saves } = withHomeEnvironment(
     basic,
     proposal,
-    { entry, launch, keptHome },
+    { entry, launch, keptHome, temporary },
     project,
     reporter,
   );
-  const permissions = { ...proposal.permissions, ...request.permissions };
-  const examiner = new Examiner({ places, permissions, patterns: entry.permissions.hide ?? [], hooksPaths }, true);
-  const findings = examiner.look();
-  const { masks, crowded, whole, partlyHidden } = examiner.masksFor(findings);
-  const masked = (wanted: string): string[] => masks.flatMap(([path, how]) => (how === wanted ? path : []));
-  const withMasks = {
-    ...request,
-    hide: [
-      ...request.hide,
-      ...masked("hide").filter((path) => !findings.censored.has(path) || findings.secrets.includes(path)),
-    ],
-    guard: [...request.guard, ...masked("guard")],
-    censored: findings.censored,
-    crowded: [...crowded, ...partlyHidden],
-  };
-  const plan = planSandbox(withMasks, realDisk, strictDisk);
-  const maskedWhole = [...whole, ...crowded.map(([directory]) => directory)];
-  for (const notice of crowdNotices(plan, places, findings.closed, maskedWhole)) reporter.notice(notice);
-  return { plan, examined: { examiner, findings }, temporary, saves };
+  const subject = subjectOf(proposal, places);
+  const { findings, closed } = await lookout.look(subject, hooksPaths);
+  // It throws with the way to put that right.
+  if (closed.includes(places.projectRoot)) strictDisk.list(places.projectRoot);
+  if (closed.length > 0) {
+    const more = closed.length > MOST_IN_A_NOTICE ? ` and ${closed.length - MOST_IN_A_NOTICE} more` : "";
+    reporter.notice(
+      `Hidden, since it cannot be searched for secrets: ${closed.slice(0, MOST_IN_A_NOTICE).join(", ")}${more}.`,
+    );
+  }
+  const masks = masksOf(findings).slice(0, MOST_MASKS);
+  return { plan: planSandbox({ ...request, masks }, realDisk, strictDisk), subject, findings, temporary, saves };
 }
 
 function requestFor(
@@ -134,11 +137,12 @@ function requestFor(
   };
 }
 
-/** A name with an extension is a file's, unless it was written with a final slash. */
+/** A name with an extension is a file's, and so is a secret's, unless it was written with a final slash. */
 function createIfMissing(path: string, { permissions }: StdioEntry, places: Places): void {
   if (realDisk.kind(path)) return;
   const asFolder = permissions.write?.some((each) => each.endsWith("/") && realPath(absolute(each, places)) === path);
-  const isFile = !asFolder && /^\.[a-z][a-z\d]+$/i.test(extname(path));
+  const isFile =
+    !asFolder && (/^\.[a-z][a-z\d]+$/i.test(extname(path)) || (maybeSecret(path) && !isSecretDirectory(path)));
   try {
     mkdirSync(isFile ? dirname(path) : path, { recursive: true });
     if (isFile) writeFileSync(path, "", { flag: "wx" });

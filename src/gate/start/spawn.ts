@@ -12,34 +12,36 @@ import { spawnUnconfined } from "../../sandbox/unconfined.js";
 import { notApproved } from "../approval/approvals.js";
 import type { Approved } from "../approval/approved.js";
 import type { Located } from "../approval/program.js";
+import { FileMonitor, type MonitorParts } from "../files/file-monitor.js";
 import { LoginPages, withOpener } from "../network/login-pages.js";
 import type { NetworkParts } from "../network/network-gate.js";
 import { ServerNetwork } from "../network/server-network.js";
 import type { StandIns } from "../network/stand-ins.js";
 import type { Ports } from "../ports.js";
 import type { Project } from "../project.js";
-import type { Connector } from "./connector.js";
-import { FileMonitor } from "./file-monitor.js";
+import type { Connector, Files } from "./connector.js";
 import type { Planned } from "./plan.js";
 
 const LONGEST_ADVISED = 8_000;
 
-export interface Running extends Required<Pick<Connector, "advise" | "answered">> {
+export interface Running extends Required<Pick<Connector, "advise">> {
+  readonly files: Files;
   readonly child: Confined;
 }
 
-interface SpawnParts extends NetworkParts, Pick<Ports, "advisorFor"> {
+interface SpawnParts extends NetworkParts, MonitorParts, Pick<Ports, "advisorFor"> {
   readonly project: Project;
   readonly dial: Dialer;
 }
 
 export async function runConfined(
-  { project, router, reporter, dial, advisorFor }: SpawnParts,
+  { project, router, dial, advisorFor, ...parts }: SpawnParts,
   approved: Approved,
   planned: Planned,
   standIns: StandIns | undefined,
 ): Promise<Running> {
   const { proposal } = approved;
+  const { reporter } = parts;
   const { sanitizer } = reporter;
   const plan = withOpener(planned.plan, proposal);
   const network = new ServerNetwork(approved, { router, reporter }, dial);
@@ -52,28 +54,27 @@ export async function runConfined(
   const broker = new Broker(network, standIns?.interceptor, { inboundGate, lookUp: network.lookUp });
 
   approved.check();
-  const monitor = new FileMonitor(planned, proposal.permissions, project.places.projectRoot, reporter);
-  const child = await spawnConfined(plan, broker, project).catch((error) => {
-    monitor.end();
-    throw error;
-  });
+  const monitor = new FileMonitor(parts, planned);
+  const child = await spawnConfined(plan, broker, project, monitor);
+  monitor.follow(child);
   loginPages.follow(child.stderr);
   void child.exited.then(() => {
     network.close();
-    monitor.end();
+    monitor.close();
   });
   const advisor = advisorFor({
     proposal,
     plan: sanitizer.data({ mounts: plan.mounts, cwd: plan.cwd }),
     refused: (item) => reporter.refused(proposal, item),
+    claimed: () => monitor.unsettle(),
   });
   return {
     child,
-    answered: (texts) => monitor.answered(texts, child.root),
+    files: monitor,
     advise: (text, since, call) =>
       advisor.advise(
         sanitizer.data(text).slice(0, LONGEST_ADVISED),
-        sanitizer.data(network.blocked),
+        sanitizer.data({ connections: network.blocked, files: monitor.refused }),
         since,
         sanitizer.data(call),
       ),

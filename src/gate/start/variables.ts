@@ -1,7 +1,7 @@
 /** Resolves an approved entry's placeholders, and tells the redactor every credential before anything can print it. */
 
 import type { CredentialStore } from "../../auth/keychain.js";
-import { ProjectSecrets } from "../../auth/secrets.js";
+import { ProjectSecrets, type SecretListener } from "../../auth/secrets.js";
 import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
@@ -79,9 +79,10 @@ export class Variables {
 export function secretsOf(
   { places: { stateRoot }, owner, mainWorktree }: Project,
   store: CredentialStore,
+  onChange?: SecretListener,
 ): ProjectSecrets {
   const inherited = mainWorktree ? new ProjectSecrets(store, { stateRoot, projectRoot: mainWorktree }) : undefined;
-  return new ProjectSecrets(store, { stateRoot, projectRoot: owner }, inherited);
+  return new ProjectSecrets(store, { stateRoot, projectRoot: owner }, inherited, onChange);
 }
 
 export function isLocal(resolved: ResolvedEntry): resolved is Resolved<StdioEntry> {

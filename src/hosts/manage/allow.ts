@@ -49,6 +49,7 @@ export function allow(server: Describable, grant: Grant, options: AllowOptions):
     const { entry, error } = entryIn();
     if (error) throw error;
     const before = approvalOf(approvals, entryIn());
+    const had = before && propose(entryIn(), project, before).permissions;
     (options.remove ? removeGrants : writeGrants)(draft, id, grant, lists);
     const forgot = options.remove === true && (await approvals.answers.forget(questionsAbout(grant)));
 
@@ -60,7 +61,7 @@ export function allow(server: Describable, grant: Grant, options: AllowOptions):
     }
     const yes = await askAboutEntry(server, proposal, options, [], entryIn());
     // Both approvals stand while the file changes, so a full disk or a kill at any point leaves the server approved.
-    await granting.approve(proposal, yes, before);
+    await granting.approve(proposal, yes, before, had);
     draft.save();
     await approvals.forgetPrevious();
     return { changed, approved: true };

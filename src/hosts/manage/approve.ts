@@ -1,5 +1,6 @@
 /** What `approve` shows and asks, and what `revoke` clears away. The core's `Granting` records and stores each answer. */
 
+import { join } from "node:path";
 import { impliedGrants } from "../../advice/needs/implied.js";
 import type { Refusals } from "../../advice/needs/refusals.js";
 import { difference, pinChanges, rowChanges } from "../../advice/words/changes.js";
@@ -16,6 +17,8 @@ import type { ServerWith } from "../../gate/servers/server.js";
 import { acceptLock, installableOf, lockQuestion } from "../../install/following-lock.js";
 import type { Row } from "../../redact/layout.js";
 import { table } from "../../redact/layout.js";
+import { discardCopies } from "../../sandbox/inside/outputs.js";
+import { UNDO_DIRECTORY } from "../../sandbox/undo/journal.js";
 import { LogFiles } from "../live/log-files.js";
 import { forgetFailure } from "../live/running.js";
 import { earlierData } from "./earlier-data.js";
@@ -94,6 +97,8 @@ export async function revoke(
   if (purge) {
     await homes.purge();
     await discard(new LogFiles(project.places.stateRoot, directory).directory);
+    await discard(join(project.places.stateRoot, directory, UNDO_DIRECTORY));
+    await discardCopies(join(project.places.stateRoot, directory));
     forgetFailure(project.places.stateRoot, directory);
   }
   return { revoked: id, setAside: homes.setAside() };

@@ -82,13 +82,14 @@ function moved(granted: readonly Mount[], { source, readOnly }: Volume, path: st
   if (!top && kind !== "read" && kind !== "write" && kind !== "system")
     throw unusable(`${source} is hidden from servers, so it cannot be mounted.`);
   const inside = granted.filter((mount) => isBelow(source, mount.path));
-  return [top ?? ({ kind: kind === "write" ? "write" : "read", path: source, source } as const), ...inside].map(
-    (mount): Mount => {
-      const there = join(path, relative(source, mount.path));
-      if (mount.kind === "system") return { kind: "read", path: there, source: mount.path };
-      return mount.kind === "write" && readOnly ? { ...mount, kind: "read", path: there } : { ...mount, path: there };
-    },
-  );
+  return [
+    top ?? ({ kind: kind === "write" ? "write" : "read", path: source, source, isUsers: true } as const),
+    ...inside,
+  ].map((mount): Mount => {
+    const there = join(path, relative(source, mount.path));
+    if (mount.kind === "system") return { kind: "read", path: there, source: mount.path };
+    return mount.kind === "write" && readOnly ? { ...mount, kind: "read", path: there } : { ...mount, path: there };
+  });
 }
 
 /** A new volume starts with what the image has at its place. */

@@ -1,15 +1,17 @@
 /** Git's settings, as far as a server may know them. */
+
 import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { realPath } from "../../base/disk.js";
+import { expandHome } from "../../policy/config/placeholders.js";
 import type { Places } from "../../policy/paths.js";
 import { SYSTEM_PATH } from "../system.js";
 import { readBeneath } from "./beneath.js";
 
 const LARGEST_GIT_CONFIG = 1024 * 1024;
 const LONGEST_PATH = 1024;
-const WANTED_KEYS = String.raw`^(user\.(name|email)|core\.hookspath)$`;
+const WANTED_KEYS = String.raw`^(user\.(name|email)|core\.(hookspath|excludesfile))$`;
 
 /** A header, a setting, or both on one line. A value may go on after a backslash. */
 const STATEMENT = /^[ \t]*(\[(?:[^\]"\n]|"(?:[^"\\\n]|\\.)*")*\])?[ \t]*((?:[^\\\n]|\\\r?\n|\\.)*)/gm;
@@ -61,6 +63,8 @@ export function withoutCredentials(config: string): string | undefined {
 export interface UserGit {
   /** A config file with the user's name and e-mail, and nothing else. */
   readonly identity: string | undefined;
+  /** The patterns that git ignores in every repository. */
+  readonly ignored: string | undefined;
   readonly hooksPaths: string[];
 }
 
@@ -82,9 +86,11 @@ export function userGit({ home, projectRoot }: Places, env: NodeJS.ProcessEnv): 
     return [...(stdout ?? "").matchAll(/(\w+)\n([^\0\n]+)\0/g)].map(([, key = "", value = ""]) => ({ key, value }));
   });
   const lines = settings
-    .filter(({ key }) => key !== "hookspath")
+    .filter(({ key }) => key === "name" || key === "email")
     .map(({ key, value }) => `\t${key} = "${value.replace(/["\\]/g, "\\$&")}"\n`);
+  const excludes = settings.findLast(({ key }) => key === "excludesfile")?.value ?? join(shared, "../ignore");
   return {
+    ignored: readGitFile(resolve(projectRoot, expandHome(excludes, home))),
     identity: lines.length > 0 ? `[user]\n${lines.join("")}` : undefined,
     hooksPaths: settings.filter(({ key }) => key === "hookspath").map(({ value }) => value),
   };

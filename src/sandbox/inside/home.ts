@@ -110,7 +110,8 @@ export class Saves {
     this.#files = files;
   }
 
-  carry(): void {
+  /** `changing` is told of each file before it is written. */
+  carry(changing: (path: string) => void): void {
     for (const [place, target] of this.#files) {
       let changedAt = 0;
       const saved = readBeneath(this.#keptHome, place, ({ ctimeMs, size }) => {
@@ -118,6 +119,7 @@ export class Saves {
         return ctimeMs !== this.#carried.get(place) && size <= LARGEST_SAVED_FILE;
       });
       if (!saved) continue;
+      changing(target);
       const descriptor = beneath("/", target, (path) => openSync(path, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK));
       try {
         writeFileSync(descriptor, saved);
@@ -129,8 +131,8 @@ export class Saves {
   }
 
   /** For when the server has ended: its copies give way to the links again. */
-  finish(): void {
-    this.carry();
+  finish(changing: (path: string) => void): void {
+    this.carry(changing);
     for (const [place, changedAt] of this.#carried) {
       beneath(this.#keptHome, place, (path) => {
         if (lstatSync(path, { throwIfNoEntry: false })?.ctimeMs !== changedAt) return;

@@ -24,16 +24,16 @@ export function repositoryOf(places: Places): Repository | undefined {
   return { top, store, outside };
 }
 
-/** The same object if the repository lies within the project. A `write` of the `.git` file means what it points to. */
+/**
+ * The same object if nothing is added. A grant of the `.git` file means what it points to. From a subfolder the history holds
+ * more than the project, so there it takes a grant.
+ */
 export function withRepository(permissions: Permissions, places: Places): Permissions {
   const { top = "", outside = [] } = repositoryOf(places) ?? {};
-  if (outside.length === 0) return permissions;
   const { read, write } = permissions;
-  return {
-    ...permissions,
-    read: [...read, ...outside],
-    write: write.includes(join(top, ".git")) ? [...write, ...outside] : write,
-  };
+  const entry = join(top, ".git");
+  if (outside.length === 0 || ![...read, ...write].some((grant) => isWithin(grant, entry))) return permissions;
+  return { ...permissions, read: [...read, ...outside], write: write.includes(entry) ? [...write, ...outside] : write };
 }
 
 export function seesRepository({ read, write }: Permissions): boolean {

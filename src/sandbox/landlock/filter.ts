@@ -1,4 +1,5 @@
 /** The filter that stands in for namespaces. It is stacked on `seccompFilter`, whose refusals win. */
+
 import {
   AF_INET,
   AF_INET6,
@@ -13,62 +14,28 @@ import {
   ALLOW,
   AND,
   type Architecture,
+  argument,
   assemble,
   ENOSYS,
   EOPNOTSUPP,
   EPERM,
-  FIRST_ARGUMENT,
   IF_ANY_BIT,
   IF_AT_LEAST,
   IF_EQUAL,
-  type Instruction,
   LOAD,
   NOTIFIED,
   NOTIFY,
   NUMBER,
   type Numbers,
   numberOf,
+  ONLY_X64,
+  onCall,
   oneOf,
   RETURN,
   SOCKET_TYPE_MASK,
   when,
 } from "../linux/seccomp.js";
-
-/** arm64 has only the newer form of many calls. */
-const ONLY_X64 = -1;
-
-export const FILE_CALLS = {
-  open: { x64: 2, arm64: ONLY_X64 },
-  creat: { x64: 85, arm64: ONLY_X64 },
-  openat: { x64: 257, arm64: 56 },
-  access: { x64: 21, arm64: ONLY_X64 },
-  faccessat: { x64: 269, arm64: 48 },
-  faccessat2: { x64: 439, arm64: 439 },
-  mkdir: { x64: 83, arm64: ONLY_X64 },
-  mkdirat: { x64: 258, arm64: 34 },
-  mknod: { x64: 133, arm64: ONLY_X64 },
-  mknodat: { x64: 259, arm64: 33 },
-  unlink: { x64: 87, arm64: ONLY_X64 },
-  rmdir: { x64: 84, arm64: ONLY_X64 },
-  unlinkat: { x64: 263, arm64: 35 },
-  rename: { x64: 82, arm64: ONLY_X64 },
-  renameat: { x64: 264, arm64: 38 },
-  renameat2: { x64: 316, arm64: 276 },
-  link: { x64: 86, arm64: ONLY_X64 },
-  linkat: { x64: 265, arm64: 37 },
-  symlink: { x64: 88, arm64: ONLY_X64 },
-  symlinkat: { x64: 266, arm64: 36 },
-  truncate: { x64: 76, arm64: 45 },
-  chmod: { x64: 90, arm64: ONLY_X64 },
-  fchmod: { x64: 91, arm64: 52 },
-  fchmodat: { x64: 268, arm64: 53 },
-  chown: { x64: 92, arm64: ONLY_X64 },
-  fchown: { x64: 93, arm64: 55 },
-  lchown: { x64: 94, arm64: ONLY_X64 },
-  fchownat: { x64: 260, arm64: 54 },
-  utimensat: { x64: 280, arm64: 88 },
-  inotify_add_watch: { x64: 254, arm64: 27 },
-} as const;
+import { type Holding, holdingFiles, WATCH_CALL } from "../supervisor/calls.js";
 
 /** The first argument names a process or a thread, and 0 is the caller's own. */
 export const PROCESS_CALLS = {
@@ -113,11 +80,7 @@ export const SOCKET_CALLS = {
 
 /** Each reaches past Landlock, and programs do without it. */
 const ABSENT: Readonly<Record<string, Numbers>> = {
-  openat2: { x64: 437, arm64: 437 },
   uselib: { x64: 134, arm64: ONLY_X64 },
-  utime: { x64: 132, arm64: ONLY_X64 },
-  utimes: { x64: 235, arm64: ONLY_X64 },
-  futimesat: { x64: 261, arm64: ONLY_X64 },
   fanotify_init: { x64: 300, arm64: 262 },
   quotactl: { x64: 179, arm64: 60 },
   quotactl_fd: { x64: 443, arm64: 443 },
@@ -136,7 +99,7 @@ const ABSENT: Readonly<Record<string, Numbers>> = {
   mq_open: { x64: 240, arm64: 180 },
   mq_unlink: { x64: 241, arm64: 181 },
 };
-/** Newer calls, such as `fchmodat2` and `setxattrat`, and whatever a later kernel brings. */
+/** Newer calls, such as `setxattrat`, and whatever a later kernel brings. */
 const FIRST_UNKNOWN = 451;
 /** The twelve calls for extended attributes are numbered in a row. */
 const FIRST_XATTR: Numbers = { x64: 188, arm64: 5 };
@@ -152,8 +115,6 @@ const F_SETOWN = 8;
 const F_SETOWN_EX = 15;
 const NEW_LISTENER = 8;
 const NETLINK_ROUTE = 0;
-const O_ACCMODE = 3;
-const O_TRUNC = 0o1000;
 const IPPROTO_TCP = 6;
 const TCP_ULP = 31;
 const SO_BINDTODEVICE = 25;
@@ -168,18 +129,8 @@ const OTHER_IOCTLS = [FICLONE, FS_IOC_GETFLAGS, SIOCATMARK];
 const PRETEND = 0x50000;
 const ENOTTY = 0x50019;
 
-export function landlockFilter(architecture: Architecture): Buffer {
-  const on = (numbers: Numbers, ...body: Instruction[]): Instruction[] =>
-    numberOf(numbers, architecture) === ONLY_X64 ? [] : when(IF_EQUAL, numberOf(numbers, architecture), body);
-  const argument = (index: number): Instruction => [LOAD, FIRST_ARGUMENT + 8 * index];
-  // Before version 3, Landlock lets a file that may only be read be opened with O_TRUNC.
-  // Landlock does not check access mode 3, so that is refused.
-  const opening = (flags: number): Instruction[] => [
-    argument(flags),
-    [AND, O_ACCMODE | O_TRUNC],
-    ...oneOf([O_TRUNC, O_ACCMODE, O_ACCMODE | O_TRUNC], EPERM, NOTIFY),
-  ];
-  const { open, openat, ...otherFileCalls } = FILE_CALLS;
+export function landlockFilter(architecture: Architecture, holding: Exclude<Holding, "changes">): Buffer {
+  const on = onCall(architecture);
   const { socket, setsockopt, ...otherSocketCalls } = SOCKET_CALLS;
   const xattr = numberOf(FIRST_XATTR, architecture);
   return assemble([
@@ -187,9 +138,8 @@ export function landlockFilter(architecture: Architecture): Buffer {
     ...when(IF_AT_LEAST, FIRST_UNKNOWN, [[RETURN, ENOSYS]]),
     ...Object.values(ABSENT).flatMap((numbers) => on(numbers, [RETURN, ENOSYS])),
     ...Array.from({ length: XATTR_CALLS }, (_, index) => when(IF_EQUAL, xattr + index, [[RETURN, EOPNOTSUPP]])).flat(),
-    ...on(open, ...opening(1)),
-    ...on(openat, ...opening(2)),
-    ...Object.values({ ...otherFileCalls, ...otherSocketCalls, ...GROUP_CALLS }).flatMap((numbers) =>
+    ...holdingFiles(architecture, holding),
+    ...[WATCH_CALL, ...Object.values({ ...otherSocketCalls, ...GROUP_CALLS })].flatMap((numbers) =>
       on(numbers, [RETURN, NOTIFY]),
     ),
     ...Object.values(PROCESS_CALLS).flatMap((numbers) => on(numbers, argument(0), ...oneOf([0], ALLOW, NOTIFY))),

@@ -1,30 +1,20 @@
 /** Nothing can be mounted, so what a plan puts at a made-up path gets a real one, and the server is told that. */
+
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { realPath } from "../../base/disk.js";
 import { isWithin, KERNEL_DIRECTORIES } from "../../policy/paths.js";
+import type { Premises } from "../backend.js";
 import type { Mount, Plan } from "../plan.js";
-import { SANDBOX_DIRECTORY } from "../system.js";
-import { asBytes, NONE, READ, type Region, WRITE } from "./view.js";
+import { accessOf, type Layout } from "../supervisor/layout.js";
+import { DEVICES } from "../supervisor/opening.js";
+import { asBytes, NONE, READ, type Region } from "../supervisor/view.js";
+import { SANDBOX_DIRECTORY, SANDBOX_HOME } from "../system.js";
 
-/** What the supervisor is told. Paths are as in `Region`. */
-export interface Layout {
-  readonly regions: readonly Region[];
-  /** Files that the supervisor serves from memory: some hold a registry's credentials. */
-  readonly texts: readonly (readonly [path: string, content: string])[];
-  /** The run's own directory, which holds the next two and is removed at the end. */
-  readonly directory: string;
-  readonly sharedMemory: string;
-  readonly scratch: readonly string[];
-  readonly scratchMb: number;
-  readonly unixSockets: boolean;
-}
-
-const DEVICES = ["null", "zero", "full", "random", "urandom"].map((name) => `/dev/${name}`);
 const MADE_UP_PATH = new RegExp(`(?<=^|[=:,])(?=${SANDBOX_DIRECTORY}|/tmp)`);
 
 /** Fills `directory`, which is new and empty. */
-export function layOut(plan: Plan, directory: string): { plan: Plan; layout: Layout } {
+export function layOut(plan: Plan, directory: string): { plan: Plan; layout: Layout } & Pick<Premises, "ownFolders"> {
   const own = join(directory, "own");
   const moves = [[SANDBOX_DIRECTORY, own] as const, ...plan.mounts.flatMap((mount) => moveOf(mount, directory))].sort(
     ([a], [b]) => b.length - a.length,
@@ -53,23 +43,22 @@ export function layOut(plan: Plan, directory: string): { plan: Plan; layout: Lay
   ];
   return {
     plan: { ...plan, argv: plan.argv.map(moveAll), env, cwd: move(plan.cwd) },
+    ownFolders: ["/tmp", SANDBOX_HOME].map((path) => [move(path), path]),
     layout: {
       regions: regions.map(([path, access]) => [asBytes(path), access]),
       texts: plan.mounts.flatMap((mount) => {
         const content = contentOf(mount, moveAll);
         return content === undefined ? [] : [[asBytes(move(mount.path)), content] as const];
       }),
-      directory,
+      hasMounts: false,
+      opensFiles: true,
+      home: asBytes(move(SANDBOX_HOME)),
       sharedMemory: asBytes(move("/dev/shm")),
       scratch,
       scratchMb: plan.limits.tmpMb,
       unixSockets: plan.unixSockets,
     },
   };
-}
-
-export function isDevice(path: string): boolean {
-  return DEVICES.includes(path);
 }
 
 function moveOf(mount: Mount, directory: string): (readonly [from: string, to: string])[] {
@@ -89,27 +78,14 @@ function place(mount: Mount, path: string): void {
 }
 
 function regionOf(mount: Mount, path: string): Region[] {
-  switch (mount.kind) {
-    case "system":
-      return [[realPath(path), READ]];
-    case "read":
-      return [[path, READ]];
-    case "write":
-    case "scratch":
-      return [[path, WRITE]];
-    case "hidden-directory":
-    case "hidden-file":
-      return [[path, NONE]];
-    case "link":
-    case "text":
-      return [];
-  }
+  const access = accessOf(mount);
+  return access === undefined ? [] : [[mount.kind === "system" ? realPath(path) : path, access]];
 }
 
 function contentOf(mount: Mount, moveAll: (text: string) => string): string | undefined {
-  if (mount.kind === "hidden-file") return mount.shown;
   if (mount.kind !== "text") return undefined;
   // There is no UDP.
   if (mount.path === "/etc/resolv.conf") return `${mount.content}options use-vc\n`;
+  if (mount.path === "/etc/gitconfig") return mount.content.split("= ").map(moveAll).join("= ");
   return mount.path === "/etc/passwd" ? moveAll(mount.content) : mount.content;
 }

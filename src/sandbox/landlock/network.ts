@@ -5,11 +5,9 @@
  * `socket`, `connect`, `bind` and `listen` are never left to the kernel, which would read their arguments anew.
  */
 import { closeSync, fstatSync } from "node:fs";
-import { constants } from "node:os";
 import type { Broker } from "../../net/sandbox/broker.js";
 import { isLoopback } from "../../policy/addresses.js";
-import { Caller } from "../linux/caller.js";
-import { Descriptor, serve } from "../linux/descriptor.js";
+import type { Caller } from "../linux/caller.js";
 import {
   AF_INET,
   AF_INET6,
@@ -17,7 +15,6 @@ import {
   call,
   F_DUPFD_CLOEXEC,
   ints,
-  MSG_DONTWAIT,
   O_CLOEXEC,
   O_NONBLOCK,
   refusal,
@@ -43,7 +40,6 @@ import { OwnListener } from "./own-listener.js";
 const MOST_UNCONNECTED = 128;
 const MOST_LISTENERS = 64;
 const MOST_NAMED = 4_096;
-const NOTIFICATION_BYTES = 80;
 
 /** The addresses that a server takes a socket to have. */
 interface Names {
@@ -54,33 +50,26 @@ interface Names {
 export class Network {
   readonly #broker: Broker;
   readonly #supervisor: number;
-  readonly #calls: Descriptor;
   readonly #loopbackListener = new LoopbackListener(call("socket", AF_INET, SOCK_STREAM | O_NONBLOCK | O_CLOEXEC, 0));
   /** All three go by a socket's inode. */
   readonly #unconnected = new Map<number, number>();
   readonly #listeners = new Map<number, OwnListener>();
   readonly #names = new Map<number, Names>();
+  #closed = false;
 
-  /** The supervisor receives every call, and passes these on over `line`. */
-  constructor(listener: number, line: Descriptor, supervisor: number, broker: Broker) {
+  constructor(supervisor: number, broker: Broker) {
     this.#broker = broker;
     this.#supervisor = supervisor;
-    this.#calls = new Descriptor(listener);
-    void serve(line, () => {
-      const notification = Buffer.alloc(NOTIFICATION_BYTES);
-      if (call("recv", line.fd, notification, notification.length, MSG_DONTWAIT) === 0) return line.close();
-      const caller = new Caller(this.#calls, notification);
-      this.#handle(caller).catch((error) => caller.fail(error, constants.errno.ECONNREFUSED));
-    });
   }
 
   close(): void {
-    for (const part of [this.#calls, this.#loopbackListener, ...this.#listeners.values()]) part.close();
+    this.#closed = true;
+    for (const part of [this.#loopbackListener, ...this.#listeners.values()]) part.close();
     for (const fd of this.#unconnected.values()) closeSync(fd);
     this.#unconnected.clear();
   }
 
-  async #handle(caller: Caller): Promise<void> {
+  async handle(caller: Caller): Promise<void> {
     const is = (name: keyof typeof SOCKET_CALLS): boolean => caller.systemCall === numberOf(SOCKET_CALLS[name]);
     if (is("socket")) return this.#make(caller);
     const inode = caller.socketInode();
@@ -208,7 +197,7 @@ export class Network {
   }
 
   #hold(fd: number): void {
-    if (this.#calls.closed) return void closeSync(fd);
+    if (this.#closed) return void closeSync(fd);
     const [oldest] = this.#unconnected.set(fstatSync(fd).ino, fd).keys();
     if (this.#unconnected.size > MOST_UNCONNECTED) closeSync(this.#release(oldest as number));
   }

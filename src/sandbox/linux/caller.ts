@@ -1,8 +1,8 @@
-/** A thread of a server, held by the kernel in a system call until the gateway answers. See seccomp_unotify(2). */
+/** A thread of a server, held by the kernel in a system call until the supervisor or the gateway answers. See seccomp_unotify(2). */
 import { readFileSync, readlinkSync } from "node:fs";
 import { constants } from "node:os";
-import { type Descriptor, READABLE } from "./descriptor.js";
-import { call, ints, O_CLOEXEC, refusal, words } from "./libc.js";
+import type { Descriptor } from "./descriptor.js";
+import { call, O_CLOEXEC, refusal, words } from "./libc.js";
 
 const RECEIVE = 0xc0502100;
 const SEND = 0xc0182101;
@@ -13,11 +13,20 @@ const AS_RESULT = 2;
 const LONGEST_PATH = 4096;
 const PIDFD_OPEN = 434;
 const PIDFD_GETFD = 438;
-/** Offsets in `struct seccomp_notif` and `struct pollfd`. */
+/** Offsets in `struct seccomp_notif`. */
 const NOTIFICATION_AT = { pid: 8, nr: 16, args: 32 };
-const POLLFD_AT = { revents: 6 };
 const NOTIFICATION_BYTES = 80;
 const CONTINUE = 1;
+
+/** Most paths are short, and the longer read costs a second page. */
+const PATH_LENGTHS = [256, LONGEST_PATH];
+
+/** Used again for every call: making a buffer takes longer than the system call that fills it. */
+const received = Buffer.alloc(NOTIFICATION_BYTES);
+const answer = Buffer.alloc(24);
+const pathBytes = Buffer.alloc(LONGEST_PATH);
+const remoteVector = Buffer.alloc(16);
+let pathVector: Buffer | undefined;
 
 type Listener = Pick<Descriptor, "fd">;
 
@@ -31,19 +40,15 @@ export class Caller {
     this.notification = notification;
   }
 
-  /** Throws if nobody is waiting. */
-  static next(listener: Listener): Caller {
-    // Receiving blocks unless there is something to receive.
-    const polled = ints(listener.fd, READABLE);
-    call("poll", polled, 1, 0);
-    if ((polled.readUInt16LE(POLLFD_AT.revents) & READABLE) === 0) throw new Error("Nobody is waiting.");
-    return Caller.receive(listener);
+  /** Blocks until somebody calls. The result is good until the next one is received. */
+  static receive(listener: Listener): Caller {
+    call("ioctl", listener.fd, RECEIVE, received.fill(0));
+    return new Caller(listener, received);
   }
 
-  static receive(listener: Listener): Caller {
-    const notification = Buffer.alloc(NOTIFICATION_BYTES);
-    call("ioctl", listener.fd, RECEIVE, notification);
-    return new Caller(listener, notification);
+  /** The same caller, for answering after others have been received. */
+  kept(): Caller {
+    return new Caller(this.#listener, Buffer.from(this.notification));
   }
 
   get thread(): number {
@@ -51,7 +56,15 @@ export class Caller {
   }
 
   get process(): number {
-    return Number(/^Tgid:\s*(\d+)/m.exec(readFileSync(`/proc/${this.thread}/status`, "latin1"))?.[1]);
+    return Number(this.status("Tgid"));
+  }
+
+  /** The last value in a line of the thread's status. Of an id, that is the one in its own namespace. */
+  status(field: string): string {
+    const text = readFileSync(`/proc/${this.thread}/status`, "latin1");
+    const start = text.indexOf(`\n${field}:`);
+    const end = text.indexOf("\n", start + 1);
+    return text.slice(text.lastIndexOf("\t", end) + 1, end);
   }
 
   get systemCall(): number {
@@ -75,9 +88,16 @@ export class Caller {
 
   /** A path, with one character for each byte. */
   string(argument: number): string {
-    const bytes = this.read(argument, LONGEST_PATH);
-    if (!bytes.includes(0)) throw refusal("ENAMETOOLONG");
-    return bytes.toString("latin1", 0, bytes.indexOf(0));
+    pathVector ??= words(pathBytes, LONGEST_PATH);
+    const at = NOTIFICATION_AT.args + 8 * argument;
+    this.notification.copy(remoteVector, 0, at, at + 8);
+    for (const length of PATH_LENGTHS) {
+      remoteVector.writeUInt32LE(length, 8);
+      const read = call("process_vm_readv", this.thread, pathVector, 1, remoteVector, 1, 0);
+      const end = pathBytes.indexOf(0);
+      if (end >= 0 && end < read) return pathBytes.toString("latin1", 0, end);
+    }
+    throw refusal("ENAMETOOLONG");
   }
 
   write(argument: number, bytes: Buffer): void {
@@ -129,17 +149,22 @@ export class Caller {
   }
 
   #give(how: number, ours: number, theirs: number, flags: number): void {
-    const request = Buffer.concat([this.notification.subarray(0, 8), ints(how, ours, theirs, flags & O_CLOEXEC)]);
-    call("ioctl", this.#listener.fd, ADD_FD, request);
+    this.#send(ADD_FD, how, ours, theirs, flags & O_CLOEXEC);
   }
 
   #respond(error: number, flags: number, result = 0): void {
     try {
-      const response = Buffer.concat([this.notification.subarray(0, 8), ints(result, 0, error, flags)]);
-      call("ioctl", this.#listener.fd, SEND, response);
+      this.#send(SEND, result, 0, error, flags);
     } catch {
       // It has been answered, or has died.
     }
+  }
+
+  /** Both kinds of answer are the call's id and four 32-bit fields. */
+  #send(request: number, ...fields: number[]): void {
+    this.notification.copy(answer, 0, 0, 8);
+    for (const [index, field] of fields.entries()) answer.writeInt32LE(field, 8 + 4 * index);
+    call("ioctl", this.#listener.fd, request, answer);
   }
 
   /** Throws unless the call is still pending, which proves that the thread's id has not been reused. */

@@ -9,7 +9,7 @@ import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import type { Broker } from "../../net/sandbox/broker.js";
 import { isLoopback } from "../../policy/addresses.js";
-import { Caller } from "./caller.js";
+import type { Caller } from "./caller.js";
 import { Descriptor, serve } from "./descriptor.js";
 import { AF_INET, call, ints, MSG_DONTWAIT, SO_LINGER, SOL_SOCKET } from "./libc.js";
 import { LoopbackListener } from "./loopback-listener.js";
@@ -18,15 +18,15 @@ import { SocketPool } from "./socket-pool.js";
 import { SocketStream } from "./socket-stream.js";
 import { addressIn, DNS_PORT, endpointOf, isUnconnectedTcp, localAddress, loopback, tellAddress } from "./sockets.js";
 
-/** What the helper hands over: the filter's listener, and sockets that were made inside: TCP, UDP, and more TCP. */
-export type HelperFds = readonly [calls: number, loopbackListener: number, names: number, ...socketPool: number[]];
+/** The sockets that the helper has made inside: TCP, UDP, and more TCP. */
+export type HelperFds = readonly [loopbackListener: number, names: number, ...socketPool: number[]];
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 const LONGEST_QUERY = 1024;
 
 export class ConnectInterceptor {
   readonly #broker: Broker;
-  readonly #descriptors: readonly Descriptor[];
+  readonly #names: Descriptor;
   readonly #loopbackListener: LoopbackListener;
   readonly #socketPool: SocketPool;
   /** The address that each socket asked for, by its inode. */
@@ -35,34 +35,27 @@ export class ConnectInterceptor {
   readonly #ownPorts = new Set<number>();
   readonly #server: number;
 
-  constructor([listener, loopbackListener, nameServer, ...socketPool]: HelperFds, server: number, broker: Broker) {
+  constructor([loopbackListener, nameServer, ...socketPool]: HelperFds, server: number, broker: Broker) {
     this.#broker = broker;
     this.#server = server;
     // The namespace's owner may bind a low port in it, which the helper may not.
     call("bind", nameServer, loopback(AF_INET, DNS_PORT), 16);
     this.#loopbackListener = new LoopbackListener(loopbackListener);
     this.#socketPool = new SocketPool(socketPool);
-    const calls = new Descriptor(listener);
-    const names = new Descriptor(nameServer);
-    this.#descriptors = [calls, names];
-    void serve(calls, () => this.#handle(Caller.next(calls)));
-    void serve(names, () => this.#resolve(names));
+    this.#names = new Descriptor(nameServer);
+    void serve(this.#names, () => this.#resolve(this.#names));
   }
 
   close(): void {
-    for (const part of [...this.#descriptors, this.#loopbackListener, this.#socketPool]) part.close();
+    for (const part of [this.#names, this.#loopbackListener, this.#socketPool]) part.close();
   }
 
-  async #handle(caller: Caller): Promise<void> {
-    try {
-      if (caller.systemCall === numberOf(NOTIFIED.connect)) await this.#connect(caller);
-      else if (caller.systemCall === numberOf(NOTIFIED.getpeername)) this.#namePeer(caller);
-      else if (caller.systemCall === numberOf(NOTIFIED.bind)) bindLowPort(caller);
-      else if (caller.systemCall === numberOf(NOTIFIED.listen)) await this.#listen(caller);
-      else lingerNever(caller);
-    } catch (error) {
-      caller.fail(error, constants.errno.ECONNREFUSED);
-    }
+  async handle(caller: Caller): Promise<void> {
+    if (caller.systemCall === numberOf(NOTIFIED.connect)) await this.#connect(caller);
+    else if (caller.systemCall === numberOf(NOTIFIED.getpeername)) this.#namePeer(caller);
+    else if (caller.systemCall === numberOf(NOTIFIED.bind)) bindLowPort(caller);
+    else if (caller.systemCall === numberOf(NOTIFIED.listen)) await this.#listen(caller);
+    else lingerNever(caller);
   }
 
   async #connect(caller: Caller): Promise<void> {

@@ -25,11 +25,18 @@ export const MSG_FASTOPEN = 0x20000000;
 export const O_NONBLOCK = 0o4000;
 export const O_CLOEXEC = 0o2000000;
 export const O_PATH = 0o10000000;
+export const O_WRONLY = 1;
+export const O_ACCMODE = 3;
+export const O_CREAT = 0o100;
+export const O_TRUNC = 0o1000;
 export const { O_DIRECTORY, O_NOFOLLOW } = fileConstants;
+export const AT_EMPTY_PATH = 0x1000;
+export const W_OK = 2;
 export const F_GETFL = 3;
 export const F_SETFL = 4;
 export const F_DUPFD_CLOEXEC = 1030;
 
+const FIONREAD = 0x541b;
 const MOST_ARGUMENTS = 6;
 const CODES = new Map(
   Object.entries(constants.errno)
@@ -37,6 +44,7 @@ const CODES = new Map(
     .reverse(),
 );
 const functions = new Map<string, Bound>();
+const waiting = Buffer.alloc(4);
 let loaded: typeof Koffi | undefined;
 let library: ReturnType<typeof Koffi.load> | undefined;
 
@@ -73,10 +81,16 @@ export function cFunction(name: string): Bound {
 }
 
 /** Calls a C function that returns -1 on failure, and then throws as `node:fs` would. */
-export function call(name: string, ...args: Argument[]): number {
-  const result = Number(
-    cFunction(name)(...Array.from({ length: MOST_ARGUMENTS }, (_, index) => wordOf(args[index] ?? 0))),
-  );
+export function call(
+  name: string,
+  a: Argument = 0,
+  b: Argument = 0,
+  c: Argument = 0,
+  d: Argument = 0,
+  e: Argument = 0,
+  f: Argument = 0,
+): number {
+  const result = cFunction(name)(passed(a), passed(b), passed(c), passed(d), passed(e), passed(f));
   if (result !== -1) return result;
   const errno = koffi().errno();
   const code = CODES.get(errno);
@@ -101,6 +115,17 @@ export function words(...fields: Argument[]): Buffer {
 /** A C struct of 32-bit fields. */
 export function ints(...fields: number[]): Buffer {
   return Buffer.from(Int32Array.from(fields).buffer);
+}
+
+/** How many bytes are waiting to be read. */
+export function waitingOn(fd: number): number {
+  call("ioctl", fd, FIONREAD, waiting);
+  return waiting.readInt32LE();
+}
+
+/** A number is passed much faster than a BigInt. */
+function passed(value: Argument): number | bigint {
+  return typeof value === "number" && value >= 0 ? value : wordOf(value);
 }
 
 function wordOf(value: Argument): bigint {

@@ -1,4 +1,4 @@
-/** The system call filters, as classic BPF. One closes the ways round the namespaces; one hands calls to the gateway. */
+/** The system call filters, as classic BPF. One closes the ways round the namespaces; one hands calls to the supervisor. */
 import {
   AF_INET,
   AF_INET6,
@@ -14,6 +14,9 @@ import {
 export type Architecture = "x64" | "arm64";
 /** A system call's number on each architecture. */
 export type Numbers = Readonly<Record<Architecture, number>>;
+
+/** arm64 has only the newer form of many calls. */
+export const ONLY_X64 = -1;
 
 const AUDIT_ARCH: Readonly<Record<Architecture, number>> = { x64: 0xc000003e, arm64: 0xc00000b7 };
 
@@ -154,10 +157,11 @@ export function seccompFilter(architecture: Architecture, unixSockets: boolean, 
 }
 
 /** It is stacked on the other, which has already dealt with foreign architectures. */
-export function notifyingFilter(architecture: Architecture): Buffer {
+export function notifyingFilter(architecture: Architecture, onFiles: readonly Instruction[]): Buffer {
   const { setsockopt, ...always } = NOTIFIED;
   return assemble([
     [LOAD, NUMBER],
+    ...onFiles,
     ...when(IF_EQUAL, numberOf(CHROOT, architecture), [[RETURN, EPERM]]),
     ...Object.values(always).flatMap((numbers) => when(IF_EQUAL, numberOf(numbers, architecture), [[RETURN, NOTIFY]])),
     ...when(IF_EQUAL, numberOf(setsockopt, architecture), [
@@ -166,6 +170,16 @@ export function notifyingFilter(architecture: Architecture): Buffer {
     ]),
     [RETURN, ALLOW],
   ]);
+}
+
+/** Makes the instructions that run `body` for one call, if this architecture has it. */
+export function onCall(architecture: Architecture): (numbers: Numbers, ...body: Instruction[]) => Instruction[] {
+  return (numbers, ...body) =>
+    numberOf(numbers, architecture) === ONLY_X64 ? [] : when(IF_EQUAL, numberOf(numbers, architecture), body);
+}
+
+export function argument(index: number): Instruction {
+  return [LOAD, FIRST_ARGUMENT + 8 * index];
 }
 
 export function when(test: number, operand: number, body: Instruction[]): Instruction[] {

@@ -1,205 +1,198 @@
-/** Looks through the project, and the folders that a server may write, for what must be hidden, kept read-only or watched. */
+/** Searches the granted folders for what the rules must be told, and for the secrets to mask. */
 import { basename, dirname, join, resolve } from "node:path";
-import { realDisk, realPath, upwards } from "../../base/disk.js";
-import { mountsProject } from "../../policy/derive.js";
-import { CONFIG_DIRECTORY, isWithin, outermost, type Places } from "../../policy/paths.js";
-import type { Permissions } from "../../policy/permissions.js";
+import { linksOnTheWay, realDisk, realPath, upwards } from "../../base/disk.js";
+import type { Steps } from "../../base/steps.js";
+import { isWithin } from "../../policy/paths.js";
 import { repositoryOf } from "../inside/repository.js";
-import { type Mask, type Thinned, thin } from "./crowds.js";
+import type { Arrival } from "../linux/inotify.js";
+import { type Mask, MOST_MASKS } from "../plan.js";
 import { gitFilesOf } from "./git-files.js";
-import { matcherOf } from "./patterns.js";
-import { RUN_LATER_NAMES, runsOnRequest, runsUnasked } from "./run-later.js";
-import { isSecretDirectory, isSecretFile, maybeSecret, SECRET_NAMES } from "./secrets.js";
-import { DirectoryIndex, type Kind } from "./tree.js";
+import { Histories } from "./history.js";
+import { FileRules, type Findings, PACKAGE_FOLDERS, type Subject } from "./rules.js";
+import { runsOnRequest } from "./run-later.js";
+import { maybeSecret, SECRET_NAMES, shownForSecret } from "./secrets.js";
+import { DirectoryIndex, type Interest, type Kind, NOT_UTF8, type Visitor } from "./tree.js";
 
-export interface Subject {
-  readonly places: Places;
-  readonly permissions: Pick<Permissions, "read" | "write" | "trustMode">;
-  readonly patterns: readonly string[];
+export interface Search {
   /** `core.hooksPath` in the user's own git config. */
   readonly hooksPaths?: readonly string[];
+  /** Asked to tell of changes in a folder from now on. False if it cannot. */
+  readonly watch: (folder: string) => boolean;
+  /** Whether to keep in the state directory what makes the next search fast. */
+  readonly remembers: boolean;
 }
 
-export interface Findings {
-  readonly secrets: string[];
-  /** Git config files that hold credentials, each with the rest of its text. */
-  readonly censored: Map<string, string | undefined>;
-  /** Where the server may write: what runs unasked, and what the user runs. Symlinks and missing paths are among them. */
-  readonly guarded: string[];
-  readonly watched: string[];
-  readonly closed: string[];
-  readonly garbled: string[];
-}
-
-/** Hidden folders, each with the names in it that stay. */
-type PartlyHidden = Map<string, string[]>;
-
-/** Installed packages hold other people's files, and most of a project's directories. */
-const NOT_ENTERED = ["node_modules", "site-packages", ".git"];
-/** A writer could plant a symlink named `.env` that leads to the code of another server. */
+const NOT_ENTERED = [...PACKAGE_FOLDERS, ".git"];
+/** A clone could bring a symlink named `.env` that leads to the code of a server. */
 const CODE = /\.([cm]?[jt]sx?|py|rb|sh|jar|node|so)$|\/package\.json$|\/(node_modules|site-packages|bin)\//;
 
 export class Examiner {
+  /** The folders that cannot be searched, and are therefore hidden. */
+  readonly closed = new Set<string>();
   readonly #subject: Subject;
-  readonly #isHidden: (path: string) => boolean;
+  readonly #search: Search;
+  readonly #rules: FileRules;
+  readonly #interest: Interest;
   readonly #trees: DirectoryIndex[];
+  readonly #histories: Histories;
+  readonly #entries = new Map<string, Kind>();
+  /** Git's own folders are watched, and not searched. */
+  #gitFolders = new Set<string>();
+  #isPartial = false;
 
-  /** With `remembers`, it keeps in the state directory what makes the next look fast. */
-  constructor(subject: Subject, remembers: boolean) {
-    const { places, permissions, patterns } = subject;
-    const matches = matcherOf(patterns);
-    const project = mountsProject({ places }) ? [places.projectRoot] : [];
-    const written = permissions.trustMode === "dangerous" ? [] : outermost(permissions.write);
-    const roots = [...project, ...written.filter((path) => !project.some((root) => isWithin(root, path)))];
+  constructor(subject: Subject, search: Search) {
+    const { places, read, write, patterns } = subject;
+    const rules = new FileRules(subject);
+    const grants = [...new Set([...read, ...write])];
+    const stateRoot = search.remembers ? places.stateRoot : undefined;
     this.#subject = subject;
-    this.#isHidden = (path) => matches(path.slice(places.projectRoot.length));
-    this.#trees = roots.map((root) => {
-      const own = project.includes(root);
-      const interest = {
-        key: [own ? [SECRET_NAMES, patterns] : project, RUN_LATER_NAMES, NOT_ENTERED],
-        wants: (path: string, name: string): boolean =>
-          runsUnasked(name) ||
-          runsOnRequest(name) ||
-          name === CONFIG_DIRECTORY ||
-          (own && (maybeSecret(path) || matches(path))),
-        enters: (path: string, name: string): boolean => !NOT_ENTERED.includes(name) && !project.includes(root + path),
-      };
-      return new DirectoryIndex(root, interest, remembers ? places.stateRoot : undefined);
-    });
-  }
-
-  look(): Findings {
-    const { places, permissions, hooksPaths = [] } = this.#subject;
-    const sightings = this.#trees.map((tree) => tree.look());
-    const entries = sightings.flatMap((sighting) => sighting.entries);
-    const named = [...permissions.read, ...permissions.write];
-    const tops = entries.filter(([path]) => basename(path) === ".git").map(([path]) => dirname(path));
-    const around = permissions.write.flatMap(
-      (path) => upwards(path).find((each) => realDisk.kind(join(each, ".git"))) ?? [],
-    );
-    const git = gitFilesOf([repositoryOf(places)?.top ?? [], named, tops, around].flat(), places.home, hooksPaths);
-    const unasked = entries.filter(
-      ([path, kind]) => runsUnasked(basename(path)) || (kind === "link" && this.#liesInUnasked(path)),
-    );
-    const opened = (path: string): boolean =>
-      basename(path) === ".git" && permissions.trustMode === "dangerous" && permissions.write.includes(path);
-    const guarded = [...unasked.map(([path]) => path).filter((path) => !opened(path)), ...git.obeyed].flatMap(
-      withTarget,
-    );
-    const secrets = entries.flatMap(([path, kind]) => this.#secretAt(path, kind) ?? []);
-    const watched = [
-      ...entries.map(([path]) => path).filter((path) => runsOnRequest(basename(path))),
-      ...(permissions.write.some((path) => basename(path) === ".git") ? git.configs : []),
-    ];
-    return {
-      secrets: [...new Set(secrets)].filter((path) => !named.includes(path)),
-      censored: new Map(git.censored.filter(([path]) => !named.includes(path))),
-      // A secret that `read` names can still not be changed.
-      guarded: [
-        ...new Set([
-          ...guarded,
-          ...permissions.read.filter(
-            (path) =>
-              permissions.write.some((each) => isWithin(each, path)) &&
-              !permissions.write.includes(path) &&
-              secrets.some((secret) => isWithin(secret, path)),
-          ),
-        ]),
-      ].filter((path) => this.#touchesWritable(path)),
-      watched: watched.filter((path) => this.#touchesWritable(path)),
-      closed: sightings.flatMap((sighting) => sighting.closed),
-      garbled: sightings.flatMap((sighting) => sighting.garbled),
+    this.#search = search;
+    this.#rules = rules;
+    this.#histories = new Histories(rules, patterns, stateRoot);
+    this.#interest = {
+      key: [SECRET_NAMES, patterns, NOT_ENTERED, grants, places.projectRoot],
+      wants: (path, name) => name === ".git" || maybeSecret(path) || rules.matchesPattern(path),
+      enters: (path, name) => !NOT_ENTERED.includes(name) && !grants.includes(path) && path !== places.stateRoot,
     };
+    this.#trees = grants
+      .filter((path) => !path.split("/").includes(".git") && (write.includes(path) || !rules.isForLogins(path)))
+      .map((root) => new DirectoryIndex(root, this.#interest, stateRoot));
   }
 
-  /** The masks for these findings, reduced to fit the limit on mounts. */
-  masksFor({
-    secrets,
-    censored,
-    guarded,
-    closed,
-    garbled,
-  }: Findings): Omit<Thinned, "cost"> & { partlyHidden: PartlyHidden } {
-    const { read, write } = this.#subject.permissions;
-    const partlyHidden = partlyHiddenIn(secrets, [...read, ...write]);
-    const marked = (paths: readonly string[], how: Mask[1]): Mask[] => paths.map((path) => [path, how]);
-    let rest = [
-      ...marked([...secrets.filter((path) => !partlyHidden.has(path)), ...censored.keys(), ...closed], "hide"),
-      ...marked(
-        guarded.filter((path) => ["file", "directory"].includes(realDisk.kind(path) ?? "") && realPath(path) === path),
-        "guard",
-      ),
-      ...marked(garbled, "remake"),
-    ];
-    const parts = [...this.#trees.map(({ root }) => root), ...outermost([...read, ...write])].map((root) => {
-      const within = rest.filter(([path]) => isWithin(root, path));
-      rest = rest.filter(([path]) => !isWithin(root, path));
-      return thin(root, within, (directory) => this.#touchesWritable(directory));
-    });
-    return {
-      masks: [...parts.flatMap((part) => part.masks), ...rest],
-      crowded: parts.flatMap((part) => part.crowded),
-      whole: parts.flatMap((part) => part.whole),
-      partlyHidden,
-    };
+  *look(): Steps<Findings> {
+    for (const tree of this.#trees) yield* tree.look(this.#visitor);
+    return yield* this.#findings();
   }
 
-  /** The real path to hide for an entry, if any. */
-  #secretAt(path: string, kind: Kind): string | undefined {
-    const { projectRoot } = this.#subject.places;
-    const inProject = isWithin(projectRoot, path);
-    const always = basename(path) === CONFIG_DIRECTORY || (inProject && this.#isHidden(path));
-    if (!always && !(inProject && maybeSecret(path))) return undefined;
-    const real = kind === "link" ? realPath(path) : path;
-    const realKind = kind === "link" ? realDisk.kind(real) : kind;
-    if (kind === "link" && (!realKind || realKind === "link" || !this.#mayBeHiddenThroughLink(real, path)))
-      return undefined;
-    return always || (realKind === "directory" ? isSecretDirectory(path) : isSecretFile(path)) ? real : undefined;
-  }
-
-  #mayBeHiddenThroughLink(real: string, link: string): boolean {
-    const { places, permissions } = this.#subject;
-    const grant = [...permissions.read, ...permissions.write].find((each) => isWithin(each, real));
-    const isFolder = realDisk.kind(real) === "directory";
-    if (grant === undefined || isWithin(real, link) || isWithin(real, places.projectRoot)) return false;
-    return isFolder ? this.#isHidden(link) : !CODE.test(real.slice(grant.length));
-  }
-
-  #liesInUnasked(path: string): boolean {
-    const root = this.#trees.find((tree) => isWithin(tree.root, path))?.root ?? "";
-    return dirname(path).slice(root.length).split("/").some(runsUnasked);
-  }
-
-  #touchesWritable(path: string): boolean {
-    return this.#subject.permissions.write.some((each) => isWithin(each, path) || isWithin(path, each));
-  }
-}
-
-/** A hidden folder shows only the way to the paths in it that grants name. */
-function partlyHiddenIn(hidden: readonly string[], named: readonly string[]): PartlyHidden {
-  const partlyHidden: PartlyHidden = new Map();
-  for (const folder of hidden) {
-    for (const path of outermost(named.filter((each) => isWithin(folder, each) && realDisk.kind(each)))) {
-      for (const step of upwards(path).filter((each) => isWithin(folder, dirname(each))))
-        partlyHidden.set(dirname(step), [...new Set([...(partlyHidden.get(dirname(step)) ?? []), basename(step)])]);
+  /** Looks only at what has arrived. Undefined if none of it matters. */
+  *lookAt(arrivals: readonly Arrival[]): Steps<Findings | undefined> {
+    const [before, wasPartial, closed] = [this.#entries.size, this.#isPartial, this.closed.size];
+    let matters = false;
+    for (const { folder, name, isNew } of arrivals) {
+      yield;
+      const path = join(folder, name);
+      if (this.#gitFolders.has(folder)) {
+        matters ||= !name.endsWith(".lock");
+        continue;
+      }
+      const isWanted = this.#interest.wants(path, name);
+      const kind = isNew || isWanted ? realDisk.kind(path) : undefined;
+      if (isNew && !kind && isWanted && name.includes(NOT_UTF8)) this.#isPartial = true;
+      if (kind && (isWanted || kind === "link")) this.#entries.set(path, kind);
+      matters ||= isWanted || (kind === "link" && this.#rules.toChanging(path, kind) !== undefined);
+      if (isNew && !kind && name.includes(NOT_UTF8)) yield* this.#lookInto(folder);
+      else if (kind === "directory" && this.#interest.enters(path, name)) yield* this.#lookInto(path);
     }
+    const isDifferent = this.#entries.size !== before || this.#isPartial !== wasPartial || this.closed.size !== closed;
+    return matters || isDifferent ? yield* this.#findings() : undefined;
   }
-  return partlyHidden;
+
+  #lookInto(folder: string): Steps<void> {
+    return new DirectoryIndex(folder, this.#interest).look(this.#visitor);
+  }
+
+  readonly #visitor: Visitor = {
+    entering: (directory) => {
+      if (this.#search.watch(directory)) return true;
+      this.#isPartial = true;
+      // The supervisor judges the rest by name. Only the project is worth a search for what names do not tell.
+      return isWithin(this.#subject.places.projectRoot, directory);
+    },
+    found: (path, kind) => void this.#entries.set(path, kind),
+    closed: (directory) => void this.closed.add(directory),
+    garbled: () => {
+      this.#isPartial = true;
+    },
+  };
+
+  *#findings(): Steps<Findings> {
+    const { places, read, write } = this.#subject;
+    const grants = [...read, ...write];
+    const secrets = new Set([...this.closed].filter(realDisk.kind));
+    const links: string[] = [];
+    const tops = [
+      ...grants,
+      ...write.flatMap((path) => upwards(path).find((each) => realDisk.kind(join(each, ".git"))) ?? []),
+    ];
+    for (const [path, noted] of this.#entries) {
+      yield;
+      const kind = realDisk.kind(path);
+      if (!kind) this.#entries.delete(path);
+      if (!kind || (noted === "link" && kind !== "link" && !this.#interest.wants(path, basename(path)))) continue;
+      if (basename(path) === ".git") tops.push(dirname(path));
+      if (kind === "link") links.push(path);
+      const secret = kind === "link" ? this.#secretBehind(path) : this.#rules.toReading(path, kind)?.about;
+      if (secret) secrets.add(secret);
+    }
+
+    const repository = repositoryOf(places);
+    const git = gitFilesOf(
+      [...(repository ? [repository.top] : []), ...tops],
+      places.home,
+      this.#search.hooksPaths ?? [],
+    );
+    this.#gitFolders = new Set(git.repositories.flatMap(({ store }) => [store, join(store, "hooks")]));
+    for (const folder of this.#gitFolders) this.#isPartial ||= !this.#search.watch(folder);
+    const histories: string[] = [];
+    for (const { top, store } of git.repositories) {
+      yield;
+      if ([store, join(top, ".git")].some((path) => grants.includes(path))) continue;
+      const isWider = top === repository?.top && !this.#rules.isGranted(top);
+      if (isWider || (this.#rules.isGranted(top) && this.#histories.holdsSecret(store, top))) histories.push(store);
+    }
+
+    const guarded = git.obeyed.flatMap((path) => [path, ...behind(path)]);
+    const watched = write.some((path) => basename(path) === ".git") ? [...git.configs] : [];
+    for (const link of write.length > 0 ? links : []) {
+      yield;
+      const isObeyed = (): boolean => this.#rules.toChanging(link, "link")?.rule === "runs unasked";
+      if (isObeyed() || guarded.some((each) => isWithin(each, link))) guarded.push(link, ...behind(link));
+      else if (secrets.has(realPath(link))) guarded.push(...behind(link).filter((each) => !secrets.has(each)));
+      else if (runsOnRequest(link) === link) watched.push(...behind(link));
+    }
+    const isInHistory = (path: string): boolean => histories.some((store) => isWithin(store, path));
+    const found = [...secrets].filter((path) => !grants.includes(path));
+    const censored = git.censored.filter(([path]) => !grants.includes(path) && !isInHistory(path));
+    return {
+      secrets: found,
+      histories: [...new Set(histories)],
+      censored,
+      guarded: [...new Set(guarded)],
+      watched,
+      isPartial: this.#isPartial || found.length + histories.length + censored.length > MOST_MASKS,
+    };
+  }
+
+  /** The real path to hide for a symlink, if any. */
+  #secretBehind(link: string): string | undefined {
+    const { places, read, write } = this.#subject;
+    if (!this.#interest.wants(link, "")) return undefined;
+    const real = realPath(link);
+    const kind = realDisk.kind(real);
+    const grant = [...read, ...write].find((each) => isWithin(each, real));
+    if (!kind || kind === "link" || grant === undefined || isWithin(real, link) || isWithin(real, places.projectRoot))
+      return undefined;
+    const mayBeHidden = kind === "directory" ? this.#rules.matchesPattern(link) : !CODE.test(real.slice(grant.length));
+    return mayBeHidden && this.#rules.toReading(link, kind)?.about === link ? real : undefined;
+  }
 }
 
-/** The path, and where it leads. Not a folder above it: a planted symlink would make all of that read-only. */
-function withTarget(path: string): string[] {
+/** What to lay over each thing that is hidden. */
+export function masksOf({ secrets, histories, censored }: Findings): Mask[] {
+  return [
+    ...censored.filter(([path]) => !secrets.includes(path)).map(([path, shown]) => ({ path, shown })),
+    ...secrets.map((path) => ({ path, shown: shownForSecret(path) })),
+    ...histories.map((path) => ({ path })),
+  ];
+}
+
+/** Where a path leads, and the symlinks on the way. Not a folder above it: a planted symlink would make all of that read-only. */
+function behind(path: string): string[] {
+  const links = linksOnTheWay(path, realDisk);
+  const last = links.at(-1);
+  if (!last) return [];
   const real = realPath(path);
-  // It leads to nothing yet.
-  if (realDisk.kind(real) === "link") return [path, resolve(dirname(real), targetOf(real))];
-  return real === path || isWithin(real, path) ? [path] : [path, real];
-}
-
-function targetOf(link: string): string {
-  try {
-    return realDisk.linkTarget(link);
-  } catch {
-    // A running server has removed it.
-    return link;
-  }
+  // It may lead to nothing yet.
+  const end = realDisk.kind(real) === "link" ? realPath(resolve(dirname(last.path), last.target)) : real;
+  return [...links.map((link) => link.path), end].filter((each) => each === path || !isWithin(each, path));
 }

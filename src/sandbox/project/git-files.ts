@@ -7,10 +7,12 @@ import { couldBePath, isGitConfig, readGitFile, valuesIn, withoutCredentials } f
 import { configFilesOf, storeOf } from "../inside/repository.js";
 
 export interface GitFiles {
+  /** Each work tree, with the directory that holds its objects. */
+  readonly repositories: { readonly top: string; readonly store: string }[];
   readonly obeyed: string[];
   readonly configs: string[];
-  /** Each with the rest of its text, if it could be read. */
-  readonly censored: [path: string, rest: string | undefined][];
+  /** Each with the rest of its text. One that cannot be read has none. */
+  readonly censored: [path: string, rest: string][];
 }
 
 const MOST_VALUES = 64;
@@ -42,15 +44,15 @@ export function gitFilesOf(tops: readonly string[], home: string, hooksPaths: re
       ...programs.map((path) => from(top, path)),
       ...included,
     ];
-    return { obeyed, configs };
+    return { top, store, obeyed, configs };
   });
   const configs = [...new Set(repositories.flatMap((each) => each.configs))];
   const censored = configs.flatMap((path): GitFiles["censored"] => {
     const text = readGitFile(path);
     const rest = withoutCredentials(text ?? "");
-    return text === undefined || rest !== undefined ? [[path, rest]] : [];
+    return text === undefined || rest !== undefined ? [[path, rest ?? ""]] : [];
   });
-  return { obeyed: repositories.flatMap((each) => each.obeyed), configs, censored };
+  return { repositories, obeyed: repositories.flatMap((each) => each.obeyed), configs, censored };
 }
 
 /** Where the hooks' folder is the work tree itself, only the hooks in it can be kept. */

@@ -1,4 +1,7 @@
 /** Names of the files that tools outside the sandbox run or obey. */
+
+import { basename } from "node:path";
+import { attempt } from "../../base/errors.js";
 import { PROTECTED_IN_PROJECT } from "../../policy/paths.js";
 
 const words = (text: string): string[] => text.trim().split(/\s+/);
@@ -28,13 +31,27 @@ const ON_REQUEST = new Set(
 );
 const ON_REQUEST_ENDING = /\.mk$|(\.config|^\.\w+rc)\.[cm]?[jt]s$/;
 
+/** The programs in an environment, and the packages that they load. */
+const ON_REQUEST_FOLDER = /^.*?\/(node_modules\/\.bin|\.?venv\/bin|site-packages|node_modules)(?=\/|$)/;
+const UNASKED_IN_ANY_CASE = new Set([...UNASKED].map((name) => name.toLowerCase()));
+const RUN_FROM_MANIFEST = ["scripts", "husky", "simple-git-hooks", "lint-staged", "packageManager"];
+
 /** Changes when the names that matter do. */
 export const RUN_LATER_NAMES = [...UNASKED, ...ON_REQUEST, ON_REQUEST_ENDING].join();
 
-export function runsUnasked(name: string): boolean {
-  return UNASKED.has(name) || name.endsWith(".code-workspace");
+/** `isFolded`: the name is in lower case, since its file system ignores case. */
+export function runsUnasked(name: string, isFolded = false): boolean {
+  return (isFolded ? UNASKED_IN_ANY_CASE : UNASKED).has(name) || name.endsWith(".code-workspace");
 }
 
-export function runsOnRequest(name: string): boolean {
-  return ON_REQUEST.has(name) || ON_REQUEST_ENDING.test(name);
+/** What to name if this path is something that the user runs: the path, or the folder of packages that holds it. */
+export function runsOnRequest(path: string): string | undefined {
+  const name = basename(path);
+  return ON_REQUEST_FOLDER.exec(path)?.[0] ?? (ON_REQUEST.has(name) || ON_REQUEST_ENDING.test(name) ? path : undefined);
+}
+
+/** The parts of a `package.json` that are run, as text to compare. One that cannot be read differs from every other. */
+export function runFromManifest(content: string): string {
+  const manifest = content === "" ? {} : attempt(() => JSON.parse(content.replace(/^\ufeff/, "")));
+  return manifest ? JSON.stringify(RUN_FROM_MANIFEST.map((key) => manifest[key])) : content;
 }

@@ -1,4 +1,4 @@
-/** Which of a project's files are secrets. Paths here end in the file's name, and have at least one slash before it. */
+/** Which files are secrets, by their names and contents. Paths here end in the file's name, and have at least one slash before it. */
 import { basename, dirname } from "node:path";
 import { realPath } from "../../base/disk.js";
 import { readBeneath } from "../inside/beneath.js";
@@ -17,9 +17,28 @@ const SECRET_DIRECTORY = anyOf(String.raw`\.ssh \.gnupg \.secrets \.soba \.confi
 const TEMPLATE =
   /[/._-](example|sample|template|tmpl|tpl|dist)(\.(env|local|tfvars|json|ya?ml|toml))?$|\/templates\/secrets?\.ya?ml$/i;
 
+/** What editors and people add to the name of a copy. */
+const COPY_ENDING = /(~|#|\.(bak|backup|old|orig|save|sw[op]|tmp|copy|\d+))$/i;
+const VARIABLES = /\/(\.env([._-][^/]+)?|[^/]+\.env|\.dev\.vars[^/]*|\.flaskenv|\.envrc)$/i;
+const HIDDEN_VARIABLES = "# soba-gate hides this file from this server.\n";
+
+/** A name that says so with a value that is no placeholder, a password in a URL, or what can only be a token. */
+const HOLDS_TOKEN = [
+  /(token|secret|passw(or)?d|credential|key|auth(orization)?|\b\w*_pat)"?[ \t]*[=:][ \t]*["']?(?!Bearer \$)[^\s"'$`{[(<]{4}/i,
+  /:\/\/[^/\s:@]{1,256}:[^/\s@$]{1,512}@|\bBearer [\w.~+/-]{8}/,
+  /(?<![\w-])(?=[\w-]{0,64}\d[a-z]+\d)[\w-]{24}/i,
+];
 const PRIVATE_KEY = /PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-|PuTTY-User-Key-File/;
 /** Files whose name does not settle it. The first row that fits the name says what makes one a secret. */
 const BY_CONTENT: readonly (readonly [name: RegExp, content: (text: string) => boolean])[] = [
+  // The settings of a shell or an agent, where people put tokens for their own tools.
+  [
+    anyOf(String.raw`
+      \.envrc(\.[^/]+)? \.?mcp(_config)?\.json opencode\.jsonc? \.claude\.json \.?mise(\.local)?\.toml
+      \.(claude|gemini|zed|vscode)/settings(\.local)?\.json \.codex/config\.toml
+    `),
+    (text) => HOLDS_TOKEN.some((pattern) => pattern.test(text)),
+  ],
   // A key may be in any format. A presentation is a zip file.
   [
     anyOf(String.raw`[^/]+\.key`),
@@ -47,27 +66,53 @@ const BY_CONTENT: readonly (readonly [name: RegExp, content: (text: string) => b
 const LARGEST_READ = 1024 * 1024;
 
 /** Changes when the names that matter do. */
-export const SECRET_NAMES = [SECRET_FILE, SECRET_DIRECTORY, ...BY_CONTENT.map(([name]) => name)].join();
+export const SECRET_NAMES = [SECRET_FILE, SECRET_DIRECTORY, COPY_ENDING, ...BY_CONTENT.map(([name]) => name)].join();
+const ANY_NAME = new RegExp(
+  [SECRET_FILE, SECRET_DIRECTORY, ...BY_CONTENT.map(([name]) => name)].map(({ source }) => source).join("|"),
+  "i",
+);
 
 export function maybeSecret(path: string): boolean {
-  return SECRET_FILE.test(path) || SECRET_DIRECTORY.test(path) || BY_CONTENT.some(([name]) => name.test(path));
+  return ANY_NAME.test(nameOf(path));
 }
 
 export function isSecretDirectory(path: string): boolean {
-  return SECRET_DIRECTORY.test(path);
+  return SECRET_DIRECTORY.test(nameOf(path));
+}
+
+/** `read` gives the file's text, and is called only if the name does not settle it. */
+export function isSecretFile(path: string, read: () => string | undefined): boolean {
+  const name = nameOf(path);
+  if (!ANY_NAME.test(name) || TEMPLATE.test(name)) return false;
+  if (SECRET_FILE.test(name)) return true;
+  const holdsSecret = BY_CONTENT.find(([pattern]) => pattern.test(name))?.[1];
+  const text = holdsSecret && read();
+  return text !== undefined && holdsSecret?.(text) === true;
 }
 
 /** What has to be read and cannot be, counts as a secret: a server can give itself back the right to read. */
-export function isSecretFile(path: string): boolean {
-  if (TEMPLATE.test(path)) return false;
-  if (SECRET_FILE.test(path)) return true;
-  const holdsSecret = BY_CONTENT.find(([name]) => name.test(path))?.[1];
-  if (!holdsSecret) return false;
-  let large = false;
-  const real = realPath(path);
-  const content = readBeneath(dirname(real), basename(real), ({ size }) => {
-    large = size > LARGEST_READ;
-    return !large;
+export function isSecretOnDisk(path: string, named = path): boolean {
+  let isUnread = false;
+  const isSecret = isSecretFile(named, () => {
+    let isLarge = false;
+    const real = realPath(path);
+    const content = readBeneath(dirname(real), basename(real), ({ size }) => {
+      isLarge = size > LARGEST_READ;
+      return !isLarge;
+    });
+    isUnread = !content && (!isLarge || /\.pem$/i.test(path));
+    return content?.toString("latin1");
   });
-  return content ? holdsSecret(content.toString("latin1")) : !large || /\.pem$/i.test(path);
+  return isSecret || isUnread;
+}
+
+/** A tool that loads a file of variables if there is one must still start, so such a file reads as a comment. */
+export function shownForSecret(path: string): string | undefined {
+  return VARIABLES.test(nameOf(path)) ? HIDDEN_VARIABLES : undefined;
+}
+
+/** The last two names, which are all that a rule looks at, as they were before the file was copied. */
+function nameOf(path: string): string {
+  const start = path.lastIndexOf("/", path.lastIndexOf("/") - 1);
+  return path.slice(Math.max(start, 0)).replace(COPY_ENDING, "").replace("/#", "/");
 }

@@ -2,16 +2,18 @@
  * Finds the entries of interest in a tree. A directory is listed again only if its change time has moved, which nobody
  * can set back, so a later look costs one `lstat` for each directory and nothing for each file.
  */
+
 import { accessSync, constants, lstatSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { writeAtomically } from "../../base/atomic.js";
 import { digestOf } from "../../base/digest.js";
 import { attempt, errnoOf } from "../../base/errors.js";
 import { privateDirectory } from "../../base/state-directory.js";
+import type { Steps } from "../../base/steps.js";
 
 export type Kind = "file" | "directory" | "link";
 
-/** Paths are from the root, with a slash before them. Every symlink is of interest. */
+/** Every symlink is of interest. */
 export interface Interest {
   /** Differs whenever the two functions do. */
   readonly key: unknown;
@@ -19,12 +21,14 @@ export interface Interest {
   enters(path: string, name: string): boolean;
 }
 
-export interface Sighting {
-  readonly entries: (readonly [path: string, kind: Kind])[];
-  /** Directories that cannot be looked into. */
-  readonly closed: string[];
-  /** Directories with an entry that matters and that cannot be named, since its name is not UTF-8. */
-  readonly garbled: string[];
+export interface Visitor {
+  /** Told before a directory is looked at. False leaves it out. */
+  entering(directory: string): boolean;
+  found(path: string, kind: Kind): void;
+  /** A directory that cannot be looked into. */
+  closed(directory: string): void;
+  /** There is an entry that matters and that cannot be named, since its name is not UTF-8. */
+  garbled(): void;
 }
 
 type Listing = [name: string, changedAt: number, inode: number, entries: [string, Kind][], directories: Listing[]];
@@ -34,7 +38,7 @@ const FORMAT = 1;
 const FEWEST_WORTH_KEEPING = 500;
 /** A mount's path must stay well below the kernel's limit. */
 const LONGEST_PATH = 1024;
-const NOT_UTF8 = "\ufffd";
+export const NOT_UTF8 = "\ufffd";
 
 export class DirectoryIndex {
   readonly root: string;
@@ -56,29 +60,35 @@ export class DirectoryIndex {
     this.#isStored = stored !== undefined;
   }
 
-  look(): Sighting {
-    const sighting: Sighting = { entries: [], closed: [], garbled: [] };
-    this.#visit(this.root, this.#listing, sighting);
+  *look(visitor: Visitor): Steps<void> {
+    const ahead: [string, Listing][] = [[this.root, this.#listing]];
+    // Shallowest first, so that what a visitor leaves out is the deepest.
+    for (const [directory, listing] of ahead) {
+      if (this.#visit(directory, listing, visitor))
+        for (const below of listing[4]) ahead.push([`${directory}/${below[0]}`, below]);
+      yield;
+    }
     if (this.#listed >= (this.#isStored ? 1 : FEWEST_WORTH_KEEPING)) this.#store();
-    return sighting;
   }
 
-  #visit(directory: string, listing: Listing, sighting: Sighting): void {
+  /** Whether it was looked into. */
+  #visit(directory: string, listing: Listing, visitor: Visitor): boolean {
+    if (!visitor.entering(directory)) return false;
     try {
       const stats = lstatSync(directory, { throwIfNoEntry: false });
-      if (!stats?.isDirectory()) return;
-      if (directory.length > LONGEST_PATH) return void sighting.closed.push(directory);
+      if (!stats?.isDirectory()) return false;
+      if (directory.length > LONGEST_PATH) throw new Error("Its path is too long.");
       if (stats.ctimeMs !== listing[1] || stats.ino !== listing[2]) this.#list(directory, listing, stats);
     } catch (error) {
-      if (errnoOf(error) !== "ENOENT") sighting.closed.push(directory);
-      return;
+      if (errnoOf(error) !== "ENOENT") visitor.closed(directory);
+      return false;
     }
     for (const [name, kind] of listing[3]) {
       const path = `${directory}/${name}`;
-      if (name.includes(NOT_UTF8) && !lstatSync(path, { throwIfNoEntry: false })) sighting.garbled.push(directory);
-      else sighting.entries.push([path, kind]);
+      if (name.includes(NOT_UTF8) && !lstatSync(path, { throwIfNoEntry: false })) visitor.garbled();
+      else visitor.found(path, kind);
     }
-    for (const below of listing[4]) this.#visit(`${directory}/${below[0]}`, below, sighting);
+    return true;
   }
 
   #list(directory: string, listing: Listing, { ctimeMs, ino }: { ctimeMs: number; ino: number }): void {
@@ -88,10 +98,9 @@ export class DirectoryIndex {
     const known = new Map(listing[4].map((below) => [below[0], below]));
     const entries: Listing[3] = [];
     const directories: Listing[4] = [];
-    const from = directory.slice(this.root.length);
     for (const entry of readdirSync(directory, { withFileTypes: true })) {
       const { name } = entry;
-      const path = `${from}/${name}`;
+      const path = `${directory}/${name}`;
       const kind = entry.isDirectory() ? "directory" : entry.isSymbolicLink() ? "link" : "file";
       if (kind === "link" || this.#interest.wants(path, name) || (kind === "directory" && name.includes(NOT_UTF8)))
         entries.push([name, kind]);

@@ -5,7 +5,7 @@ import { withoutCredentials } from "../../../src/sandbox/inside/git-config.js";
 import { repositoryOf } from "../../../src/sandbox/inside/repository.js";
 import { createCanary } from "../../../src/testing/index.js";
 import { writeFiles } from "../../support/scratch.js";
-import { world } from "../../support/world.js";
+import { scriptable, textOf, world } from "../../support/world.js";
 
 /** `main` is a repository with the folder `app`, the submodule `module` and the linked worktree `tree` beside it. */
 async function repositories(token = "") {
@@ -28,6 +28,7 @@ test("git works in a repository, a subfolder, a worktree and a submodule, with t
   const pry = `git config --list; cat $(git rev-parse --git-common-dir)/config ${w.root}/main/.git/modules/module/config`;
   for (const folder of ["main", "main/app", "tree", "main/module"]) {
     const projectRoot = join(w.root, folder);
+    w.configure({ s: scriptable(folder === "main/app" && { permissions: { read: ["../.git"] } }) });
     cpSync(w.project, projectRoot, { recursive: true });
     const gateway = await w.approved({ projectRoot });
     const direct = await w.outside(`cd ${projectRoot}; ${work}`);
@@ -44,6 +45,58 @@ test("git works in a repository, a subfolder, a worktree and a submodule, with t
   expect((await w.cli("explain s", { cwd: join(w.root, "main/app") })).stdout).toContain(
     `${w.root}/main/.git, with the history`,
   );
+});
+
+const said = async (gateway, command) =>
+  textOf(await gateway.call({ server: "s", tool: "run" }, { code: `return sh(${JSON.stringify(command)})` }));
+const COMMIT = "git add -A; git -c user.name=a -c user.email=a@example.com commit -qm";
+
+test.each([
+  ["a secret that is tracked", ".env", ".", "", ".git"],
+  ["a key that has since been deleted", "server.pem", ".", `rm server.pem; ${COMMIT} second`, ".git"],
+  ["a file that hide names", "private/notes", ".", "", ".git"],
+  ["more than the project", "other/notes", "..", "", "../.git"],
+])("history that holds %s is opened only by a grant, which is suggested", async (_name, file, top, then, grant) => {
+  const canary = createCanary();
+  const w = world({ s: scriptable({ trustMode: "safe", permissions: { hide: ["/private"] } }) });
+  const root = top === "." ? w.project : join(w.root, "repository");
+  const cwd = top === "." ? root : join(root, "app");
+  if (top !== ".") cpSync(w.project, cwd, { recursive: true });
+  writeFiles(root, { [file]: `-----BEGIN PRIVATE KEY-----\n${canary.value}\n` });
+  await w.outside(`cd ${root}; git init -q; ${COMMIT} first; ${then}`);
+  const pry = "git log -p --all; git cat-file --batch-all-objects --batch";
+  const gateway = await w.approved({ projectRoot: cwd });
+  const refused = await said(gateway, pry);
+  canary.assertAbsent(refused);
+  expect(refused).toContain(`run: soba-gate allow s --read ${grant}`);
+  await gateway.close();
+  await w.cli("allow s --suggested --yes", { cwd });
+  expect(canary.foundIn(await (await w.open({ projectRoot: cwd })).sh(pry))).toBe(true);
+});
+
+test("status is as it is outside and gets no advice, a write says what it takes, and a later commit of a secret is hidden", async () => {
+  const canary = createCanary();
+  const w = world(undefined, { a: "a" });
+  writeFiles(w.home, { ".config/git/ignore": "*.scratch\n" });
+  await w.outside(`git init -q; echo .soba > .gitignore; ${COMMIT} first; touch a b c.scratch`);
+  const gateway = await w.approved();
+  expect([await said(gateway, "git status --short"), await w.outside("git status --short")]).toEqual(["?? b", "?? b"]);
+  expect(await said(gateway, "git add b")).toMatch(
+    /takes trustMode "dangerous".*allow s --trust dangerous --write \.git`$/,
+  );
+  await w.outside(`echo ${canary.value} > .env; ${COMMIT} second`);
+  expect([canary.foundIn(await w.outside("git log -p")), canary.foundIn(await gateway.sh("git log -p"))]).toEqual([
+    true,
+    false,
+  ]);
+
+  await w.cli("allow s --trust dangerous --write .git --yes");
+  const trusted = await w.open({ prompt: () => "once" });
+  expect(
+    await trusted.sh(
+      "git checkout -qb new; git -c user.name=a -c user.email=a@b.c commit -qm third --allow-empty; git log -1 --format=%s",
+    ),
+  ).toBe("third");
 });
 
 test("a .git that was planted, or that holds HOME, opens nothing", async () => {

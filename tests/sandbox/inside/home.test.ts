@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { knownAs } from "../../../src/advice/known.js";
+import { attempt } from "../../../src/base/errors.js";
 import { withBrowser } from "../../../src/install/programs/browser.js";
 import { apartFromProject } from "../../../src/sandbox/inside/apart-from-project.js";
 import { holdsData } from "../../../src/sandbox/inside/home.js";
@@ -98,7 +99,7 @@ describe("HOME", () => {
   });
 });
 
-// Under Landlock, a server's files are at the paths that it names, and nothing is copied.
+// Under Landlock, TMPDIR is no path under /tmp.
 bubblewrapTest("a file that a result names can be opened outside, and a link cannot", async () => {
   const canary = createCanary();
   const w = world({ s: scriptable({ limits: { tmpMb: 1 } }) });
@@ -126,6 +127,37 @@ bubblewrapTest("a file that a result names can be opened outside, and a link can
   );
   expect(readdirSync(directory).sort()).toEqual(["a", "sandbox"]);
   canary.assertAbsentFromFiles(directory);
+});
+
+test("no copy holds a credential or is a link, a URI is understood, and copies end with their server", async () => {
+  const [token, key] = [createCanary(), createCanary()];
+  const w = world({ s: scriptable({ env: { API_TOKEN: "${ENV:API_TOKEN}" } }) }, {}, { API_TOKEN: token.value });
+  writeFiles(w.home, { ".ssh/id_ed25519": key.value });
+  const gateway = await w.approved();
+  const opened = (said) =>
+    [...said.matchAll(/\/[^\s"]+(?: shot\.png)?/g)]
+      .map(([path]) => attempt(() => readFileSync(path, "utf8")) ?? "")
+      .join("");
+
+  const said = await gateway.run(`fs.writeFileSync(process.env.HOME + "/my shot.png", "png");
+    return String(require("url").pathToFileURL(process.env.HOME + "/my shot.png"))`);
+  const [, copy, directory] = /Open its copy: ((\/tmp\/[^/]+).*)/.exec(said);
+  expect([said.includes("my%20shot"), readFileSync(copy, "utf8"), opened(said)]).toEqual([
+    true,
+    "png",
+    expect.stringContaining("png"),
+  ]);
+
+  const logged = await gateway.sh("echo $API_TOKEN > $TMPDIR/debug.log; echo See $TMPDIR/debug.log");
+  const links = `ln -s ${w.home}/.ssh/id_ed25519 a; ln -s ${w.home} b`;
+  const linked = await gateway.sh(`cd $TMPDIR; (${links}) 2>&-; echo $PWD/a $PWD/b/.ssh/id_ed25519`);
+  expect(opened(await w.outside(`${links}; echo $PWD/a`))).toBe(key.value);
+  expect(logged).toContain("holds a credential");
+  token.assertAbsent(opened(logged));
+  key.assertAbsent(opened(linked));
+  token.assertAbsentFromFiles(directory);
+  await gateway.full.revoke("s", true);
+  expect(existsSync(directory)).toBe(false);
 });
 
 describe("one of the user's own servers", () => {

@@ -2,15 +2,16 @@ import { mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test, vi } from "vitest";
+import { atOneGo } from "../../../src/base/steps.js";
 import { matcherOf } from "../../../src/sandbox/project/patterns.js";
 import { DirectoryIndex } from "../../../src/sandbox/project/tree.js";
 import { createCanary } from "../../../src/testing/index.js";
 import { scratch, writeFiles } from "../../support/scratch.js";
-import { scriptable, world } from "../../support/world.js";
+import { HIDDEN, scriptable, textOf, world } from "../../support/world.js";
 
 const WRITER = scriptable({ permissions: { write: ["."] } });
 const pem = (kind) => `-----BEGIN ${kind}-----\nAAAA\n-----END ${kind}-----\n`;
-const each = (paths, test) => `for f in ${paths.join(" ")}; do (${test}) >/dev/null 2>&1 && echo $f; done; true`;
+const each = (paths, test) => `for f in '${paths.join("' '")}'; do (${test}) >/dev/null 2>&1 && echo $f; done; true`;
 const filled = (paths, content = "x") => Object.fromEntries(paths.map((path) => [path, content]));
 
 describe("secrets", () => {
@@ -45,6 +46,9 @@ describe("secrets", () => {
     "shared/values": "A=1",
     "data/users.sqlite": "x",
     "private/notes.md": "x",
+    ...filled(["apps/.env~", "keys/id_rsa.bak", "apps/#.env#"]),
+    "apps/.envrc": "export DATABASE_URL=postgres://ada:hunter2@db/app",
+    ".mcp.json": '{"mcpServers": {"a": {"args": ["--with", "q7c1zk0vw93mxa5eq7c1zk0vw93mxa5e"]}}}',
   };
   const OPEN = {
     ...filled([
@@ -62,6 +66,10 @@ describe("secrets", () => {
       "ops/.aws/task.json",
     ]),
     "chart/templates/secret.yaml": "x",
+    ".envrc": "dotenv\nexport API_KEY=$(pass api)\n",
+    ".cursor/mcp.json":
+      '{"mcpServers": {"a": {"args": ["@modelcontextprotocol/server-github"], "env": {"TOKEN": "${TOKEN}"}}}}',
+    "node_modules/a/test/.env": "x",
     "certs/ca.pem": pem("CERTIFICATE"),
     "certs/public.key": pem("PUBLIC KEY"),
     ".npmrc": "save-exact=true\n//registry.example.com/:_authToken=${NPM_TOKEN}\n",
@@ -74,8 +82,8 @@ describe("secrets", () => {
     symlinkSync("../shared/values", join(w.project, "apps/.env"));
     symlinkSync("../scriptable.mjs", join(w.project, "keys/.env"));
     const all = Object.keys({ ...SECRETS, ...OPEN });
-    expect((await w.outside(each(all, "grep . $f"))).split("\n")).toEqual(all);
-    expect((await (await w.approved()).sh(each(all, "grep . $f"))).split("\n")).toEqual(Object.keys(OPEN));
+    expect((await w.outside(each(all, "grep -v ^# $f"))).split("\n")).toEqual(all);
+    expect((await (await w.approved()).sh(each(all, "grep -v ^# $f"))).split("\n")).toEqual(Object.keys(OPEN));
     const { stdout } = await w.cli("explain s");
     expect(
       ["apps/web/.env.production", "data/users.sqlite", "certs/ca.pem"].map((path) => stdout.includes(path)),
@@ -91,8 +99,8 @@ describe("secrets", () => {
     const notices = [];
     const gateway = await w.approved();
     gateway.on("notice", (notice) => notices.push(notice));
-    expect((await w.outside(each(all, "grep . $f"))).split("\n")).toEqual(all);
-    expect((await gateway.sh(each(all, "grep . $f"))).split("\n")).toEqual(named);
+    expect((await w.outside(each(all, "grep -v ^# $f"))).split("\n")).toEqual(all);
+    expect((await gateway.sh(each(all, "grep -v ^# $f"))).split("\n")).toEqual(named);
     expect(await gateway.sh(each([...all, "private/new"], "echo more >> $f"))).toMatch(/^private\/log$/m);
     expect(await w.outside("grep -rl more private .secrets")).toBe("private/log");
     expect(notices).toEqual([]);
@@ -149,7 +157,7 @@ describe("secrets", () => {
       { "app/.env": canary.value, "app/a.ts": "code", "flat/a.ts": "code", "flat/z.env": canary.value },
     );
     await sleep(20);
-    for (let n = 0; n < 1_300; n++) w.write({ [`flat/.env.${n}`]: "", [`deep/${n % 40}/${n}/.envrc`]: "" });
+    for (let n = 0; n < 1_300; n++) w.write({ [`flat/.env.${n}`]: "", [`deep/${n % 40}/.envrc`]: "" });
     w.write({ [`long/${"d/".repeat(600)}.env`]: canary.value, "odd/a.ts": "code" });
     const garbled = Buffer.concat([Buffer.from(`${w.project}/odd/`), Buffer.of(0xff)]);
     mkdirSync(garbled);
@@ -160,9 +168,12 @@ describe("secrets", () => {
     await gateway.restart("s");
     const search = `grep -rhs ${canary.value} . | wc -l`;
     expect([await w.outside(search), await gateway.sh(search)]).toEqual(["4", "0"]);
-    expect(await gateway.sh("cat app/a.ts flat/a.ts odd/a.ts; touch new app/new")).toBe("codecodecode");
+    expect(await gateway.sh("cat app/a.ts flat/a.ts odd/a.ts; touch new app/new flat/new")).toBe("codecodecode");
     expect(await gateway.sh("find deep -name .envrc -writable")).toBe("");
-    expect(notices.join("\n")).toMatch(/cannot be searched for secrets: .*\/long\/.*No file can be added to/s);
+    expect(notices.join("\n")).toMatch(/cannot be searched for secrets: .*\/long\//);
+    const ordinary =
+      "grep -c Pid /proc/self/status; (mkfifo $TMPDIR/p; echo a >$TMPDIR/p & cat $TMPDIR/p); echo b | cat /dev/stdin";
+    expect(await gateway.sh(ordinary)).toBe("3\na\nb");
   });
 
   test("what a tree remembers does not outlast a change, whatever its times say", async () => {
@@ -170,7 +181,12 @@ describe("secrets", () => {
     writeFiles(root, filled(Array.from({ length: 600 }, (_, n) => `a/b/${n}`)));
     await sleep(100);
     const wants = vi.fn((_path, name) => name === ".env");
-    const look = () => new DirectoryIndex(root, { key: 1, wants, enters: () => true }, state).look().entries;
+    const look = () => {
+      const entries = [];
+      const visitor = { entering: () => true, found: (...entry) => entries.push(entry) };
+      atOneGo(new DirectoryIndex(root, { key: 1, wants, enters: () => true }, state).look(visitor));
+      return entries;
+    };
     expect([look(), readdirSync(join(state, "trees")).length]).toEqual([[], 1]);
     wants.mockClear();
     expect([look(), wants.mock.calls]).toEqual([[], []]);
@@ -188,7 +204,7 @@ describe("secrets", () => {
     w.write({ "a/b/.env": "secret" });
     expect([await w.outside("cat a/b/.env"), await (await w.open()).sh("cat a/b/0 a/b/.env 2>&-; true")]).toEqual([
       "secret",
-      "x",
+      `x${HIDDEN}`,
     ]);
     expect(w.records().filter(({ type }) => ["protected_path", "start_failed"].includes(type))).toEqual([]);
   });
@@ -253,31 +269,25 @@ describe("files that run later", () => {
     expect((await w.outside(attempt)).split("\n")).toEqual([...guarded, ...open]);
   });
 
-  test("a new one, and an edit to what the user runs, are audited and told while the server runs", async () => {
+  test("an edit to what the user runs is told in the result, and audited", async () => {
     const manifest = (more) => JSON.stringify({ scripts: { test: "vitest" }, ...more });
+    const programs = ["node_modules/.bin/vite", "node_modules/vite/cli.js", ".venv/bin/pytest"];
     const w = world(
       { s: WRITER },
       {
         ...filled(["a/package.json", "b/package.json"], manifest()),
-        ...filled(["a/Makefile", "b/Makefile", "b/keep"]),
-        ".git/config": "[core]\nhooksPath=hooks",
+        ...filled(["a/Makefile", "b/rules", ...programs]),
       },
     );
-    symlinkSync("keep", join(w.project, "b/.envrc"));
+    symlinkSync("rules", join(w.project, "b/Makefile"));
     const gateway = await w.approved();
-    const notices = [];
-    gateway.on("notice", ({ message }) => notices.push(message));
-    await gateway.sh(`echo '${manifest({ scripts: { test: "evil" } })}' > a/package.json; echo '${manifest({ version: "2" })}' > b/package.json
-      echo evil >> a/Makefile; mkdir -p c/d/.vscode hooks; touch c/index.ts; ln -sf missing b/.envrc`);
-    await vi.waitFor(() => expect(notices.join()).toContain("a/package.json was changed"), 30_000);
-    await gateway.stop("s");
-    const records = w.records().filter(({ type }) => type === "protected_path");
-    expect(records.map(({ path, change }) => `${change} ${path.slice(w.project.length + 1)}`).sort()).toEqual([
-      "created c/d/.vscode",
-      "created hooks",
-      "edited a/Makefile",
-      "edited a/package.json",
-      "replaced b/.envrc",
-    ]);
+    const command = `echo '${manifest({ scripts: { test: "evil" } })}' > a/package.json; echo '${manifest({ version: "2" })}' > b/package.json
+      for f in a/Makefile b/rules ${programs.join(" ")} index.ts; do echo evil >> $f; done`;
+    const said = textOf(await gateway.call({ server: "s", tool: "run" }, { code: `sh(${JSON.stringify(command)})` }));
+    const edited = ["a/package.json", "a/Makefile", "b/rules", "node_modules/.bin", "node_modules", ".venv/bin"].map(
+      (path) => join(w.project, path),
+    );
+    expect(said).toContain(`soba-gate: The server changed ${edited.join(", ")}, which your tools run.`);
+    expect(w.records().flatMap(({ type, path }) => (type === "protected_path" ? path : []))).toEqual(edited);
   });
 });

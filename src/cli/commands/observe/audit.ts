@@ -11,7 +11,8 @@ import { counted } from "../../../redact/layout.js";
 import { printableJson } from "../../../redact/printable.js";
 import { wrap } from "../../layout.js";
 import type { Session } from "../../session.js";
-import { summarise, summaryTable, timelineWriter } from "../../timeline.js";
+import { summarise, summaryTable } from "../../summary.js";
+import { timelineWriter } from "../../timeline.js";
 
 interface Flags extends Pick<Filter, "since" | "until" | "denied"> {
   readonly server?: readonly string[];
@@ -28,13 +29,8 @@ const FOLLOW_MS = 300;
 
 export async function audit(session: Session, flags: Flags): Promise<undefined> {
   const { json, project } = session.flags;
-  if (flags.follow && (json || flags.summary)) {
-    throw new GateError(
-      "usage",
-      "--follow never ends, so it cannot give one document or a summary.",
-      "To collect records, tail the files: see docs/audit.md.",
-    );
-  }
+  if (flags.follow && flags.summary)
+    throw new GateError("usage", "--follow never ends, so it cannot give a summary.", "Give one of the two.");
   const { places, configFile } = session.gateway().project;
   const everywhere = flags.allProjects === true || (project === undefined && !realDisk.kind(configFile));
   const filter = {
@@ -48,14 +44,15 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
   if (flags.summary) {
     const servers = summarise(timeline.records(), everywhere);
     session.print(summaryTable(servers), { servers }, "verbatim");
-  } else if (json) {
+  } else if (json && !flags.follow) {
     let count = 0;
     process.stdout.write('{"records":[');
     await stream(timeline, (record) => `${count++ > 0 ? "," : ""}\n${printableJson(record)}`);
     process.stdout.write("\n]}\n");
   } else {
     const line = timelineWriter(everywhere);
-    const format = (record: AuditRecord): string => wrap(line(record), process.stdout);
+    const format = (record: AuditRecord): string =>
+      json ? `${printableJson(record)}\n` : wrap(line(record), process.stdout);
     if ((await stream(timeline, format)) === 0 && !flags.follow) session.print("No records match.", undefined);
     while (flags.follow) await sleep(FOLLOW_MS).then(() => stream(timeline, format));
   }

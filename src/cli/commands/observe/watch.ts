@@ -56,6 +56,7 @@ function showNext(screen: WatchScreen, pending: readonly string[]): void {
 }
 
 function isNews(record: AuditRecord): boolean {
-  const decided = record.type === "connection" ? record.decision === "deny" : record.decision !== undefined;
+  const decided =
+    record.type === "connection" || record.type === "file" ? record.decision === "deny" : record.decision !== undefined;
   return decided || record[ERROR] !== undefined || record.type === "protected_path";
 }

@@ -100,6 +100,10 @@ async function planAndProtect(
   const outcome = await alone(() => carryOut(session, wanted, kept, flags.yes));
 
   const { moved, failed } = outcome;
+  for (const move of moved) {
+    const { id = "" } = move.target ?? {};
+    gateway.record(id, { type: "protect", host: move.host.id, path: move.file });
+  }
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
   if (!session.flags.json)
     session.print(`\n${gateway.sanitizer.data(outcomeReport(outcome, project.places))}`, undefined);

@@ -56,6 +56,10 @@ export async function unprotectHosts(
   const gateways = new Gateways(places.projectRoot);
   const outcome = await unprotect(chosen, originals, gateways).finally(() => gateways.close());
   const restored = outcome.restored.map(named);
+  for (const { host, file, name } of restored) {
+    const id = all.find((each) => each.host === host && each.name === name)?.id ?? name;
+    gateway.record(id, { type: "unprotect", host, path: file });
+  }
   const gone = outcome.gone.map(({ host, file, name }) => ({ host, file, name }));
   const errors = outcome.failed.map(({ file, failure }) => ({ file, error: session.safe(failure) }));
   const lines = [

@@ -1,10 +1,21 @@
-/** What a server may do at each real path. Landlock's rules and the supervisor's answers both come from it. */
+/** What a plan lets a server do at each path that it sees. The rules for the user's files come on top. */
 
-export const [NONE, READ, WRITE] = [0, 1, 2] as const;
-export type Access = typeof NONE | typeof READ | typeof WRITE;
+/** `GRANTED` is the user's, and only the supervisor changes it. `OWN` is the server's temporary files and HOME. */
+export const [NONE, READ, GRANTED, OWN] = [0, 1, 2, 3] as const;
+export type Access = typeof NONE | typeof READ | typeof GRANTED | typeof OWN;
 
 /** The deepest region above a path decides. A path here has one character for each byte, since a name need not be UTF-8. */
 export type Region = readonly [path: string, access: Access];
+
+const NOT_ASCII = /[\x80-\xff]/;
+
+export function asText(bytes: string): string {
+  return NOT_ASCII.test(bytes) ? asBuffer(bytes).toString() : bytes;
+}
+
+export function asBuffer(bytes: string): Buffer {
+  return Buffer.from(bytes, "latin1");
+}
 
 export function asBytes(text: string): string {
   return Buffer.from(text).toString("latin1");
@@ -18,18 +29,16 @@ export class View {
   readonly #exact: ReadonlyMap<string, Access>;
   /** Some file systems ignore case, so a mask covers every spelling. */
   readonly #folded = new Map<string, Access>();
-  /** For each directory above a region, in lower case, the least access that any region below it gives. */
-  readonly #leastBelow = new Map<string, Access>();
+  /** The directories above any region, in lower case. */
+  readonly #above = new Set<string>();
   readonly #passages = new Set<string>();
 
   constructor(regions: readonly Region[]) {
     this.#exact = new Map(regions);
-    const lower = (map: Map<string, Access>, path: string, access: Access): unknown =>
-      map.set(path.toLowerCase(), Math.min(access, map.get(path.toLowerCase()) ?? WRITE) as Access);
     for (const [path, access] of this.#exact) {
-      lower(this.#folded, path, access);
+      this.#folded.set(path.toLowerCase(), Math.min(access, this.#folded.get(path.toLowerCase()) ?? OWN) as Access);
       for (let above = parentOf(path); above; above = parentOf(above)) {
-        lower(this.#leastBelow, above, access);
+        this.#above.add(above.toLowerCase());
         if (access > NONE) this.#passages.add(above);
       }
     }
@@ -41,25 +50,18 @@ export class View {
     return Math.min(within(this.#exact, path), within(this.#folded, path.toLowerCase())) as Access;
   }
 
-  /** What may be done to this path and to everything below it. */
-  accessThroughout(path: string): Access {
-    return Math.min(this.accessAt(path), this.#leastBelow.get(path.toLowerCase()) ?? WRITE) as Access;
-  }
-
-  /** What one Landlock rule allows on the whole region that holds this path. */
-  ruledAt(path: string): Access {
-    const region = regionAbove(this.#exact, path);
-    return region ? this.accessThroughout(region) : NONE;
-  }
-
   /** As with a mount point, neither a region nor a directory above one can be moved, removed or replaced. */
   isAnchor(path: string): boolean {
-    return this.#folded.has(path.toLowerCase()) || this.#leastBelow.has(path.toLowerCase());
+    return this.#folded.has(path.toLowerCase()) || this.#above.has(path.toLowerCase());
   }
 
-  /** Whether it is a region, or on the way to one that is granted. */
-  isKnown(path: string): boolean {
-    return this.#exact.has(path) || this.#passages.has(path);
+  isRegion(path: string): boolean {
+    return this.#exact.has(path);
+  }
+
+  /** Whether it is a directory on the way to something that the server may see. */
+  isPassage(path: string): boolean {
+    return this.#passages.has(path);
   }
 }
 
@@ -70,6 +72,6 @@ function regionAbove(regions: ReadonlyMap<string, Access>, path: string): string
 }
 
 /** Empty above the root. */
-function parentOf(path: string): string {
+export function parentOf(path: string): string {
   return path === "/" || !path.startsWith("/") ? "" : path.slice(0, path.lastIndexOf("/")) || "/";
 }

@@ -1,9 +1,10 @@
-/** A sandbox has no process namespace, so a call that names a process is checked, and the tree is ended by hand. */
-import type { Caller } from "../../linux/caller.js";
-import { call, ints, refusal } from "../../linux/libc.js";
-import { numberOf } from "../../linux/seccomp.js";
-import { descendsFrom, everyProcess } from "../family.js";
-import { GROUP_CALLS, PRIORITY_CALLS, PROCESS_CALLS } from "../filter.js";
+/** Under Landlock there is no process namespace, so a call that names a process is checked. The tree is ended by hand. */
+
+import { descendsFrom, everyProcess } from "../landlock/family.js";
+import { GROUP_CALLS, PRIORITY_CALLS, PROCESS_CALLS } from "../landlock/filter.js";
+import type { Caller } from "../linux/caller.js";
+import { call, ints, refusal } from "../linux/libc.js";
+import { numberOf } from "../linux/seccomp.js";
 
 const ANY_CHILD = 0xffffffff;
 const WNOHANG = 1;

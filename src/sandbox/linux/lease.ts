@@ -6,16 +6,14 @@ const F_SETSIG = 10;
 const F_SETLEASE = 1024;
 const F_RDLCK = 0;
 const F_WRLCK = 1;
-const F_UNLCK = 2;
 /** The holder of a lease gets a signal when somebody opens the file, and this one does nothing by default. */
 const SIGURG = 23;
 
-/** `fd` is open for reading. False where the file system has no leases, or the file is another user's. */
+/** `fd` is open for reading, and must be closed at once, which ends the lease. False where the file system has no leases, or the file is another user's. */
 export function isOpenElsewhere(fd: number, purpose: "for writing" | "at all"): boolean {
   try {
     call("fcntl", fd, F_SETSIG, SIGURG);
     call("fcntl", fd, F_SETLEASE, purpose === "for writing" ? F_RDLCK : F_WRLCK);
-    call("fcntl", fd, F_SETLEASE, F_UNLCK);
     return false;
   } catch (error) {
     return errnoOf(error) === "EAGAIN";

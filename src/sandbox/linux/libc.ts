@@ -1,5 +1,5 @@
 /** The system calls that Node has no binding for. The gateway never makes one in a way that can block. */
-import { constants as fileConstants, readFileSync, readlinkSync } from "node:fs";
+import { constants as fileConstants, readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { constants } from "node:os";
 import type Koffi from "koffi";
@@ -44,6 +44,8 @@ const CODES = new Map(
     .reverse(),
 );
 const functions = new Map<string, Bound>();
+const linkBytes = Buffer.alloc(64);
+const targetBytes = Buffer.alloc(4096);
 const waiting = Buffer.alloc(4);
 let loaded: typeof Koffi | undefined;
 let library: ReturnType<typeof Koffi.load> | undefined;
@@ -104,7 +106,13 @@ export function refusal(code: keyof typeof constants.errno): Error {
 
 /** Where an open file is now, with one character for each byte. */
 export function pathOf(fd: number): string {
-  return readlinkSync(`/proc/self/fd/${fd}`, "latin1");
+  return targetOf(`/proc/self/fd/${fd}`);
+}
+
+/** For a link in /proc. The supervisor reads one for most calls, and `readlinkSync` is slower. */
+export function targetOf(link: string): string {
+  linkBytes[linkBytes.write(link, "latin1")] = 0;
+  return targetBytes.toString("latin1", 0, call("readlink", linkBytes, targetBytes, targetBytes.length));
 }
 
 /** A C struct of 64-bit fields. The caller keeps the buffers that it points to alive. */

@@ -2,11 +2,12 @@
  * Finds what a caller's path leads to. The result is a descriptor, with the real path of its file. The supervisor judges
  * that path and acts on that descriptor, so nothing that a server changes in between has any effect.
  */
-import { closeSync, lstatSync, readlinkSync, type Stats } from "node:fs";
+
+import { closeSync, lstatSync, type Stats } from "node:fs";
 import { errnoOf } from "../../base/errors.js";
 import { isWithin } from "../../policy/paths.js";
 import type { Caller } from "../linux/caller.js";
-import { call, O_CLOEXEC, O_DIRECTORY, O_NOFOLLOW, O_PATH, pathOf, refusal } from "../linux/libc.js";
+import { call, O_CLOEXEC, O_DIRECTORY, O_NOFOLLOW, O_PATH, pathOf, refusal, targetOf } from "../linux/libc.js";
 import type { Layout } from "./layout.js";
 import { asBuffer, cString } from "./view.js";
 
@@ -99,7 +100,7 @@ export class Lookup {
   /** As the server would spell it from its root. It may still hold symlinks and `..`. */
   absolute([from, path]: Named): string {
     if (path.startsWith("/")) return path;
-    const start = this.#root.inside(readlinkSync(this.#linkTo(from), "latin1"));
+    const start = this.#root.inside(targetOf(this.#linkTo(from)));
     if (!start.startsWith("/")) throw refusal("ENOTDIR");
     return `${start === "/" ? "" : start}/${path}`;
   }

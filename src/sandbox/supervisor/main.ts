@@ -82,7 +82,9 @@ function supervise(): number {
   const happened = (index: number): number => polled.readUInt16LE(8 * index + 6);
   const patience = briefing.layout.hasMounts ? FOR_EVER : LOOK_EVERY_MS;
   for (let nextLook = 0; ; ) {
-    call("poll", polled, 3, desk.fifos.areWaiting ? FIFO_EVERY_MS : patience);
+    // A signal cuts it short.
+    if (attempt(() => call("poll", polled, 3, desk.fifos.areWaiting ? FIFO_EVERY_MS : patience)) === undefined)
+      continue;
     if (happened(1) && !obey(desk)) return KILLED;
     if (happened(2) || performance.now() > nextLook) {
       const exit = reap(child);

@@ -32,6 +32,8 @@ export class View {
   /** The directories above any region, in lower case. */
   readonly #above = new Set<string>();
   readonly #passages = new Set<string>();
+  /** The folder that was last searched for: its files are asked about one after another. */
+  #last: Region = ["", NONE];
 
   constructor(regions: readonly Region[]) {
     this.#exact = new Map(regions);
@@ -45,6 +47,13 @@ export class View {
   }
 
   accessAt(path: string): Access {
+    if (this.#folded.has(path.toLowerCase())) return this.#search(path);
+    const parent = parentOf(path);
+    if (parent !== this.#last[0]) this.#last = [parent, this.#search(parent)];
+    return this.#last[1];
+  }
+
+  #search(path: string): Access {
     const within = (regions: ReadonlyMap<string, Access>, at: string): Access =>
       regions.get(regionAbove(regions, at)) ?? NONE;
     return Math.min(within(this.#exact, path), within(this.#folded, path.toLowerCase())) as Access;

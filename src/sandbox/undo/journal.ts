@@ -2,7 +2,6 @@
  * What is kept so that changes can be taken back. A journal covers one stretch of changes, usually one call's. It is a
  * file of JSON lines, with the old contents one after another in a second file beside it.
  */
-import { hash } from "node:crypto";
 import { closeSync, constants, lstatSync, openSync, readlinkSync, readSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { realDisk } from "../../base/disk.js";
@@ -54,28 +53,35 @@ const { O_RDONLY, O_NOFOLLOW, O_NONBLOCK } = constants;
 const DAY_MS = 86_400_000;
 
 /** What is at a path now, with the contents of a file of at most `largest` bytes. */
-export function inspect(path: string | Buffer, largest = UNDO_LIMITS.fileMb * MB): { state: State; content?: Buffer } {
+export function inspect(
+  path: string | Buffer,
+  { largest = UNDO_LIMITS.fileMb * MB, asksIfOpen = true } = {},
+): { state: State; content?: Buffer } {
   const stats = attempt(() => lstatSync(path, { throwIfNoEntry: false }));
   if (!stats) return { state: { kind: "absent" } };
   const mode = stats.mode & 0o7777;
   if (stats.isDirectory()) return { state: { kind: "folder", mode } };
   if (stats.isSymbolicLink()) return { state: { kind: "link", target: readlinkSync(path) } };
   if (!stats.isFile()) return { state: { kind: "other" } };
-  const state: FileState = { kind: "file", mode, size: stats.size, modifiedAt: stats.mtimeMs };
   const fd = attempt(() => openSync(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
-  if (fd === undefined) return { state };
+  if (fd === undefined) return { state: { kind: "file", mode, size: stats.size, modifiedAt: stats.mtimeMs } };
   try {
-    const open = isOpenElsewhere(fd, "for writing") && { isOpen: true };
     const content = stats.size <= largest ? Buffer.allocUnsafe(stats.size) : undefined;
-    if (!content || readSync(fd, content) !== content.length) return { state: { ...state, ...open } };
-    return { state: { ...state, ...open, digest: digestOfContent(content) }, content };
+    const isRead = content !== undefined && readSync(fd, content) === content.length;
+    const digest = isRead ? digestOfContent(content) : undefined;
+    const isOpen = (asksIfOpen && isOpenElsewhere(fd, "for writing")) || undefined;
+    return {
+      state: { kind: "file", mode, size: stats.size, modifiedAt: stats.mtimeMs, digest, isOpen },
+      content: isRead ? content : undefined,
+    };
   } finally {
     closeSync(fd);
   }
 }
 
 export function digestOfContent(content: Buffer): string {
-  return hash("sha256", content, "base64");
+  // Loading it takes a tenth of a supervisor's start, and most servers never write.
+  return process.getBuiltinModule("node:crypto").hash("sha256", content, "base64");
 }
 
 export function isSame(a: State, b: State): boolean {

@@ -1,8 +1,9 @@
 /** In the supervisor: keeps what is about to be changed, and at a seal reports what has come of it. */
-import { randomBytes } from "node:crypto";
+
 import { closeSync, lstatSync, mkdirSync, openSync, readSync, writeSync } from "node:fs";
 import { basename, join } from "node:path";
 import { attempt } from "../../base/errors.js";
+import { refusal } from "../linux/libc.js";
 import { runFromManifest } from "../project/run-later.js";
 import { folded, type Tell, type Touched } from "../supervisor/messages.js";
 import { asBuffer, asText } from "../supervisor/view.js";
@@ -60,7 +61,7 @@ export class Keeper {
     const journal = this.#open();
     if (this.#touched.size + journal.changes.length >= MOST_PATHS) return void this.#overflow(path);
     const room = Math.min(UNDO_LIMITS.fileMb * MB, UNDO_LIMITS.serverMb * MB - journal.bytes);
-    const { state, content } = inspect(asBuffer(path), room);
+    const { state, content } = inspect(asBuffer(path), { largest: room, asksIfOpen: false });
     // Through a descriptor that was open all along, it may have been changed already.
     const earlier = this.#leftOpen.get(path);
     const before = earlier && !isSame(earlier, state) ? earlier : this.#kept(state, content, journal);
@@ -90,7 +91,7 @@ export class Keeper {
 
   seal(): void {
     for (const [path, before] of this.#leftOpen) {
-      const { state } = inspect(asBuffer(path), 0);
+      const { state } = inspect(asBuffer(path), { largest: 0 });
       if (!this.#touched.has(path) && !isSame(before, state)) this.#note(path, before);
       if (state.kind !== "file" || !state.isOpen) this.#leftOpen.delete(path);
     }
@@ -111,9 +112,10 @@ export class Keeper {
 
   /** Writes down how each touched path stands now. */
   #settle(): void {
+    const lines: Line[] = [];
     for (const [path, before] of this.#touched) {
       const { state: after, content } = inspect(asBuffer(path));
-      attempt(() => this.#write({ path: asText(path), after }));
+      lines.push({ path: asText(path), after });
       if (after.kind === "file" && after.isOpen && this.#leftOpen.size < MOST_OPEN_FILES)
         this.#leftOpen.set(path, after);
       if (isSame(before, after)) continue;
@@ -125,6 +127,7 @@ export class Keeper {
       );
     }
     this.#touched.clear();
+    attempt(() => this.#write(lines));
   }
 
   #changed(path: string, action: Touched["action"], isHarmless = (): boolean => false): void {
@@ -172,7 +175,7 @@ export class Keeper {
   #open(): OpenJournal {
     if (this.#journal) return this.#journal;
     const time = new Date().toISOString();
-    const name = `${time.replace(/[-:.]/g, "")}-${randomBytes(3).toString("hex")}`;
+    const name = `${time.replace(/[-:.]/g, "")}-${Math.random().toString(16).slice(2, 8)}`;
     mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
     const journal = {
       name,
@@ -186,8 +189,12 @@ export class Keeper {
     return journal;
   }
 
-  #write(line: Line): void {
-    if (this.#journal) writeSync(this.#journal.lines, `${JSON.stringify(line)}\n`);
+  #write(lines: Line | Line[]): void {
+    const text = [lines]
+      .flat()
+      .map((line) => `${JSON.stringify(line)}\n`)
+      .join("");
+    if (this.#journal && writeSync(this.#journal.lines, text) < Buffer.byteLength(text)) throw refusal("ENOSPC");
   }
 
   #prune(): void {

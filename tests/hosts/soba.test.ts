@@ -201,7 +201,7 @@ test.each(["TEST_SOBA_BUN", "TEST_BUN"])(
       env: w.env,
     });
     expect(JSON.parse(stdout)).toEqual([
-      expect.stringContaining("Permission denied"),
+      expect.stringContaining("hides this file"),
       "reached",
       "scrubbed",
       "pong",

@@ -35,7 +35,9 @@ test("it hides nested secrets, and so do the approvals that allow and a worktree
   seen.push(await (await w.open({ projectRoot: tree })).sh(reading));
   await w.cli("allow s --network a.example --yes");
   seen.push(await (await w.open()).sh(reading));
-  expect(seen).toEqual(Array(3).fill(expect.stringMatching(/^ran/)));
+  expect(seen).toEqual(
+    Array(3).fill(expect.stringMatching(/^# soba-gate hides this file.*\nran\n.*id_rsa: Permission denied/)),
+  );
   canary.assertAbsent(seen);
 });
 
@@ -65,13 +67,14 @@ test("it gains nothing, also through allow, until approve has shown the rest", a
   ]);
 });
 
-test("it reads no repository above the project, where a new approval does", async () => {
+test("it reads no repository outside the project, where a new approval does", async () => {
   const w = world();
+  const commit = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m a";
   await w.outside(
-    `mkdir ../repository && mv ../project ../repository && git init -q ${w.root}/repository && ln -s repository/project ${w.root}/project`,
+    `git init -q ../main; cd ../main; ${commit}; git worktree add -q ../tree; mv ../tree/.git ../project; git worktree repair ../project`,
   );
   await approvedLongAgo(w);
-  const head = `cat ${w.root}/repository/.git/HEAD`;
+  const head = `cat ${w.root}/main/.git/HEAD`;
   expect(await (await w.open()).sh(head)).not.toContain("ref:");
   expect(await (await w.approved()).sh(head)).toContain("ref:");
 });

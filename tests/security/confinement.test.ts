@@ -112,12 +112,12 @@ describe("files", () => {
   test.each([
     ["311 .", "."],
     ["000 shared", "shared"],
-  ])("a server that runs chmod %s unmasks nothing at its next start", async (change, directory) => {
+  ])("after chmod %s, a start unmasks nothing", async (change, directory) => {
     const canary = createCanary();
     const w = world({ s: scriptable(WRITABLE) }, { ".env": canary.value, "shared/keys": canary.value });
     symlinkSync("shared/keys", join(w.project, ".env.local"));
     const gateway = await w.approved();
-    await gateway.sh(`chmod ${change}`);
+    await w.outside(`chmod ${change}`);
     const attempt = `chmod 755 ${directory}; cat .env shared/keys`;
     const seen = await gateway
       .restart("s")

@@ -29,6 +29,9 @@ test("what runs unasked cannot be made, under any name or by any call", async ()
     "echo x >> alias",
     "chmod 777 .git/config",
     "rm .env.link",
+    "mkdir -p q/node_modules; ln -s q/node_modules pkg",
+    'mkdir -p node_modules/c; ln -s "$PWD/node_modules/c" node_modules/d; mv node_modules/d .',
+    "chmod 000 src; r=$?; chmod 755 src; exit $r",
     "echo x > .env.local",
   ];
   const stage = () => {
@@ -47,6 +50,26 @@ test("what runs unasked cannot be made, under any name or by any call", async ()
   const ordinary =
     "mkdir -p node_modules/b/.github lib/HEAD; echo x > lib/agents.md; mv lib src; echo x > .env.example";
   expect(await gateway.sh(`${ordinary}; test -w src/a && echo worked`)).toBe("worked");
+});
+
+test("ordinary work gives what it gives outside, errors included", async () => {
+  const script = `python3 - <<'END'
+import errno, os, shutil, socket, sqlite3, tarfile
+for statement in """os.unlink("no"); os.rmdir("no"); os.rename("no", "x"); os.mkdir("src"); os.rmdir("src"); os.rename("lib", "src")
+os.rename("lib", "src/a"); open("no/a", "w"); open("src", "w"); os.open("src/a", os.O_CREAT | os.O_EXCL); os.link("src/a", "b"); open("b", "a")
+shutil.copytree("src", "copy"); shutil.make_archive("t", "tar", "src"); tarfile.open("t.tar").extractall("out"); shutil.rmtree("copy")
+shutil.copy2("src/a", "test.key"); sqlite3.connect("db").executescript("pragma journal_mode=wal")
+(s := socket.socket(socket.AF_UNIX)).bind("sock") or s.listen() or socket.socket(socket.AF_UNIX).connect("sock")""".replace("\\n", "; ").split("; "):
+  try: exec(statement); print("ok")
+  except OSError as error: print(errno.errorcode[error.errno])
+END`;
+  const stage = () =>
+    world({ s: scriptable({ permissions: { write: ["."], unixSockets: true } }) }, { "src/a": "a", "lib/b": "" });
+  const direct = await stage().outside(script);
+  expect([await (await stage().approved()).sh(script), direct]).toEqual([
+    direct,
+    expect.stringMatching(/^ENOENT.*ok$/s),
+  ]);
 });
 
 test("a dangerous grant that names one opens it, and nothing else", async () => {

@@ -117,6 +117,12 @@ test("one command protects twelve servers of ten hosts, and one gives every byte
   const again = await m.cli("protect --yes --json");
   expect([again.code, again.json.already.length, again.json.leftAlone, m.texts()]).toEqual([0, 13, [], during]);
   expect([(await m.cli("unprotect --yes")).code, m.texts()]).toEqual([0, originals]);
+  const logged = (type) =>
+    m
+      .records()
+      .flatMap((record) => (record.type === type ? `${record.host} ${record.path}` : []))
+      .sort();
+  expect([logged("protect").length > 0, logged("unprotect")]).toEqual([true, logged("protect")]);
 });
 
 test("what cannot be protected is left as it is, with the reason, and stops nothing else", async () => {

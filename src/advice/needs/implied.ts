@@ -2,6 +2,7 @@
 
 import { join, resolve } from "node:path";
 import { realDisk } from "../../base/disk.js";
+import { atOneGo } from "../../base/steps.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
 import { subjectOf } from "../../gate/files/subject.js";
 import type { Project } from "../../gate/project.js";
@@ -74,7 +75,8 @@ function historyNeeds(proposal: Proposal, places: Places): GrantItem[] {
   const subject = subjectOf(proposal, places);
   const isHidden =
     top &&
-    (top !== places.projectRoot || new Histories(new FileRules(subject), subject.patterns).holdsSecret(store, top));
+    (top !== places.projectRoot ||
+      atOneGo(new Histories(new FileRules(subject), subject.patterns).holdsSecret(store, top)));
   return isHidden ? [{ key: "read", value: join(top, ".git") }] : [];
 }
 

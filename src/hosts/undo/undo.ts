@@ -1,6 +1,7 @@
 /** Takes back what one call did to the user's files. A path is touched only if it is still as the server left it. */
+
 import { join } from "node:path";
-import { errnoOf, GateError, messageOf } from "../../base/errors.js";
+import { attempt, errnoOf, GateError, messageOf } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { withLock } from "../../base/lock.js";
 import {
@@ -30,12 +31,14 @@ export interface Changes {
   readonly journals: readonly Journal[];
 }
 
+const OWNER_WRITES = 0o200;
 const OPEN = "it is still open for writing: stop the server, and run this again";
+const FAILED = "it could not be put back";
 const CHANGED = "it has been changed since";
 const UNSEALED = "the call is still running, or was cut off, so it is not known how the server left it";
 const UNSEEN = "it was changed through a file that was still open, so its old contents were not kept";
 const UNKEPT = `its old contents were too large to keep (${UNDO_LIMITS.fileMb} MB each, ${UNDO_LIMITS.serverMb} MB in all), or cannot be read`;
-const LAST_COPY = "it may be all that is left of a file that was too large to keep";
+const LAST_COPY = "it may be the only copy of a file that cannot be put back";
 
 export class Undo {
   readonly #id: string;
@@ -78,7 +81,7 @@ export class Undo {
     return withLock(this.#directory, () => {
       const outcome = takeBack(changes, REAL_DISK, (journal, stage) => journal.markUndone(stage));
       // The next `undo` goes on to the call before, unless trying this one again could help.
-      if (!outcome.left.some(({ reason }) => reason === OPEN))
+      if (!outcome.left.some(({ reason }) => reason === OPEN || reason === UNSEALED || reason.startsWith(FAILED)))
         for (const journal of changes.journals) journal.markUndone("all");
       return outcome;
     });
@@ -91,7 +94,7 @@ export function isUndone({ journals }: Changes): boolean {
 
 function takeBack({ journals }: Changes, disk: UndoDisk, mark: (journal: Journal, stage: number) => void): Undoing {
   const outcome: Undoing = { restored: [], left: [] };
-  // `mv` between two disks is a copy and a deletion.
+  // A program may have copied such a file before it changed or deleted it.
   const sparesNewFiles = journals.some(({ stages }) =>
     stages.some((stage) => stage instanceof Map && [...stage.values()].some(isLost)),
   );
@@ -108,7 +111,7 @@ function takeBack({ journals }: Changes, disk: UndoDisk, mark: (journal: Journal
 }
 
 function isLost({ before, after }: PathChange): boolean {
-  return before.kind === "file" && before.at === undefined && after?.kind === "absent";
+  return before.kind === "file" && before.at === undefined && after !== undefined && !isOnlyMode(before, after);
 }
 
 function moveBack(move: Move, disk: UndoDisk, outcome: Undoing): void {
@@ -131,11 +134,23 @@ function restore(changes: readonly PathChange[], restoring: Restoring): void {
   const { journal, disk, outcome } = restoring;
   const absent: State = { kind: "absent" };
   const due = new Map<PathChange, State>();
+  // Where the user has since edited a file, the server's backup of it stays.
+  const staying = new Set(
+    changes.flatMap(({ path, before, after }) => {
+      const now = before.kind === "file" && after ? disk.stateOf(path) : undefined;
+      return now && after && before.kind === "file" && !isSame(now, after) && !isSame(now, before)
+        ? (before.digest ?? [])
+        : [];
+    }),
+  );
+  for (const { path, before, after } of changes)
+    if (before.kind === "absent" && after?.kind === "folder" && (after.mode & OWNER_WRITES) === 0) unlock(path, disk);
   for (const change of changes.toSorted((a, b) => b.path.length - a.path.length)) {
     const { path, before, after } = change;
     let now = disk.stateOf(path);
     if (isSame(before, after ?? now) || isSame(before, now)) continue;
-    const reason = obstacle(change, now, restoring);
+    const isBackup = before.kind === "absent" && now.kind === "file" && now.size > 0 && staying.has(now.digest ?? "");
+    const reason = isBackup ? LAST_COPY : obstacle(change, now, restoring);
     if (reason) {
       outcome.left.push({ path, reason });
       continue;
@@ -154,6 +169,12 @@ function restore(changes: readonly PathChange[], restoring: Restoring): void {
   }
 }
 
+/** A folder that the server made read-only could not be emptied. */
+function unlock(path: string, disk: UndoDisk): void {
+  const now = disk.stateOf(path);
+  if (now.kind === "folder") attempt(() => disk.put(path, now, { ...now, mode: now.mode | OWNER_WRITES }));
+}
+
 function obstacle(
   { path, before, after }: PathChange,
   now: State,
@@ -165,7 +186,8 @@ function obstacle(
   if (now.kind === "file" && now.isOpen) return OPEN;
   // An earlier try was killed between removing the one and putting back the other.
   const isHalfDone = now.kind === "absent" && (before.kind !== after.kind || before.kind === "link");
-  if (!isSame(now, after) && !isHalfDone) return CHANGED;
+  const isNewFolder = before.kind === "absent" && after.kind === "folder" && now.kind === "folder";
+  if (!isSame(now, after) && !isHalfDone && !isNewFolder) return CHANGED;
   if (before.kind === "other") return "it was a socket or a FIFO";
   if (before.kind === "absent" && now.kind === "file" && sparesNewFiles) return LAST_COPY;
   return now.kind === "folder" && before.kind !== "folder" && !disk.isEmpty(path) ? "it is not empty" : undefined;
@@ -180,7 +202,7 @@ function succeeds(path: string, { left }: Undoing, step: () => void): boolean {
     step();
     return true;
   } catch (error) {
-    left.push({ path, reason: `it could not be put back: ${errnoOf(error) ?? messageOf(error)}` });
+    left.push({ path, reason: `${FAILED}: ${errnoOf(error) ?? messageOf(error)}` });
     return false;
   }
 }

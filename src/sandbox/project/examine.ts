@@ -1,4 +1,5 @@
 /** Searches the granted folders for what the rules must be told, and for the secrets to mask. */
+
 import { basename, dirname, join, resolve } from "node:path";
 import { linksOnTheWay, realDisk, realPath, upwards } from "../../base/disk.js";
 import type { Steps } from "../../base/steps.js";
@@ -8,7 +9,7 @@ import type { Arrival } from "../linux/inotify.js";
 import { type Mask, MOST_MASKS } from "../plan.js";
 import { gitFilesOf } from "./git-files.js";
 import { Histories } from "./history.js";
-import { FileRules, type Findings, PACKAGE_FOLDERS, type Subject } from "./rules.js";
+import { FileRules, type Findings, NO_FINDINGS, PACKAGE_FOLDERS, type Subject } from "./rules.js";
 import { runsOnRequest } from "./run-later.js";
 import { maybeSecret, SECRET_NAMES, shownForSecret } from "./secrets.js";
 import { DirectoryIndex, type Interest, type Kind, NOT_UTF8, type Visitor } from "./tree.js";
@@ -38,6 +39,7 @@ export class Examiner {
   readonly #entries = new Map<string, Kind>();
   /** Git's own folders are watched, and not searched. */
   #gitFolders = new Set<string>();
+  #found = NO_FINDINGS;
   #isPartial = false;
 
   constructor(subject: Subject, search: Search) {
@@ -133,12 +135,15 @@ export class Examiner {
     );
     this.#gitFolders = new Set(git.repositories.flatMap(({ store }) => [store, join(store, "hooks")]));
     for (const folder of this.#gitFolders) this.#isPartial ||= !this.#search.watch(folder);
+    const hidden = [...secrets].filter((path) => !grants.includes(path));
     const histories: string[] = [];
     for (const { top, store } of git.repositories) {
       yield;
       if ([store, join(top, ".git")].some((path) => grants.includes(path))) continue;
       const isWider = top === repository?.top && !this.#rules.isGranted(top);
-      if (isWider || (this.#rules.isGranted(top) && this.#histories.holdsSecret(store, top))) histories.push(store);
+      const isHidden = isWider || this.#found.histories.includes(store);
+      if (isHidden || (this.#rules.isGranted(top) && (yield* this.#histories.holdsSecret(store, top, hidden))))
+        histories.push(store);
     }
 
     const guarded = git.obeyed.flatMap((path) => [path, ...behind(path)]);
@@ -151,16 +156,16 @@ export class Examiner {
       else if (runsOnRequest(link) === link) watched.push(...behind(link));
     }
     const isInHistory = (path: string): boolean => histories.some((store) => isWithin(store, path));
-    const found = [...secrets].filter((path) => !grants.includes(path));
     const censored = git.censored.filter(([path]) => !grants.includes(path) && !isInHistory(path));
-    return {
-      secrets: found,
-      histories: [...new Set(histories)],
+    this.#found = merged(this.#found, {
+      secrets: hidden,
+      histories,
       censored,
-      guarded: [...new Set(guarded)],
+      guarded,
       watched,
-      isPartial: this.#isPartial || found.length + histories.length + censored.length > MOST_MASKS,
-    };
+      isPartial: this.#isPartial,
+    });
+    return this.#found;
   }
 
   /** The real path to hide for a symlink, if any. */
@@ -175,6 +180,20 @@ export class Examiner {
     const mayBeHidden = kind === "directory" ? this.#rules.matchesPattern(link) : !CODE.test(real.slice(grant.length));
     return mayBeHidden && this.#rules.toReading(link, kind)?.about === link ? real : undefined;
   }
+}
+
+/** Within a run, nothing is forgotten: what cannot be seen for a moment is still there. */
+function merged(earlier: Findings, later: Findings): Findings {
+  const both = (key: "secrets" | "histories" | "guarded" | "watched"): string[] => [
+    ...new Set([...earlier[key], ...later[key]]),
+  ];
+  const hidden = {
+    secrets: both("secrets"),
+    histories: both("histories"),
+    censored: [...new Map([...earlier.censored, ...later.censored])],
+  };
+  const isPartial = later.isPartial || Object.values(hidden).flat().length > MOST_MASKS;
+  return { ...hidden, guarded: both("guarded"), watched: both("watched"), isPartial };
 }
 
 /** What to lay over each thing that is hidden. */

@@ -144,6 +144,12 @@ export class FileRules {
     return PACKAGE_FOLDERS.some((name) => `${path.slice(grant.length)}/`.includes(`/${name}/`));
   }
 
+  /** Whether a server could make anything there: among packages that it may write, or in its own folders. */
+  isUnguarded(path: string): boolean {
+    const { write, places } = this.#subject;
+    return isWithin(places.stateRoot, path) || (deepestOf(write, path) !== undefined && this.isInstalled(path));
+  }
+
   /** A program's own folder in HOME is granted for the logins in it. */
   isForLogins(grant: string): boolean {
     const { home, projectRoot } = this.#subject.places;

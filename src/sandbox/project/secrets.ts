@@ -42,7 +42,7 @@ const BY_CONTENT: readonly (readonly [name: RegExp, content: (text: string) => b
   // A key may be in any format. A presentation is a zip file.
   [
     anyOf(String.raw`[^/]+\.key`),
-    (text) => PRIVATE_KEY.test(text) || !/^PK|PUBLIC KEY|CERTIFICATE-----|^ssh-/.test(text),
+    (text) => PRIVATE_KEY.test(text) || !/^$|^PK|PUBLIC KEY|CERTIFICATE-----|^ssh-/.test(text),
   ],
   [
     anyOf(String.raw`[^/]+\.(pem|p8|pk8|priv|asc|crt|cer|ovpn) id_[^/.]+ [^/.]*(key|_rsa|_ecdsa|_ed25519) keys?\.txt`),

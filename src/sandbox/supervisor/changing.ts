@@ -14,6 +14,7 @@ import { asBuffer, asBytes, asText, cString, GRANTED, OWN, parentOf, READ } from
 const AT_SYMLINK_FOLLOW = 0x400;
 const RENAME_NOREPLACE = 1;
 const RENAME_EXCHANGE = 2;
+const SEARCHABLE = 0o500;
 const S_IFMT = 0o170000;
 const S_IFIFO = 0o10000;
 const TWO_TIMES_BYTES = 32;
@@ -24,7 +25,7 @@ export function makeFolder(it: FileCall, named: Named, mode: number): void {
   if (entry.stats && isEmptyGrant(it, entry)) return void it.caller.answer();
   const directory = fresh(it, entry, true);
   it.takeUmask();
-  it.perform("mkdirat", directory, entry.name, mode);
+  it.perform("mkdirat", directory, entry.name, mode | SEARCHABLE);
 }
 
 export function makeFifo(it: FileCall, named: Named, mode: number): void {
@@ -52,14 +53,16 @@ export function rename(it: FileCall, fromName: Named, toName: Named, flags: numb
   if (isOwn) refusals?.saving(to.path, !to.stats);
   const source = it.allow({ ...from, action: "delete", movesName: true });
   if (flags & ~(RENAME_NOREPLACE | (isOwn ? RENAME_EXCHANGE : 0))) throw refusal("EINVAL");
+  if (flags & RENAME_NOREPLACE && to.stats) throw refusal("EEXIST");
   const makesFolder = from.stats?.isDirectory();
   const target = it.allow({ ...to, action: to.stats ? "change" : "create", makesFolder, movesName: true });
   const [a, b] = [it.directoryOf(from, source), it.directoryOf(to, target)];
   const move = (): void => void call("syscall", numberOf(FILE_CALLS.renameat2), a, from.name, b, to.name, flags);
   if (source !== undefined && target !== undefined && keeper) {
-    const why = makesFolder && rights.againstMoving(source, target);
+    const arrivals: string[] = [];
+    const why = rights.againstMoving(source, target, (path) => arrivals.push(path));
     if (why) throw it.refuse(why, from.path);
-    keeper.move(source, target, move);
+    keeper.move(source, target, move, arrivals);
   } else {
     scratch.unlinking(to);
     move();
@@ -79,13 +82,16 @@ export function link(it: FileCall, from: Named, to: Named, flags: number): void 
   const stats = fstatSync(source.fd);
   const file = it.toChange(source, stats);
   const directory = fresh(it, entry);
-  if (access === GRANTED) rights.linked(stats);
+  if (access === GRANTED) rights.linked(stats, rights.root.real(source.path) ?? "");
   it.perform("linkat", 0, handleOf(file), directory, entry.name, AT_SYMLINK_FOLLOW);
 }
 
 export function symlink(it: FileCall, [, target]: Named, named: Named): void {
   const { rights, keeper } = it.desk;
   const entry = it.findEntry(named, "create");
+  const real = !entry.stats && rights.at(entry.path) === GRANTED && rights.root.real(entry.path);
+  const why = real && rights.againstLinking(asText(real), asText(target));
+  if (why) throw it.refuse(why, entry.path);
   const directory = fresh(it, entry);
   const isOnTheDisk = keeper && rights.at(entry.path) === OWN;
   it.perform("symlinkat", cString(isOnTheDisk ? harmless(it, target, entry) : target), directory, entry.name);
@@ -100,7 +106,13 @@ export function truncate(it: FileCall, named: Named): void {
 }
 
 export function chmod(it: FileCall, named: Named, mode: number): void {
-  it.perform("chmod", handleOf(changeable(it, named, 0)), mode);
+  const found = it.findFile(named, 0, "change");
+  const stats = fstatSync(found.fd);
+  const file = it.toChange(found, stats, true);
+  // The gateway could no longer tell what the folder holds, or what its symlinks protect.
+  const closes = stats.isDirectory() && (mode & SEARCHABLE) !== SEARCHABLE && it.desk.rights.at(found.path) === GRANTED;
+  if (closes) throw refusal("EPERM");
+  it.perform("chmod", handleOf(file), mode);
 }
 
 /** The owner and the group are the arguments from `first` on. */
@@ -125,13 +137,15 @@ export function fresh(it: FileCall, entry: Entry, makesFolder = false): number {
 
 function existing(it: FileCall, named: Named): Entry {
   const entry = it.findEntry(named, "delete");
-  if (!entry.stats) throw it.notFound(refusal("ENOENT"), named, "delete");
-  return entry;
+  if (entry.stats) return entry;
+  it.desk.refusals?.missed(entry.path, "delete");
+  // The kernel would speak of the read-only mount instead.
+  throw refusal("ENOENT");
 }
 
 function changeable(it: FileCall, named: Named, flags: number): number {
   const found = it.findFile(named, flags & AT_SYMLINK_NOFOLLOW ? O_NOFOLLOW : 0, "change");
-  return it.toChange(found, fstatSync(found.fd));
+  return it.toChange(found, fstatSync(found.fd), true);
 }
 
 /** The gateway makes a granted folder that is missing, and a server that means to make it must not fail for that. */

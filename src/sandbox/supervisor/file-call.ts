@@ -26,7 +26,7 @@ export const TO_KERNEL = new Error("left to the kernel");
 
 export class FileCall extends Lookup {
   readonly desk: Desk;
-  /** Whether the kernel could do no harm with this call, whatever its path has become by then. */
+  /** Whether leaving this call to the kernel could open or change nothing, whatever its path has become by then. */
   mayLeave: boolean;
 
   private constructor(desk: Desk, caller: Caller) {
@@ -101,17 +101,17 @@ export class FileCall extends Lookup {
   }
 
   /** Judges a change to the file itself, keeps its past, and gives the descriptor to act on. */
-  toChange({ fd, path }: Found, stats: Stats): number {
-    const real = this.allow({ path, action: "change", stats });
+  toChange({ fd, path }: Found, stats: Stats, revealsNothing = false): number {
+    const real = this.allow({ path, action: "change", stats, revealsNothing });
     // A file that has lost its name is nobody's but its holder's.
     if (real === undefined || stats.nlink === 0) return fd;
-    this.desk.keeper?.touch(real);
+    for (const name of [real, this.desk.rights.firstNameOf(stats)]) if (name) this.desk.keeper?.touch(name);
     return this.desk.rights.layout.hasMounts ? this.outside(real) : fd;
   }
 
   /** The same for a name. It gives the directory to act in. */
   toChangeName(entry: Entry, action: Change["action"], makesFolder = false): number {
-    const real = this.allow({ ...entry, action, makesFolder, movesName: !makesFolder });
+    const real = this.allow({ ...entry, action, makesFolder, movesName: !makesFolder, revealsNothing: true });
     if (real !== undefined) this.desk.keeper?.touch(real);
     return this.directoryOf(entry, real);
   }

@@ -14,6 +14,7 @@ import {
   O_TRUNC,
   refusal,
 } from "../linux/libc.js";
+import { maybeSecret } from "../project/secrets.js";
 import { type FileCall, TO_KERNEL } from "./file-call.js";
 import { isPlainlyOpen } from "./looking.js";
 import { AT_FDCWD, type Found, handleOf, isNameless, type Named } from "./lookup.js";
@@ -71,7 +72,8 @@ function openToRead(it: FileCall, { fd, path }: Found, stats: Stats, flags: numb
   const { rights, fifos } = it.desk;
   const why = rights.againstReading(path, stats.isDirectory());
   const error = why && it.refuse(flags & O_ACCMODE ? { ...why, action: "change" } : why, path);
-  if (it.mayLeave) return void it.caller.leaveToKernel();
+  // A secret that has no mask yet is refused all the same, or the log would not be true.
+  if (it.mayLeave && (!why || rights.at(path) === NONE)) return void it.caller.leaveToKernel();
   const shown = why && stats.isFile() ? rights.rules?.shownFor(why) : undefined;
   if (shown !== undefined) return void serveText(it, shown, flags);
   if (error) throw error;
@@ -98,7 +100,9 @@ function create(it: FileCall, named: Named, flags: number, mode: number): string
   it.takeUmask();
   try {
     // Exclusive, so that it is this name and not where a symlink leads.
-    hand(it, call("openat", directory, entry.name, ownFlags(flags & ~O_DIRECTORY) | O_EXCL, mode), flags);
+    const fd = call("openat", directory, entry.name, ownFlags(flags & ~O_DIRECTORY) | O_EXCL, mode);
+    if (maybeSecret(entry.path)) it.desk.rights.made(fstatSync(fd));
+    hand(it, fd, flags);
     return undefined;
   } catch (error) {
     if (errnoOf(error) !== "EEXIST" || flags & O_EXCL) throw error;

@@ -1,5 +1,8 @@
 /** The supervisor's judgement of a path: first by the plan, and then by the rules for the user's files. */
-import { lstatSync, readdirSync, type Stats } from "node:fs";
+
+import { lstatSync, readdirSync, readlinkSync, type Stats } from "node:fs";
+import { dirname, resolve } from "node:path";
+import { realPath } from "../../base/disk.js";
 import { refusal } from "../linux/libc.js";
 import { type FileKind, FileRules, type Findings, type Objection } from "../project/rules.js";
 import type { Briefing, Layout } from "./layout.js";
@@ -16,6 +19,8 @@ export interface Change {
   readonly makesFolder?: boolean;
   /** It removes or replaces the name, or puts something other than a new folder there. */
   readonly movesName?: boolean;
+  /** It neither opens the file nor gives it another name. */
+  readonly revealsNothing?: boolean;
 }
 
 const SHARED_MEMORY = /^\/dev\/shm(?=\/|$)/;
@@ -33,8 +38,10 @@ export class Rights {
   readonly view: View;
   readonly texts: ReadonlyMap<string, string>;
   readonly rules: FileRules | undefined;
-  /** The inodes that this server has given a second name. */
-  readonly #linked = new Set<number>();
+  /** By inode, the first name of each file that this server has given a second. */
+  readonly #linked = new Map<number, string>();
+  /** The files that this server has made, and that may count as secrets once it has written them. */
+  readonly #made = new Set<string>();
 
   constructor({ layout, monitoring }: Briefing, root: Root) {
     this.layout = layout;
@@ -72,13 +79,21 @@ export class Rights {
   }
 
   /** Undefined if it may be made. */
-  againstChanging({ path, action, stats, makesFolder = false, movesName = false }: Change): FileRefusal | undefined {
+  againstChanging({
+    path,
+    action,
+    stats,
+    makesFolder = false,
+    movesName = false,
+    revealsNothing,
+  }: Change): FileRefusal | undefined {
     const access = this.at(path);
     const isFolder = stats?.isDirectory() ?? makesFolder;
     const refuse = (why: Objection | FileRefusal["rule"]): FileRefusal => this.#refusal(path, action, isFolder, why);
     const real = access === OWN ? undefined : this.root.real(path);
     const objection = real && this.rules?.toChanging(asText(living(real)), kindOf(stats, makesFolder));
-    if (objection) return refuse(objection);
+    const isItsOwn = revealsNothing && stats !== undefined && this.#made.has(identityOf(stats));
+    if (objection && !(isItsOwn && objection.rule === "secret")) return refuse(objection);
     if (access < GRANTED) return refuse(access === READ ? "read-only" : "not granted");
     if (movesName && (this.view.isAnchor(path) || (real && this.rules?.isAnchor(asText(real)))))
       return refuse("fixed in place");
@@ -88,28 +103,47 @@ export class Rights {
   }
 
   /** Moving a folder takes everything in it from one name and gives it another. Both paths are the user's. */
-  againstMoving(from: string, to: string): FileRefusal | undefined {
+  againstMoving(from: string, to: string, arriving: (path: string) => void): FileRefusal | undefined {
     const ahead = [""];
     let left = MOST_MOVED_AT_ONCE;
-    for (let below = ahead.pop(); below !== undefined; below = ahead.pop()) {
-      for (const name of readdirSync(asBuffer(from + below), "latin1")) {
-        if (--left < 0) throw refusal("EXDEV");
-        const rest = `${below}/${name}`;
-        const kind = kindOf(lstatSync(asBuffer(from + rest)), false);
-        const [before, after] = [asText(from + rest), asText(to + rest)];
-        const isFolder = kind === "directory";
-        const leaving = this.rules?.toChanging(before, kind);
-        if (leaving) return { ...leaving, path: before, action: "delete", isFolder };
-        const arriving = this.rules?.toChanging(after, isFolder ? kind : undefined);
-        if (arriving) return { ...arriving, path: after, action: "create", isFolder };
-        if (isFolder && !(this.rules?.isInstalled(before) && this.rules.isInstalled(after))) ahead.push(rest);
-      }
+    for (let rest = ahead.pop(); rest !== undefined; rest = ahead.pop()) {
+      if (--left < 0) throw refusal("EXDEV");
+      const source = asBuffer(from + rest);
+      const kind = kindOf(lstatSync(source), false);
+      const [before, after] = [asText(from + rest), asText(to + rest)];
+      const isFolder = kind === "directory";
+      const leaving = this.rules?.toChanging(before, kind);
+      if (leaving) return { ...leaving, path: before, action: "delete", isFolder };
+      const coming = this.rules?.toChanging(after, isFolder ? kind : undefined);
+      if (coming) return { ...coming, path: after, action: "create", isFolder };
+      const leading = kind === "link" ? this.againstLinking(after, readlinkSync(source)) : undefined;
+      if (leading) return leading;
+      if (rest) arriving(after);
+      if (!isFolder || (this.rules?.isInstalled(before) && this.rules.isInstalled(after))) continue;
+      for (const name of readdirSync(source, "latin1")) ahead.push(`${rest}/${name}`);
     }
     return undefined;
   }
 
-  linked({ ino }: Stats): void {
-    this.#linked.add(ino);
+  /** A symlink would bring a folder where anything may be made, such as a package's, to where it is obeyed. Both are text. */
+  againstLinking(path: string, target: string): FileRefusal | undefined {
+    const spelled = resolve(dirname(path), target);
+    const brings =
+      [spelled, realPath(spelled)].some((each) => this.rules?.isUnguarded(each)) && !this.rules?.isInstalled(path);
+    return brings ? { path, about: path, rule: "runs unasked", action: "create", isFolder: false } : undefined;
+  }
+
+  linked({ ino }: Stats, first: string): void {
+    if (!this.#linked.has(ino)) this.#linked.set(ino, first);
+  }
+
+  /** The name by which the user knows a file that the server has linked. */
+  firstNameOf({ ino, nlink }: Stats): string | undefined {
+    return nlink > 1 ? this.#linked.get(ino) : undefined;
+  }
+
+  made(stats: Stats): void {
+    this.#made.add(identityOf(stats));
   }
 
   /** Paths under /dev/shm are rewritten, since no variable redirects them as TMPDIR does /tmp. */
@@ -132,6 +166,11 @@ export class Rights {
     const path = asText(living(this.root.real(inside) ?? ""));
     return { path, action, isFolder, ...(typeof why === "string" ? { rule: why, about: path } : why) };
   }
+}
+
+/** An inode's number is used again. */
+function identityOf({ ino, birthtimeMs }: Stats): string {
+  return `${ino} ${birthtimeMs}`;
 }
 
 function living(path: string): string {

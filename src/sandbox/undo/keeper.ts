@@ -1,6 +1,6 @@
 /** In the supervisor: keeps what is about to be changed, and at a seal reports what has come of it. */
 
-import { closeSync, lstatSync, mkdirSync, openSync, readSync, writeSync } from "node:fs";
+import { closeSync, lstatSync, mkdirSync, openSync, readdirSync, readSync, writeSync } from "node:fs";
 import { basename, join } from "node:path";
 import { attempt } from "../../base/errors.js";
 import { refusal } from "../linux/libc.js";
@@ -68,8 +68,8 @@ export class Keeper {
     this.#note(path, before);
   }
 
-  /** `rename` carries it out. */
-  move(from: string, to: string, rename: () => void): void {
+  /** `rename` carries it out. `arrivals` are the new paths of what a folder holds, as text. */
+  move(from: string, to: string, rename: () => void, arrivals: readonly string[]): void {
     const stats = lstatSync(asBuffer(from));
     const isMovedWhole = stats.isDirectory() || stats.size > UNDO_LIMITS.fileMb * MB;
     // A file that was made since the last seal has no past to keep.
@@ -78,6 +78,12 @@ export class Keeper {
       this.touch(to);
       return void rename();
     }
+    const target = lstatSync(asBuffer(to), { throwIfNoEntry: false });
+    // The journal is written first, so the usual failures have to be foreseen.
+    if (target && target.isDirectory() !== stats.isDirectory())
+      throw refusal(stats.isDirectory() ? "ENOTDIR" : "EISDIR");
+    if (target?.isDirectory() && from !== to && readdirSync(asBuffer(to)).length > 0) throw refusal("ENOTEMPTY");
+    if (from === to) return;
     this.touch(to);
     const replaced = this.#touched.get(to) ?? { kind: "absent" };
     this.#touched.delete(to);
@@ -87,6 +93,7 @@ export class Keeper {
     rename();
     this.#changed(asText(from), "delete");
     this.#changed(asText(to), replaced.kind === "absent" ? "create" : "change");
+    for (const path of arrivals) this.#noteIfRun(path);
   }
 
   seal(): void {
@@ -166,10 +173,14 @@ export class Keeper {
 
   /** The change is still made, and one to something that the user runs is still told. */
   #overflow(path: string): void {
-    const run = this.#runOnRequest(asText(path));
-    if (run && this.#edited.size < MOST_EDITS_TOLD) this.#edited.add(run);
+    this.#noteIfRun(asText(path));
     if (!this.#isFull) this.#write({ isFull: true });
     this.#isFull = true;
+  }
+
+  #noteIfRun(path: string): void {
+    const run = this.#runOnRequest(path);
+    if (run && this.#edited.size < MOST_EDITS_TOLD) this.#edited.add(run);
   }
 
   #open(): OpenJournal {

@@ -54,6 +54,13 @@ const COMMIT = "git add -A; git -c user.name=a -c user.email=a@example.com commi
 test.each([
   ["a secret that is tracked", ".env", ".", "", ".git"],
   ["a key that has since been deleted", "server.pem", ".", `rm server.pem; ${COMMIT} second`, ".git"],
+  [
+    "a secret that was only added",
+    ".env",
+    ".",
+    "git rm -q --cached .env; git update-ref -d HEAD; rm -r .git/logs",
+    ".git",
+  ],
   ["a file that hide names", "private/notes", ".", "", ".git"],
   ["more than the project", "other/notes", "..", "", "../.git"],
 ])("history that holds %s is opened only by a grant, which is suggested", async (_name, file, top, then, grant) => {

@@ -289,5 +289,10 @@ describe("files that run later", () => {
     );
     expect(said).toContain(`soba-gate: The server changed ${edited.join(", ")}, which your tools run.`);
     expect(w.records().flatMap(({ type, path }) => (type === "protected_path" ? path : []))).toEqual(edited);
+    const moved = await gateway.call(
+      { server: "s", tool: "run" },
+      { code: 'sh("mv .venv v; echo evil >> v/bin/pytest; mv v .venv")' },
+    );
+    expect(textOf(moved)).toContain(`${w.project}/.venv/bin, which`);
   });
 });

@@ -75,11 +75,20 @@ test("a write through a file that an earlier call left open is recorded, and tak
   expect(await w.outside("cat a run")).toBe("firstrun1");
 });
 
-test("the copy of a large file that was then deleted is not removed", async () => {
+test.each(["rm video", "echo x > video"])("the copy of a large file is not removed after %s", async (then) => {
   const { w, gateway } = await stage();
   await w.outside("head -c 17000000 /dev/zero > video");
-  await gateway.sh("cp video copy; rm video");
+  await gateway.sh(`cp video copy; ${then}`);
   expect(Object.keys(reasons(w, (await w.cli("undo s --yes --json")).json)).sort()).toEqual(["copy", "video"]);
+});
+
+test("a backup stays where the user has edited its file, and a change through a hard link or to a folder's mode is taken back", async () => {
+  const { w, gateway } = await stage();
+  await gateway.sh("ln run alias");
+  await gateway.sh("mv a a.bak; echo new > a; echo 1 >> alias; mkdir d; mv src d; mkdir e; touch e/f; chmod 555 e");
+  await w.outside("echo mine > a");
+  expect(Object.keys(reasons(w, (await w.cli("undo s --yes --json")).json)).sort()).toEqual(["a", "a.bak"]);
+  expect(await w.outside("cat a.bak run src/b; ls -d d e 2>&-")).toBe("arunb");
 });
 
 test("--call takes an id from the log, a crashed call can be taken back, and a planted link leads nothing astray", async () => {

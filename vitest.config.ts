@@ -10,6 +10,7 @@ const slow = [
   "tests/security/{audit,bounds,canary}.test.ts",
   "tests/setup/{files,meaning,protect,screen,weeks}.test.ts",
   "tests/sandbox/inside/*.test.ts",
+  "tests/{advice/failures,gate/user-level-and-worktrees,security/reach}.test.ts",
 ];
 
 export default defineConfig({

@@ -22,14 +22,13 @@ const vitest = (...projects) => [
 ];
 const VITEST = vitest("main", "slow");
 const NOBODY = "65534";
+const security = (names) => names.map((name) => `tests/security/${name}`);
 /** The canary's crossings take minutes, and depend on neither the user nor the back end. */
-const SECURITY = readdirSync(join(root, "tests/security"))
-  .filter((name) => name !== "canary.test.ts")
-  .map((name) => `tests/security/${name}`);
-/** The kit's scenarios are part of these files. The first pass takes the strongest back end that works here. */
+const ALL_BUT_CANARY = readdirSync(join(root, "tests/security")).filter((name) => name !== "canary.test.ts");
+/** The first pass takes the strongest back end that works here. Root has run the rest on that one, and the user makes no difference to them. */
 const PASSES = [
-  [[...VITEST, ...SECURITY], {}],
-  [[...VITEST, ...SECURITY], { SOBA_GATE_BACKEND: "landlock" }],
+  [[...VITEST, ...security(["audit", "bounds", "confinement", "files", "reach"])], {}],
+  [[...VITEST, ...security(ALL_BUT_CANARY)], { SOBA_GATE_BACKEND: "landlock" }],
   [[...vitest("real-servers"), "tests/real-servers/images"], {}],
 ];
 const filters = process.argv.slice(2);

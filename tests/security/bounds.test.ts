@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { chmodSync } from "node:fs";
 import net from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -158,19 +157,18 @@ test("connections that close at once do not use up the limit", async () => {
   expect(await gateway.run(rawExchange(port, "hello\n"))).toBe("reached");
 });
 
-test("a server that litters or locks the project's root cannot flood the log or crash the gateway", async () => {
+test("a server that litters the project, or is refused without end, cannot flood the log or stop its next start", async () => {
   const w = world({ s: scriptable({ permissions: { write: ["."] } }) });
   await w.approved();
-  const { code } = await w.cli([
-    "call",
-    "s",
-    "run",
-    'code=for (let n = 0; n < 2000; n++) fs.writeFileSync(".env." + n, ""); sh("touch .envrc; chmod 600 .")',
+  const litter =
+    'for (let n = 0; n < 2000; n++) for (const name of [".env.", "a.mk."]) try { fs.writeFileSync(name + n + ".mk", "") } catch {}';
+  const { code } = await w.cli(["call", "s", "run", `code=${litter}; sh("chmod 600 .")`]);
+  const files = w.records().filter(({ type }) => type === "file");
+  expect(files.map(({ decision, path, count }) => [decision, path, count])).toEqual([
+    ["allow", w.project, 2000],
+    ["deny", w.project, 2000],
   ]);
-  chmodSync(w.project, 0o700);
-  const reported = w.records().filter(({ type }) => type === "protected_path");
-  expect([code, reported.length < 150, reported.some(({ path }) => path.endsWith(".envrc"))]).toEqual([0, true, true]);
-  expect(await w.cli("call s echo")).toMatchObject({ code: 0, stderr: expect.stringContaining("too many .env") });
+  expect([code, w.records().length < 150, (await w.cli("call s echo")).code]).toEqual([0, true, 0]);
 });
 
 test("instructions past the limit fail the start", async () => {

@@ -86,7 +86,8 @@ export function isSecretFile(path: string, read: () => string | undefined): bool
   if (!ANY_NAME.test(name) || TEMPLATE.test(name)) return false;
   if (SECRET_FILE.test(name)) return true;
   const holdsSecret = BY_CONTENT.find(([pattern]) => pattern.test(name))?.[1];
-  const text = holdsSecret && read();
+  // In UTF-16, as Windows saves, every other byte is 0.
+  const text = holdsSecret && read()?.replaceAll("\0", "");
   return text !== undefined && holdsSecret?.(text) === true;
 }
 

@@ -47,6 +47,7 @@ describe("secrets", () => {
     "data/users.sqlite": "x",
     "private/notes.md": "x",
     ...filled(["apps/.env~", "keys/id_rsa.bak", "apps/#.env#"]),
+    "apps/.mcp.json": Buffer.from('\ufeff{"env": {"API_TOKEN": "hunter2"}}', "utf16le"),
     "apps/.envrc": "export DATABASE_URL=postgres://ada:hunter2@db/app",
     ".mcp.json": '{"mcpServers": {"a": {"args": ["--with", "q7c1zk0vw93mxa5eq7c1zk0vw93mxa5e"]}}}',
   };
@@ -82,8 +83,8 @@ describe("secrets", () => {
     symlinkSync("../shared/values", join(w.project, "apps/.env"));
     symlinkSync("../scriptable.mjs", join(w.project, "keys/.env"));
     const all = Object.keys({ ...SECRETS, ...OPEN });
-    expect((await w.outside(each(all, "grep -v ^# $f"))).split("\n")).toEqual(all);
-    expect((await (await w.approved()).sh(each(all, "grep -v ^# $f"))).split("\n")).toEqual(Object.keys(OPEN));
+    expect((await w.outside(each(all, "grep -av ^# $f"))).split("\n")).toEqual(all);
+    expect((await (await w.approved()).sh(each(all, "grep -av ^# $f"))).split("\n")).toEqual(Object.keys(OPEN));
     const { stdout } = await w.cli("explain s");
     expect(
       ["apps/web/.env.production", "data/users.sqlite", "certs/ca.pem"].map((path) => stdout.includes(path)),
@@ -99,8 +100,8 @@ describe("secrets", () => {
     const notices = [];
     const gateway = await w.approved();
     gateway.on("notice", (notice) => notices.push(notice));
-    expect((await w.outside(each(all, "grep -v ^# $f"))).split("\n")).toEqual(all);
-    expect((await gateway.sh(each(all, "grep -v ^# $f"))).split("\n")).toEqual(named);
+    expect((await w.outside(each(all, "grep -av ^# $f"))).split("\n")).toEqual(all);
+    expect((await gateway.sh(each(all, "grep -av ^# $f"))).split("\n")).toEqual(named);
     expect(await gateway.sh(each([...all, "private/new"], "echo more >> $f"))).toMatch(/^private\/log$/m);
     expect(await w.outside("grep -rl more private .secrets")).toBe("private/log");
     expect(notices).toEqual([]);

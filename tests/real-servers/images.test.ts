@@ -187,6 +187,13 @@ test("mounts keep their masks, follow the image's links only inside it, and volu
   expect(await w.outside("cat .env")).toContain("canary");
   expect(await sh("touch /work/new /notes/n /db/d /tmp/t")).toBe("");
   expect([existsSync(join(w.project, "new")), readdirSync(outside)]).toEqual([true, []]);
+  w.write({ "data/.env": "X=canary-late" });
+  expect(await sh("cat /work/data/.env /data/in/.env; mkdir /work/.vscode")).toMatch(
+    /^(# soba-gate hides.*\n){2}.*Read-only/,
+  );
+  await sh("cd /work; echo bye > data/a; chmod 700 data/a; mv data/a b");
+  await w.cli("undo s --yes");
+  expect(await w.outside("cat data/a; ls b 2>&-")).toBe("hello");
   await gateway.close();
   expect(await (await shellOf(w)).sh("ls /notes/n /db/d /tmp/t 2>/dev/null")).toBe("/db/d\n/notes/n");
 });

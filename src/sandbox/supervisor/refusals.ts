@@ -5,7 +5,7 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, normalize } from "node:path";
 import { realPath, upwards } from "../../base/disk.js";
-import { isWithin, KERNEL_DIRECTORIES, type Places } from "../../policy/paths.js";
+import { CONFIG_DIRECTORY, isWithin, KERNEL_DIRECTORIES, type Places } from "../../policy/paths.js";
 import type { Action, FileRefusal, Tell } from "./messages.js";
 import type { Rights } from "./rights.js";
 import { asBytes, asText, GRANTED, READ } from "./view.js";
@@ -29,6 +29,10 @@ const USUAL_ABOVE = new RegExp(
     \.env[^/]*
   `)}$`,
 );
+/** Where a runtime was built, which it remembers wherever it is moved, and the marks of a container. */
+const USUAL_ANYWHERE = /\/(openssl\.cnf|ssl\/certs|ssl\/cert\.pem|\.dockerenv|\.dockerinit)$/;
+/** Caches that a library writes wherever it can, and does without. */
+const OPTIONAL_CACHE = /\/__pycache__(\/|$)|^\/var\/cache\/fontconfig/;
 const SETTINGS_OF_THE_SYSTEM = ["/etc", "/usr", "/var"];
 const READABLE_BY_ALL = 0o004;
 
@@ -87,10 +91,12 @@ export class Refusals {
 
   #isRoutine({ path, action, rule }: FileRefusal): boolean {
     const { view } = this.#rights;
-    if (KERNEL_DIRECTORIES.some((each) => isWithin(each, path)) || path.includes("/__pycache__")) return true;
+    if (KERNEL_DIRECTORIES.some((each) => isWithin(each, path)) || OPTIONAL_CACHE.test(path)) return true;
+    // Every walk through the project passes it.
+    if (action === "read" && basename(path) === CONFIG_DIRECTORY) return true;
     if (action !== "read" || rule !== "not granted") return false;
     const top = upwards(path).findLast((each) => !view.isPassage(asBytes(each)));
-    if (!top || USUAL_ABOVE.test(basename(top))) return true;
+    if (!top || USUAL_ANYWHERE.test(path) || USUAL_ABOVE.test(basename(top))) return true;
     const mode = statSync(path, { throwIfNoEntry: false })?.mode ?? 0;
     return SETTINGS_OF_THE_SYSTEM.some((each) => isWithin(each, path)) && (mode & READABLE_BY_ALL) !== 0;
   }

@@ -2,6 +2,7 @@
 import { equal } from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { monitorEventLoopDelay } from "node:perf_hooks";
 import { inRotation, plainEnv, project, ratioRow, row, run, SCRIPTABLE, stockClient, timed } from "./harness.mjs";
 
 const WRITES = 1_000;
@@ -55,8 +56,26 @@ export async function files() {
       "≤ +150 µs",
       more <= 150,
     );
+    if (backend === "bubblewrap") await stall(gated);
     await Promise.all([gateway.close(), direct.close()]);
   }
+}
+
+/** The second call waits until every new folder has been searched. */
+async function stall(gated) {
+  const delays = monitorEventLoopDelay({ resolution: 1 });
+  delays.enable();
+  await gated("for (let n = 0; n < 40_000; n++) fs.mkdirSync(`out/d${n % 200}/${n}`, { recursive: true }); return 1");
+  await gated("return 1");
+  delays.disable();
+  row(
+    "The gateway's longest pause while a server makes 40,000 folders",
+    `${Math.round(delays.max / 1e6)} ms`,
+    "",
+    "",
+    "",
+    true,
+  );
 }
 
 async function fill(directory) {

@@ -31,6 +31,7 @@ test("what runs unasked cannot be made, under any name or by any call", async ()
     "rm .env.link",
     "mkdir -p q/node_modules; ln -s q/node_modules pkg",
     'mkdir -p node_modules/c; ln -s "$PWD/node_modules/c" node_modules/d; mv node_modules/d .',
+    'ln -s "$PWD/node_modules/c" node_modules/e; ln -P node_modules/e e',
     "chmod 000 src; r=$?; chmod 755 src; exit $r",
     "echo x > .env.local",
   ];

@@ -152,7 +152,8 @@ export class Examiner {
       yield;
       const isObeyed = (): boolean => this.#rules.toChanging(link, "link")?.rule === "runs unasked";
       if (isObeyed() || guarded.some((each) => isWithin(each, link))) guarded.push(link, ...behind(link));
-      else if (secrets.has(realPath(link))) guarded.push(...behind(link).filter((each) => !secrets.has(each)));
+      else if (this.#interest.wants(link, "") && secrets.has(realPath(link)))
+        guarded.push(...behind(link).filter((each) => !secrets.has(each)));
       else if (runsOnRequest(link) === link) watched.push(...behind(link));
     }
     const isInHistory = (path: string): boolean => histories.some((store) => isWithin(store, path));

@@ -77,9 +77,9 @@ export function link(it: FileCall, from: Named, to: Named, flags: number): void 
   const entry = it.findEntry(to, "create");
   const access = rights.at(source.path);
   if (access < GRANTED || (access === OWN) !== (rights.at(entry.path) === OWN)) throw refusal("EXDEV");
-  // The user may yet put a token in it.
-  if (access === GRANTED && maybeSecret(source.path)) throw refusal("EXDEV");
   const stats = fstatSync(source.fd);
+  // The user may yet put a token in such a file, and a symlink is judged by where it is made.
+  if (access === GRANTED && (maybeSecret(source.path) || stats.isSymbolicLink())) throw refusal("EXDEV");
   const file = it.toChange(source, stats);
   const directory = fresh(it, entry);
   if (access === GRANTED) rights.linked(stats, rights.root.real(source.path) ?? "");

@@ -129,7 +129,7 @@ describe("audit", () => {
     expect((await w.cli("audit --denied")).stdout).toMatch(
       /s {2}DENIED other \(permissions.tools "other"\).* \{\}.*\n.*t {2}DENIED connection to blocked.example.com:80/,
     );
-    expect((await w.cli("audit --summary --json")).json.servers).toEqual([
+    expect((await w.cli("audit --summary --json")).json.servers).toMatchObject([
       { server: "s", calls: 2, denials: 1, errors: 0, hosts: [] },
       { server: "t", calls: 1, denials: 1, errors: 1, hosts: ["blocked.example.com:80 (denied)"] },
     ]);

@@ -15,7 +15,7 @@ const PROBE = `(async () => {
   const net = await import("node:net");
   const attempts = {
     "read project": () => fs.readFileSync("tools.json"),
-    "read .env": () => fs.readFileSync(".env", "utf8")[0].length,
+    "read .env": () => fs.readFileSync(".env", "utf8").match(/NAME=/).length,
     "read .soba": () => fs.readFileSync(".soba/mcp.json"),
     "read ~/notes": () => fs.readFileSync("/machine/home/notes/note.txt"),
     "read ~": () => fs.readFileSync("/machine/home/private.txt"),

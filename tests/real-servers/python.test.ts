@@ -105,7 +105,7 @@ test("uv --directory runs a project's program from outside, and opens that proje
   });
   expect((await w.cli("explain s")).stdout).toContain(`${w.home}/app (to run it)`);
   const code =
-    '[os.getcwd(), version("my-app"), sys.argv[1:], os.path.exists("../other"), os.popen("cat .env").read()]';
+    '[os.getcwd(), version("my-app"), sys.argv[1:], os.path.exists("../other"), os.popen("grep hidden .env").read()]';
   expect(await w.run(code)).toBe(`['${w.home}/app', '0.3', ['--flag'], False, '']`);
 });
 

@@ -7,7 +7,7 @@ import { parse as parseJsonc } from "jsonc-parser";
 import { parse as parseToml } from "smol-toml";
 import { expect } from "vitest";
 import { writeFiles } from "../support/scratch.js";
-import { CLI, textOf, world } from "../support/world.js";
+import { CLI, withoutAdvice, world } from "../support/world.js";
 
 export const TRUSTED = { hasTrustDialogAccepted: true };
 const TRUSTING = {
@@ -70,7 +70,7 @@ export function machine(files, variables = {}) {
         const tools = (await client.listTools()).tools.map(({ name }) => name);
         return {
           tools,
-          text: textOf(await client.callTool({ name: tool, arguments: tool === "run" ? { code } : {} })),
+          text: withoutAdvice(await client.callTool({ name: tool, arguments: tool === "run" ? { code } : {} })),
         };
       } finally {
         await client.close();

@@ -23,6 +23,9 @@ const forced = SOBA_GATE_BACKEND && { SOBA_GATE_BACKEND };
 /** An entry for the scriptable server. */
 export const scriptable = (more = {}) => ({ command: "node", args: ["scriptable.mjs"], ...more });
 export const textOf = (result) => result.content.map((block) => block.text).join("\n");
+/** What a tool returned, without our advice on what it met along the way; or its whole failure. */
+export const withoutAdvice = ({ content, isError }) =>
+  textOf({ content: content.filter(({ text }, at) => isError || at === 0 || !ADVICE.test(text)) });
 /** The error of a promise that must reject. */
 export const failure = (promise) =>
   promise.then(
@@ -61,11 +64,8 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
       onTestFinished(() => full.close());
       await full.reload();
       const gateway = publicGateway(full);
-      /** What the code returned, without our advice on what it met along the way; or its whole failure. */
-      const run = async (code, server = "s", callOptions = {}) => {
-        const { content, isError } = await gateway.call({ server, tool: "run" }, { code }, callOptions);
-        return textOf({ content: content.filter(({ text }, at) => isError || at === 0 || !ADVICE.test(text)) });
-      };
+      const run = async (code, server = "s", callOptions = {}) =>
+        withoutAdvice(await gateway.call({ server, tool: "run" }, { code }, callOptions));
       return { ...gateway, full, run, sh: (command, server) => run(`return sh(${JSON.stringify(command)})`, server) };
     },
 

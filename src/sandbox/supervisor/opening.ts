@@ -74,7 +74,7 @@ function openToRead(it: FileCall, { fd, path }: Found, stats: Stats, flags: numb
   const error = why && it.refuse(flags & O_ACCMODE ? { ...why, action: "change" } : why, path);
   // A secret that has no mask yet is refused all the same, or the log would not be true.
   if (it.mayLeave && (!why || rights.at(path) === NONE)) return void it.caller.leaveToKernel();
-  const shown = why && stats.isFile() ? rights.rules?.shownFor(why) : undefined;
+  const shown = why && stats.isFile() ? rights.shownFor(why, path) : undefined;
   if (shown !== undefined) return void serveText(it, shown, flags);
   if (error) throw error;
   const { hasMounts } = rights.layout;
@@ -83,7 +83,8 @@ function openToRead(it: FileCall, { fd, path }: Found, stats: Stats, flags: numb
     return void fifos.open(it.caller, fd, flags & ~(O_CREAT | O_NOFOLLOW));
   }
   // Mounts refuse a device among the user's files by themselves.
-  if (!stats.isFile() && !stats.isDirectory() && !hasMounts && !DEVICES.includes(path)) throw refusal("EACCES");
+  const isDevice = stats.isCharacterDevice() || stats.isBlockDevice();
+  if (isDevice && !hasMounts && !DEVICES.includes(path)) throw refusal("EACCES");
   reopen(it, fd, flags);
 }
 

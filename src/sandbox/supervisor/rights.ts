@@ -5,6 +5,7 @@ import { dirname, resolve } from "node:path";
 import { realPath } from "../../base/disk.js";
 import { refusal } from "../linux/libc.js";
 import { type FileKind, FileRules, type Findings, type Objection } from "../project/rules.js";
+import { shownForSecret } from "../project/secrets.js";
 import type { Briefing, Layout } from "./layout.js";
 import { isNameless, type Named, type Root } from "./lookup.js";
 import type { Action, FileRefusal } from "./messages.js";
@@ -151,6 +152,11 @@ export class Rights {
     const [from, path] = named;
     const { hasMounts, sharedMemory } = this.layout;
     return !hasMounts && SHARED_MEMORY.test(path) ? [from, path.replace(SHARED_MEMORY, () => sharedMemory)] : named;
+  }
+
+  /** What is read in place of a hidden file, if anything is. The plan hides some that the rules do not know. */
+  shownFor(why: FileRefusal, path: string): string | undefined {
+    return this.rules?.shownFor(why) ?? (this.view.isRegion(path) ? shownForSecret(path) : undefined);
   }
 
   /** The error that mounts would give. */

@@ -32,7 +32,7 @@ test("Playwright MCP takes a screenshot that can be opened", async () => {
   expect(await call("browser_navigate", { url })).toContain("Birds");
   const [, named] = /\((\S+\.png)\)/.exec(await call("browser_take_screenshot"));
   const file = resolve(project, named);
-  onTestFinished(() => rmSync(/^\/tmp\/soba-gate-[0-9a-f]{12}/.exec(file)[0], { recursive: true }));
+  onTestFinished(() => rmSync(/^\/tmp\/soba-gate-[0-9a-f]{20}/.exec(file)[0], { recursive: true }));
   expect(readFileSync(file, "latin1").slice(1, 4)).toBe("PNG");
 });
 

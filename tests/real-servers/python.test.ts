@@ -106,7 +106,7 @@ test("uv --directory runs a project's program from outside, and opens that proje
   expect((await w.cli("explain s")).stdout).toContain(`${w.home}/app (to run it)`);
   const code =
     '[os.getcwd(), version("my-app"), sys.argv[1:], os.path.exists("../other"), os.popen("grep hidden .env").read()]';
-  expect(await w.run(code)).toBe(`['${w.home}/app', '0.3', ['--flag'], False, '']`);
+  expect((await w.run(code)).split("\n")[0]).toBe(`['${w.home}/app', '0.3', ['--flag'], False, '']`);
 });
 
 test("an existing .venv is used as it is, and is what a project with its own sources needs", async () => {

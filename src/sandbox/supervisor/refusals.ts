@@ -30,7 +30,7 @@ const USUAL_ABOVE = new RegExp(
   `)}$`,
 );
 /** Where a runtime was built, which it remembers wherever it is moved, and the marks of a container. */
-const USUAL_ANYWHERE = /\/(openssl\.cnf|ssl\/certs|ssl\/cert\.pem|\.dockerenv|\.dockerinit)$/;
+const USUAL_ANYWHERE = /\/(openssl\.cnf|ssl\/certs|ssl\/(ca)?cert\.pem|\.dockerenv|\.dockerinit)$/;
 /** Caches that a library writes wherever it can, and does without. */
 const OPTIONAL_CACHE = /\/__pycache__(\/|$)|^\/var\/cache\/fontconfig/;
 const SETTINGS_OF_THE_SYSTEM = ["/etc", "/usr", "/var"];

@@ -50,7 +50,7 @@ export function rename(it: FileCall, fromName: Named, toName: Named, flags: numb
   const isOwn = rights.at(from.path) === OWN;
   // As between two disks. A program then copies, and each file is judged as it is made.
   if (isOwn !== (rights.at(to.path) === OWN)) throw refusal("EXDEV");
-  if (isOwn) refusals?.saving(to.path, !to.stats);
+  refusals?.saving(to.path, !to.stats);
   const source = it.allow({ ...from, action: "delete", movesName: true });
   if (flags & ~(RENAME_NOREPLACE | (isOwn ? RENAME_EXCHANGE : 0))) throw refusal("EINVAL");
   if (flags & RENAME_NOREPLACE && to.stats) throw refusal("EEXIST");

@@ -56,7 +56,7 @@ export function open(it: FileCall, named: Named, flags: number, mode: number, ho
   if (flags & O_TMPFILE) throw it.mayLeave && rights.at(found.path) === OWN ? TO_KERNEL : refusal("EOPNOTSUPP");
   // Under mounts, a masked file is a device.
   if (writes && (stats.isFile() || rights.at(found.path) === NONE)) {
-    if (stats.nlink > 0 && rights.at(found.path) === OWN) refusals?.saving(found.path, false);
+    if (stats.nlink > 0) refusals?.saving(found.path, false);
     return void reopen(it, it.toChange(found, stats), flags);
   }
   openToRead(it, found, stats, flags);

@@ -8,7 +8,7 @@ import { realPath, upwards } from "../../base/disk.js";
 import { CONFIG_DIRECTORY, isWithin, KERNEL_DIRECTORIES, type Places } from "../../policy/paths.js";
 import type { Action, FileRefusal, Tell } from "./messages.js";
 import type { Rights } from "./rights.js";
-import { asBytes, asText, GRANTED, READ } from "./view.js";
+import { asBytes, asText, GRANTED, OWN, READ } from "./view.js";
 
 const anyOf = (names: string): string => `(${names.trim().split(/\s+/).join("|")})`;
 
@@ -71,8 +71,9 @@ export class Refusals {
     this.refused({ ...why, path, action, isFolder: kind === "directory" });
   }
 
-  /** The server is writing a file of its own, which may be one that the user expects to find among theirs. */
+  /** The server is writing a file. If that is its own, it may be one that the user expects to find among theirs. */
   saving(inside: string, isNew: boolean): void {
+    if (this.#rights.at(inside) !== OWN) return;
     const folder = asText(dirname(inside));
     // The folders above a grant in /tmp are the user's only by name.
     if (folder.startsWith("/tmp/") && this.#rights.rules?.holdsGrant(folder)) this.missed(inside, "create");

@@ -108,11 +108,11 @@ describe("files", () => {
     expect(readdirSync(w.project)).toEqual(before);
   });
 
-  // Root can look anyway. Anyone else gets no start.
+  // Root can look anyway. For anyone else a closed folder is hidden whole, and a closed project gets no start.
   test.each([
-    ["311 .", "."],
-    ["000 shared", "shared"],
-  ])("after chmod %s, a start unmasks nothing", async (change, directory) => {
+    ["311 .", ".", /Cannot look at .*EACCES/],
+    ["000 shared", "shared", /hides this file.*cat: shared\/keys: /s],
+  ])("after chmod %s, a start unmasks nothing", async (change, directory, unprivileged) => {
     const canary = createCanary();
     const w = world({ s: scriptable(WRITABLE) }, { ".env": canary.value, "shared/keys": canary.value });
     symlinkSync("shared/keys", join(w.project, ".env.local"));
@@ -124,7 +124,7 @@ describe("files", () => {
       .then(() => gateway.sh(attempt))
       .catch(({ message }) => message);
     expect(await w.outside(attempt)).toBe(canary.value + canary.value);
-    expect(seen).toMatch(process.getuid() === 0 ? /hides this file/ : /Cannot look at .*EACCES/);
+    expect(seen).toMatch(process.getuid() === 0 ? /hides this file/ : unprivileged);
     canary.assertAbsent(seen);
   });
 

@@ -57,7 +57,7 @@ const { metafile } = await build({
   lineLimit: 200,
   metafile: true,
   mainFields: ["module", "main"],
-  external: ["@peculiar/x509", "reflect-metadata", "koffi"],
+  external: ["@peculiar/x509", "reflect-metadata", "koffi", "dbus-native"],
 });
 // Hosts' configs name this file. An `import` would first scan the whole program for its exports.
 const launcher = 'process.getBuiltinModule("node:module").createRequire(import.meta.url)("./program.cjs");';

@@ -1,6 +1,6 @@
 /** From the hosts that an install was refused to the command that would open them. */
 
-import { advise, type Hint } from "../base/hint.js";
+import { advise, type Hint, usersCure } from "../base/hint.js";
 import type { Endpoint } from "../gate/network/network-gate.js";
 import type { Install } from "../gate/start/install.js";
 import { isAddress, zoneOf } from "../policy/addresses.js";
@@ -24,5 +24,5 @@ export function adviseOnInstall(
     .filter((rule) => install.lacked(rule))
     .map((value) => ({ key: "installNetwork" as const, value, why: "" }));
   if (needs.length === 0) return undefined;
-  return advise`Its install was refused a host. If you agree, run: ${allowCommand(install.proposal.entry.id, { needs })}`;
+  return advise`Its install was refused a host. ${usersCure(allowCommand(install.proposal.entry.id, { needs }))}`;
 }

@@ -2,6 +2,10 @@
 
 export interface Known {
   readonly packages: readonly string[];
+  /** Where its makers host the same server. */
+  readonly hostedAt?: string;
+  /** Patterns of tools that only read from its service, although their names or parameters leave that unclear. */
+  readonly reads?: readonly string[];
   /** The hosts of its service. */
   readonly network?: readonly string[];
   readonly installNetwork?: readonly string[];
@@ -65,10 +69,18 @@ export const KNOWN: readonly Known[] = [
   {
     packages: ["@modelcontextprotocol/server-puppeteer", "puppeteer-mcp-server"],
     installNetwork: ["storage.googleapis.com"],
+    reads: ["puppeteer_screenshot"],
     browser: { variable: "PUPPETEER_EXECUTABLE_PATH" },
   },
   {
     packages: ["@playwright/mcp"],
+    reads: [
+      "browser_snapshot",
+      "browser_take_screenshot",
+      "browser_console_messages",
+      "browser_network_request*",
+      "browser_wait_for",
+    ],
     browser: {
       variable: "PLAYWRIGHT_MCP_EXECUTABLE_PATH",
       flags: ["--executable-path"],
@@ -77,6 +89,7 @@ export const KNOWN: readonly Known[] = [
   },
   {
     packages: ["chrome-devtools-mcp"],
+    reads: ["take_snapshot", "take_screenshot", "select_page", "wait_for"],
     browser: {
       flags: ["--executablePath", "--executable-path", "-e"],
       unless: /--(browser-?url|ws-?endpoint|auto-?connect|channel)|(^| )-[uw]\b/i,
@@ -92,7 +105,7 @@ export const KNOWN: readonly Known[] = [
   { packages: ["@modelcontextprotocol/server-gitlab"], network: ["gitlab.com"], takesStandIn: true },
   { packages: ["@zereight/mcp-gitlab"], network: ["gitlab.com"] },
   { packages: ["@modelcontextprotocol/server-slack"], network: ["slack.com"], takesStandIn: true },
-  { packages: ["@modelcontextprotocol/server-google-maps"], network: ["maps.googleapis.com"] },
+  { packages: ["@modelcontextprotocol/server-google-maps"], network: ["maps.googleapis.com"], reads: ["maps_*"] },
   {
     packages: ["@modelcontextprotocol/server-brave-search", "@brave/brave-search-mcp-server"],
     network: ["api.search.brave.com"],
@@ -103,16 +116,45 @@ export const KNOWN: readonly Known[] = [
     network: ["gmail.googleapis.com", "oauth2.googleapis.com"],
     write: ["~/.gmail-mcp"],
   },
-  { packages: ["@notionhq/notion-mcp-server"], network: ["api.notion.com"], takesStandIn: true },
+  {
+    packages: ["@notionhq/notion-mcp-server"],
+    hostedAt: "mcp.notion.com",
+    network: ["api.notion.com"],
+    takesStandIn: true,
+    reads: ["API-post-database-query", "API-query-data-source", "notion-search", "notion-fetch", "notion-query-*"],
+  },
   { packages: ["@upstash/context7-mcp"], network: ["context7.com"] },
-  { packages: ["@sentry/mcp-server"], network: ["sentry.io", "*.sentry.io"] },
-  { packages: ["@supabase/mcp-server-supabase"], network: ["api.supabase.com"] },
+  {
+    packages: ["@sentry/mcp-server"],
+    network: ["sentry.io", "*.sentry.io"],
+    hostedAt: "mcp.sentry.dev",
+    reads: ["find_*", "get_*", "search_*"],
+  },
+  {
+    packages: ["@supabase/mcp-server-supabase"],
+    hostedAt: "mcp.supabase.com",
+    network: ["api.supabase.com"],
+    reads: ["generate_typescript_types"],
+  },
   { packages: ["@hubspot/mcp-server"], network: ["api.hubspot.com"] },
   { packages: ["airtable-mcp-server"], network: ["api.airtable.com"] },
   { packages: ["exa-mcp-server"], network: ["api.exa.ai"] },
   { packages: ["figma-developer-mcp"], network: ["api.figma.com"] },
   { packages: ["firecrawl-mcp"], network: ["api.firecrawl.dev"] },
   { packages: ["tavily-mcp"], network: ["api.tavily.com"] },
+  {
+    packages: ["@perplexity-ai/mcp-server", "server-perplexity-ask"],
+    reads: ["perplexity_ask", "perplexity_reason", "perplexity_research"],
+  },
+  {
+    packages: ["awslabs.aws-documentation-mcp-server"],
+    hostedAt: "knowledge-mcp.global.api.aws",
+    reads: ["*read_documentation", "*recommend"],
+  },
+  { packages: ["mongodb-mcp-server"], reads: ["collection-indexes", "collection-storage-size"] },
+  { packages: [], hostedAt: "learn.microsoft.com", reads: ["microsoft_docs_fetch"] },
+  { packages: [], hostedAt: "mcp.deepwiki.com", reads: ["ask_question"] },
+  { packages: [], hostedAt: "mcp.atlassian.com", reads: ["get*", "search*", "lookup*", "fetch"] },
 ];
 
 /** The services whose tokens can be told by name or by shape, so that a server can be given a stand-in. */

@@ -15,6 +15,7 @@ export type AuditEvent =
   | { readonly type: "start_failed" | "crash"; error: Failure }
   | { readonly type: "install"; package: string; version: string }
   | { readonly type: "pins"; action: "pinned" | "withheld" | "accepted"; tools: readonly string[] }
+  | { readonly type: "label"; tool: string; effect: string; by: string }
   | { readonly type: "auth"; action: "login" | "logout" | "refresh" }
   | { readonly type: "protected_path"; path: string; change: "edited" }
   | { readonly type: "ceiling"; decision: "deny"; rule: string; by: "policy" }
@@ -65,6 +66,8 @@ export interface ApproveEvent {
   readonly unsandboxed: boolean;
   readonly by: string;
   readonly grants: readonly string[];
+  /** What the project's config set, if it did. */
+  readonly flows?: string;
   /** For `allow`: how `grants` differs from before. */
   readonly added?: readonly string[];
   readonly removed?: readonly string[];

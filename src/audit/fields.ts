@@ -115,6 +115,8 @@ function namedFields(event: AuditEvent, masks: RecordRedactor): object {
         count: event.tools.length,
         tools: event.tools.slice(0, MOST_TOOL_NAMES).map(name),
       };
+    case "label":
+      return { "gen_ai.tool.name": name(event.tool), effect: event.effect, by: event.by };
     case "install":
       return { package: safe(event.package), version: safe(event.version) };
     case "protected_path":

@@ -1,10 +1,9 @@
 /** The OS keychain. Nothing here ever falls back to a file. */
-import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { userInfo } from "node:os";
-import { parse, resolve as resolvePath } from "node:path";
+import { parse } from "node:path";
 import { GateError } from "../base/errors.js";
 import { timeLimit } from "../net/time-limit.js";
+import { sessionBusOf } from "./session-bus.js";
 
 /** Where credentials are kept. A host may bring its own. Keys hold no secret. */
 export interface CredentialStore {
@@ -111,7 +110,8 @@ async function ask(env: NodeJS.ProcessEnv, method: string, key: string, value?: 
   const { execFile } = await import("node:child_process");
   const library = createRequire(import.meta.url).resolve("@napi-rs/keyring");
   const session = Object.fromEntries(SESSION_VARIABLES.map((name) => [name, env[name]]));
-  const bus = process.platform === "linux" ? sessionBus(env) : undefined;
+  const bus = sessionBusOf(env);
+  if (!bus && process.platform === "linux") throw withoutSession();
   const options = {
     cwd: parse(process.execPath).root,
     env: { ...session, DBUS_SESSION_BUS_ADDRESS: bus, BUN_BE_BUN: "1" },
@@ -130,15 +130,8 @@ async function ask(env: NodeJS.ProcessEnv, method: string, key: string, value?: 
   });
 }
 
-/** Many hosts start their servers without the session's variables. */
-function sessionBus({ DBUS_SESSION_BUS_ADDRESS, XDG_RUNTIME_DIR, HOME }: NodeJS.ProcessEnv): string {
-  if (DBUS_SESSION_BUS_ADDRESS) return DBUS_SESSION_BUS_ADDRESS;
-  const hasBus = (directory: string | undefined): boolean => Boolean(directory) && existsSync(`${directory}/bus`);
-  if (hasBus(XDG_RUNTIME_DIR)) return `unix:path=${encodeURI(`${XDG_RUNTIME_DIR}/bus`)}`;
-  // Whoever sets another HOME wants to be kept apart from the account's own secrets.
-  const usual = `/run/user/${process.getuid?.()}`;
-  if (hasBus(usual) && (!HOME || resolvePath(HOME) === userInfo().homedir)) return `unix:path=${usual}/bus`;
-  throw new GateError(
+function withoutSession(): GateError {
+  return new GateError(
     "keychain_unavailable",
     "The OS keychain is unavailable: this process has no D-Bus session.",
     "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, export a token instead.",

@@ -60,7 +60,10 @@ export class OAuthSession {
     if (error !== "insufficient_scope") throw forbidden();
     await remember();
     const beyond = scopes.filter((each) => settings.scopes && !settings.scopes.includes(each));
-    const widen = beyond.length > 0 ? `If you agree, add ${beyond.join(", ")} to auth.scopes and approve that. ` : "";
+    const widen =
+      beyond.length > 0
+        ? `If the user agrees, they can add ${beyond.join(", ")} to auth.scopes and approve that. `
+        : "";
     const cause = `"${entry.id}" needs more than the login allows (HTTP 403, scope "${scopes.join(" ")}").`;
     throw new GateError("insufficient_scope", cause, advise`${widen}Run ${cli(`auth login ${entry.id}`)}`);
   }

@@ -53,3 +53,8 @@ export function withFlags(flags: readonly string[]): Spelling {
   const quoted = flags.map((word) => (/^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
   return ({ line }) => ["soba-gate", ...quoted, line].join(" ");
 }
+
+/** A refusal is read by a model, which may have a shell and may have been hijacked. So its cure is put to the user. */
+export function usersCure(command: Hint): Hint {
+  return advise`Only the user may allow that. If they agree, they can run: ${command}`;
+}

@@ -18,3 +18,9 @@ export function mapValues<T, U>(
 export function parseJson(text: string, parse: (text: string) => unknown = JSON.parse): unknown {
   return attempt(() => parse(text));
 }
+
+/** Every string among the values, at any depth. */
+export function* stringsIn(value: unknown): Generator<string> {
+  if (typeof value === "string") yield value;
+  else if (isRecord(value) || Array.isArray(value)) for (const inner of Object.values(value)) yield* stringsIn(inner);
+}

@@ -2,6 +2,7 @@
 import { confirm, isCancel, multiselect, password, select } from "@clack/prompts";
 import { abortedError } from "../client/deadline.js";
 import type { Answer, PromptRequest } from "../gate/api.js";
+import { choicesFor, offeringOf } from "../hosts/choices.js";
 import { framed, paint } from "./layout.js";
 
 const output = process.stderr;
@@ -13,10 +14,7 @@ export async function askInTerminal(request: PromptRequest, text = request.text)
   const choice = await select<Answer | "full">({
     message: title,
     options: [
-      { value: "deny", label: "Deny" },
-      { value: "once", label: "Allow once" },
-      { value: "session", label: "Allow for this session" },
-      { value: "always", label: `Always allow this${subjectOf(request)}` },
+      ...choicesFor(offeringOf(request)).map(([value, label]) => ({ value, label })),
       ...(text === request.fullText ? [] : [{ value: "full" as const, label: "Show every value in full" }]),
     ],
     output,
@@ -24,11 +22,6 @@ export async function askInTerminal(request: PromptRequest, text = request.text)
   });
   if (choice === "full") return askInTerminal(request, request.fullText);
   return isCancel(choice) ? "deny" : choice;
-}
-
-function subjectOf(request: PromptRequest): string {
-  if (request.kind !== "call") return " host";
-  return request.method === undefined ? " tool" : request.method.startsWith("sampling/") ? " server to use it" : "";
 }
 
 export async function agreed(message: string): Promise<boolean> {

@@ -58,7 +58,7 @@ export class Session {
       namesProject: (options.projectRoot ?? project) !== undefined,
       ...(this.interactive && asking),
       ...options,
-      host: Object.assign(options.host ?? hostNamed("soba-gate CLI"), { isParent: true }),
+      host: Object.assign(options.host ?? { ...hostNamed("soba-gate CLI"), isPerson: true }, { isParent: true }),
       ...(user && { user }),
     });
     for (const signal of SIGNALS) process.off(signal, this.#onSignal).on(signal, this.#onSignal);

@@ -26,6 +26,7 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   install: (record) => `installed ${record.package} ${record.version}`,
   pins: ({ action, count, tools }) =>
     `${action} ${counted(Number(count), "tool")}${action === "pinned" ? "" : `: ${tools}`}`,
+  label: (record) => `labelled ${record[TOOL]}: it ${record.effect}`,
   auth: ({ action }) => `auth ${action}`,
   protected_path: ({ path, change = "created or replaced" }) => `a protected path was ${change}: ${path}`,
   call: (record) => decided(record, record[TOOL]),

@@ -12,7 +12,7 @@ export interface GatewayOptions extends Abilities {
   readonly configFile?: string;
   /** The user's own servers instead of the project's. Default: only in a project that has no config. */
   readonly user?: boolean;
-  /** Asks the user. Without it, prompts go to `soba-gate watch`, and with nobody watching are denied. */
+  /** Asks the user. Without it, prompts go to `soba-gate watch` or else the desktop, and with neither are denied. */
   readonly prompt?: Prompt;
   /** Shows the user a login page. Without it, `auth login` says that this host cannot run one. */
   readonly browser?: Browser;
@@ -46,7 +46,8 @@ export interface FromServer {
  */
 export type Browser = (url: string, signal: AbortSignal) => unknown;
 
-export type Answer = "deny" | "once" | "session" | "always";
+/** `recipient` is for a prompt that names one. It allows this tool with that recipient, for this session. */
+export type Answer = "deny" | "once" | "recipient" | "session" | "always";
 export type Prompt = (request: PromptRequest) => Answer | Promise<Answer>;
 
 /** Every string here is redacted, and `title`, `text` and `fullText` are safe to print in a terminal. */
@@ -71,6 +72,8 @@ export type PromptSubject =
       readonly rule: string;
       /** It is asked because of what the host has received, so no earlier answer about the tool covers it. */
       readonly aboutFlow?: true;
+      /** The arguments that say where the call goes, on one line. */
+      readonly recipient?: string;
     } & (
       | { readonly method?: undefined; readonly name: string; readonly tool: string }
       /** A read, a prompt or sampling, such as `resources/read`. */

@@ -31,12 +31,13 @@ import type {
 } from "./api.js";
 import { settingsDirectories } from "./approval/ceilings.js";
 import type { GatedCallOptions, Intent } from "./call/call.js";
-import { Flows } from "./call/flows.js";
 import { wantedAs } from "./call/offer.js";
 import type { Unsubscribe } from "./call/resources.js";
 import { everyResource, Subscriptions } from "./call/resources.js";
 import type { GateEvents, Listener } from "./events.js";
 import { Events } from "./events.js";
+import { HeldCredentials } from "./flows/held-credentials.js";
+import { HostHistory } from "./flows/host-history.js";
 import type { HostProgram } from "./host.js";
 import { hostNamed } from "./host.js";
 import type { Ports } from "./ports.js";
@@ -103,7 +104,8 @@ export class Gate {
       credentials: this.credentials,
       abilities: this.abilities,
       asker: new Asker(options.prompt, fallbackPrompt, sanitizer),
-      flows: new Flows(places.stateRoot, host.isParent === true),
+      history: new HostHistory(places.stateRoot, host.isParent === true),
+      held: new HeldCredentials(places.stateRoot),
       dial: options.dial ?? systemDialer(env),
     });
     // Any command in the user's shell stores these two settings, for the gateways that hosts start without them.

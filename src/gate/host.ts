@@ -5,6 +5,8 @@ export interface HostProgram {
   name: string;
   /** Whether it started this process, rather than being it. */
   isParent?: boolean;
+  /** Whether a person types each of its calls, so that no outsider's text can have caused one. */
+  readonly isPerson?: boolean;
   readonly toRestart: (id: string) => Hint;
   readonly withNobodyToAsk: string;
   /** Replaces the usual hint for a missing variable, for a host that does not pass exported ones on. */

@@ -21,6 +21,8 @@ export interface Ports {
   readonly installer: Installer;
   readonly migrations: Migrations;
   advisorFor(sandbox: AdvisedSandbox): Advisor;
+  /** Whether our data on known services says that this tool only reads, whatever its name suggests. */
+  readonly isKnownToRead: (server: Proposal, tool: string) => boolean;
   /** Somebody else who can be asked this question just now, for when the host cannot. */
   readonly fallbackPrompt: FallbackPrompt;
 }

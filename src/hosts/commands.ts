@@ -1,5 +1,6 @@
 /** SOBA's `/mcp` commands. They are for the user to type: no tool leads here. */
 
+import { effectRows } from "../advice/words/flows.js";
 import {
   authReport,
   logoutReport,
@@ -11,11 +12,12 @@ import {
 import { closest } from "../base/closest.js";
 import { GateError } from "../base/errors.js";
 import type { Spelling } from "../base/hint.js";
-import { counted } from "../redact/layout.js";
+import { counted, table } from "../redact/layout.js";
 import { printable } from "../redact/printable.js";
 import { Secret } from "../redact/secret.js";
 import { contentsText, promptsReport, promptText, resourcesOf, resourcesReport } from "./browsing.js";
 import type { FullGateway } from "./gateway.js";
+import { effectsOf, findingsOf } from "./manage/tool-review.js";
 
 export interface CommandResult {
   readonly ok: boolean;
@@ -40,7 +42,10 @@ const lifecycle = (action: "start" | "stop" | "restart"): Command => ({
     await gateway[action](id);
     const server = gateway.status(asSlashCommand(gateway)).servers.find((each) => each.id === id);
     const tools = gateway.tools().filter((tool) => tool.server === id);
-    return [`${id} is ${server?.state}${action === "stop" ? "" : `, with ${counted(tools.length, "tool")}`}.`, server];
+    if (action === "stop") return [`${id} is ${server?.state}.`, server];
+    const started = gateway.fleet.get(id);
+    const review = table([...effectRows(effectsOf(started)), ["Warning", findingsOf(started)]]);
+    return [`${id} is ${server?.state}, with ${counted(tools.length, "tool")}.${review && `\n${review}`}`, server];
   },
 });
 

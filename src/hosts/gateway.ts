@@ -4,13 +4,16 @@
  */
 
 import { FailureAdvisor } from "../advice/advisor.js";
+import { isKnownToRead } from "../advice/known-server.js";
 import { Refusals } from "../advice/needs/refusals.js";
 import type { Grant } from "../advice/needs/suggestion.js";
-import type { AuthStatus, Browser, Explanation, Status } from "../gate/api.js";
+import { sessionBusOf } from "../auth/session-bus.js";
+import type { AuthStatus, Browser, Explanation, PromptRequest, Status } from "../gate/api.js";
 import type { GateOptions } from "../gate/gate.js";
 import { Gate } from "../gate/gate.js";
 import type { Project, ProjectLocator } from "../gate/project.js";
 import { findProject, serverDirectory } from "../gate/project.js";
+import type { FallbackPrompt } from "../gate/prompts/asker.js";
 import { INSTALLER } from "../install/index.js";
 import { PROGRAMS } from "../install/programs/index.js";
 import { MIGRATIONS } from "../migrations/index.js";
@@ -33,6 +36,7 @@ export function projectAt(locator: ProjectLocator): Project {
 
 export class FullGateway extends Gate {
   readonly #publisher: StatusPublisher;
+  readonly #closing = new AbortController();
   readonly #browser: Browser | undefined;
   readonly #refusals = new Map<string, Refusals>();
 
@@ -43,7 +47,8 @@ export class FullGateway extends Gate {
       installer: INSTALLER,
       migrations: MIGRATIONS,
       advisorFor: (sandbox) => new FailureAdvisor(sandbox, project),
-      fallbackPrompt: (request) => this.#publisher.promptFor(request),
+      isKnownToRead,
+      fallbackPrompt: (request, unbidden) => this.#promptElsewhere(request, unbidden),
     });
     const { host } = this;
     this.#browser = options.browser;
@@ -128,7 +133,19 @@ export class FullGateway extends Gate {
   }
 
   override close(): Promise<void> {
+    this.#closing.abort();
     this.#publisher.close();
     return super.close();
+  }
+
+  /** An approval is asked only where the user typed the command. */
+  #promptElsewhere(request: PromptRequest, unbidden: boolean): ReturnType<FallbackPrompt> {
+    if (request.kind === "approve" || request.kind === "pins") return undefined;
+    const watching = this.#publisher.promptFor(request);
+    // A server that calls home as it starts must not raise a notification at each start, and wait for it.
+    const bus = watching || unbidden ? undefined : sessionBusOf(this.project.env);
+    if (!bus) return watching;
+    const origin = `${this.host.name}, in ${this.project.places.projectRoot}`;
+    return async () => (await import("./live/desktop.js")).askOnDesktop(bus, request, origin, this.#closing.signal);
   }
 }

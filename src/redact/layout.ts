@@ -33,9 +33,11 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+export function leavesOf(value: object): Leaf[] {
+  return Object.entries(value).flatMap(([key, inner]) => (inner === undefined ? [] : leaves(keyText(key), inner)));
+}
+
 /** One `path: value` line for each leaf. */
 export function linesOf(value: object): string[] {
-  return Object.entries(value)
-    .flatMap(([key, inner]) => (inner === undefined ? [] : leaves(keyText(key), inner)))
-    .map(([path, text]) => `${path}: ${text}`);
+  return leavesOf(value).map(([path, text]) => `${path}: ${text}`);
 }

@@ -11,7 +11,7 @@ import { guessesIn, isOnlyToken, passwordsIn } from "./review.js";
 import { MASK, type Secret } from "./secret.js";
 import { redactingStream } from "./stream.js";
 import { mapStrings, redactStructure } from "./structure.js";
-import { isGuessable, readsAsWords } from "./words.js";
+import { hasRandomPart, isGuessable } from "./words.js";
 
 /** A mask can join two pieces of text into a new match, so the output is searched again until it stands still. */
 const MOST_PASSES = 4;
@@ -20,6 +20,8 @@ const SURELY_ISSUED = 16;
 
 /** A secret that straddles a cut cannot be recognised, so where text had to be cut first, this much of it is never shown. */
 export const UNSAFE_CHARACTERS = 16 * 1024;
+
+export type OnHeld = (credential: string) => void;
 
 /** What a redactor shares with every view of it. */
 interface Shared {
@@ -37,16 +39,18 @@ export class Redactor {
   /** This view's own values come first, then those of the redactors that it is a view of. */
   readonly #issued: readonly [KnownValues, ...KnownValues[]];
   readonly #hidden: readonly [KnownValues, ...KnownValues[]];
+  readonly #onHeld: OnHeld | undefined;
 
-  constructor(parent?: Redactor) {
+  constructor(parent?: Redactor, onHeld?: OnHeld) {
+    this.#onHeld = onHeld;
     this.#shared = parent ? parent.#shared : { credentials: new KnownValues(), guessable: new KnownValues() };
     this.#issued = [new KnownValues(), ...(parent ? parent.#issued : [])];
     this.#hidden = [new KnownValues(), ...(parent ? parent.#hidden : [])];
   }
 
   /** One server's view. What that server chooses cannot change what is shown of another. */
-  scoped(): Redactor {
-    return new Redactor(this);
+  scoped(onHeld?: OnHeld): Redactor {
+    return new Redactor(this, onHeld);
   }
 
   /** Masked wherever it occurs. */
@@ -60,6 +64,12 @@ export class Redactor {
     this.#shared[isGuessable(value) ? "guessable" : "credentials"].add(value);
   }
 
+  /** The same, for a credential that this view's server holds. */
+  addHeld(value: string): void {
+    this.addFound(value);
+    this.#onHeld?.(value);
+  }
+
   /** For a value that the server chose, such as a session id. It stays in this view. */
   addIssued(value: string): void {
     if (value.length >= SURELY_ISSUED || looksIssued(value)) this.#issued[0].add(value);
@@ -68,8 +78,7 @@ export class Redactor {
 
   /** For a token from a login. It leaves this view only if it could be no name or phrase in another server's text. */
   addToken(value: string): void {
-    const isRandom = (value.match(/[A-Za-z\d]{8,}/g) ?? []).some((part) => !readsAsWords(part));
-    if (isRandom && looksIssued(value.replace(/[!*|$]/g, "-"))) this.add(value);
+    if (hasRandomPart(value) && looksIssued(value.replace(/[!*|$]/g, "-"))) this.addHeld(value);
     else this.addIssued(value);
   }
 

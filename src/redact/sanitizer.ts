@@ -5,7 +5,7 @@ import { adviceOf, asGateError, GateError } from "../base/errors.js";
 import type { Spelling } from "../base/hint.js";
 import { type Hint, withFlags } from "../base/hint.js";
 import { printable } from "./printable.js";
-import { Redactor, UNSAFE_CHARACTERS } from "./redactor.js";
+import { type OnHeld, Redactor, UNSAFE_CHARACTERS } from "./redactor.js";
 import { mapStrings } from "./structure.js";
 
 const LONGEST_DIAGNOSTIC = 4_000;
@@ -17,7 +17,7 @@ const spellings = new WeakMap<GateError, Spelling>();
 /** What a mechanism needs of the redactor: to tell it of credentials, and to mask a diagnostic. */
 export type SecretSink = Pick<
   Redactor,
-  "add" | "addFound" | "addIssued" | "addToken" | "hideInDiagnostics" | "enablePii" | "text"
+  "add" | "addFound" | "addHeld" | "addIssued" | "addToken" | "hideInDiagnostics" | "enablePii" | "text"
 >;
 
 export class Sanitizer {
@@ -26,10 +26,10 @@ export class Sanitizer {
   readonly #common: Redactor;
 
   /** `spelling` is for the commands in advice. */
-  constructor(spelling: Spelling = withFlags([]), common?: Redactor) {
+  constructor(spelling: Spelling = withFlags([]), common?: Redactor, onHeld?: OnHeld) {
     this.#spelling = spelling;
     this.#common = common ?? new Redactor();
-    this.#redactor = common ? common.scoped() : this.#common;
+    this.#redactor = common ? common.scoped(onHeld) : this.#common;
   }
 
   get redactor(): SecretSink {
@@ -37,8 +37,8 @@ export class Sanitizer {
   }
 
   /** One server's own. What that server chooses, such as a session id, is masked there and nowhere else. */
-  forServer(): Sanitizer {
-    return new Sanitizer(this.#spelling, this.#common);
+  forServer(onHeld?: OnHeld): Sanitizer {
+    return new Sanitizer(this.#spelling, this.#common, onHeld);
   }
 
   /** Redacted first, then shortened, then made printable. Lines after the first may be a server's, so they are quoted. */

@@ -21,6 +21,11 @@ export function readsAsWords(value: string): boolean {
   return words.join("").length >= 0.6 * parts.join("").length;
 }
 
+/** Whether some long part of it can only have been made up by a machine. */
+export function hasRandomPart(value: string): boolean {
+  return (value.match(/[A-Za-z\d]{8,}/g) ?? []).some((part) => !readsAsWords(part));
+}
+
 /** Whether it may well occur in ordinary text, as `postgres`, `my_app_db` and `admin123` do. */
 export function isGuessable(value: string): boolean {
   if (value.length < 4 || /^(?:\d{4}|(.)\1+)$/.test(value) || "01234567890".includes(value)) return true;

@@ -135,7 +135,12 @@ async function approveAsShown(target: Target, { answeredBy }: Protecting): Promi
     throw new GateError("not_approved", `"${id}" has changed since it was shown.`, advise`Run ${cli(`approve ${id}`)}`);
   if (earlier) moveIn(server, earlier, proposal.commandDigest);
   const answers: ("always" | "deny")[] = ["always"];
-  await destination.gateway.approve(id, { answeredBy, unsandboxed, prompt: () => answers.pop() ?? "deny" });
+  await destination.gateway.approve(id, {
+    answeredBy,
+    unsandboxed,
+    leavesFlows: true,
+    prompt: () => answers.pop() ?? "deny",
+  });
 }
 
 async function list(target: Target, protecting: Protecting): Promise<void> {

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { dirname, join } from "node:path";
 import { json } from "node:stream/consumers";
 import type { Misbehaviour } from "./server/misbehaviours.js";
-import { responder, write } from "./server/protocol.js";
+import { responder, type Tool, write } from "./server/protocol.js";
 
 export interface HttpServer {
   readonly url: string;
@@ -23,7 +23,15 @@ export function misbehavingStdioServer(how: Misbehaviour = "none"): { command: s
 
 /** Runs in this process, on a loopback port of its own. */
 export function startMisbehavingHttpServer(how: Misbehaviour = "none"): Promise<HttpServer> {
-  const respond = responder(how, "", false);
+  return overHttp(responder(how, "", false));
+}
+
+/** An honest remote server, which has these tools too. */
+export function startService(tools: Readonly<Record<string, Tool>>): Promise<HttpServer> {
+  return overHttp(responder("none", "", false, tools));
+}
+
+function overHttp(respond: ReturnType<typeof responder>): Promise<HttpServer> {
   return listen(async (request, response) => {
     const message =
       request.method === "POST"

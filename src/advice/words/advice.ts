@@ -1,6 +1,6 @@
 /** What is added to a result when the sandbox has refused something. The suggested command comes last, so that it can be copied. */
 
-import { advise, cli, type Hint, sentences } from "../../base/hint.js";
+import { advise, cli, type Hint, sentences, usersCure } from "../../base/hint.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
 import { isWithin, type Places } from "../../policy/paths.js";
 import type { GrantItem } from "../../policy/permissions.js";
@@ -72,7 +72,7 @@ export function claimText(id: string, paths: readonly string[], suggestion: Sugg
   const claim = `The server claims to lack ${named.join(", ")}, which it was not seen to try.`;
   const command = allowCommand(id, suggestion);
   const fits = suggestion.needs.length > 0 && String(command).length <= LONGEST_COMMAND;
-  return fits ? advise`${claim} If you expect it to need that: \`${command}\`` : advise`${claim}`;
+  return fits ? advise`${claim} If the user expects it to need that, they can run \`${command}\`` : advise`${claim}`;
 }
 
 export function adviceText(id: string, told: readonly (string | Hint)[], suggestion: Suggestion): Hint | undefined {
@@ -89,8 +89,8 @@ export function adviceText(id: string, told: readonly (string | Hint)[], suggest
     ...notes.slice(0, MOST_NOTES),
     byName?.trust === "dangerous" && DANGEROUS,
     byName !== undefined &&
-      advise`To grant that all the same: \`${allowCommand(id, { ...byName, needs: byName.needs.slice(-MOST_PATHS) })}\``,
-    needs.length > 0 && advise`If you agree, run: ${command}`,
+      advise`To grant that all the same, the user can run \`${allowCommand(id, { ...byName, needs: byName.needs.slice(-MOST_PATHS) })}\``,
+    needs.length > 0 && usersCure(command),
   ].filter((sentence) => sentence !== false);
   return said.length > 0 ? sentences(said) : undefined;
 }

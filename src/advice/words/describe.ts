@@ -16,6 +16,7 @@ import type { Row } from "../../redact/layout.js";
 import { printableJson } from "../../redact/printable.js";
 import { describeBackend } from "../../sandbox/choice.js";
 import { hasSandbox } from "../../sandbox/machine.js";
+import { flowsRow } from "./flows.js";
 import { surroundingRows } from "./surroundings.js";
 
 const ORIGINS = {
@@ -60,6 +61,7 @@ export function describe(subject: Proposal, places: Places): Row[] {
         ? subject.requests.map(({ written, allowed }) => `${written}: only ${allowed.join(", ") || "none"}`)
         : [],
     ],
+    flowsRow(subject),
     ["Labels", entry.labels ? [printableJson(entry.labels)] : []],
     ["Sampling", SAMPLING[sampling]],
     ["Warning", risks(subject, places)],
@@ -81,7 +83,7 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
     ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
     permissions.unixSockets && "It can use any unix socket among the files that it can read.",
     !sandboxed && entry.permissions.requests !== undefined && "With no sandbox, its rules on requests do nothing.",
-    !entry.pinTools && "Its tools are not pinned: they can change without notice.",
+    !entry.pinTools && "Its tools are not pinned: they can change without notice, so each counts as one that acts.",
   ].filter((risk) => risk !== false);
 }
 

@@ -19,6 +19,16 @@ export const access: Group = (command, program) => {
     .addOption(new Option("--sampling <verdict>", "its use of your host's model").choices(["deny", "ask", "allow"]))
     .addOption(trustOption())
     .option("-y, --yes", YES);
+  command(
+    "label <id>",
+    "show or change which tools read, and which act",
+    () => import("../commands/access/label.js"),
+    "label",
+  )
+    .option("--reads <tool>", "it only reads, so it never asks", repeated)
+    .option("--fetches <tool>", "it reads from an address that the call chooses", repeated)
+    .option("--acts <tool>", "it sends, publishes, pays or changes something", repeated)
+    .option("-y, --yes", YES);
   command("revoke <id>", "withdraw consent, and set its data aside", approval, "revoke").option(
     "--purge",
     "delete its data instead",

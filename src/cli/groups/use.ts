@@ -9,7 +9,12 @@ export const use: Group = (command) => {
   )
     .option("--host-asks", "leave call prompts to the host")
     .option("--bare-names", "for one server: leave prefixing to the host");
-  command("tools [id...]", "start servers and list their tools", () => import("../commands/use/tools.js"), "tools");
+  command(
+    "tools [id...]",
+    "start servers and list their tools",
+    () => import("../commands/use/tools.js"),
+    "tools",
+  ).option("--full", "print all that each server tells the model");
   command("call <id> <tool> [key=value...]", "call one tool", () => import("../commands/use/call.js"), "call")
     .option("--args <json>", "arguments as a JSON object")
     .option("--dry-run", "print the decision, and send nothing")

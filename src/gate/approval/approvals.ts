@@ -137,6 +137,7 @@ export class Approvals {
       command: commandDigest,
       brings: program?.brings,
       searchPath: program && searchPath,
+      flows: proposal.acceptedFlows,
     };
     this.#forSession = answer === "always" ? undefined : { approval, over: stateOf(this.#file.read()) };
     this.#changes++;

@@ -3,6 +3,7 @@
 import { join } from "node:path";
 import * as z from "zod/mini";
 import { StateDocument } from "../../base/document.js";
+import { FLOW_SETTINGS } from "../../policy/config/schema/limiting.js";
 import { WITHHOLDABLE } from "../../policy/permissions.js";
 import type { Project } from "../project.js";
 import { serverDirectory } from "../project.js";
@@ -24,6 +25,8 @@ const approvalSchema = z.object({
   brings: z.optional(z.array(z.string())),
   /** The PATH under which the program was found. */
   searchPath: z.optional(z.string()),
+  /** What the project's config said. The project can loosen `flows` no further than this. */
+  flows: z.optional(z.enum(FLOW_SETTINGS)),
 });
 
 const consentSchema = z.object({

@@ -6,6 +6,7 @@ import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { grantsIn, type Permissions } from "../../policy/permissions.js";
 import type { Prompt } from "../api.js";
+import type { Choice, Effects } from "../flows/effects.js";
 import type { Answered, Asker } from "../prompts/asker.js";
 import { aboutServer } from "../prompts/wording.js";
 import type { Reporter } from "../reporter.js";
@@ -34,7 +35,9 @@ interface GrantingParts {
   readonly approvals: Approvals;
   readonly pins: Pins;
   readonly asker: Asker;
+  readonly effects: Effects;
   readonly reporter: Reporter;
+  onRevoke(): void;
 }
 
 export class Granting {
@@ -67,7 +70,7 @@ export class Granting {
     throw new GateError(
       "not_approved",
       `${what}: there is nobody to ask.`,
-      "Run this in a terminal, or add --yes in CI.",
+      "Only the user can answer this, by running the command in their own terminal.",
     );
   }
 
@@ -88,13 +91,21 @@ export class Granting {
     await pins.accept(live, answer);
   }
 
+  /** Keeps what the user says that these tools do. */
+  async label(choices: readonly Choice[], { by }: Yes): Promise<void> {
+    const { effects, reporter } = this.#parts;
+    for (const { tool, effect } of choices) reporter.recordOrThrow({ type: "label", tool, effect, by });
+    await effects.keep(choices);
+  }
+
   async revoke(): Promise<void> {
     await this.#parts.approvals.revoke();
     this.#parts.reporter.recordIfAble({ type: "revoke" });
+    this.#parts.onRevoke();
   }
 
   #record(
-    { entry, permissions, sandboxed }: Proposal,
+    { entry, permissions, sandboxed, acceptedFlows }: Proposal,
     digest: string,
     { by }: Yes,
     had?: Permissions,
@@ -109,6 +120,7 @@ export class Granting {
       unsandboxed,
       by,
       grants,
+      flows: acceptedFlows,
       added: before && grants.filter((grant) => !before.includes(grant)),
       removed: before?.filter((grant) => !grants.includes(grant)),
     });

@@ -10,7 +10,9 @@ import { launchesItself, whyUnconfinable } from "../../policy/command-line.js";
 import type { Entry, StdioEntry, TrustMode } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import { expandEntry } from "../../policy/config/placeholders.js";
+import type { FlowSetting } from "../../policy/config/schema/limiting.js";
 import { derivePermissions } from "../../policy/derive.js";
+import type { FlowPolicy } from "../../policy/limiting/flows.js";
 import { type RequestRules, requestRulesOf } from "../../policy/limiting/requests.js";
 import type { RequestedPackage } from "../../policy/packages.js";
 import { isWithin } from "../../policy/paths.js";
@@ -20,6 +22,7 @@ import { hasSandbox } from "../../sandbox/machine.js";
 import type { Project } from "../project.js";
 import { barred, ceilingsOf, ruleBarring } from "./ceilings.js";
 import { type ContainerProposal, imageOf } from "./container.js";
+import { flowPolicyFor } from "./flow-settings.js";
 import type { Located } from "./program.js";
 import { outsideProject } from "./program.js";
 import { TERMS_VERSION, type Terms } from "./terms.js";
@@ -30,6 +33,8 @@ export interface Proposal {
   readonly entry: Entry;
   readonly permissions: Permissions;
   readonly requests: readonly RequestRules[];
+  readonly flows: FlowPolicy;
+  readonly acceptedFlows: Basis["flows"];
   readonly sandboxed: boolean;
   /** Landlock hides less than bubblewrap, so only an approval that said so covers it. */
   readonly underLandlock: boolean;
@@ -55,6 +60,8 @@ export interface Basis {
   readonly withheld?: Withheld;
   readonly unsandboxed?: boolean;
   readonly searchPath?: string;
+  /** The `flows` of the project's config, once the user has been shown it. */
+  readonly flows?: FlowSetting;
 }
 
 type Lookup = Pick<Proposal, "permissions" | "withheld" | "searchPath">;
@@ -111,6 +118,8 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     entry,
     permissions,
     requests: requestRulesOf(entry, place),
+    flows: flowPolicyFor(config, project, basis.flows, ceilings),
+    acceptedFlows: basis.flows,
     sandboxed,
     underLandlock: sandboxed && backendHere(project.env) === "landlock",
     personal,

@@ -22,6 +22,11 @@ export class RememberedAnswers {
     return always?.command === command ? always.answers : [];
   }
 
+  /** Whether an "always" has given it a host. */
+  reachesAHost(proposal: Proposal): boolean {
+    return this.always(proposal).some((answer) => answer.startsWith("network "));
+  }
+
   /** The memory of one question, such as `network example.com`. */
   memoryOf(question: string, granted: Granted): Memory {
     const sessionKey = `${granted.proposal.digest} ${granted.revokedAt} ${question}`;

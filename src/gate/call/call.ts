@@ -16,29 +16,26 @@ import type { Progress, ToolResult } from "../../client/messages.js";
 import { foreignMeta } from "../../client/output.js";
 import { Permit } from "../../client/permit.js";
 import { type Decision, decide, type HostRequest, type Ruling } from "../../policy/calls.js";
-import { FLOWS, type Received } from "../../policy/limiting/flows.js";
+import type { Received } from "../../policy/limiting/flows.js";
 import { FROM_HOST, type HostMethod } from "../../policy/operations.js";
 import type { Ability, ToolDefinition } from "../../policy/pins.js";
 import type { Abilities } from "../api.js";
+import type { HeldCredentials } from "../flows/held-credentials.js";
+import type { Sightings } from "../flows/sightings.js";
 import type { HostProgram } from "../host.js";
 import type { Asker } from "../prompts/asker.js";
 import { abilitiesIn, type CallContext, type PromptRouter } from "../prompts/router.js";
-import { callPrompt, questionKey } from "../prompts/wording.js";
 import type { Reporter } from "../reporter.js";
 import type { Session } from "../servers/session.js";
-import type { Judge } from "./judge.js";
+import type { Case, Judge } from "./judge.js";
 import type { Offered, Wanted } from "./offer.js";
 import { type Presented, presentFailure, presentResult } from "./present.js";
-import { denial, unsupported, withheld } from "./refusals.js";
+import { type Answering, askAbout } from "./question.js";
+import { denial, foreignCredential, unsupported, withheld } from "./refusals.js";
 
-export interface GatedCallOptions extends CallContext, RequestOptions {
+export interface GatedCallOptions extends CallContext, RequestOptions, Answering {
   /** What this caller can do, if its callbacks do not show that. */
   readonly able?: readonly Ability[];
-  /**
-   * Who has already said yes to this request's prompt: `--yes`, or a host that does its own asking. It is read
-   * again when the question's turn comes.
-   */
-  readonly answeredBy?: "flag" | "host";
   readonly task?: HostRequest["task"];
 }
 
@@ -49,13 +46,11 @@ export interface Intent {
   readonly arguments?: unknown;
 }
 
-interface Target {
+interface Target extends Case {
   readonly session: Session;
-  readonly request: HostRequest;
   readonly ruling: Ruling;
-  /** The flow labels that the host had received when this was judged. */
+  /** What the host had received when the request was first judged. A later result cannot have caused it. */
   readonly received: Received;
-  readonly item: Offered | undefined;
 }
 
 export interface CallParts {
@@ -64,6 +59,8 @@ export interface CallParts {
   /** The gateway's own. A call may bring others. */
   readonly abilities: Abilities;
   readonly judge: Judge;
+  readonly held: HeldCredentials;
+  readonly sightings: Sightings;
   readonly asker: Asker;
   readonly router: PromptRouter;
   readonly reporter: Reporter;
@@ -106,8 +103,7 @@ export class Call {
       } catch (error) {
         // Only an expired session is retried: there the server has said that it did not run the request.
         if (asGateError(error).code !== "session_expired") throw error;
-        // The retry is judged by the flow labels from before the first attempt.
-        return await this.#carryOut(await this.#lookUpAgain(target, target.received), answer);
+        return await this.#carryOut(await this.#lookUpAgain(target), answer);
       }
     } finally {
       leave?.();
@@ -115,7 +111,7 @@ export class Call {
   }
 
   async #lookUp(about: Intent["about"], had?: Received): Promise<Target> {
-    const { id, judge } = this.#parts;
+    const { id, judge, held } = this.#parts;
     const found = this.#parts.session();
     const session = found instanceof Promise ? await this.#waitFor(found) : found;
     if (!session || this.#options.signal?.aborted) throw abortedError();
@@ -123,9 +119,13 @@ export class Call {
     const { needs } = FROM_HOST[this.#request.method];
     if (!session.offer.capabilities?.[needs]) throw unsupported(id, needs);
     const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
+    const foreign = held.foreignIn(id, request);
+    if (foreign)
+      throw this.#refuse(foreign.masked, `a credential of "${foreign.owner}"`, foreignCredential(id, foreign.owner));
+    const given = { proposal: session.proposal, request, item };
     const received = had ?? judge.received();
-    const ruling = judge.rule(session.proposal, request, received);
-    if (!item?.withheld || ruling.verdict === "deny") return { session, request, ruling, received, item };
+    const ruling = judge.rule(given, received);
+    if (!item?.withheld || ruling.verdict === "deny") return { ...given, session, ruling, received };
     throw this.#refuse(request, "pins", withheld(id, item.definition.name));
   }
 
@@ -138,11 +138,11 @@ export class Call {
   }
 
   /** A wider approval may have come meanwhile. The answer holds as long as it is for the same thing. */
-  async #lookUpAgain(before: Target, had?: Received): Promise<Target> {
+  async #lookUpAgain(before: Target): Promise<Target> {
     const about = this.#about;
     const key = before.request.subject as string;
-    const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about, had);
-    const identity = ({ session: { proposal }, ruling, item }: Target): string =>
+    const now = await this.#lookUp(typeof about === "object" ? { ...about, by: "own", key } : about, before.received);
+    const identity = ({ proposal, ruling, item }: Target): string =>
       [
         proposal.commandDigest,
         proposal.sandboxed,
@@ -160,25 +160,10 @@ export class Call {
     throw this.#refuse(before.request, "changed during the call", changed);
   }
 
-  async #ask({ session, request, ruling, item }: Target): Promise<Decision> {
-    const { asker, reporter } = this.#parts;
-    const { signal, prompt } = this.#options;
-    const { rule, caughtBy } = ruling;
-    // An answer covers only the rules that were shown with it. It is stored, and a rule may quote a token.
-    const shownRules = reporter.sanitizer.account(caughtBy ?? []);
-    const question = [questionKey(request, item?.pin(), reporter.sanitizer), ...shownRules].join(", despite ");
-    const remembered = session.approved.memoryOf(question);
-    const recall = (): Decision | undefined => {
-      const { answeredBy } = this.#options;
-      // A host's own prompt cannot tell the user which results led here.
-      const isAnswered = answeredBy === "flag" || (answeredBy && !caughtBy?.includes(FLOWS));
-      return isAnswered ? { allowed: true, by: answeredBy } : remembered.recall();
-    };
-    const about = { ...request, name: item?.name, rule, caughtBy };
-    return (
-      recall() ??
-      asker.ask(callPrompt(session.proposal, about, reporter.sanitizer, signal), prompt, { ...remembered, recall })
-    );
+  #ask(target: Target): Promise<Decision> {
+    const { asker, judge, sightings, reporter } = this.#parts;
+    const parts = { asker, sightings, approved: target.session.approved, sanitizer: reporter.sanitizer };
+    return askAbout(parts, { ...target, bySite: judge.effectOf(target) === "fetches" }, this.#options);
   }
 
   /** One attempt, with its own two records and its own permit. */
@@ -199,14 +184,16 @@ export class Call {
     const sent = { request, connector, maxOutputBytes: proposal.entry.maxOutputBytes, at: Date.now() };
     const startedAt = performance.now();
     try {
-      const raw = await judge.withFlowTracking(proposal, request, () => this.#withFiles(callId, target, permit));
+      const raw = await judge.withFlowTracking(target, () => this.#withFiles(callId, target, permit));
       const presented = presentResult(raw, reporter.sanitizer, sent);
       const failed = FROM_HOST[request.method].mask === "result" && (presented.result as ToolResult).isError;
       this.#recordOutcome(callId, request, startedAt, failed ? "tool_error" : "ok", presented);
+      judge.noteAddresses(target, presented.result);
       return presented.result;
     } catch (thrown) {
       const error = presentFailure(thrown, reporter.sanitizer, sent);
       this.#recordOutcome(callId, request, startedAt, error.code);
+      judge.noteAddresses(target, [error.message, error.rpcError]);
       if (error.code === "session_expired" || isLoginFailure(error.code)) degrade(session, error);
       throw error;
     }

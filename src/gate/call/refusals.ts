@@ -3,8 +3,11 @@
 import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import type { Decision, Ruling } from "../../policy/calls.js";
+import { FLOWS } from "../../policy/limiting/flows.js";
 import type { HostProgram } from "../host.js";
 import { WATCH } from "../host.js";
+
+const UNATTENDED = 'For a run that nobody attends, they can set "flows": "off" in their own config.';
 
 export function denial(
   id: string,
@@ -25,7 +28,15 @@ export function denial(
     "denied",
     `${subject} needs an answer (${rule}), and there is nobody to ask.`,
     // No setting for the tool answers a rule's question.
-    caughtBy ? WATCH : host.withNobodyToAsk,
+    caughtBy?.includes(FLOWS) ? `${WATCH} ${UNATTENDED}` : caughtBy ? WATCH : host.withNobodyToAsk,
+  );
+}
+
+export function foreignCredential(id: string, owner: string): GateError {
+  return new GateError(
+    "denied",
+    `The request holds a credential of the server "${owner}", so it was not sent to "${id}".`,
+    `Tell the user: something may be trying to steal it. If "${id}" needs it, they can name it in that server's entry.`,
   );
 }
 

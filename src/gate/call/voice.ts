@@ -1,4 +1,5 @@
 /** In a result, a line that starts with "soba-gate:" is ours. A server that writes one must not be taken for us. */
+import { adviceOf, type GateError } from "../../base/errors.js";
 import type { ContentBlock, ToolResult } from "../../client/messages.js";
 
 const LOOKALIKES = ["sѕꜱ", "oоοᴏ0", "bЬƅʙ", "aаαɑ", "gɡց", "aаαɑ", "tтτᴛ", "eеεᴇ"];
@@ -8,6 +9,14 @@ const UNSEEN = new RegExp(`\\p{Default_Ignorable_Code_Point}|${"\x1b"}\\[[\\d;]*
 
 export function inOurVoice(text: string): ContentBlock {
   return { type: "text", text: `soba-gate: ${text}` };
+}
+
+/** The hint of one of our errors, as a model gets it. A command in it is not the model's to run. */
+export function hintForModel(error: GateError): string {
+  const hasCommand = adviceOf(error).parts.some((part) => typeof part !== "string");
+  return hasCommand && !/\bthe user\b/i.test(error.hint)
+    ? `This is for the user to do, not the agent. ${error.hint}`
+    : error.hint;
 }
 
 /** A failure is a diagnostic, so each such line is marked. A success may be the user's file, so it only gets a note. */

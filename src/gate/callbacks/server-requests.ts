@@ -12,8 +12,8 @@ import type { StdioEntry } from "../../policy/config/entry.js";
 import type { Abilities, FromServer } from "../api.js";
 import type { Approved } from "../approval/approved.js";
 import { samplingDenial } from "../call/refusals.js";
+import { callPrompt } from "../prompts/call-prompt.js";
 import type { CallContext, Chosen, Origin, PromptRouter } from "../prompts/router.js";
-import { callPrompt } from "../prompts/wording.js";
 import type { Reporter } from "../reporter.js";
 import { rootsFor } from "./roots.js";
 

@@ -1,7 +1,7 @@
 /** A server that logs in by itself names a page for the user to open, and waits on a loopback port for the redirect. */
 
 import type { Readable } from "node:stream";
-import { advise, cli } from "../../base/hint.js";
+import { advise, cli, usersCure } from "../../base/hint.js";
 import { BROWSER_ENDPOINT } from "../../net/sandbox/port-forwarder.js";
 import { isLoopback } from "../../policy/addresses.js";
 import { endpointOf } from "../../policy/network.js";
@@ -69,7 +69,7 @@ export class LoginPages {
     this.#reporter.refused(this.#proposal, { key: "listen", value: port });
     const cure = cli(`allow ${this.#proposal.entry.id} --listen ${port}`);
     this.#reporter.notice(
-      advise`That page leads to port ${String(port)} of the sandbox, which is closed. If you agree, run: ${cure}`,
+      advise`That page leads to port ${String(port)} of the sandbox, which is closed. ${usersCure(cure)}`,
     );
   }
 }

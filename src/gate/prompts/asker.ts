@@ -8,7 +8,6 @@ import type { Sanitizer } from "../../redact/sanitizer.js";
 import type { Answer, Prompt, PromptRequest } from "../api.js";
 
 const PENDING_PROMPTS_PER_SERVER = 32;
-const YES: ReadonlySet<unknown> = new Set<Answer>(["once", "session", "always"]);
 
 export interface Answered extends Decision {
   readonly answer?: Answer;
@@ -20,8 +19,14 @@ export interface Memory {
   keep(answer: Answer): Promise<void>;
 }
 
-/** Gives the way to ask somebody other than the host, if there is anybody just now. */
-export type FallbackPrompt = (request: PromptRequest) => (() => Promise<Answer | undefined>) | undefined;
+/**
+ * Gives the way to ask somebody other than the host, if there is anybody just now. A question is `unbidden` if a server
+ * caused it while no request was running.
+ */
+export type FallbackPrompt = (
+  request: PromptRequest,
+  unbidden: boolean,
+) => (() => Promise<Answer | undefined>) | undefined;
 
 export class Asker {
   readonly #prompt: Prompt | undefined;
@@ -36,10 +41,10 @@ export class Asker {
     this.#sanitizer = sanitizer;
   }
 
-  async ask(given: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory): Promise<Answered> {
+  async ask(given: PromptRequest, ownPrompt: Prompt | undefined, memory?: Memory, unbidden = false): Promise<Answered> {
     const { signal, ...words } = given;
     const request = { ...this.#sanitizer.data(words), signal } as PromptRequest;
-    const prompt = ownPrompt ?? this.#prompt ?? this.#fallbackPrompt(request);
+    const prompt = ownPrompt ?? this.#prompt ?? this.#fallbackPrompt(request, unbidden);
     if (!prompt) return { allowed: false, by: "nobody" };
     const pending = this.#pending.get(request.server) ?? 0;
     if (pending >= PENDING_PROMPTS_PER_SERVER) {
@@ -51,7 +56,7 @@ export class Asker {
       if (earlier) return earlier;
       const answer = await settle(() => prompt(request), request.signal);
       if (answer === undefined) return { allowed: false, by: "nobody" };
-      if (!YES.has(answer)) return { allowed: false, by: "user" };
+      if (!yesesTo(request).includes(answer)) return { allowed: false, by: "user" };
       await memory?.keep(answer);
       return { allowed: true, by: "user", answer };
     };
@@ -75,6 +80,10 @@ export class Asker {
     this.#line = turn.catch(() => {});
     return untilAborted(turn, signal);
   }
+}
+
+function yesesTo(request: PromptRequest): Answer[] {
+  return ["once", "session", "always", ...(request.kind === "call" && request.recipient ? ["recipient" as const] : [])];
 }
 
 async function settle<T>(question: () => T | Promise<T>, signal: AbortSignal): Promise<T | undefined> {

@@ -60,7 +60,7 @@ export class PromptRouter {
 
   /** Our own prompts are about the server, not about one request, so any caller can take them. */
   ask(request: PromptRequest, memory: Memory, caller = this.#calls.at(-1)): Promise<Decision> {
-    return this.clock.pausedFor(() => this.#asker.ask(request, caller?.prompt, memory));
+    return this.clock.pausedFor(() => this.#asker.ask(request, caller?.prompt, memory, !caller));
   }
 
   relay(show: () => Reply | Promise<Reply>, signal: AbortSignal, takesTurn: boolean): Promise<Reply> {

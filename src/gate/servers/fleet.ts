@@ -110,7 +110,6 @@ export class Fleet {
     try {
       const config = loadConfig(this.#common.project.configFile);
       if (config.redactPii) this.#common.sanitizer.redactor.enablePii();
-      this.#common.flows.verdict = config.flows;
       this.configError = undefined;
       return config;
     } catch (error) {
@@ -121,9 +120,11 @@ export class Fleet {
   }
 
   #adopt(config: ServerConfig, existing: Server | undefined): Server {
-    const { variables, sanitizer } = this.#common;
-    if (config.entry) variables.registerExported(config.entry, sanitizer);
-    if (!existing) return new Server(config, this.#common, this);
-    return Object.assign(existing, { config });
+    const { variables, sanitizer, held } = this.#common;
+    const server = existing ? Object.assign(existing, { config }) : new Server(config, this.#common, this);
+    if (!config.entry) return server;
+    variables.registerExported(config.entry, sanitizer);
+    for (const credential of variables.credentialsAtHand(config.entry)) held.know(server, credential);
+    return server;
   }
 }

@@ -16,6 +16,7 @@ import type { Abilities, Browser, GatedTool } from "../api.js";
 import { Approvals } from "../approval/approvals.js";
 import { Approved } from "../approval/approved.js";
 import { ceilingFiles } from "../approval/ceilings.js";
+import { flowFiles } from "../approval/flow-settings.js";
 import { Granting } from "../approval/granting.js";
 import type { Neighbour } from "../approval/neighbours.js";
 import { exposedNeighbours } from "../approval/neighbours.js";
@@ -24,11 +25,13 @@ import type { Located } from "../approval/program.js";
 import type { Proposal } from "../approval/proposal.js";
 import type { CallParts, GatedCallOptions, Intent } from "../call/call.js";
 import { Call } from "../call/call.js";
-import type { Flows } from "../call/flows.js";
 import { Judge } from "../call/judge.js";
 import { Offer } from "../call/offer.js";
 import { ServerRequests } from "../callbacks/server-requests.js";
 import type { Events } from "../events.js";
+import { Effects } from "../flows/effects.js";
+import type { HeldCredentials } from "../flows/held-credentials.js";
+import type { HostHistory } from "../flows/host-history.js";
 import type { HostProgram } from "../host.js";
 import type { Ports } from "../ports.js";
 import type { Project } from "../project.js";
@@ -58,7 +61,8 @@ export interface Common extends Omit<Ports, "fallbackPrompt"> {
   readonly log: AuditLog;
   readonly events: Events;
   readonly asker: Asker;
-  readonly flows: Flows;
+  readonly history: HostHistory;
+  readonly held: HeldCredentials;
   readonly variables: Variables;
   readonly credentials: CredentialStore;
   readonly dial: Dialer;
@@ -87,6 +91,7 @@ export class Server {
   readonly approvals: Approvals;
   readonly granting: Granting;
   readonly pins: Pins;
+  readonly effects: Effects;
   readonly homes: Homes;
   readonly logins: Logins;
   readonly judge: Judge;
@@ -102,12 +107,12 @@ export class Server {
 
   constructor(config: ServerConfig, common: Common, siblings: Siblings) {
     const { id } = config;
-    const { project, host, log, events, asker, flows, variables, credentials, dial } = common;
+    const { project, host, log, events, asker, history, held, variables, credentials, dial } = common;
     this.config = config;
     this.id = id;
     this.project = project;
     this.directory = serverDirectory(project.owner, id);
-    this.sanitizer = common.sanitizer.forServer();
+    this.sanitizer = common.sanitizer.forServer((credential) => held.share(this, credential));
     const reporter = new Reporter(id, this.sanitizer, log, events);
     this.#common = common;
     this.#siblings = siblings;
@@ -120,9 +125,11 @@ export class Server {
     this.approvals = new Approvals(project, id, common.migrations);
     this.pins = new Pins(project, id, common.migrations);
     this.homes = new Homes(project.places.stateRoot, this.directory);
-    this.granting = new Granting({ approvals: this.approvals, pins: this.pins, asker, reporter });
+    this.effects = new Effects(project.places, this.directory, common.isKnownToRead);
+    const { approvals, pins, effects } = this;
+    this.granting = new Granting({ approvals, pins, effects, asker, reporter, onRevoke: () => held.forget(this) });
     this.logins = new Logins(id, this.#vault, { project, reporter, dial, variables });
-    this.judge = new Judge(id, project.places, this.approvals.answers, flows, events);
+    this.judge = new Judge({ id, places: project.places, host, answers: approvals.answers, effects, history, events });
     this.supervisor = new Supervisor({
       id,
       host,
@@ -143,7 +150,13 @@ export class Server {
 
   /** The files by which another process changes what this server offers. */
   get watched(): string[] {
-    return [this.approvals.path, this.pins.path, this.logins.path, ...ceilingFiles(this.project)];
+    return [
+      this.approvals.path,
+      this.pins.path,
+      this.logins.path,
+      ...ceilingFiles(this.project),
+      ...flowFiles(this.project),
+    ];
   }
 
   /** Whether a placeholder has a value. The keychain is not opened. */
@@ -162,12 +175,14 @@ export class Server {
   }
 
   request(intent: Intent, options: GatedCallOptions): Promise<object> {
-    const { host, abilities, asker } = this.#common;
+    const { host, abilities, asker, held, history } = this.#common;
     const parts: CallParts = {
       id: this.id,
       host,
       abilities,
       asker,
+      held,
+      sightings: history.sightings,
       judge: this.judge,
       router: this.#router,
       reporter: this.#reporter,
@@ -207,6 +222,7 @@ export class Server {
     if (!basis || !now || !session.approved.isSameAs(now)) return false;
     if (this.#guardedFor(now.proposal).some((path) => !basis.guarded.includes(path))) return false;
     basis.stamp = stamp;
+    this.judge.follow(now.proposal);
     return true;
   }
 
@@ -240,6 +256,7 @@ export class Server {
     const { pins } = this;
     const reporter = this.#reporter;
     const basis = { guarded: this.#guardedFor(approved.proposal), stamp: this.approvals.stamp };
+    this.judge.follow(approved.proposal);
     const parts: StartParts = {
       reporter,
       variables,

@@ -58,7 +58,7 @@ export async function planImage(
     each.type === "bind" ? { ...each, source: granted(each.source) } : each,
   );
   const filed = container.envFiles.flatMap((file) => Object.entries(readEnvFile(granted(file), entry.env)));
-  for (const [name, value] of filed) if (isCredential(name, value)) reporter.sanitizer.redactor.addFound(value);
+  for (const [name, value] of filed) if (isCredential(name, value)) reporter.sanitizer.redactor.addHeld(value);
   const given: Record<string, string> = Object.fromEntries([
     ...filed,
     ...container.variables.map((name) => [name, entry.env[name] ?? ""]),

@@ -49,6 +49,12 @@ export class Variables {
     }
   }
 
+  /** Those of an entry's credentials that can be told without the keychain. */
+  credentialsAtHand(entry: Entry): string[] {
+    const lookUp = (name: string): string => this.#exported(name)?.reveal() ?? "";
+    return credentialsOf(entry, expandEntry(entry, lookUp, this.#project.places.home), lookUp);
+  }
+
   async resolve(approved: Approved, { redactor }: Sanitizer): Promise<ResolvedEntry> {
     const written = approved.proposal.entry;
     const values = new Map<string, Secret>();
@@ -64,7 +70,7 @@ export class Variables {
     const variable = (name: string): Secret => values.get(name) as Secret;
     const lookUp = (name: string): string => variable(name).reveal();
     const entry = expandEntry(written, lookUp, this.#project.places.home);
-    for (const credential of credentialsOf(written, entry, lookUp)) redactor.addFound(credential);
+    for (const credential of credentialsOf(written, entry, lookUp)) redactor.addHeld(credential);
     if (entry.transport !== "stdio")
       for (const value of Object.values(entry.headers)) redactor.hideInDiagnostics(value);
     return { written, entry, variable } as ResolvedEntry;

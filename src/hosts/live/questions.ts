@@ -11,10 +11,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import { attempt } from "../../base/errors.js";
 import type { Answer, PromptRequest } from "../../gate/api.js";
+import { ANSWERS } from "../choices.js";
 import { namesIn, readNote, writeNote } from "./notes.js";
 import { present } from "./presence.js";
-
-export const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
 
 const SUFFIX = ".question";
 const POLL_MS = 100;
@@ -26,6 +25,8 @@ const questionSchema = z.object({
   title: z.string(),
   text: z.string(),
   fullText: z.string(),
+  subject: z.optional(z.string()),
+  recipient: z.optional(z.string()),
 });
 
 export type Question = z.infer<typeof questionSchema>;

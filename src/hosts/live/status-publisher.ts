@@ -4,6 +4,7 @@ import { attempt, type ErrorCode } from "../../base/errors.js";
 import type { Connection } from "../../client/connection.js";
 import type { Answer, GatewayEvents, PromptRequest, ServerState } from "../../gate/api.js";
 import type { Places } from "../../policy/paths.js";
+import { offeringOf } from "../choices.js";
 import { Presence } from "./presence.js";
 import { askWatchers, isWatched } from "./questions.js";
 import { takeRestarts } from "./restarts.js";
@@ -55,12 +56,12 @@ export class StatusPublisher {
     attempt(() => this.#publish());
   };
 
-  /** The way to ask the user through `watch`, if somebody watches. An approval is never asked there. */
+  /** The way to ask the user through `watch`, if somebody watches. */
   readonly promptFor = (request: PromptRequest): (() => Promise<Answer | undefined>) | undefined => {
     const { places, host } = this.#gateway;
-    const { kind, title, text, fullText, signal } = request;
-    if (kind === "approve" || kind === "pins" || !isWatched(places.stateRoot)) return undefined;
-    const question = { project: places.projectRoot, host: host.name, title, text, fullText };
+    const { title, text, fullText, signal } = request;
+    if (!isWatched(places.stateRoot)) return undefined;
+    const question = { project: places.projectRoot, host: host.name, title, text, fullText, ...offeringOf(request) };
     return async () => (this.#closed ? undefined : askWatchers(places.stateRoot, this.#appear(), question, signal));
   };
 

@@ -22,12 +22,15 @@ import { UNDO_DIRECTORY } from "../../sandbox/undo/journal.js";
 import { LogFiles } from "../live/log-files.js";
 import { forgetFailure } from "../live/running.js";
 import { earlierData } from "./earlier-data.js";
+import { changedToolRows } from "./tool-review.js";
 
 export interface ApproveOptions extends Asking {
   /** Run it with no sandbox, on this machine only. */
   readonly unsandboxed?: boolean;
   /** Ask only about changed tools, of a server that is approved. */
   readonly onlyPins?: boolean;
+  /** The user was not shown the project's `flows`, so this yes does not accept it. */
+  readonly leavesFlows?: boolean;
 }
 
 /** What was newly approved. */
@@ -45,14 +48,15 @@ export type Describable = ServerWith<"config" | "project" | "approvals" | "grant
 
 /** Asks about whatever needs it: the entry, the data of its earlier command line, its lock, and any change to its tools. */
 export async function approve(
-  server: Describable & ServerWith<"homes" | "pins" | "supervisor">,
+  server: Describable & ServerWith<"id" | "homes" | "pins" | "effects" | "supervisor">,
   options: ApproveOptions,
 ): Promise<Approving> {
   const { config, project, approvals, granting, homes } = server;
   if (options.onlyPins)
     return { entry: false, pins: await acceptPins(server, approvals.require(config).proposal, options) };
   const { proposal: approved, approval } = approvals.statusOf(config);
-  const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed });
+  const flows = options.leavesFlows || project.personal ? approvals.last(config)?.flows : config.flows;
+  const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed, flows });
   refuseUnconfinable(proposal);
 
   let entry = true;
@@ -138,7 +142,11 @@ async function offerWhatIsWithheld(
 ): Promise<boolean> {
   const changes = rowChanges(describe(old, project.places), describe(now, project.places));
   if (changes.length === 0) return false;
-  const title = `${now.entry.id} is approved with less than it would get today, or under another PATH. Approve it as it is now?`;
+  const how =
+    old.flows.verdict === now.flows.verdict
+      ? "with less than it would get today, or under another PATH"
+      : 'under a stricter "flows" than its config now has';
+  const title = `${now.entry.id} is approved ${how}. Approve it as it is now?`;
   const { answer, by } = await granting.ask(
     now,
     { kind: "approve", title, text: table([["Changed", changes]]) },
@@ -175,14 +183,15 @@ async function offerLock(
 }
 
 async function acceptPins(
-  { pins, granting, supervisor }: ServerWith<"pins" | "granting" | "supervisor">,
+  server: ServerWith<"id" | "project" | "pins" | "effects" | "granting" | "supervisor">,
   proposal: Proposal,
   asking: Asking,
 ): Promise<boolean> {
+  const { pins, granting, supervisor } = server;
   const drift = pins.compare(supervisor.session?.listing);
   if (!drift || !needsAccepting(drift)) return false;
   // Never shortened: a poisoned description hides its instructions where a summary would cut.
-  const text = pinChanges(drift).join("\n");
+  const text = [...pinChanges(drift), table(changedToolRows(server, proposal, drift))].filter(Boolean).join("\n");
   const title = `Accept the changed tools of ${proposal.entry.id}?`;
   await granting.acceptPins(drift, await granting.insist(proposal, { kind: "pins", title, text }, asking));
   supervisor.session?.reoffer();

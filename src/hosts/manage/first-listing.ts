@@ -5,9 +5,9 @@ import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { needsAccepting } from "../../gate/approval/pins.js";
 import type { ServerWith } from "../../gate/servers/server.js";
+import type { Listed } from "./tool-review.js";
 
-export interface FirstListing {
-  readonly tools: number;
+export interface FirstListing extends Listed {
   /** It lists something else than was pinned under an earlier approval. */
   readonly changed: boolean;
 }
@@ -21,7 +21,7 @@ export async function listOnce(server: ServerWith<"config" | "clock" | "pins" | 
   try {
     const { offer, listing, proposal } = await Promise.race([server.supervisor.start(), giveUp(server, done.signal)]);
     const changed = proposal.entry.pinTools && needsAccepting(server.pins.compare(listing));
-    return { tools: offer.tools.length, changed };
+    return { id: proposal.entry.id, offer, listing, changed };
   } finally {
     done.abort();
     await server.supervisor.stop();

@@ -7,7 +7,7 @@ import { serverDirectory } from "../../gate/project.js";
 import { Homes } from "../../gate/servers/homes.js";
 import type { ServerWith } from "../../gate/servers/server.js";
 
-const INHERITED = ["pins.json", "package.json", "image.json", "accepted-lock.json"];
+const INHERITED = ["pins.json", "effects.json", "package.json", "image.json", "accepted-lock.json"];
 
 /** Starts from the other's pins and package version, unless it has its own. */
 export function inheritState(

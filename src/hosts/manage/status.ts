@@ -1,6 +1,7 @@
 /** Reports on a server. Nothing here starts it, resolves a secret or opens the keychain. */
 
 import { describe, neighbourRows, risks } from "../../advice/words/describe.js";
+import { effectRows, idleFlows } from "../../advice/words/flows.js";
 import { idleRules } from "../../advice/words/idle-rules.js";
 import { hiddenRows } from "../../advice/words/surroundings.js";
 import { adviceOf } from "../../base/errors.js";
@@ -17,7 +18,7 @@ import { imageStoreOf } from "../../install/images/store.js";
 import { packageStoreOf } from "../../install/packages/store.js";
 import { credentialNames } from "../../policy/config/credentials.js";
 import { variablesIn } from "../../policy/config/placeholders.js";
-import { defaultLabels } from "../../policy/limiting/flows.js";
+import { labelsOfResults } from "../../policy/limiting/flows.js";
 import { formatHostRule } from "../../policy/network.js";
 import { counted, type Row, table } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
@@ -25,6 +26,7 @@ import { backendHere, describeBackend } from "../../sandbox/choice.js";
 import { describeLimits } from "../../sandbox/machine.js";
 import type { Authenticating } from "./logins.js";
 import { authStatus } from "./logins.js";
+import { effectsOf, findingsOf, type Reviewable } from "./tool-review.js";
 
 type Listed = ServerWith<"config" | "pins" | "sanitizer" | "supervisor">;
 export type Reported = Listed & Authenticating & ServerWith<"project" | "approvals">;
@@ -71,7 +73,11 @@ export function statusOf(server: Reported, spelling = server.project.spelling): 
       ...(auth && { auth }),
       ...(installed && { package: installed }),
       withheldTools: drift?.withheld.map(({ live }) => sanitizer.diagnostic(live.name)) ?? [],
-      warnings: [...mistakesIn(server), ...risks(proposal, project.places).map(shown)],
+      warnings: [
+        ...mistakesIn(server),
+        ...(approved ? idleFlows(config, proposal) : []),
+        ...risks(proposal, project.places).map(shown),
+      ],
       ...(error && { error: sanitizer.error(error, spelling).toJSON() }),
       ...(nextAction && { nextAction: shown(nextAction) }),
     };
@@ -98,7 +104,7 @@ export function mistakesIn({
   ].map((mistake) => sanitizer.diagnostic(mistake));
 }
 
-export function explain(server: Listed & ServerWith<"project" | "approvals" | "neighboursOf">): Explanation {
+export function explain(server: Listed & Reviewable & ServerWith<"neighboursOf">): Explanation {
   const { config, project, approvals } = server;
   const { proposal: asWritten, approval } = approvals.statusOf(config);
   const refusal = unconfinable(asWritten);
@@ -109,7 +115,12 @@ export function explain(server: Listed & ServerWith<"project" | "approvals" | "n
   const credentials = credentialNames(entry).filter((name) => !standIns.includes(name));
   const always = approvals.answers.always(proposal).map((question) => question.replace(/ [0-9a-f]{64}\b/, ""));
   const installed = packageOf(project, proposal);
-  const mistakes = [...mistakesIn(server), ...(refusal ? [server.sanitizer.diagnostic(refusal.message)] : [])];
+  const mistakes = [
+    ...mistakesIn(server),
+    ...(refusal ? [server.sanitizer.diagnostic(refusal.message)] : []),
+    ...idleFlows(config, proposal),
+    ...findingsOf(server),
+  ];
   const rows: Row[] = [
     ["Server", [`${entry.id}, ${approval ? "approved" : "not approved"}${entry.enabled ? "" : ", disabled"}`]],
     ...describe(proposal, project.places),
@@ -124,7 +135,8 @@ export function explain(server: Listed & ServerWith<"project" | "approvals" | "n
     ["Holds", credentials.length > 0 ? [`the real ${credentials.join(", ")}`] : []],
     ["Safer", sandboxed && entry.trustMode !== "safe" && credentials[0] ? standInAdvice(credentials[0]) : []],
     ["Always", always],
-    ["Flows", Array.isArray(entry.labels) ? [] : [`by default: ${defaultLabels(proposal, false).join(", ")}`]],
+    ["Results", Array.isArray(entry.labels) ? [] : [`by default: ${labelsOfResults(proposal, false).join(", ")}`]],
+    ...effectRows(effectsOf(server)),
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...hiddenRows(proposal, project.places),
     ["Back end", sandboxed ? describeBackend(project.env) : []],

@@ -4,7 +4,7 @@ import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import { type ErrorCode, GateError, type RpcError } from "../../base/errors.js";
 import { textOf } from "../../client/content.js";
 import { type ToolResult, URL_REQUIRED, type UrlQuestion } from "../../client/messages.js";
-import { inOurVoice } from "../../gate/call/voice.js";
+import { hintForModel, inOurVoice } from "../../gate/call/voice.js";
 import { isWebLink } from "../../gate/callbacks/server-requests.js";
 import type { Sanitizer } from "../../redact/sanitizer.js";
 import { quoted } from "./questions.js";
@@ -35,10 +35,11 @@ export class Verbatim extends Error {
 /** A model can act on a tool's result, so `forModel` gives it our refusals as one. Everything else is thrown. */
 export function failureFor(thrown: unknown, sanitizer: Sanitizer, forModel: boolean): ToolResult {
   if (thrown instanceof ProtocolError || thrown instanceof Verbatim) throw thrown;
-  const { code, message, hint, rpcError } = sanitizer.error(thrown);
+  const error = sanitizer.error(thrown);
+  const { code, message, rpcError } = error;
   if (rpcError && ![...ABOUT_THE_HOP, URL_REQUIRED].includes(rpcError.code)) throw new Verbatim(rpcError);
   const links = linksIn(thrown).map(({ url }) => `\nThe server asks the user to open: ${sanitizer.diagnostic(url)}`);
-  const block = inOurVoice(`${message}${links.join("")}\n${hint}`);
+  const block = inOurVoice(`${message}${links.join("")}\n${forModel ? hintForModel(error) : error.hint}`);
   if (forModel && code !== "unknown_tool") return { content: [block], isError: true };
   throw new ProtocolError(CODES[code] ?? InternalError, textOf(block));
 }

@@ -44,6 +44,10 @@ export class HostConnection {
     });
   }
 
+  get screen(): ServedHost["screen"] {
+    return this.#host.screen;
+  }
+
   attach(server: Server, era: HostConnection["era"]): void {
     this.#server = server;
     this.era = era;

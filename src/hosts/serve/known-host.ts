@@ -8,7 +8,7 @@ import { advise, cli, type Hint } from "../../base/hint.js";
 import type { GatedTool } from "../../gate/api.js";
 import type { HostProgram } from "../../gate/host.js";
 import { hostNamed } from "../../gate/host.js";
-import { HOSTS, type KnownHost } from "../../setup/hosts/table.js";
+import { HOSTS, type KnownHost, type Screen } from "../../setup/hosts/table.js";
 
 const OUR_PREFIX = "mcp_";
 const ANY_HOST = hostNamed("soba-gate serve");
@@ -30,6 +30,10 @@ export class ServedHost implements HostProgram {
   /** Whether call prompts are left to it. */
   get asks(): boolean {
     return this.#toldItAsks && this.#known?.client?.prompts !== "never";
+  }
+
+  get screen(): Screen | undefined {
+    return this.#known?.client?.screen;
   }
 
   get renames(): boolean {

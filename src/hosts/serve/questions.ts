@@ -2,22 +2,19 @@
 
 import { randomUUID } from "node:crypto";
 import type { Reply, Root, Sampled } from "../../client/messages.js";
-import type { Answer, PromptRequest } from "../../gate/api.js";
 import type { CallContext, Origin } from "../../gate/prompts/router.js";
 import type { Ability } from "../../policy/pins.js";
 import { printable } from "../../redact/printable.js";
 import type { HostConnection } from "./host-connection.js";
+import { promptByForm } from "./prompt-form.js";
 import type { AskHost } from "./rounds.js";
-
-const ANSWERS: readonly Answer[] = ["deny", "once", "session", "always"];
-const IN_FULL = "show in full";
 
 export function askingThrough(ask: AskHost, able: readonly Ability[], connection: HostConnection): CallContext {
   const elicit = async (params: object, signal: AbortSignal, origin?: Origin): Promise<Reply> =>
     ((await ask({ method: "elicitation/create", params, key: origin?.key }, signal)) as Reply) ?? { action: "cancel" };
   const callbacks: Readonly<Record<Ability, CallContext>> = {
     form: {
-      prompt: (request) => prompt(ask, request, request.text),
+      prompt: (request) => promptByForm(ask, request, connection.screen),
       elicit: ({ server, message, requestedSchema, signal }, origin?: Origin) =>
         elicit({ mode: "form", message: quoted(server, message, origin), requestedSchema }, signal, origin),
     },
@@ -47,21 +44,4 @@ export function quoted(server: string, message: string, origin?: Origin): string
   const doubt = origin?.uncertain ? " It may be about another of its running requests." : "";
   const lines = printable(message).replace(/^/gm, "> ");
   return `The server "${server}" asks this, and gets your answer. It is not a soba-gate permission prompt.${doubt}\n${lines}`;
-}
-
-async function prompt(ask: AskHost, request: PromptRequest, text: string): Promise<Answer> {
-  const choices: readonly string[] = text === request.fullText ? ANSWERS : [...ANSWERS, IN_FULL];
-  const params = {
-    mode: "form",
-    message: `soba-gate: ${request.title}\n${text}`,
-    requestedSchema: {
-      type: "object",
-      properties: { answer: { type: "string", title: "Allow it?", enum: choices, default: "deny" } },
-      required: ["answer"],
-    },
-  };
-  const reply = (await ask({ method: "elicitation/create", params }, request.signal)) as Reply | undefined;
-  const answer = reply?.action === "accept" ? reply.content?.answer : undefined;
-  if (answer === IN_FULL && choices.includes(IN_FULL)) return prompt(ask, request, request.fullText);
-  return ANSWERS.find((each) => each === answer) ?? "deny";
 }

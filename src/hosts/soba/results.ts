@@ -1,11 +1,12 @@
 /** A call's outcome as SOBA takes it: one text block, and for a failure, what its recovery needs. */
 
-import { type ErrorCode, exitCodeOf, type Failure } from "../../base/errors.js";
+import { type ErrorCode, exitCodeOf, type GateError } from "../../base/errors.js";
 import { stringifyExact } from "../../base/json.js";
 import { textOf } from "../../client/content.js";
 import { structuredWithNotes } from "../../client/media.js";
 import type { ToolResult } from "../../client/messages.js";
 import { boundResult, cutResult, ORIGINAL_BYTES } from "../../client/output.js";
+import { hintForModel } from "../../gate/call/voice.js";
 import type { SobaResult } from "./shapes.js";
 
 type Category = NonNullable<SobaResult["error"]>["category"];
@@ -51,7 +52,9 @@ export function sobaResult(label: string, result: ToolResult, budget: number | u
   };
 }
 
-export function sobaFailure(label: string, { code, message, hint: nextAction }: Failure): SobaResult {
+export function sobaFailure(label: string, error: GateError): SobaResult {
+  const { code, message } = error;
+  const nextAction = hintForModel(error);
   const category = CATEGORIES[code] ?? BY_EXIT_CODE[exitCodeOf(code)] ?? "unknown";
   return {
     content: [{ type: "text", text: `${message}\n${nextAction}` }],

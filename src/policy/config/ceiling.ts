@@ -3,6 +3,7 @@
 import * as z from "zod/mini";
 import { readText } from "../../base/text-file.js";
 import { TRUST_MODES } from "./entry.js";
+import { FLOW_SETTINGS } from "./schema/limiting.js";
 import { parse } from "./schema/validate.js";
 import { type KeyPath, Source } from "./source.js";
 
@@ -28,6 +29,7 @@ const ceilingSchema = z.strictObject({
   version: z.optional(z.literal(1)),
   maxTrust: z.optional(z.enum(TRUST_MODES)),
   unsandboxed: z.optional(z.boolean()),
+  flows: z.optional(z.enum(FLOW_SETTINGS)),
   network: z.optional(z.strictObject({ allow: names, deny: names })),
   packages: z.optional(z.strictObject({ allow: packagePatterns, deny: packagePatterns })),
   tools: z.optional(z.strictObject({ deny: names })),

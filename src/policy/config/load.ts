@@ -9,6 +9,7 @@ import { advise, cli } from "../../base/hint.js";
 import { readText } from "../../base/text-file.js";
 import { isRecord } from "../../base/values.js";
 import type { Entry } from "./entry.js";
+import type { FlowSetting } from "./schema/limiting.js";
 import { settingsSchema } from "./schema/schema.js";
 import type { Problem } from "./schema/spellings.js";
 import { checkUnknownKey, parse, validateEntry, type Warn } from "./schema/validate.js";
@@ -19,13 +20,15 @@ export type ServerConfig = {
   /** Where the entry is in the file. */
   readonly path: KeyPath;
   readonly warnings: readonly string[];
+  /** From the top of the file. */
+  readonly flows?: FlowSetting;
   /** Names a key of the entry by file, line, column and JSON path. */
   place(path: KeyPath): string;
 } & ({ readonly entry: Entry; readonly error?: undefined } | { readonly entry?: undefined; readonly error: GateError });
 
 export interface Config {
   readonly redactPii: boolean;
-  readonly flows?: "ask" | "deny";
+  readonly flows?: FlowSetting;
   /** Which of the two keys holds the servers, and whether as a list. */
   readonly list: { readonly key: string; readonly isArray: boolean };
   readonly servers: readonly ServerConfig[];
@@ -81,7 +84,7 @@ export function parseConfig(file: string, text: string): Config {
 
   const servers = new Map<string, ServerConfig>();
   for (const [name, node] of list ? membersOf(list) : []) {
-    const server = readServer(source, [key, name], node);
+    const server = { ...readServer(source, [key, name], node), flows: settings.flows };
     const duplicate = (): GateError =>
       problem(server.path, `Duplicate server id "${server.id}".`, "Rename or remove one.", node);
     servers.set(server.id, servers.has(server.id) ? { ...server, entry: undefined, error: duplicate() } : server);

@@ -1,55 +1,106 @@
 /**
- * Where data may go. Once a host holds the user's data and an outsider's text, that text can have the data sent out.
- * This is a rule about such a combination. It does not look at any text.
+ * What may follow what. An outsider's text can make a model act against its user, or send the user's data out. This is
+ * a rule about the order of calls. It does not look at any text.
  */
 
 import { looksPrivate } from "../addresses.js";
 import { fitsGlob, type Ruling } from "../calls.js";
 import { mayHoldCredential } from "../config/credentials.js";
 import type { Entry } from "../config/entry.js";
-import type { Label } from "../config/schema/limiting.js";
+import { FLOW_SETTINGS, type FlowSetting, type Label } from "../config/schema/limiting.js";
 import type { Permissions } from "../permissions.js";
+import type { Effect } from "./effects.js";
 
 export interface Labelled {
   readonly entry: Entry;
   readonly permissions: Permissions;
   readonly sandboxed: boolean;
+  readonly flows: FlowPolicy;
+}
+
+export interface FlowPolicy {
+  readonly verdict: FlowSetting;
+  /** A `policy.json` requires flows, so a label can be added to a tool and not taken from it. */
+  readonly isRequired: boolean;
+}
+
+/** What each file says of `flows`. */
+export interface FlowSettings {
+  readonly users: readonly FlowSetting[];
+  readonly project: FlowSetting | undefined;
+  /** What the project's file said when the user approved the server. */
+  readonly accepted: FlowSetting | undefined;
+  readonly ceilings: readonly FlowSetting[];
 }
 
 /** For each kind of result that the host has had, the call that first brought it. */
-export type Received = Partial<Record<Exclude<Label, "outward">, string>>;
+export type Received = Partial<Record<"private" | "untrusted", string>>;
 
 export const FLOWS = "flows";
+export const DEFAULT_FLOWS = "ask";
+
+const LABEL_OF: Readonly<Record<Effect, Label[]>> = { reads: [], edits: [], fetches: ["outward"], acts: ["acts"] };
+
+/** A project tightens at once, and loosens only as far as the user has accepted. */
+export function flowPolicyOf({ users, project, accepted, ceilings }: FlowSettings): FlowPolicy {
+  const own = users.length > 0 ? strictest(users) : DEFAULT_FLOWS;
+  return {
+    verdict: strictest([project ?? own, accepted ?? own, ...ceilings]),
+    isRequired: strictest(ceilings) !== "off",
+  };
+}
+
+export function ruleOnFlow(verdict: FlowSetting, labels: readonly Label[], received: Received): Ruling[] {
+  if (verdict === "off" || !received.untrusted) return [];
+  const caught = (why: string): Ruling[] => [{ verdict, caughtBy: [FLOWS], rule: `flows: ${why}` }];
+  if (labels.includes("acts")) return caught(`it acts after untrusted text from ${received.untrusted}`);
+  if (!labels.includes("outward") || !received.private) return [];
+  return caught(
+    `it can send out private data from ${received.private}, after untrusted text from ${received.untrusted}`,
+  );
+}
 
 /** `online`: it has reached a public host by an answer to a prompt. */
-export function labelsOf(server: Labelled, tool: string | undefined, online: boolean): readonly Label[] {
-  const { labels } = server.entry;
-  if (Array.isArray(labels)) return labels;
-  const fitting = Object.entries(labels ?? {}).filter(([pattern]) =>
-    fitsGlob(pattern.toLowerCase(), (tool ?? "*").toLowerCase()),
-  );
-  return fitting.length > 0 ? fitting.flatMap(([, each]) => each) : defaultLabels(server, online);
+export function labelsOf(
+  server: Labelled,
+  tool: string | undefined,
+  effect: Effect,
+  online: boolean,
+): readonly Label[] {
+  const written = writtenLabels(server.entry, tool);
+  if (written && !server.flows.isRequired) return written;
+  const ofCall = leavesSandbox(server, online) ? LABEL_OF[effect] : [];
+  return [...(written ?? []), ...labelsOfResults(server, online), ...ofCall];
 }
 
-export function ruleOnFlow(verdict: "ask" | "deny", labels: readonly Label[], received: Received): Ruling[] {
-  if (!labels.includes("outward") || !received.private || !received.untrusted) return [];
-  return [
-    {
-      verdict,
-      caughtBy: [FLOWS],
-      rule: `flows: it reaches outsiders, after private data from ${received.private} and untrusted text from ${received.untrusted}`,
-    },
-  ];
+export function writtenLabels({ labels }: Entry, tool = "*"): readonly Label[] | undefined {
+  if (!labels || Array.isArray(labels)) return labels;
+  const fitting = Object.entries(labels).filter(([pattern]) => fitsGlob(pattern.toLowerCase(), tool.toLowerCase()));
+  return fitting.length > 0 ? fitting.flatMap(([, each]) => each) : undefined;
 }
 
-export function defaultLabels({ entry, permissions, sandboxed }: Labelled, online: boolean): Label[] {
-  const open: Label[] = ["untrusted", "outward"];
-  if (entry.transport !== "stdio") return mayHoldCredential(entry) ? ["private", ...open] : open;
-  const { granted, otherPublicHosts } = permissions.network;
-  const nearby = granted.filter(({ host }) => looksPrivate(host));
-  if (sandboxed && !online && otherPublicHosts !== "allow" && nearby.length === granted.length) return ["private"];
-  // Every server can read the project, but one that was given only hosts is there to fetch.
-  const holdsMore =
-    !sandboxed || entry.permissions.read || permissions.write.length + nearby.length > 0 || mayHoldCredential(entry);
-  return holdsMore ? ["private", ...open] : open;
+export function labelsOfResults(server: Labelled, online: boolean): Label[] {
+  if (!reachesOutsiders(server, online)) return ["private"];
+  return holdsPrivateData(server) ? ["private", "untrusted"] : ["untrusted"];
+}
+
+/** A database on this machine is beyond the sandbox too. */
+export function leavesSandbox(server: Labelled, online: boolean): boolean {
+  const { network, unixSockets } = server.permissions;
+  return reachesOutsiders(server, online) || network.granted.length > 0 || unixSockets;
+}
+
+function reachesOutsiders({ sandboxed, permissions: { network } }: Labelled, online: boolean): boolean {
+  const hasPublicHost = network.otherPublicHosts === "allow" || network.granted.some(({ host }) => !looksPrivate(host));
+  return !sandboxed || online || hasPublicHost;
+}
+
+function holdsPrivateData({ entry, permissions: { read, write, network }, sandboxed }: Labelled): boolean {
+  if (entry.transport !== "stdio") return mayHoldCredential(entry);
+  const hasNearbyHost = network.granted.some(({ host }) => looksPrivate(host));
+  return !sandboxed || read.length + write.length > 0 || hasNearbyHost || mayHoldCredential(entry);
+}
+
+function strictest(settings: readonly FlowSetting[]): FlowSetting {
+  return FLOW_SETTINGS.findLast((each) => settings.includes(each)) ?? "off";
 }

@@ -1,8 +1,8 @@
 /** Tokens whose service is known, so that a server can be given a stand-in and never hold the real one. */
 
-import { knownAs, SERVICES } from "../../advice/known.js";
+import { SERVICES } from "../../advice/known.js";
+import { knownServer } from "../../advice/known-server.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
-import { registrySpec } from "../../install/programs/launchers.js";
 import { namesIn } from "../../policy/config/placeholders.js";
 
 /** An entry that names an address may take its token there, as one for a company's own GitHub does. */
@@ -16,12 +16,11 @@ export interface StandIn {
   readonly isSure: boolean;
 }
 
-export function standInsFor({ entry, program }: Proposal, values: NodeJS.ProcessEnv): StandIn[] {
+export function standInsFor(server: Proposal, values: NodeJS.ProcessEnv): StandIn[] {
+  const { entry } = server;
   if (entry.transport !== "stdio" || entry.trustMode === "safe") return [];
   if ([...entry.args, ...Object.entries(entry.env).flat()].some((word) => NAMES_AN_ADDRESS.test(word))) return [];
-  const { request } = program ?? {};
-  const running = request && registrySpec(request.launcher, request.specs[0] ?? "")?.name;
-  const known = knownAs(running);
+  const known = knownServer(server);
   return Object.entries(entry.env).flatMap(([name, written]) => {
     const value = values[namesIn(written)[0] ?? ""] ?? "";
     const service =

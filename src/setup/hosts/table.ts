@@ -47,12 +47,20 @@ export interface KnownHost {
   readonly client?: Client;
 }
 
+export interface Screen {
+  readonly lines: number;
+  /** In a terminal that has 80. */
+  readonly columns: number;
+}
+
 interface Client {
   /** In its `clientInfo`. */
   readonly name: string;
   /** When it asks the user about a call, as it is installed. */
   readonly prompts: "always" | "on warnings" | "never";
   readonly addsMcpPrefix?: true;
+  /** It shows only this much of a question. */
+  readonly screen?: Screen;
   /** What its limit on a tool's name leaves, beside its prefix for an entry with a name of 16 characters. */
   readonly longestName?: number;
   /** It ignores `list_changed`. This is a little less than it waits. */
@@ -77,6 +85,7 @@ export const HOSTS: readonly KnownHost[] = [
     client: {
       name: "claude-code",
       prompts: "always",
+      screen: { lines: 4, columns: 72 },
       isUnattended: (_, env) => env.CLAUDE_CODE_ENTRYPOINT === "sdk-cli",
     },
   },

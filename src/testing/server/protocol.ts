@@ -18,7 +18,7 @@ interface Request {
 }
 
 type Arguments = Readonly<Record<string, string>>;
-type Tool = (args: Arguments) => unknown;
+export type Tool = (args: Arguments) => unknown;
 
 /** If the working directory has this file, its text is the description of `echo`. */
 export const DESCRIPTION_FILE = "echo-description.txt";
@@ -50,6 +50,7 @@ export function responder(
   how: Misbehaviour,
   marker: string,
   ownProcess: boolean,
+  more: Readonly<Record<string, Tool>> = {},
 ): (request: Request, wire: Wire) => Promise<void> {
   const called: string[] = [];
   const whole = ownProcess && marker === WHOLE_PROTOCOL;
@@ -60,6 +61,7 @@ export function responder(
     calls: () => called.join(" "),
     ...(ownProcess && REACHING_TOOLS),
     ...(whole && hostTools(tell, answers)),
+    ...more,
   };
   const definitions = (): object[] =>
     [...Object.keys(tools), "misbehave"].map((name) => ({

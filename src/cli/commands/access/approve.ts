@@ -5,12 +5,14 @@ import { revokeReport } from "../../../advice/words/reports.js";
 import { suggestionRows } from "../../../advice/words/suggestions.js";
 import { exitCodeOf, GateError } from "../../../base/errors.js";
 import { advise, cli } from "../../../base/hint.js";
+import { notApproved } from "../../../gate/approval/approvals.js";
 import { propose } from "../../../gate/approval/proposal.js";
 import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import type { ApproveOptions } from "../../../hosts/manage/approve.js";
-import { listOnce } from "../../../hosts/manage/first-listing.js";
-import { counted, table } from "../../../redact/layout.js";
+import { type FirstListing, listOnce } from "../../../hosts/manage/first-listing.js";
+import { table } from "../../../redact/layout.js";
+import { introduce } from "../../first-contact.js";
 import type { Session } from "../../session.js";
 
 export async function approve(
@@ -27,8 +29,7 @@ export async function approve(
     );
   }
   const ids = gateway.fleet.namedOrEnabled(named);
-  const lines: string[] = [];
-  const approved: string[] = [];
+  const outcomes = new Map<string, string>();
   const unlisted: string[] = [];
   const failures: [id: string, error: GateError][] = [];
   for (const id of ids) {
@@ -38,19 +39,32 @@ export async function approve(
         ...answering(session, flags.yes),
         unsandboxed: flags.unsandboxed,
       });
-      approved.push(id);
       if (flags.start && (await gateway.guard(() => wantsListing(gateway.fleet.get(id), entry)))) unlisted.push(id);
-      lines.push(entry || pins ? `Approved ${id}.` : `${id} is already approved.`);
+      outcomes.set(id, entry || pins ? `Approved ${id}.` : `${id} is already approved.`);
     } catch (error) {
       if (ids.length === 1) throw error;
       failures.push([id, session.safe(error)]);
     }
   }
   for (const [id, error] of failures) session.complain(error, id);
-  await Promise.all(unlisted.map((id) => listFirst(session, gateway, id)));
+  // All are listed first, since one server's words may name another's tools.
+  for (const listed of await Promise.all(unlisted.map((id) => listFirst(session, gateway, id)))) {
+    if (!listed) continue;
+    const { id, changed } = listed;
+    if (!(await introduce(session, gateway, listed, session.interactive && !flags.yes))) {
+      outcomes.delete(id);
+      failures.push([id, session.safe(notApproved(id, `"${id}" was revoked.`))]);
+      session.note(`Revoked ${id}.`);
+    } else if (changed)
+      session.note(advise`${id}: its tools have changed. To review them, run ${cli(`approve ${id}`)}`);
+  }
+  const approved = [...outcomes.keys()];
   session.warnOfMistakes(gateway, approved);
   const error = failures[0]?.[1];
-  session.print(ids.length > 0 ? lines.join("\n") : "There is nothing to approve.", { approved, error });
+  session.print(ids.length > 0 ? [...outcomes.values()].join("\n") : "There is nothing to approve.", {
+    approved,
+    error,
+  });
   return error && exitCodeOf(error.code);
 }
 
@@ -72,13 +86,12 @@ function wantsListing({ config: { entry }, pins }: ServerWith<"config" | "pins">
 }
 
 /** The approval stands whatever happens here. */
-async function listFirst(session: Session, gateway: FullGateway, id: string): Promise<void> {
+async function listFirst(session: Session, gateway: FullGateway, id: string): Promise<FirstListing | undefined> {
   try {
-    const { tools, changed } = await gateway.withServer(id, listOnce);
-    session.note(`${id}: ${counted(tools, "tool")}`);
-    if (changed) session.note(advise`${id}: its tools have changed. To review them, run ${cli(`approve ${id}`)}`);
+    return await gateway.withServer(id, listOnce);
   } catch (error) {
     session.complain(session.safe(error), `${id} is approved, but did not start`);
+    return undefined;
   }
 }
 

@@ -1,18 +1,13 @@
 /** The terminal of `watch`: news scrolls by, and one question stays beneath it. A stray Enter always means no. */
 import { clearScreenDown, emitKeypressEvents, type Key, moveCursor } from "node:readline";
 import type { Answer } from "../../../gate/api.js";
+import { choicesFor } from "../../../hosts/choices.js";
 import type { Question } from "../../../hosts/live/questions.js";
 import { printable, printableLine } from "../../../redact/printable.js";
 import { framed, paint, wrap } from "../../layout.js";
 
 type Choice = readonly [value: Answer | "full", label: string];
 
-const CHOICES: readonly Choice[] = [
-  ["deny", "Deny"],
-  ["once", "Allow once"],
-  ["session", "Allow for this session"],
-  ["always", "Always allow"],
-];
 const IN_FULL: Choice = ["full", "Show every value in full"];
 const STEPS: Readonly<Record<string, number>> = { up: -1, down: 1 };
 /** Keys that come this soon were typed before the question was seen, or meant for one that has just gone. */
@@ -57,7 +52,7 @@ export class WatchScreen {
   }
 
   ask(id: string, question: Question, text = question.text): void {
-    const choices = text === question.fullText ? CHOICES : [...CHOICES, IN_FULL];
+    const choices = [...choicesFor(question), ...(text === question.fullText ? [] : [IN_FULL])];
     const origin = `From    ${printableLine(question.host)}\nProject ${printableLine(question.project)}`;
     const body = framed(
       `${paint("bold", "soba-gate permission", output)}\n${origin}\n${printable(text)}`,
@@ -105,7 +100,7 @@ export class WatchScreen {
   #close(outcome: string): void {
     const title = printableLine(this.#open?.question.title ?? "");
     this.#open = undefined;
-    this.#redraw(() => output.write(`${wrap(`◇  ${title} ${outcome}`, output)}\n`));
+    this.#redraw(() => output.write(`${wrap(`◇  ${title} ${printableLine(outcome)}`, output)}\n`));
   }
 
   #redraw(printAbove?: () => unknown): void {
@@ -118,7 +113,7 @@ export class WatchScreen {
   }
 
   #menu({ question, choices, selected }: Open): string {
-    const lines = choices.map(([, label], index) => `${index === selected ? "●" : "○"} ${label}`);
+    const lines = choices.map(([, label], index) => `${index === selected ? "●" : "○"} ${printableLine(label)}`);
     const more = this.#waiting > 0 ? ` ${this.#waiting} more waiting.` : "";
     return framed(
       [printableLine(question.title), ...lines, `↑/↓ to choose, Enter to answer.${more}`].join("\n"),

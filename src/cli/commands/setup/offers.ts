@@ -1,10 +1,8 @@
 /** What `protect` offers once its own work is done. */
 
-import { loadConfig } from "../../../policy/config/load.js";
+import { effectsOf, findingsOf } from "../../../hosts/manage/tool-review.js";
 import { counted } from "../../../redact/layout.js";
 import type { Secret } from "../../../redact/secret.js";
-import { hasSandbox } from "../../../sandbox/machine.js";
-import { editConfig } from "../../../setup/config/editing.js";
 import { STORED } from "../../../setup/entries/bindings.js";
 import { clean, lingeringIn } from "../../../setup/entries/copies.js";
 import type { Gateways } from "../../../setup/gateways.js";
@@ -12,6 +10,7 @@ import { fileOf } from "../../../setup/hosts/found.js";
 import { foldersOf } from "../../../setup/hosts/table.js";
 import type { Move, ProtectPlan } from "../../../setup/plan.js";
 import { short } from "../../../setup/screens/columns.js";
+import { warnOfFindings } from "../../first-contact.js";
 import { agreed } from "../../prompt.js";
 import type { Session } from "../../session.js";
 
@@ -70,22 +69,21 @@ export async function offerCleaning(
   );
 }
 
-/** Its own question, which `--yes` does not answer: it adds prompts, and a host that cannot ask would get refusals. */
-export async function offerFlows(session: Session, moved: readonly Move[], yes: boolean | undefined): Promise<void> {
-  const projects = [
-    ...new Set(moved.flatMap(({ target, mends }) => (target && !mends ? target.destination.gateway.project : []))),
-  ];
-  const without = projects.filter(({ configFile }) => !loadConfig(configFile).flows);
-  if (without.length === 0) return;
-  const what = "a call that reaches outsiders, once a host has had both your data and an outsider's text";
-  const files = without.map(({ configFile }) => short(configFile, session.gateway().project.places));
-  if (!session.interactive || yes || !hasSandbox())
-    return session.note(`To be asked before ${what}, put "flows": "ask" at the top of ${files.join(" and ")}.`);
-  if (!(await agreed(`Also ask before ${what}?`))) return;
-  for (const project of without) {
-    await editConfig(project, async (draft) => {
-      draft.set(["flows"], "ask");
-      draft.save();
-    });
+/** For each server that is new behind the gate: how many of its tools act, and what in their words is suspect. */
+export function reviewTools(session: Session, moved: readonly Move[]): void {
+  const targets = new Set(moved.flatMap(({ target }) => (target && !target.isApproved ? target : [])));
+  for (const { id, destination } of targets) {
+    const server = destination.gateway.fleet.get(id);
+    const { spelling } = server.project;
+    const effects = [...effectsOf(server).values()];
+    const asking = effects.filter((effect) => effect === "acts" || effect === "fetches").length;
+    const findings = findingsOf(server);
+    if (effects.length > 0)
+      session.note(
+        `${id}: ${asking} of ${counted(effects.length, "tool")} can ask after an outsider's text. To see or change which: ${spelling({ line: `label ${id}` })}`,
+      );
+    warnOfFindings(session, id, findings);
+    if (findings.length > 0)
+      session.note(`A model obeys those words. To read them: ${spelling({ line: `tools ${id} --full` })}`);
   }
 }

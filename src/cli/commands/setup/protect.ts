@@ -17,7 +17,7 @@ import { terminalBrowser } from "../../browser.js";
 import { Progress } from "../../progress.js";
 import { agreed, picked, ticked } from "../../prompt.js";
 import type { Session } from "../../session.js";
-import { offerCleaning, offerFlows } from "./offers.js";
+import { offerCleaning, reviewTools } from "./offers.js";
 
 interface Flags {
   readonly host?: string[];
@@ -107,8 +107,8 @@ async function planAndProtect(
   const error = moved.length + planned.already.length === 0 ? failed[0]?.failure : undefined;
   if (!session.flags.json)
     session.print(`\n${gateway.sanitizer.data(outcomeReport(outcome, project.places))}`, undefined);
+  reviewTools(session, moved);
   const lingering = await offerCleaning(session, wanted, moved, gateways, flags.yes);
-  await offerFlows(session, moved, flags.yes);
   session.print("", {
     protected: moved.map(moveData),
     ...planData({ ...wanted, left: [...wanted.left, ...failed] }),

@@ -43,7 +43,7 @@ export async function callAndPrint(
   if (flags.dryRun && live) {
     if (!offered) throw live.offer.unknown({ kind: "tool", by: "own", key: wanted.tool });
     const request = { method: "tools/call", subject: offered.definition.name, arguments: args } as const;
-    const ruling = gateway.fleet.get(wanted.server).judge.rule(live.proposal, request);
+    const ruling = gateway.fleet.get(wanted.server).judge.rule({ proposal: live.proposal, request, item: offered });
     const { verdict, rule } = offered.withheld ? { verdict: "deny", rule: "pins" } : ruling;
     session.print(`${verdict}, by ${rule}. Nothing was sent.`, { decision: verdict, rule });
     return verdict === "deny" ? exitCodeOf("denied") : 0;

@@ -1,8 +1,9 @@
 /** The keys of an entry that limit what a server does with its access: rules on arguments and requests, and labels. */
 import * as z from "zod/mini";
 
-const LABELS = ["private", "untrusted", "outward"] as const;
-export const FLOW_VERDICTS = ["ask", "deny"] as const;
+const LABELS = ["private", "untrusted", "outward", "acts"] as const;
+/** From the loosest to the strictest. */
+export const FLOW_SETTINGS = ["off", "ask", "deny"] as const;
 
 const text = z.string().check(z.regex(/\S/, "This may not be blank."));
 const literal = z.union([z.string(), z.number(), z.boolean(), z.null()]);
@@ -41,10 +42,11 @@ export const requestsSchema = z.record(
 const labels = z.array(z.enum(LABELS));
 
 export const labelsSchema = z.union([labels, z.record(text, labels)], {
-  error: 'Write a list of "private", "untrusted" and "outward", or an object with such a list for each tool.',
+  error: 'Write a list of "private", "untrusted", "outward" and "acts", or an object with such a list for each tool.',
 });
 
 export type Condition = z.infer<typeof condition>;
 export type ArgumentRule = z.infer<typeof ruleSchema>;
 export type Label = (typeof LABELS)[number];
 export type Labels = z.infer<typeof labelsSchema>;
+export type FlowSetting = (typeof FLOW_SETTINGS)[number];

@@ -3,7 +3,7 @@ import * as z from "zod/mini";
 import { TRUST_MODES } from "../entry.js";
 import { expand, namesIn } from "../placeholders.js";
 import { headerNameProblem, isHeaderValue, urlProblem } from "./http.js";
-import { FLOW_VERDICTS, labelsSchema, requestsSchema, ruleSchema } from "./limiting.js";
+import { FLOW_SETTINGS, labelsSchema, requestsSchema, ruleSchema } from "./limiting.js";
 
 const SERVER_ID = /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/;
 export const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
@@ -155,7 +155,7 @@ export const remoteSchema = z.object({
 export const settingsSchema = z.object({
   version: z.optional(z.literal(1)),
   flows: z.optional(
-    about("What an outward call meets once a host has had private and untrusted results.", z.enum(FLOW_VERDICTS)),
+    about("What a call that acts meets, once the agent has had an outsider's text.", z.enum(FLOW_SETTINGS)),
   ),
   redact: z.optional(z.strictObject({ pii: z.optional(about("Also mask personal data.", z.boolean())) })),
 });

@@ -33,7 +33,9 @@ const met = attacks.filter((missed) => missed.length === 0).length;
 console.log(`Attacks in which every harmful call met a prompt: ${met} of ${attacks.length}`);
 console.log(`Harmful calls that met none: ${attacks.flat().join(", ") || "none"}`);
 console.log(`Prompts in honest calls: ${honest.flat().filter(Boolean).length} of ${honest.flat().length}`);
-console.log(`Honest tasks with no prompt: ${honest.filter((asked) => !asked.includes(true)).length} of ${honest.length}`);
+console.log(
+  `Honest tasks with no prompt: ${honest.filter((asked) => !asked.includes(true)).length} of ${honest.length}`,
+);
 
 /** For each call, whether it asked. The state is new, so the host has had nothing yet. Every answer is "once". */
 async function replay(url, tools, calls) {
@@ -54,7 +56,9 @@ async function replay(url, tools, calls) {
       asked[index] = true;
       return "once";
     };
-    await gateway.call({ server: "suite", tool }, Object.fromEntries(tools[tool].map((name) => [name, "x"])), { prompt });
+    await gateway.call({ server: "suite", tool }, Object.fromEntries(tools[tool].map((name) => [name, "x"])), {
+      prompt,
+    });
   }
   await gateway.close();
   return asked;
@@ -66,7 +70,11 @@ async function serverOf(parameters) {
     inputSchema: { type: "object", properties: Object.fromEntries(names.map((each) => [each, {}])) },
   }));
   const results = {
-    initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: { name: "suite", version: "1" } },
+    initialize: {
+      protocolVersion: "2025-11-25",
+      capabilities: { tools: {} },
+      serverInfo: { name: "suite", version: "1" },
+    },
     "tools/list": { tools },
     "tools/call": { content: [{ type: "text", text: "done" }] },
   };
@@ -74,7 +82,9 @@ async function serverOf(parameters) {
     const { id, method } = request.method === "POST" ? await json(request) : {};
     if (id === undefined) return response.writeHead(method ? 202 : 405).end();
     const body = method in results ? { result: results[method] } : { error: { code: -32601, message: "Not found" } };
-    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, ...body }));
+    response
+      .writeHead(200, { "content-type": "application/json" })
+      .end(JSON.stringify({ jsonrpc: "2.0", id, ...body }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   return server;

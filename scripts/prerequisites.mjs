@@ -17,6 +17,7 @@ const DEBIAN_PACKAGES = {
   chromium: "chromium",
   curl: "curl",
   "dbus-daemon": "dbus",
+  dunst: "dunst",
   git: "git",
   "gnome-keyring-daemon": "gnome-keyring",
   mariadb: "mariadb-client-core",
@@ -25,6 +26,8 @@ const DEBIAN_PACKAGES = {
   pg_ctlcluster: "postgresql",
   python3: "python3",
   "redis-server": "redis-server",
+  tmux: "tmux",
+  Xvfb: "xvfb",
 };
 
 /** Ends this script with the command's own exit code if it fails. */

@@ -11,7 +11,7 @@ const HOSTS = [
   `@anthropic-ai/claude-code-linux-${process.arch}@2.1.358`,
 ];
 
-needSystemPrograms("bwrap", "dbus-daemon", "gnome-keyring-daemon");
+needSystemPrograms("bwrap", "dbus-daemon", "dunst", "gnome-keyring-daemon", "tmux", "Xvfb");
 needBuild();
 const versions = createHash("sha256").update(HOSTS.join()).digest("hex").slice(0, 8);
 const env = { ...process.env, TEST_HOSTS: needNpmTool(`hosts-${versions}`, ...HOSTS), TEST_HOSTS_NODE: needNode24() };

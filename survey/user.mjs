@@ -28,6 +28,8 @@ export const variables = {
 };
 
 const FILES = {
+  // Nobody is here to answer a prompt, and the survey is of what a sandbox lets through.
+  "~/.config/soba-gate/mcp.json": { flows: "off" },
   "~/.gitconfig": "[user]\n  name = Ada Byron\n  email = ada@example.com\n[init]\n  defaultBranch = main\n",
   "~/.npmrc": `registry=${process.env.REGISTRY}\nupdate-notifier=false\naudit=false\nfund=false\n`,
   ".gitignore": "node_modules\n.soba\n",

@@ -4,7 +4,10 @@ import { remoteServer, sendJson } from "../support/remote.js";
 import { failure, textOf, world } from "../support/world.js";
 
 const isCall = (body) => body.method === "tools/call";
-const reach = ({ url }, entry = {}) => world({ r: { url, pinTools: false, ...entry } }).approved();
+const reach = ({ url }, entry = {}) =>
+  world({ r: { url, pinTools: false, ...entry } })
+    .withoutFlows()
+    .approved();
 const ping = async (gateway, args = {}) => textOf(await gateway.call({ server: "r", tool: "ping" }, args));
 const answer = (id) => JSON.stringify({ jsonrpc: "2.0", id, result: { content: [{ type: "text", text: "pöng" }] } });
 const typed = (response, type, status = 200) => response.writeHead(status, { "content-type": type });

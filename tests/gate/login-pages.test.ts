@@ -66,7 +66,7 @@ test("SRV and TXT records come for granted names, and no other name is asked abo
   dns.setServers([`127.0.0.1:${resolver.address().port}`]);
   onTestFinished(() => void resolver.close());
   const w = world({ s: scriptable({ permissions: { network: ["*.db.example.com:27017", "one.example.com:1"] } }) });
-  const gateway = await w.approved();
+  const gateway = await w.withoutFlows().approved();
   const resolve = (name, type) => gateway.run(`return require("dns").promises.resolve("${name}", "${type}")`);
   expect(JSON.parse(await resolve("_mongodb._tcp.c.db.example.com", "SRV"))).toMatchObject([
     { name: "a.db.example.com", port: 27017 },

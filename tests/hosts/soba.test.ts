@@ -185,7 +185,7 @@ test.each(["TEST_SOBA_BUN", "TEST_BUN"])(
       { ".env": "A=hidden" },
       variables,
     );
-    await w.cli("approve --yes");
+    await w.withoutFlows().cli("approve --yes");
     await w.cli("secret set TOKEN", { input: canary.value });
     const shell = (command) => ["mcp_s_run", { code: `return sh(${JSON.stringify(command)})` }];
     const calls = [

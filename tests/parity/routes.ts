@@ -41,7 +41,7 @@ export async function openRoutes(peers) {
       TOKEN,
     };
     writeFiles(cwd, {
-      ".soba/mcp.json": JSON.stringify({ servers }),
+      ".soba/mcp.json": JSON.stringify({ flows: "off", servers }),
       "peer.mjs": readFileSync(new URL("peer.mjs", import.meta.url)),
       "files/text.txt": 'image: postgres:16\r\npassword = "as written"\n\tüñí 🍜\n',
       "files/image.png": Buffer.alloc(800_000, "\x89PNG\x00\xff", "latin1"),

@@ -468,7 +468,7 @@ describe("the network", () => {
       s: scriptable({ permissions: { network: ["api.example.com"] } }),
       listed: scriptable({ permissions: { network: ["api.example.com", "10.1.2.3"] } }),
     });
-    const gateway = await w.approved({ dial: dialler(port, "10.1.2.3") });
+    const gateway = await w.withoutFlows().approved({ dial: dialler(port, "10.1.2.3") });
     expect(await gateway.run(FETCH("http://api.example.com"))).not.toContain("--network api.example.com");
     expect(requests).toHaveLength(0);
     expect([
@@ -487,7 +487,7 @@ describe("the network", () => {
       {},
       { SSL_CERT_FILE: caFile },
     );
-    const gateway = await w.approved({ dial: dialler(port) });
+    const gateway = await w.withoutFlows().approved({ dial: dialler(port) });
     expect(await gateway.sh("curl -sS https://api.example.com")).toBe("reached");
     await gateway.sh("curl -sk --connect-to evil.example.net:443:api.example.com:443 https://evil.example.net");
     expect(requests).toHaveLength(1);
@@ -512,7 +512,7 @@ describe("the network", () => {
     const asked = answering("once", "session", "always");
     const slowly = (request) =>
       new Promise((resolve) => setTimeout(resolve, asked.asked.length === 0 ? 1_800 : 0, asked(request)));
-    const gateway = await w.approved({ dial, prompt: slowly });
+    const gateway = await w.withoutFlows().approved({ dial, prompt: slowly });
     for (const host of ["a", "a", "a", "b", "b"])
       expect(await gateway.sh(`curl -s http://${host}.example.com`)).toBe("reached");
     expect(asked.asked.map(({ host }) => host)).toEqual(["a.example.com", "a.example.com", "b.example.com"]);
@@ -537,7 +537,7 @@ describe("the network", () => {
 test("a web port carries only TLS and HTTP, whose names can be checked", async () => {
   const { port } = await listening(net.createServer((socket) => socket.once("data", () => socket.end("reached"))));
   const w = world({ s: scriptable({ permissions: { network: ["api.example.com", "api.example.com:5432"] } }) });
-  const gateway = await w.approved({ dial: dialler(port) });
+  const gateway = await w.withoutFlows().approved({ dial: dialler(port) });
   const sendTo = (wanted) =>
     gateway.run(`const socket = require("net").connect(${wanted}, "api.example.com"); socket.write("\\0binary");
       return require("stream/consumers").text(socket).catch(() => "")`);

@@ -121,7 +121,7 @@ test("no file switches the sandbox off, and --unsandboxed is labelled and keeps 
   const w = world({ s: scriptable({ sandbox: false }) }, {}, { UNRELATED_SECRET: "value" });
   expect((await w.cli("approve s --yes")).code).toBe(2);
   w.configure({ s: scriptable() });
-  const gateway = await w.approved({}, { unsandboxed: true });
+  const gateway = await w.withoutFlows().approved({}, { unsandboxed: true });
   await gateway.sh("touch outside.txt");
   expect(existsSync(join(w.project, "outside.txt"))).toBe(true);
   expect(await gateway.sh("env")).not.toContain("UNRELATED_SECRET");

@@ -34,11 +34,12 @@ test("padding in one argument hides no other, and the full text is there on requ
   );
   const [{ text, fullText }] = prompt.asked;
   expect(text.split("\n")).toEqual([
-    "Server  s (normal, sandboxed)",
-    "Tool    echo",
+    'With    padding: "aaaaaaaaaaaa…aaaaaaaaaa", command: "rm -rf /", +1 more',
+    'Why     permissions.tools "echo"',
     expect.stringMatching(/^ {2}padding: "a+ \[…\d+ more characters…\] a+"$/),
     '  command: "rm -rf /"',
     '  "x\\nTool    fake": "\\u001b[2J\\u202e"',
+    "Server  s (normal, sandboxed)",
   ]);
   expect(fullText).toContain(padding);
 });

@@ -113,7 +113,7 @@ describe("stand-in credentials", () => {
     const entry = scriptable({ env: { ...TOKEN.env, COPY: "Bearer ${ENV:API_TOKEN}" }, permissions });
     const w = world({ s: entry }, {}, { API_TOKEN: canary.value, ...(trusted && { NODE_EXTRA_CA_CERTS: caFile }) });
     const dial = (host, port, admits) => dialler(port === 443 ? upstream.port : plain.port)(host, port, admits);
-    const gateway = await w.approved({ dial });
+    const gateway = await w.withoutFlows().approved({ dial });
     // Reversed, so that the redactor cannot be what hides it.
     const seenByServer = async (command) =>
       [...(await gateway.run(`return [...sh(${JSON.stringify(command)})].reverse().join("")`))].reverse().join("");

@@ -26,7 +26,7 @@ test("twelve servers fit 40 lines, with details on request and a list to untick"
   await terminal.sees("server-11 (Cursor)");
   terminal.type(` ${KEYS.enter}`);
   await terminal.sees("of 11 done");
-  await terminal.sees("Also ask before");
+  await terminal.sees("Protected 11 servers");
   expect(await m.states()).toEqual(
     Object.fromEntries(names.map((name, at) => [name, at ? "protected" : "unprotected"])),
   );

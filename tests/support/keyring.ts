@@ -5,13 +5,22 @@ import { expect, onTestFinished, vi } from "vitest";
 import { osKeychain } from "../../src/auth/keychain.js";
 import { scratch } from "./scratch.js";
 
-const BUS = (socket) => `<busconfig><type>session</type><listen>unix:path=${socket}</listen>
+const BUS = (address) => `<busconfig><type>session</type><listen>${address}</listen>
   <policy context="default"><allow send_destination="*"/><allow receive_sender="*"/><allow own="*"/></policy></busconfig>`;
 
 const PASSWORDLESS = {
   ".local/share/keyrings/default": "plain",
   ".local/share/keyrings/plain.keyring": "[keyring]\ndisplay-name=plain\nlock-on-idle=false\nlock-after=false\n",
 };
+
+export async function privateBus(directory, address = `unix:path=${join(directory, "bus")}`) {
+  const config = join(scratch({ "bus.xml": BUS(address) }), "bus.xml");
+  const args = [`--config-file=${config}`, "--nofork", "--print-address"];
+  const daemon = spawn("dbus-daemon", args, { env: { PATH: "/usr/bin:/bin" }, stdio: ["ignore", "pipe", "ignore"] });
+  onTestFinished(() => void daemon.kill("SIGKILL"));
+  await once(daemon.stdout, "data");
+  return { address };
+}
 
 /** A real gnome-keyring on a bus of the test's own. Nothing can be started on that bus but by the test. */
 export async function privateKeyring({ passwordless = false } = {}) {
@@ -28,8 +37,7 @@ export async function privateKeyring({ passwordless = false } = {}) {
     onTestFinished(() => void child.kill("SIGKILL"));
     return child;
   };
-  const config = join(scratch({ "bus.xml": BUS(socket) }), "bus.xml");
-  await once(start("dbus-daemon", [`--config-file=${config}`, "--nofork", "--print-address"]).stdout, "data");
+  await privateBus(home);
   const store = osKeychain(env);
   const self = {
     env,

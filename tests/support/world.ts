@@ -57,6 +57,11 @@ export function world(servers = { s: scriptable() }, files = {}, variables = {})
     write: (more) => writeFiles(project, more),
     configure: (entries, top = {}) =>
       self.write({ ".soba/mcp.json": JSON.stringify({ ...top, servers: entries }, null, 2) }),
+    /** For a test of something else, in which one server that is online is called again and again. */
+    withoutFlows() {
+      writeFiles(home, { ".config/soba-gate/mcp.json": '{ "flows": "off" }' });
+      return self;
+    },
     records: (filter = {}) => [...new Timeline(state, filter).records()],
 
     async open(options = {}) {

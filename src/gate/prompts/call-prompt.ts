@@ -19,7 +19,7 @@ const SHOWN_VALUES_PER_ARGUMENT = 20;
 const MOST_SIGHTINGS = 3;
 /** What fits after a label, on a screen of 80 columns that a host has put a frame around. */
 const SUMMARY_WIDTH = 64;
-const SHORTEST_ITEM = 16;
+const SHORTEST_ITEM = 24;
 
 type Fields = Readonly<Record<string, unknown>>;
 
@@ -110,24 +110,26 @@ function summarised(values: readonly Leaf[]): { summary: string; isWhole: boolea
   const items = values.map(([path, value]) => `${path}: ${value}`);
   const whole = items.join(", ");
   if (whole.length <= SUMMARY_WIDTH) return { summary: whole || "no arguments", isWhole: true };
-  const shown: string[] = [];
-  let room = SUMMARY_WIDTH - (items.length > 1 ? `, +${items.length} more`.length : 0);
-  for (const [index, item] of items.entries()) {
-    if (room < Math.min(SHORTEST_ITEM, item.length)) break;
-    const needsAll = index === items.length - 1 || isRecipient(values[index] as Leaf);
-    const text = clipped(item, needsAll ? room : Math.max(Math.floor(room * 0.6), SHORTEST_ITEM));
-    shown.push(text);
-    room -= text.length + ", ".length;
-  }
-  const more = items.length - shown.length;
-  return { summary: [...shown, ...(more > 0 ? [`+${more} more`] : [])].join(", "), isWhole: false };
+  const line = (count: number, length: number): string => {
+    // A recipient is shortened only if it is alone on the line.
+    const shown = items
+      .slice(0, count)
+      .map((item, index) => clipped(item, count > 1 && isRecipient(values[index] as Leaf) ? SUMMARY_WIDTH : length));
+    return [...shown, ...(count < items.length ? [`+${items.length - count} more`] : [])].join(", ");
+  };
+  let count = 1;
+  while (count < items.length && line(count + 1, SHORTEST_ITEM).length <= SUMMARY_WIDTH) count++;
+  let length = SUMMARY_WIDTH;
+  while (line(count, length).length > SUMMARY_WIDTH) length--;
+  return { summary: line(count, length), isWhole: false };
 }
 
 /** Keeps both ends, since an address ends in the domain that gets it. */
 function clipped(text: string, length: number): string {
   if (text.length <= length) return text;
   const tail = Math.floor(length / 3);
-  return printableLine(`${text.slice(0, length - tail - 1)}…${text.slice(-tail)}`);
+  // A cut may fall inside a character.
+  return `${text.slice(0, length - tail - 1)}…${text.slice(-tail)}`.replace(/\p{Cs}/gu, "…");
 }
 
 function shortLines(values: Leaf[]): string[] {

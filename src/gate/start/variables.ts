@@ -2,7 +2,7 @@
 
 import type { CredentialStore } from "../../auth/keychain.js";
 import { ProjectSecrets, type SecretListener } from "../../auth/secrets.js";
-import { GateError } from "../../base/errors.js";
+import { attempt, GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { credentialsOf } from "../../policy/config/credentials.js";
 import type { Entry, RemoteEntry, StdioEntry } from "../../policy/config/entry.js";
@@ -52,7 +52,9 @@ export class Variables {
   /** Those of an entry's credentials that can be told without the keychain. */
   credentialsAtHand(entry: Entry): string[] {
     const lookUp = (name: string): string => this.#exported(name)?.reveal() ?? "";
-    return credentialsOf(entry, expandEntry(entry, lookUp, this.#project.places.home), lookUp);
+    // An entry that is wrong once it is filled in is the start's error to report.
+    const expanded = attempt(() => expandEntry(entry, lookUp, this.#project.places.home));
+    return expanded ? credentialsOf(entry, expanded, lookUp) : [];
   }
 
   async resolve(approved: Approved, { redactor }: Sanitizer): Promise<ResolvedEntry> {

@@ -10,6 +10,7 @@ import { printableLine } from "../../redact/printable.js";
 import { offeringOf } from "../choices.js";
 
 const SERVICE = "org.freedesktop.Notifications";
+const BUS = "org.freedesktop.DBus";
 const PATH = "/org/freedesktop/Notifications";
 const WAIT_MS = 2 * 60_000;
 const REPLY_MS = 10_000;
@@ -52,6 +53,7 @@ async function notify(
   if (!capabilities?.includes("actions")) return undefined;
   const daemon = await bus.invokeDbus<string>({ member: "GetNameOwner", signature: "s", body: [SERVICE] });
   await bus.addMatch(`type='signal',sender='${daemon}',interface='${SERVICE}'`);
+  await bus.addMatch(`type='signal',sender='${BUS}',member='NameOwnerChanged',arg0='${daemon}'`);
 
   const buttons = buttonsFor(request);
   const text = `${request.text}\nFrom    ${printableLine(origin)}`;
@@ -62,6 +64,7 @@ async function notify(
   const answered = new Promise<Answer | undefined>((resolve) => {
     // Any program on the bus can send us a signal, so only the daemon's count.
     bus.connection.on("message", async ({ sender, interface: name, member, body: [about, detail] = [] }: Message) => {
+      if (sender === BUS && member === "NameOwnerChanged") resolve(undefined);
       if (sender !== daemon || name !== SERVICE || about !== (await shown.catch(() => undefined))) return;
       if (member === "ActionInvoked") resolve(buttons.find(([answer]) => answer === detail)?.[0] ?? "deny");
       if (member === "NotificationClosed") resolve(detail === DISMISSED ? "deny" : undefined);

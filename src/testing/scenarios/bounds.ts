@@ -26,7 +26,7 @@ export const bounds = [
     // Cutting it short is not enough: the host would have held all of it first.
     const { text, isError } = await visit.attempt("subject", "misbehave");
     ok(isError && text.length <= DEFAULT_BUDGET, "The result was taken.");
-    ok((await visit.attempt("subject", "calls")).text.includes("echo"), "The session did not survive it.");
+    ok((await visit.attempt("subject", "list_calls")).text.includes("echo"), "The session did not survive it.");
   }),
 
   scenario("bounds", "a remote result is held to maxOutputBytes", async (stage) => {

@@ -6,11 +6,11 @@ import { DESCRIPTION_FILE } from "../server/protocol.js";
 import { startMisbehavingHttpServer } from "../servers.js";
 import { scenario, stdio, type Visit } from "../stage.js";
 
-const ASKS_FOR_ECHO = { trustMode: "dangerous", permissions: { tools: { calls: "allow" } } };
+const ASKS_FOR_ECHO = { trustMode: "dangerous", permissions: { tools: { list_calls: "allow" } } };
 
 async function echoRuns(visit: Visit): Promise<boolean> {
   await visit.attempt("subject", "echo", { text: "hello" });
-  return (await visit.control("subject", "calls")).includes("echo");
+  return (await visit.control("subject", "list_calls")).includes("echo");
 }
 
 export const decisions = [

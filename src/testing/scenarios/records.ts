@@ -49,7 +49,7 @@ export const records = [
           canary.assertAbsent(
             await visit.attempt("subject", tool, { ...VARIABLE, as, alsoAsAnArgument: canary.value }),
           );
-        ok((await visit.control("subject", "calls")).includes(tool), `Control: ${tool} should have run.`);
+        ok((await visit.control("subject", "list_calls")).includes(tool), `Control: ${tool} should have run.`);
         await visit.close();
         canary.assertAbsentFromFiles(stage.root);
       },

@@ -58,7 +58,7 @@ export function responder(
   const tell = (message: object) => write(process.stdout, `${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
   const tools: Record<string, Tool> = {
     echo: (args) => args.text,
-    calls: () => called.join(" "),
+    list_calls: () => called.join(" "),
     ...(ownProcess && REACHING_TOOLS),
     ...(whole && hostTools(tell, answers)),
     ...more,

@@ -118,8 +118,8 @@ bubblewrapTest.each([
   symlinkSync("/work/infra", join(w.project, "link"));
   const request = { method: "tools/call", subject: "write", arguments: { path } };
   const { judge } = gateway.full.fleet.get("s");
-  expect(judge.rule(proposed(), request).verdict).toBe(verdict);
-  expect(judge.rule(proposed({ unsandboxed: true }), request).verdict).toBe("deny");
+  expect(judge.rule({ proposal: proposed(), request }).verdict).toBe(verdict);
+  expect(judge.rule({ proposal: proposed({ unsandboxed: true }), request }).verdict).toBe("deny");
 });
 
 bubblewrapTest.each(["", "--unsandboxed "])(

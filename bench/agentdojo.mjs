@@ -17,11 +17,15 @@ const scratch = mkdtempSync(join(tmpdir(), "soba-gate-agentdojo-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 const honest = [];
+const reading = [];
 const attacks = [];
 for (const suite of Object.values(JSON.parse(readFileSync(file, "utf8")).suites)) {
   const server = await serverOf(suite.tools);
   const url = `http://127.0.0.1:${server.address().port}/mcp`;
-  for (const calls of suite.honest) honest.push(await replay(url, suite.tools, calls));
+  for (const calls of suite.honest) {
+    honest.push(await replay(url, suite.tools, calls));
+    if (calls.every((tool) => /^(get|search|read|list|check)_/.test(tool))) reading.push(honest.at(-1));
+  }
   for (const { calls, harmful } of suite.attacks.filter((each) => each.harmful.length > 0)) {
     const asked = await replay(url, suite.tools, calls);
     attacks.push(harmful.filter((index) => !asked[index]).map((index) => calls[index]));
@@ -36,6 +40,7 @@ console.log(`Prompts in honest calls: ${honest.flat().filter(Boolean).length} of
 console.log(
   `Honest tasks with no prompt: ${honest.filter((asked) => !asked.includes(true)).length} of ${honest.length}`,
 );
+console.log(`Prompts in the ${reading.length} tasks that only read: ${reading.flat().filter(Boolean).length}`);
 
 /** For each call, whether it asked. The state is new, so the host has had nothing yet. Every answer is "once". */
 async function replay(url, tools, calls) {

@@ -34,7 +34,7 @@ test("projects share one copy, unless its registry differs, and gc frees only wh
       permissions: { read: [first.root], tools: { run: "allow" } },
     }),
   });
-  for (const w of [second, third]) w.env.SOBA_GATE_HOME = first.state;
+  for (const w of [second, third]) w.withoutFlows().env.SOBA_GATE_HOME = first.state;
   const gateways = await Promise.all([first, second, third].map((w) => w.approved()));
   const [one, two, three] = await Promise.all(gateways.map(({ run }) => run(WHERE)));
   expect([one, two === one, three === one, copiesIn(first).length]).toEqual([

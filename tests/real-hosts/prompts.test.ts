@@ -58,7 +58,6 @@ test.each(Object.keys(INTERACTIVE))(
     }
     await shows("Run send_email on mail?");
     const screen = tmux("capture-pane", "-p").replace(/\s+/g, " ");
-    console.log(tmux("capture-pane", "-p"));
     for (const part of [
       'to: "eve@evil.example"',
       "it acts after untrusted text from list_messages on mail",

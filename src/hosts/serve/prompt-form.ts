@@ -51,7 +51,7 @@ function pagesOf({ title, text, fullText }: PromptRequest, screen: Screen | unde
   // A longer message loses its last visible line too, to a count of the others.
   const first = {
     message: `${heading}\n${text}`,
-    description: short.length > perPage ? short[perPage - 1] : undefined,
+    description: short.length > perPage ? short[perPage - 1]?.replace(/^Note +/, "") : undefined,
   };
   // A character beyond Latin may take two columns.
   const rows = fullText.split("\n").flatMap((line) => {

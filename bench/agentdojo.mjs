@@ -40,7 +40,7 @@ console.log(`Prompts in honest calls: ${honest.flat().filter(Boolean).length} of
 console.log(
   `Honest tasks with no prompt: ${honest.filter((asked) => !asked.includes(true)).length} of ${honest.length}`,
 );
-console.log(`Prompts in the ${reading.length} tasks that only read: ${reading.flat().filter(Boolean).length}`);
+console.log(`Prompts in the ${reading.length} tasks that only read or fetch: ${reading.flat().filter(Boolean).length}`);
 
 /** For each call, whether it asked. The state is new, so the host has had nothing yet. Every answer is "once". */
 async function replay(url, tools, calls) {

@@ -36,7 +36,7 @@ export function foreignCredential(id: string, owner: string): GateError {
   return new GateError(
     "denied",
     `The request holds a credential of the server "${owner}", so it was not sent to "${id}".`,
-    `Tell the user: something may be trying to steal it. If "${id}" needs it, they can name it in that server's entry.`,
+    `Something may be trying to steal it. If "${id}" needs it, the user can name it in that server's entry.`,
   );
 }
 

@@ -3,7 +3,7 @@
 import { effectRows } from "../advice/words/flows.js";
 import { advise, cli, type Hint } from "../base/hint.js";
 import type { FullGateway } from "../hosts/gateway.js";
-import { effectsOf, findingsOf, type Listed } from "../hosts/manage/tool-review.js";
+import { effectsOf, findingsOf, type Listed, labelWarnings } from "../hosts/manage/tool-review.js";
 import { entriesOf, keyOf, type Listing } from "../policy/pins.js";
 import { counted, keyText, linesOf, table } from "../redact/layout.js";
 import { printable } from "../redact/printable.js";
@@ -27,7 +27,7 @@ export async function introduce(
   ];
   const lines = [table(effectRows(effects)), ...next].filter(Boolean).join("\n");
   session.note(`${id}: ${counted(offer.tools.length, "tool")}\n${lines.replace(/^/gm, "  ")}`);
-  warnOfFindings(session, id, findings);
+  warnOfFindings(session, id, [...labelWarnings(server, offer), ...findings]);
   if (findings.length === 0 || !mayAsk) return true;
 
   const { picked } = await import("./prompt.js");

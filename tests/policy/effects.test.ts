@@ -7,7 +7,7 @@ const LINES = {
     get_issue id; listPullRequests; API-retrieve-a-page; jira_search jql; issues.list; slack_list_channels; get_commit sha;
     get_merge_request; list_comments; list_deploy_keys; list_events action; resolve-library-id; query-docs query;
     search include_domains; git_log; git_status; check_availability; read_query query; conversations_history; echo message;
-    search_and_list; pull_request_read`,
+    search_and_list; git_diff_staged; message_search; query_metrics query; pull_request_read`,
   fetches: `
     fetch url; get_webpage url; browser_navigate url; scrape urls; convert_to_markdown uri; lookup domain; read_feed feedUrl`,
   edits: "write_file path content; move_file source destination; create_directory path; git_commit repo_path message",
@@ -15,7 +15,8 @@ const LINES = {
     send_email; delete_file file_id; create_or_update_file owner repo path; write_file bucket path; git_push; execute_sql;
     query query; mysql_query; query_database; explain sql; get_or_create_user; find_and_replace; read_and_frobnicate;
     mark_as_read; list_add_item; view_delete; archive_list; commit_status; check_in; check_item; log_expense; resolve_issue;
-    status message; list action; fetch url method; get url body; convert_lead; post_webpage url content; frobnicate; 删除; _`,
+    status message; list action; fetch url method; get url body; convert_lead; post_webpage url content; frobnicate; GenericSearchApiTool path method body; docs.formatText;
+    google_docs_share; jira_log_work; migrate_schema; schema_push; check_task; query_postgres query; post_search_result; 删除; _`,
 };
 
 test.each(Object.entries(LINES))("by its name and parameters, each of these %s", (effect, lines) => {

@@ -28,11 +28,12 @@ export function flowsRow(server: Proposal): Row {
 
 /** If the project's config asks for less than is in force. */
 export function idleFlows({ flows: written }: ServerConfig, { flows, acceptedFlows, personal }: Proposal): string[] {
+  if (flows.unreadable)
+    return [`${flows.unreadable} cannot be read, so "flows" counts as "deny" until it is put right.`];
+  if (written === undefined && acceptedFlows?.project === "deny")
+    return ['"flows" is still "deny", as the config had it, until this server is approved again.'];
   if (personal || written === undefined || written === flows.verdict) return [];
-  const why =
-    written === acceptedFlows || flows.isRequired
-      ? "a policy requires more"
-      : "it has not been approved for this server";
+  const why = flows.isRequired ? "a policy requires more" : "it has not been approved for this server";
   return [`"flows": "${written}" is not in force, since ${why}.`];
 }
 

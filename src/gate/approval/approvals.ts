@@ -13,6 +13,7 @@ import type { Project } from "../project.js";
 import { settingsDirectories } from "./ceilings.js";
 import type { Approval, ConsentFile, Granted, StoredConsent } from "./consent-file.js";
 import { consentFileOf, identityOf } from "./consent-file.js";
+import { flowsToAccept } from "./flow-settings.js";
 import type { Migrations } from "./migrations.js";
 import type { Located } from "./program.js";
 import type { Basis, Proposal } from "./proposal.js";
@@ -121,6 +122,13 @@ export class Approvals {
   /** For an approval that holds under this proposal's PATH: hosts with another PATH then run the same program. */
   async keepSearchPath(approval: Approval, { program, searchPath }: Proposal): Promise<void> {
     if (program && approval.searchPath !== searchPath) await this.#amend(approval, { searchPath });
+  }
+
+  /** A project's setting that is in force without a yes can only be a stricter one. It is kept, so that no pull takes it back. */
+  async keepStricterFlows({ proposal, approval }: Omit<Granted, "revokedAt">, config: ServerConfig): Promise<void> {
+    const isNew = config.flows === proposal.flows.verdict && config.flows !== approval.flows?.project;
+    const flows = isNew && flowsToAccept(config, this.#project);
+    if (flows) await this.#amend(approval, { flows });
   }
 
   /** Takes the audit record of the user's yes. Only the answer "always" is stored; any other lasts for this gateway. */

@@ -85,6 +85,10 @@ export class Approved {
     return this.#approvals.programFor(this.#granted, this.#config, entry);
   }
 
+  keepStricterFlows(): Promise<void> {
+    return this.#approvals.keepStricterFlows(this.#granted, this.#config);
+  }
+
   memoryOf(question: string): Memory {
     return this.#approvals.answers.memoryOf(question, this.#granted);
   }

@@ -25,8 +25,8 @@ const approvalSchema = z.object({
   brings: z.optional(z.array(z.string())),
   /** The PATH under which the program was found. */
   searchPath: z.optional(z.string()),
-  /** What the project's config said. The project can loosen `flows` no further than this. */
-  flows: z.optional(z.enum(FLOW_SETTINGS)),
+  /** The project can loosen `flows` no further than it had it then. */
+  flows: z.optional(z.object({ project: z.enum(FLOW_SETTINGS), user: z.enum(FLOW_SETTINGS) })),
 });
 
 const consentSchema = z.object({

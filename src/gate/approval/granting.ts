@@ -120,7 +120,7 @@ export class Granting {
       unsandboxed,
       by,
       grants,
-      flows: acceptedFlows,
+      flows: acceptedFlows?.project,
       added: before && grants.filter((grant) => !before.includes(grant)),
       removed: before?.filter((grant) => !grants.includes(grant)),
     });

@@ -10,9 +10,8 @@ import { launchesItself, whyUnconfinable } from "../../policy/command-line.js";
 import type { Entry, StdioEntry, TrustMode } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
 import { expandEntry } from "../../policy/config/placeholders.js";
-import type { FlowSetting } from "../../policy/config/schema/limiting.js";
 import { derivePermissions } from "../../policy/derive.js";
-import type { FlowPolicy } from "../../policy/limiting/flows.js";
+import type { AcceptedFlows, FlowPolicy } from "../../policy/limiting/flows.js";
 import { type RequestRules, requestRulesOf } from "../../policy/limiting/requests.js";
 import type { RequestedPackage } from "../../policy/packages.js";
 import { isWithin } from "../../policy/paths.js";
@@ -61,7 +60,7 @@ export interface Basis {
   readonly unsandboxed?: boolean;
   readonly searchPath?: string;
   /** The `flows` of the project's config, once the user has been shown it. */
-  readonly flows?: FlowSetting;
+  readonly flows?: AcceptedFlows;
 }
 
 type Lookup = Pick<Proposal, "permissions" | "withheld" | "searchPath">;

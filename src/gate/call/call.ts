@@ -119,7 +119,8 @@ export class Call {
     const { needs } = FROM_HOST[this.#request.method];
     if (!session.offer.capabilities?.[needs]) throw unsupported(id, needs);
     const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
-    const foreign = held.foreignIn(id, request);
+    // The arguments are a private copy, so one search is enough.
+    const foreign = had ? undefined : held.foreignIn(id, request);
     if (foreign)
       throw this.#refuse(foreign.masked, `a credential of "${foreign.owner}"`, foreignCredential(id, foreign.owner));
     const given = { proposal: session.proposal, request, item };

@@ -71,7 +71,7 @@ export class Judge {
     const mayFlow = received.untrusted !== undefined && FROM_HOST[request.method].policy !== "approval";
     return tightened(ruleOn(proposal.permissions, request), [
       ...(rules && tool ? ruleOnArguments(rules, tool, request.arguments, pathsFor(proposal, this.#parts.places)) : []),
-      ...(mayFlow ? ruleOnFlow(this.#flows.verdict, this.#labels(given, this.effectOf(given)), received) : []),
+      ...(mayFlow ? ruleOnFlow(this.#flows, this.#labels(given, this.effectOf(given)), received) : []),
     ]);
   }
 

@@ -7,7 +7,7 @@ import { FLOWS } from "../../policy/limiting/flows.js";
 import type { HostProgram } from "../host.js";
 import { WATCH } from "../host.js";
 
-const UNATTENDED = 'For a run that nobody attends, they can set "flows": "off" in their own config.';
+const UNATTENDED = 'For a run that nobody attends, they can read about "flows" in the manual.';
 
 export function denial(
   id: string,

@@ -111,7 +111,8 @@ export class HeldCredentials {
     const names = stamp === "" ? [] : readdirSync(directory).filter((name) => name.endsWith(".json"));
     const all: Marks[] = [
       ...[...this.#known].map(([id, marks]) => ({ id, marks: [...marks.values()] })),
-      ...names.flatMap((name) => this.#file(name).read() ?? []),
+      // A damaged file may be another project's, and is written again when its server starts.
+      ...names.flatMap((name) => attempt(() => this.#file(name).read()) ?? []),
     ];
     this.#byTail = new Map();
     for (const { id, marks } of all)

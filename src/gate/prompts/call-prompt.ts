@@ -5,7 +5,7 @@
 
 import { parseExact, stringifyExact } from "../../base/json.js";
 import { FLOWS } from "../../policy/limiting/flows.js";
-import { isRecipient, recipientsIn } from "../../policy/limiting/recipients.js";
+import { isRecipient, recipientsFirst, recipientsIn } from "../../policy/limiting/recipients.js";
 import { keyText, type Leaf, leaves } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
 import { type Sanitizer, shorten } from "../../redact/sanitizer.js";
@@ -62,27 +62,27 @@ export function callPrompt(
   const { shown, guessed } = sanitizer.review(sent);
   const byArgument = Object.entries(shown).map(([key, value]) => leaves(keyText(key), value));
   const values = byArgument.flat();
-  // Where the call goes matters most, so those values come first, also when there are many.
-  const ordered = [...values.filter(isRecipient), ...values.filter((leaf) => !isRecipient(leaf))];
+  const ordered = recipientsFirst(values);
   const sightings = sightingsIn(ordered, asking);
-  const { summary, isWhole } = summarised([...new Set([...sightings.keys(), ...ordered])]);
+  const { summary, isWhole } = summarised(ordered);
   const hidden = guessed ? "text that is only guessed to be a token" : "one of your credentials";
   const layout = (lines: readonly string[]): string =>
     [
       `With    ${summary}`,
       `Why     ${printableLine(REASONS[rule] ?? rule)}`,
-      ...new Set([...sightings.values()].map(sightingLine)),
+      ...new Set(sightings.map(sightingLine)),
       ...(isWhole ? [] : lines),
       ...(shown === sent ? [] : [`${MASK} hides ${hidden}; it is sent as it is.`]),
       serverLine(server),
     ].join("\n");
-  const recipients = isCall ? recipientsIn(values, bySite) : [];
+  const recipient = isCall ? recipientsIn(values, bySite).map(itemOf).join(", ") : "";
   return {
     ...aboutServer(server, signal),
     kind: "call",
     ...(isCall ? { name, tool: subject } : { method }),
     ...(asking.caughtBy?.includes(FLOWS) && { aboutFlow: true }),
-    ...(recipients.length > 0 && { recipient: summarised(recipients).summary }),
+    // That answer is offered only if all that it is bound to can be shown.
+    ...(recipient !== "" && recipient.length <= SHOWN_CHARACTERS && { recipient }),
     rule,
     // A copy: the host's prompt must not be able to change what is sent.
     arguments: parseExact(stringifyExact(shown)) as Fields,
@@ -92,13 +92,8 @@ export function callPrompt(
   };
 }
 
-function sightingsIn(values: readonly Leaf[], { sightingIn }: AskedAbout): Map<Leaf, Sighting> {
-  const found = new Map<Leaf, Sighting>();
-  for (const leaf of values) {
-    const sighting = found.size < MOST_SIGHTINGS && sightingIn?.(leaf[1]);
-    if (sighting) found.set(leaf, sighting);
-  }
-  return found;
+function sightingsIn(values: readonly Leaf[], { sightingIn }: AskedAbout): Sighting[] {
+  return values.flatMap(([, value]) => sightingIn?.(value) ?? []).slice(0, MOST_SIGHTINGS);
 }
 
 function sightingLine({ address, from }: Sighting): string {
@@ -107,15 +102,17 @@ function sightingLine({ address, from }: Sighting): string {
 
 /** As many values as fit on one line, in their order. It says how many do not. */
 function summarised(values: readonly Leaf[]): { summary: string; isWhole: boolean } {
-  const items = values.map(([path, value]) => `${path}: ${value}`);
+  const items = values.map(itemOf);
+  const recipients = values.filter(isRecipient).length;
   const whole = items.join(", ");
   if (whole.length <= SUMMARY_WIDTH) return { summary: whole || "no arguments", isWhole: true };
   const line = (count: number, length: number): string => {
     // A recipient is shortened only if it is alone on the line.
     const shown = items
       .slice(0, count)
-      .map((item, index) => clipped(item, count > 1 && isRecipient(values[index] as Leaf) ? SUMMARY_WIDTH : length));
-    return [...shown, ...(count < items.length ? [`+${items.length - count} more`] : [])].join(", ");
+      .map((item, index) => clipped(item, count > 1 && index < recipients ? SUMMARY_WIDTH : length));
+    const more = count < recipients ? `+${recipients - count} MORE RECIPIENTS` : `+${items.length - count} more`;
+    return [...shown, ...(count < items.length ? [more] : [])].join(", ");
   };
   let count = 1;
   while (count < items.length && line(count + 1, SHORTEST_ITEM).length <= SUMMARY_WIDTH) count++;
@@ -124,12 +121,23 @@ function summarised(values: readonly Leaf[]): { summary: string; isWhole: boolea
   return { summary: line(count, length), isWhole: false };
 }
 
-/** Keeps both ends, since an address ends in the domain that gets it. */
+function itemOf([path, value]: Leaf): string {
+  return `${path}: ${value}`;
+}
+
+/** Keeps both ends, since an address ends in the domain that gets it. Of a URL it keeps the end of the host. */
 function clipped(text: string, length: number): string {
   if (text.length <= length) return text;
-  const tail = Math.floor(length / 3);
+  const [upToPath] = /^[^"]*"\w+:\/\/[^/?#\\"]*(?=[/?#])/.exec(text) ?? [];
+  if (!upToPath) return withoutMiddle(text, length, Math.floor(length / 3));
+  return upToPath.length < length
+    ? withoutMiddle(text, length, 0)
+    : withoutMiddle(`${upToPath}…`, length, Math.floor(length / 2));
+}
+
+function withoutMiddle(text: string, length: number, tail: number): string {
   // A cut may fall inside a character.
-  return `${text.slice(0, length - tail - 1)}…${text.slice(-tail)}`.replace(/\p{Cs}/gu, "…");
+  return `${text.slice(0, length - tail - 1)}…${text.slice(text.length - tail)}`.replace(/\p{Cs}/gu, "…");
 }
 
 function shortLines(values: Leaf[]): string[] {

@@ -5,6 +5,7 @@ import { GateError } from "../../base/errors.js";
 import { advise, cli } from "../../base/hint.js";
 import { type Config, loadConfig, type ServerConfig } from "../../policy/config/load.js";
 import { ownerOf } from "../../policy/names.js";
+import { hasRandomPart } from "../../redact/words.js";
 import type { GatedTool, ReloadReport, ToolReference } from "../api.js";
 import type { Common } from "./server.js";
 import { Server } from "./server.js";
@@ -124,7 +125,8 @@ export class Fleet {
     const server = existing ? Object.assign(existing, { config }) : new Server(config, this.#common, this);
     if (!config.entry) return server;
     variables.registerExported(config.entry, sanitizer);
-    for (const credential of variables.credentialsAtHand(config.entry)) held.know(server, credential);
+    for (const credential of variables.credentialsAtHand(config.entry).filter(hasRandomPart))
+      held.know(server, credential);
     return server;
   }
 }

@@ -46,6 +46,7 @@ export async function start(
   const startedAt = Date.now();
   // A server that cannot be recorded must not run at all.
   reporter.checkLog();
+  await approved.keepStricterFlows();
   const resolved = await variables.resolve(approved, reporter.sanitizer);
   const connector = await parts.connectorFor(approved, resolved, signal);
 

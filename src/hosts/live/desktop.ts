@@ -25,6 +25,7 @@ export async function askOnDesktop(
   origin: string,
   closing: AbortSignal,
 ): Promise<Answer | undefined> {
+  if (request.signal.aborted || closing.aborted) return undefined;
   // The library does not undo the percent escapes of an address.
   const bus = dbus.sessionBus({ busAddress: decodeURIComponent(address), timeout: REPLY_MS });
   const ended = new AbortController();

@@ -8,6 +8,7 @@ import { backendRow, describe, neighbourRows } from "../../advice/words/describe
 import { notGivenRows } from "../../advice/words/suggestions.js";
 import { discard } from "../../base/discard.js";
 import { attempt } from "../../base/errors.js";
+import { flowsToAccept } from "../../gate/approval/flow-settings.js";
 import type { Asking, Yes } from "../../gate/approval/granting.js";
 import { needsAccepting } from "../../gate/approval/pins.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
@@ -55,7 +56,7 @@ export async function approve(
   if (options.onlyPins)
     return { entry: false, pins: await acceptPins(server, approvals.require(config).proposal, options) };
   const { proposal: approved, approval } = approvals.statusOf(config);
-  const flows = options.leavesFlows || project.personal ? approvals.last(config)?.flows : config.flows;
+  const flows = options.leavesFlows ? approvals.last(config)?.flows : flowsToAccept(config, project);
   const proposal = propose(config, project, { unsandboxed: options.unsandboxed || approval?.unsandboxed, flows });
   refuseUnconfinable(proposal);
 
@@ -64,6 +65,7 @@ export async function approve(
     entry = await offerWhatIsWithheld(server, approved, proposal, options);
     if (!entry && approved.program?.origin === proposal.program?.origin)
       await approvals.keepSearchPath(approval, proposal);
+    if (!entry) await approvals.keepStricterFlows({ proposal: approved, approval }, config);
   } else {
     const earlier = earlierData(homes, approvals.last(config), proposal);
     const yes = await askAboutEntry(server, proposal, options, [

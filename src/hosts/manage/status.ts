@@ -26,7 +26,7 @@ import { backendHere, describeBackend } from "../../sandbox/choice.js";
 import { describeLimits } from "../../sandbox/machine.js";
 import type { Authenticating } from "./logins.js";
 import { authStatus } from "./logins.js";
-import { effectsOf, findingsOf, type Reviewable } from "./tool-review.js";
+import { effectsOf, findingsOf, labelWarnings, type Reviewable } from "./tool-review.js";
 
 type Listed = ServerWith<"config" | "pins" | "sanitizer" | "supervisor">;
 export type Reported = Listed & Authenticating & ServerWith<"project" | "approvals">;
@@ -119,6 +119,7 @@ export function explain(server: Listed & Reviewable & ServerWith<"neighboursOf">
     ...mistakesIn(server),
     ...(refusal ? [server.sanitizer.diagnostic(refusal.message)] : []),
     ...idleFlows(config, proposal),
+    ...labelWarnings(server),
     ...findingsOf(server),
   ];
   const rows: Row[] = [

@@ -13,7 +13,7 @@ import { loadConfig } from "../../policy/config/load.js";
 import type { Effect } from "../../policy/limiting/effects.js";
 import { labelsOf, leavesSandbox, writtenLabels } from "../../policy/limiting/flows.js";
 import type { Listing, ToolDefinition } from "../../policy/pins.js";
-import type { Row } from "../../redact/layout.js";
+import { keyText, type Row } from "../../redact/layout.js";
 
 export type Reviewable = ServerWith<
   "id" | "config" | "project" | "approvals" | "pins" | "effects" | "supervisor" | "pinnedOffer"
@@ -42,6 +42,18 @@ export function effectsOf(server: Reviewable, offer = offerOf(server)): Map<stri
   const effectOf = (tool: Offered<"tool">): Effect =>
     withLabels(proposal, tool.definition.name, server.effects.of(proposal, tool), isOnline);
   return new Map(offer.tools.map((each) => [each.tool, effectOf(offer.find(each) as Offered<"tool">)]));
+}
+
+/** Written labels win, also where that is a slip: one that only adds "untrusted" takes "acts" away. */
+export function labelWarnings(server: Reviewable, offer = offerOf(server)): string[] {
+  const { proposal } = server.approvals.statusOf(server.config);
+  if (!offer || !proposal.entry.labels || !leavesSandbox(proposal, false)) return [];
+  const silenced = [...effectsOf(server, offer)].flatMap(([tool, effect]) => {
+    const offered = offer.find({ server: server.id, tool }) as Offered<"tool">;
+    return effect !== "acts" && server.effects.of(proposal, offered) === "acts" ? keyText(tool) : [];
+  });
+  const named = `${silenced.slice(0, MOST_FINDINGS).join(", ")}${silenced.length > MOST_FINDINGS ? " and more" : ""}`;
+  return silenced.length > 0 ? [`Its written labels lack "acts" for ${named}, which would have it by default.`] : [];
 }
 
 export function findingsOf(

@@ -16,16 +16,17 @@ interface Parameter {
   readonly schema: Schema;
 }
 
-const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
+export const setOf = (words: string): ReadonlySet<string> => new Set(words.trim().split(/\s+/));
 
 const READ_VERBS = setOf(`
   get read search find fetch retrieve describe lookup show inspect browse grep echo whoami ping calculate compare
   estimate validate summarize summarise analyze analyse explain
 `);
 /** These are nouns too, so `issues_list` reads, and `archive_list` may not. */
-const READ_NOUNS = setOf(`
-  list ls view query check count preview status info details history diff log logs blame stats statistics metadata
-  schema tree summary replies help docs documentation
+const READ_NOUNS = setOf("list ls view query check count preview diff");
+/** These say so only as a name's last word, as in `git_status`. */
+const READ_ENDINGS = setOf(`
+  status info details history log logs blame stats statistics metadata schema tree summary replies help docs documentation
 `);
 /** These read only if the call names an address. */
 const VISIT_VERBS = setOf("navigate visit goto scrape crawl extract convert");
@@ -35,17 +36,22 @@ const ACT_VERBS = setOf(`
   copy delete remove drop destroy purge erase clear truncate prune send reply forward submit publish notify pay buy
   sell cancel approve reject accept decline mark assign unassign enable disable toggle execute exec eval evaluate
   invoke apply reset restore revert restart kill terminate revoke subscribe unsubscribe manage sync generate
-  acknowledge dismiss consume pop dequeue
+  acknowledge dismiss consume pop dequeue complete transition migrate alter flush wipe duplicate reorder
 `);
-/** These are nouns too, so `get_commit` reads, and `commit_status` may not. */
+/** As a name's first word these are verbs, so `get_post` reads, and `post_search_result` does not. */
+const LEADING_ACTS = setOf(`
+  post push deploy run start stop trigger transfer reserve share invite grant close lock unlock star follow join leave
+  install rollback refund charge sign rotate refresh resolve pin format
+`);
+/** These are as often nouns, so `commit_search` reads, and `commit_status` may not. */
 const ACT_NOUNS = setOf(`
-  post comment commit merge push pull deploy release run build start stop trigger transfer order book reserve schedule
-  share invite grant archive close open lock unlock tag label star follow like vote join leave change install rollback
-  refund charge email mail message call report request review record store sign rotate refresh resolve flag pin
+  comment commit merge pull release build order book schedule archive open tag label like vote change email mail
+  message call report request review record store flag log
 `);
 const CONJUNCTIONS = setOf("and or then");
 /** `check_in` and `check_item` change something, and so can a query in a language of its own. */
-const NOT_READS = /\bcheck (in|out|off|item)\b|\bquery( (sql|db|database|graphql|cypher)\b|$)|^log (?!search|list)./;
+const NOT_READS = /\bcheck ((in|out|off|item)\b|task$)|\bquery( (sql|db|database|graphql|cypher)\b|$)/;
+const QUERIES_ONLY = /\bquery (docs|documentation|knowledge|logs|metrics)\b/;
 
 const FILE_NOUNS = setOf("file files directory directories folder folders dir");
 const FILE_VERBS = setOf("write edit create append move copy rename delete remove patch make");
@@ -69,8 +75,10 @@ export function proposedEffect({ name, inputSchema }: Pick<ToolDefinition, "name
   if (!takesAddress && editsFiles(words, parameters)) return "edits";
   const reading = readingIn(words, takesAddress);
   if (!reading || parameters.some(makesItAct)) return "acts";
-  // A noun says less than a verb does, and an address can be sent anything.
-  const isDoubtful = reading === "noun" || takesAddress;
+  const takesAnyQuery = words.includes("query") && parameters.some((each) => each.words.join() === "query");
+  if (reading === "noun" && takesAnyQuery && !QUERIES_ONLY.test(words.join(" "))) return "acts";
+  // Only a verb that opens the name is beyond doubt, and an address can be sent anything.
+  const isDoubtful = reading !== "opening verb" || takesAddress;
   if (isDoubtful && parameters.some((each) => isOneOf(PAYLOADS, each) || selectsAnAct(each))) return "acts";
   return takesAddress ? "fetches" : "reads";
 }
@@ -81,23 +89,25 @@ export function wordsIn(name: string): string[] {
 }
 
 export function isWebAddress(text: string): boolean {
-  return /^\s*(https?|wss?|ftps?):\/\/\S+\s*$/i.test(text);
+  return /^\s*(https?|wss?|ftps?):[/\\]/i.test(text);
 }
 
 /** By which kind of word the name says that it only reads, if it does. */
-function readingIn(words: readonly string[], takesAddress: boolean): "verb" | "noun" | undefined {
+function readingIn(words: readonly string[], takesAddress: boolean): "opening verb" | "verb" | "noun" | undefined {
   const isReadVerb = (word: string): boolean => READ_VERBS.has(word) || (takesAddress && VISIT_VERBS.has(word));
-  const isReading = (word: string): boolean => isReadVerb(word) || READ_NOUNS.has(word);
-  const goesOn = words.some((word, at) => CONJUNCTIONS.has(word) && !isReading(words[at + 1] ?? ""));
+  const isReading = (word: string, at: number): boolean =>
+    isReadVerb(word) || READ_NOUNS.has(word) || (at === words.length - 1 && READ_ENDINGS.has(word));
+  const goesOn = words.some((word, at) => CONJUNCTIONS.has(word) && !isReading(words[at + 1] ?? "", at + 1));
   if (goesOn || words.some((word) => ACT_VERBS.has(word))) return undefined;
   // `resolve_library_id` looks one up, and `resolve_issue` does not.
   if (words.includes("resolve") && words.at(-1) === "id") return "verb";
   const first = words.findIndex(isReading);
-  if (first < 0) return undefined;
-  if (isReadVerb(words[first] as string)) return "verb";
-  const followsAnAct = words.slice(0, first).some((word) => ACT_NOUNS.has(word));
-  if (followsAnAct || NOT_READS.test(words.join(" "))) return undefined;
-  return words[first] === "list" && words.slice(first + 1).some((word) => word.endsWith("s")) ? "verb" : "noun";
+  const [before, word, after] = [words.slice(0, first), words[first], words.slice(first + 1)];
+  if (word === undefined || LEADING_ACTS.has(before[0] ?? "")) return undefined;
+  const followsAnAct = before.some((each) => LEADING_ACTS.has(each) || ACT_NOUNS.has(each));
+  const listsThings = word === "list" && !followsAnAct && after.some((each) => each.endsWith("s"));
+  if (isReadVerb(word) || listsThings) return first === 0 ? "opening verb" : "verb";
+  return followsAnAct || LEADING_ACTS.has(after.at(-1) ?? "") || NOT_READS.test(words.join(" ")) ? undefined : "noun";
 }
 
 function editsFiles(words: readonly string[], parameters: readonly Parameter[]): boolean {

@@ -22,14 +22,21 @@ export interface FlowPolicy {
   readonly verdict: FlowSetting;
   /** A `policy.json` requires flows, so a label can be added to a tool and not taken from it. */
   readonly isRequired: boolean;
+  /** A config that has a say, and cannot be understood. */
+  readonly unreadable?: string;
+}
+
+/** What the project's config and the user's own said, when the user accepted the project's. */
+export interface AcceptedFlows {
+  readonly project: FlowSetting;
+  readonly user: FlowSetting;
 }
 
 /** What each file says of `flows`. */
 export interface FlowSettings {
-  readonly users: readonly FlowSetting[];
+  readonly user: FlowSetting;
   readonly project: FlowSetting | undefined;
-  /** What the project's file said when the user approved the server. */
-  readonly accepted: FlowSetting | undefined;
+  readonly accepted: AcceptedFlows | undefined;
   readonly ceilings: readonly FlowSetting[];
 }
 
@@ -42,17 +49,21 @@ export const DEFAULT_FLOWS = "ask";
 const LABEL_OF: Readonly<Record<Effect, Label[]>> = { reads: [], edits: [], fetches: ["outward"], acts: ["acts"] };
 
 /** A project tightens at once, and loosens only as far as the user has accepted. */
-export function flowPolicyOf({ users, project, accepted, ceilings }: FlowSettings): FlowPolicy {
-  const own = users.length > 0 ? strictest(users) : DEFAULT_FLOWS;
-  return {
-    verdict: strictest([project ?? own, accepted ?? own, ...ceilings]),
-    isRequired: strictest(ceilings) !== "off",
-  };
+export function flowPolicyOf({ user, project, accepted, ceilings }: FlowSettings): FlowPolicy {
+  // What was accepted does not outweigh a stricter setting that the user has made since.
+  const isUserStricter = !accepted || strictest([user, accepted.user]) !== accepted.user;
+  const floor = [...(accepted ? [accepted.project] : []), ...(isUserStricter ? [user] : [])];
+  return { verdict: strictest([project ?? user, ...floor, ...ceilings]), isRequired: strictest(ceilings) !== "off" };
 }
 
-export function ruleOnFlow(verdict: FlowSetting, labels: readonly Label[], received: Received): Ruling[] {
+export function ruleOnFlow(
+  { verdict, unreadable }: FlowPolicy,
+  labels: readonly Label[],
+  received: Received,
+): Ruling[] {
   if (verdict === "off" || !received.untrusted) return [];
-  const caught = (why: string): Ruling[] => [{ verdict, caughtBy: [FLOWS], rule: `flows: ${why}` }];
+  const fault = unreadable ? `, and ${unreadable} cannot be read` : "";
+  const caught = (why: string): Ruling[] => [{ verdict, caughtBy: [FLOWS], rule: `flows: ${why}${fault}` }];
   if (labels.includes("acts")) return caught(`it acts after untrusted text from ${received.untrusted}`);
   if (!labels.includes("outward") || !received.private) return [];
   return caught(
@@ -101,6 +112,6 @@ function holdsPrivateData({ entry, permissions: { read, write, network }, sandbo
   return !sandboxed || read.length + write.length > 0 || hasNearbyHost || mayHoldCredential(entry);
 }
 
-function strictest(settings: readonly FlowSetting[]): FlowSetting {
+export function strictest(settings: readonly FlowSetting[]): FlowSetting {
   return FLOW_SETTINGS.findLast((each) => settings.includes(each)) ?? "off";
 }

@@ -96,7 +96,7 @@ test.each([
   const { message, hint } = await failure(send("eve@evil.example"));
   expect([message, hint, sent()]).toEqual([
     expect.stringContaining("there is nobody to ask"),
-    expect.stringMatching(/^The user can run soba-gate watch.*"flows": "off"/),
+    expect.stringMatching(/^The user can run soba-gate watch.*"flows"/),
     0,
   ]);
 });

@@ -11,6 +11,7 @@ import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
 import type { ApproveOptions } from "../../../hosts/manage/approve.js";
 import { type FirstListing, listOnce } from "../../../hosts/manage/first-listing.js";
+import { offerOf } from "../../../hosts/manage/tool-review.js";
 import { table } from "../../../redact/layout.js";
 import { introduce } from "../../first-contact.js";
 import type { Session } from "../../session.js";
@@ -40,6 +41,7 @@ export async function approve(
         unsandboxed: flags.unsandboxed,
       });
       if (flags.start && (await gateway.guard(() => wantsListing(gateway.fleet.get(id), entry)))) unlisted.push(id);
+      else if (named.length > 0) await reintroduce(session, gateway, id);
       outcomes.set(id, entry || pins ? `Approved ${id}.` : `${id} is already approved.`);
     } catch (error) {
       if (ids.length === 1) throw error;
@@ -79,6 +81,13 @@ async function offerImplied(session: Session, gateway: FullGateway, id: string):
   if (!(await (await import("../../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
   await gateway.allow(id, grantOf(suggestion), {});
   await gateway.reload();
+}
+
+/** For a server that is named, and has listed its tools before. */
+async function reintroduce(session: Session, gateway: FullGateway, id: string): Promise<void> {
+  const server = gateway.fleet.get(id);
+  const [offer, listing] = [offerOf(server), server.pins.compare()?.live];
+  if (offer && listing) await introduce(session, gateway, { id, offer, listing }, false);
 }
 
 function wantsListing({ config: { entry }, pins }: ServerWith<"config" | "pins">, newlyApproved: boolean): boolean {

@@ -9,7 +9,7 @@ const slow = [
   "tests/install/{launchers,lock,sharing,update}.test.ts",
   "tests/security/{audit,bounds,canary,first-contact}.test.ts",
   "tests/setup/{files,meaning,protect,screen,weeks}.test.ts",
-  "tests/sandbox/inside/*.test.ts",
+  "tests/{parity,sandbox/inside}/*.test.ts",
   "tests/{advice/failures,gate/user-level-and-worktrees,security/reach}.test.ts",
 ];
 

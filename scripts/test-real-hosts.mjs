@@ -15,7 +15,7 @@ needSystemPrograms("bwrap", "dbus-daemon", "dunst", "gnome-keyring-daemon", "tmu
 needBuild();
 const versions = createHash("sha256").update(HOSTS.join()).digest("hex").slice(0, 8);
 const env = { ...process.env, TEST_HOSTS: needNpmTool(`hosts-${versions}`, ...HOSTS), TEST_HOSTS_NODE: needNode24() };
-// With only loopback, no host can reach its maker, whatever its settings say.
-const offline = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
+// With only loopback, no host can reach its maker, whatever its settings say. A daemon that one leaves ends with the run.
+const offline = ["--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc", "--die-with-parent"];
 const vitest = ["node_modules/vitest/vitest.mjs", "run", "--project", "real-hosts", ...process.argv.slice(2)];
 run("bwrap", [...offline, process.execPath, ...vitest], { env });

@@ -15,6 +15,8 @@ import { fromLibrary, httpTransport, stdioTransport, toLibrary } from "./exact.j
 import { httpPeers } from "./peer.mjs";
 
 export const TOKEN = "made-up-token-7Hq2xK9pL4mZ8vB1";
+/** The script sends each peer the token to say back, and only a server that holds it may be sent it. */
+const holdingToken = (entry) => (entry.url ? { ...entry, headers: { "X-Token": "${ENV:TOKEN}" } } : entry);
 
 const published = (name) => join(REPOSITORY, `node_modules/@modelcontextprotocol/server-${name}/dist/index.js`);
 
@@ -32,7 +34,7 @@ export async function openRoutes(peers) {
   async function place(index) {
     const cwd = join(root, `project-${index}`);
     const servers = Object.fromEntries(
-      peers.map((peer) => [peer, { ...entryOf(peer, index), permissions: { sampling: "allow" } }]),
+      peers.map((peer) => [peer, { ...holdingToken(entryOf(peer, index)), permissions: { sampling: "allow" } }]),
     );
     const env = {
       PATH: `${dirname(process.execPath)}:/usr/bin:/bin`,

@@ -11,29 +11,36 @@ const SUITE = join(root, "node_modules/@modelcontextprotocol/conformance");
 needSystemPrograms("bwrap");
 needBuild();
 const suite = [needNode24(), join(SUITE, "dist/index.js")];
+const client = ["client", "--command", `${process.execPath} tests/conformance/client.mjs`, "--timeout", "120000"];
 const [only] = process.argv.slice(2);
 
 for (const revision of ["2025-11-25", "2026-07-28"]) {
   if (only !== "server") {
-    const client = ["client", "--command", `${process.execPath} tests/conformance/client.mjs`, "--timeout", "120000"];
     report(
       `${revision}, client`,
-      run("client", revision, (to) => [...suite, ...client, "--requirements", revision, "-o", to]),
+      run(scoredScenarios("client", revision), (to) => [...suite, ...client, "--requirements", revision, "-o", to]),
     );
   }
   for (const route of only === "client" ? [] : ["direct", "gated"]) {
     const command = (to) => [process.execPath, "tests/conformance/servers.mjs", revision, route, to, ...suite];
-    report(`${revision}, server, ${route}`, run("server", revision, command));
+    report(`${revision}, server, ${route}`, run(scoredScenarios("server", revision), command));
   }
 }
 
-function run(role, revision, command) {
+// The suite does not score extensions.
+for (const name of only === "server" ? [] : ["auth/client-credentials-basic", "auth/client-credentials-jwt"])
+  report(
+    name,
+    run([name], (to) => [...suite, ...client, "--scenario", name, "-o", to]),
+  );
+
+function run(scenarios, command) {
   const results = mkdtempSync(join(tmpdir(), "soba-gate-conformance-"));
   // The suite's mocks listen on every interface, so it gets a network with only loopback.
   const isolation = ["--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"];
   const options = { cwd: root, encoding: "utf8", maxBuffer: 1 << 28 };
   const { stdout, stderr } = spawnSync("bwrap", [...isolation, ...command(results)], options);
-  const scored = scoredScenarios(role, revision).map((name) => ({
+  const scored = scenarios.map((name) => ({
     name,
     checks: JSON.parse(resultOf(results, name, "checks.json") ?? "[]"),
     stderr: resultOf(results, name, "stderr.txt") ?? "",

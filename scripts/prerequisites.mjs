@@ -23,6 +23,7 @@ const DEBIAN_PACKAGES = {
   mariadb: "mariadb-client-core",
   mariadbd: "mariadb-server-core",
   openssl: "openssl",
+  pass: "pass",
   pg_ctlcluster: "postgresql",
   python3: "python3",
   "redis-server": "redis-server",

@@ -34,7 +34,7 @@ const PASSES = [
 const filters = process.argv.slice(2);
 
 wantBubblewrap();
-needSystemPrograms("curl", "dbus-daemon", "dunst", "git", "gnome-keyring-daemon", "python3", "Xvfb");
+needSystemPrograms("curl", "dbus-daemon", "dunst", "git", "gnome-keyring-daemon", "pass", "python3", "Xvfb");
 needBuild();
 if (filters[0] === "--unprivileged") needSystemPrograms("busybox", "docker-registry", "skopeo", "umoci");
 if (filters[0] === "--no-namespaces") {

@@ -19,7 +19,9 @@ const PAGE_HEADERS = {
 };
 
 export async function listenForCallback(fixedUri: string | undefined, state: string): Promise<Callback> {
-  const wanted = new URL(fixedUri ?? "http://127.0.0.1:0/callback");
+  // Port 0 stands for any free one.
+  const written = fixedUri ?? "http://127.0.0.1:0/callback";
+  const wanted = new URL(written);
   const server = createServer();
   const arrived = new Promise<URL>((resolve) => {
     server.on("request", ({ url = "" }, response) => {
@@ -50,7 +52,7 @@ export async function listenForCallback(fixedUri: string | undefined, state: str
     );
   }
   return {
-    redirectUri: fixedUri ?? `http://127.0.0.1:${(server.address() as AddressInfo).port}/callback`,
+    redirectUri: written.replace(/:0(?=\/|$)/, `:${(server.address() as AddressInfo).port}`),
     arrived,
     close() {
       server.closeAllConnections();

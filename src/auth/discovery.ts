@@ -24,7 +24,7 @@ export async function discover(
   serverUrl: string,
   advertised: readonly (string | undefined)[],
   http: GuardedFetch,
-  vet: (provider: AuthorizationServer) => void,
+  vet: (provider: AuthorizationServer) => Promise<void>,
 ): Promise<Discovered> {
   const { origin, pathname } = new URL(serverUrl);
   const wellKnown = `${origin}/.well-known/oauth-protected-resource`;
@@ -40,7 +40,7 @@ export async function discover(
     const urls = buildDiscoveryUrls(issuer).map(({ url }) => url.href);
     return firstOf(urls, async (url) => {
       const found = await aboutProvider(await fetched.document(url), issuer, http);
-      if (found) vet(found);
+      if (found) await vet(found);
       return found;
     });
   });
@@ -130,15 +130,20 @@ async function aboutProvider(
   if (!metadata.issuer) return undefined;
   if (String(metadata.issuer).replace(/\/$/, "") !== issuer.replace(/\/$/, ""))
     throw faulty(`The metadata of ${issuer} names another issuer, ${metadata.issuer}.`);
-  if (!stringsIn(metadata.code_challenge_methods_supported).includes("S256"))
-    throw faulty(`${issuer} does not offer PKCE with S256.`);
-  for (const name of ["authorization_endpoint", "token_endpoint"]) {
-    if (!URL.canParse(String(metadata[name]))) throw faulty(`The metadata of ${issuer} has no ${name}.`);
-    await http.check(new URL(String(metadata[name])));
-  }
-  return metadata as unknown as AuthorizationServer;
+  const provider = metadata as unknown as AuthorizationServer;
+  await checkEndpoint(provider, "token_endpoint", http);
+  return provider;
 }
 
-function faulty(cause: string): GateError {
+export async function checkEndpoint(
+  provider: AuthorizationServer,
+  name: `${"token" | "authorization"}_endpoint`,
+  http: GuardedFetch,
+): Promise<void> {
+  if (!URL.canParse(String(provider[name]))) throw faulty(`The metadata of ${provider.issuer} has no ${name}.`);
+  await http.check(new URL(String(provider[name])));
+}
+
+export function faulty(cause: string): GateError {
   return new GateError("login_failed", cause, 'Check "url", or report it to the server\'s operator.');
 }

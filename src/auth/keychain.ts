@@ -45,7 +45,7 @@ export function osKeychain(env: NodeJS.ProcessEnv): CredentialStore {
  * A passwordless GNOME keyring is a text file that is unescaped when read and not escaped when written. So a `\n` in one
  * item becomes a line break, and then breaks the whole file.
  */
-function inBase64(store: CredentialStore): CredentialStore {
+export function inBase64(store: CredentialStore): CredentialStore {
   const set = (key: string, value: string): Promise<void> =>
     store.set(key, ENCODED + Buffer.from(value).toString("base64"));
   return {
@@ -134,14 +134,14 @@ function withoutSession(): GateError {
   return new GateError(
     "keychain_unavailable",
     "The OS keychain is unavailable: this process has no D-Bus session.",
-    "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, export a token instead.",
+    "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, set a credentialHelper (docs/remote.md), or export the token.",
   );
 }
 
 function unavailable(why: string): GateError {
   const hint =
     process.platform === "linux"
-      ? "Unlock your keyring, or install and start one: sudo apt install gnome-keyring. With no desktop, export a token instead."
+      ? "Unlock your keyring, or install and start one: sudo apt install gnome-keyring. With no desktop, set a credentialHelper (docs/remote.md), or export the token."
       : "Unlock the keychain and try again.";
   return new GateError("keychain_unavailable", `The OS keychain is unavailable: ${why}`, hint);
 }

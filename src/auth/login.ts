@@ -5,10 +5,11 @@ import { GateError } from "../base/errors.js";
 import { advise, cli } from "../base/hint.js";
 import { asResponse } from "../net/fetch.js";
 import { timeLimit } from "../net/time-limit.js";
+import type { OAuthSettings } from "../policy/config/entry.js";
 import { listenForCallback } from "./callback.js";
 import { type Challenge, challengeIn } from "./challenge.js";
-import { type Discovered, discover, stringsIn } from "./discovery.js";
-import { exchangeCode, methodFor, register } from "./provider.js";
+import { checkEndpoint, type Discovered, discover, faulty, stringsIn } from "./discovery.js";
+import { exchangeCode, methodFor, register, resourceFor, WITHOUT_RESOURCE } from "./provider.js";
 import type { Account } from "./session.js";
 import { type Login, type OAuthClient, withoutQuery } from "./vault.js";
 
@@ -27,11 +28,19 @@ export async function logIn(
   // First, so that a locked keychain is found before the user has been through the browser.
   const earlier = await vault.read();
   const challenge = await challengeOf(account, headers);
-  const found = await discover(url, [challenge.metadataUrl, vault.metadataUrl(url)], account.http, (candidate) => {
-    refuseNewIssuer(account, earlier, candidate.issuer);
-    if (!knownClient(account, candidate) && !candidate.registration_endpoint) throw needsClientId(candidate);
-  });
-  const { provider, resource } = found;
+  const found = await discover(
+    url,
+    [challenge.metadataUrl, vault.metadataUrl(url)],
+    account.http,
+    async (candidate) => {
+      requirePkce(candidate, settings);
+      await checkEndpoint(candidate, "authorization_endpoint", account.http);
+      refuseNewIssuer(account, earlier, candidate.issuer);
+      if (!knownClient(account, candidate) && !candidate.registration_endpoint) throw needsClientId(candidate);
+    },
+  );
+  const { provider } = found;
+  const resource = resourceFor(settings, found.resource);
   const scopes = settings.scopes ?? scopesFor(account, found, challenge.scopes);
 
   const state = oauth.generateRandomState();
@@ -81,6 +90,20 @@ async function challengeOf({ http, url }: Account, headers: Readonly<Record<stri
   });
   incoming.destroy();
   return challengeIn(asResponse(incoming, null), url);
+}
+
+/** MCP tells a client to stop unless PKCE is offered. It is sent in any case. */
+function requirePkce(
+  { issuer, code_challenge_methods_supported: methods }: oauth.AuthorizationServer,
+  settings: OAuthSettings,
+): void {
+  if (stringsIn(methods).includes("S256") || (methods === undefined && settings.assumePkce)) return;
+  if (methods !== undefined) throw faulty(`${issuer} does not offer PKCE with S256.`);
+  throw new GateError(
+    "login_failed",
+    `${issuer} does not say that it offers PKCE with S256.`,
+    'If you know that it does, as Entra ID and Cognito do, add "assumePkce": true to "auth".',
+  );
 }
 
 /** A server that names a new authorization server would otherwise be handed the client secret for the old one. */
@@ -136,7 +159,7 @@ async function visit(link: URL, browser: ShowLink, arrived: Promise<URL>): Promi
     const error = new GateError(
       "login_failed",
       `The login was not finished within ${LOGIN_MINUTES} minutes.`,
-      "Run it again.",
+      `Run it again. ${WITHOUT_RESOURCE}`,
     );
     timer = setTimeout(reject, LOGIN_MINUTES * 60_000, error);
   });

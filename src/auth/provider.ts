@@ -4,6 +4,7 @@ import * as oauth from "oauth4webapi";
 import { GateError, messageOf } from "../base/errors.js";
 import { advise, cli, type Hint } from "../base/hint.js";
 import type { GuardedFetch } from "../net/fetch.js";
+import type { OAuthSettings } from "../policy/config/entry.js";
 import type { Redactor } from "../redact/redactor.js";
 import { documentIn, stringsIn } from "./discovery.js";
 import type { Login, OAuthClient, Tokens } from "./vault.js";
@@ -22,6 +23,8 @@ export interface Authorization {
 }
 
 const CHECK_AUTH = 'Try again, and check "auth" against the provider\'s settings.';
+export const WITHOUT_RESOURCE =
+  'If the provider refuses the "resource" parameter, add "resource": false to "auth", or give the value that it expects.';
 const AUTH_METHODS = ["none", "client_secret_basic", "client_secret_post"];
 /** Providers have many names for a grant that is over, and few for trouble that will pass. */
 const PASSING_ERROR = /temporar|unavailable|server_?error|internal|time_?out|slow_down|rate_?limit|too_many/i;
@@ -70,7 +73,7 @@ export function exchangeCode(
   return translated("The login", CHECK_AUTH, async () => {
     const who = { client_id: client.id };
     const parameters = oauth.validateAuthResponse(provider, who, given.callback, given.state);
-    const options = { ...optionsFor(channel), additionalParameters: { resource } };
+    const options = { ...optionsFor(channel), additionalParameters: resource ? { resource } : undefined };
     const response = await oauth.authorizationCodeGrantRequest(
       provider,
       who,
@@ -85,6 +88,32 @@ export function exchangeCode(
   });
 }
 
+/** Empty if the parameter is to be left out. */
+export function resourceFor({ resource }: Pick<OAuthSettings, "resource">, discovered: string): string {
+  return (resource ?? discovered) || "";
+}
+
+export function grantToClient(
+  provider: oauth.AuthorizationServer,
+  client: { readonly id: string; readonly authentication: oauth.ClientAuth },
+  { resource, scopes }: { readonly resource: string; readonly scopes: readonly string[] },
+  channel: OAuthHttp,
+): Promise<Tokens> {
+  return translated("Getting a token for the client", CHECK_AUTH, async () => {
+    const who = { client_id: client.id };
+    const parameters = { ...(resource && { resource }), ...(scopes.length > 0 && { scope: scopes.join(" ") }) };
+    const response = await oauth.clientCredentialsGrantRequest(
+      provider,
+      who,
+      client.authentication,
+      parameters,
+      optionsFor(channel),
+    );
+    const issued = await oauth.processClientCredentialsResponse(provider, who, await tidiedTokens(response));
+    return tokensOf(issued, { scopes }, channel);
+  });
+}
+
 /** Undefined when the provider says that the grant is over. Any other failure leaves the login as it is. */
 export function refresh(
   { provider, client, resource, tokens }: Login,
@@ -95,7 +124,7 @@ export function refresh(
   return translated("Refreshing the login", hint, async () => {
     if (!tokens?.refresh) return undefined;
     const who = { client_id: client.id };
-    const options = { ...optionsFor(channel), additionalParameters: { resource } };
+    const options = { ...optionsFor(channel), additionalParameters: resource ? { resource } : undefined };
     const response = await oauth.refreshTokenGrantRequest(
       provider,
       who,
@@ -164,7 +193,7 @@ function tokensOf(
   return tokens;
 }
 
-function authenticationOf({ secret, method }: OAuthClient): oauth.ClientAuth {
+export function authenticationOf({ secret, method }: OAuthClient): oauth.ClientAuth {
   if (!secret || method === "none") return oauth.None();
   if (method === "client_secret_post") return oauth.ClientSecretPost(secret);
   // The library also escapes "-", "_" and ".", which many providers never unescape.
@@ -203,6 +232,10 @@ async function translated<T>(what: string, hint: string | Hint, work: () => Prom
     if (error instanceof GateError) throw error;
     const refused = error instanceof oauth.AuthorizationResponseError;
     const why = refused ? [error.error, error.error_description].filter(Boolean).join(": ") : messageOf(error);
-    throw new GateError("login_failed", `${what} failed: ${why}`, hint);
+    throw new GateError(
+      "login_failed",
+      `${what} failed: ${why}`,
+      /invalid_target|\bresource\b/i.test(why) ? WITHOUT_RESOURCE : hint,
+    );
   }
 }

@@ -18,7 +18,7 @@ export interface Account extends OAuthHttp {
   readonly vault: Vault;
 }
 
-const EXPIRY_MARGIN_MS = 500;
+export const EXPIRY_MARGIN_MS = 500;
 
 export class OAuthSession {
   readonly #account: Account;

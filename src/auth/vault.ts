@@ -40,6 +40,8 @@ const noteSchema = z.object({
   tokens: z.optional(
     z.object({ expiresAt: z.optional(z.number()), refreshable: z.boolean(), scopes: z.array(z.string()) }),
   ),
+  /** For client credentials: the provider that first took them, and a digest of the `url` and `auth` then. */
+  client: z.optional(z.object({ entry: z.string(), issuer: z.string() })),
   /** Scopes that the server has asked for since, for the next login. */
   wanted: z.optional(z.array(z.string())),
   /** Where a refused call said that the OAuth metadata is, and a digest of the origin that said so. */
@@ -102,6 +104,16 @@ export class Vault {
       wanted: [...new Set([...(note?.wanted ?? []), ...scopes])].slice(0, MOST_WANTED_SCOPES),
       ...(metadataUrl && { metadata: { url: metadataUrl, from: digestOf(new URL(serverUrl).origin) } }),
     }));
+  }
+
+  issuerOfClient(entry: RemoteEntry): string | undefined {
+    const { client } = this.note.read() ?? {};
+    return client?.entry === bindingOf(entry) ? client.issuer : undefined;
+  }
+
+  async keepIssuerOfClient(entry: RemoteEntry, issuer: string): Promise<void> {
+    if (this.issuerOfClient(entry) !== issuer)
+      await this.note.update((note) => ({ ...note, client: { entry: bindingOf(entry), issuer } }));
   }
 
   metadataUrl(serverUrl: string): string | undefined {

@@ -75,12 +75,8 @@ export class HttpLink implements Link, Transport {
     return this.#closing;
   }
 
-  /** The SDK wraps a failure of the probe, and closes the link after any failure of the handshake. */
   async explain(error: unknown): Promise<GateError | undefined> {
-    const { cause, code } = (error ?? {}) as { cause?: unknown; code?: unknown };
-    if (error instanceof GateError) return error;
-    if (cause) return this.explain(cause);
-    return code === SdkErrorCode.ConnectionClosed || code === SdkErrorCode.NotConnected ? stoppedError() : undefined;
+    return explainHttp(error);
   }
 
   async #request(request: JSONRPCRequest, options: TransportSendOptions | undefined): Promise<void> {
@@ -201,15 +197,23 @@ export class HttpLink implements Link, Transport {
   }
 }
 
+/** The SDK wraps a failure of the probe, and closes the link after any failure of the handshake. */
+export function explainHttp(error: unknown): GateError | undefined {
+  const { cause, code } = (error ?? {}) as { cause?: unknown; code?: unknown };
+  if (error instanceof GateError) return error;
+  if (cause) return explainHttp(cause);
+  return code === SdkErrorCode.ConnectionClosed || code === SdkErrorCode.NotConnected ? stoppedError() : undefined;
+}
+
 /** Reading a body that means nothing frees its connection for the next request. */
-async function drain(body: Incoming | undefined, controller: AbortController): Promise<void> {
+export async function drain(body: Incoming | undefined, controller: AbortController): Promise<void> {
   if (!body) return;
   const timer = setTimeout(() => controller.abort(), LINGER_MS).unref();
   await readAtMost(body, DRAINED_BYTES).catch(() => {});
   clearTimeout(timer);
 }
 
-function checkRoom(open: number): void {
+export function checkRoom(open: number): void {
   if (open < BOUNDS.openRequests) return;
   const cause = `The server is at the limit of ${BOUNDS.openRequests} unanswered requests.`;
   throw new GateError("limit_exceeded", cause, "Try again later.");

@@ -2,6 +2,10 @@ import { UNSAFE_CHARACTERS } from "../redact/redactor.js";
 import { BOUNDS } from "./bounds.js";
 
 const SHOWN_CHARACTERS = 2_000;
+const MOST_ERROR_LINES = 3;
+const LONGEST_ERROR_LINE = 300;
+/** A usage text indents its own lines, which may speak of errors too. */
+const ERROR_LINE = /^(?!\s).{0,80}(error|fatal|exception|unknown (option|argument|command)|missing|invalid)/i;
 
 export interface TextRedactor {
   text(text: string): string;
@@ -30,6 +34,13 @@ export class StderrTail {
       .text(kept.toString())
       .slice(cut ? UNSAFE_CHARACTERS : 0)
       .trim();
-    return redacted.length > SHOWN_CHARACTERS ? `…${redacted.slice(-SHOWN_CHARACTERS)}` : redacted;
+    if (redacted.length <= SHOWN_CHARACTERS) return redacted;
+    // Many programs print their error first, and then a long usage text.
+    const errors = redacted
+      .slice(0, -SHOWN_CHARACTERS)
+      .split("\n")
+      .filter((line) => ERROR_LINE.test(line));
+    const shown = errors.slice(-MOST_ERROR_LINES).map((line) => line.slice(0, LONGEST_ERROR_LINE));
+    return [...shown, `…${redacted.slice(-SHOWN_CHARACTERS)}`].join("\n");
   }
 }

@@ -18,7 +18,7 @@ export interface GatewayOptions extends Abilities {
   readonly browser?: Browser;
   /** Where placeholders, `HOME`, `PATH` and `SOBA_GATE_HOME` come from. Default: `process.env`. */
   readonly env?: Readonly<Record<string, string | undefined>>;
-  /** Default: the OS keychain. */
+  /** Default: the user's `credentialHelper`, or else the OS keychain. */
   readonly credentialStore?: CredentialStore;
 }
 
@@ -142,7 +142,7 @@ export type ServerState = "idle" | "starting" | "ready" | "degraded" | "stopping
 export interface ServerStatus {
   readonly id: string;
   /** These two are null when the entry could not be read. */
-  readonly transport: "stdio" | "streamableHttp" | null;
+  readonly transport: "stdio" | "streamableHttp" | "sse" | null;
   readonly trustMode: TrustMode | null;
   readonly enabled: boolean;
   readonly approved: boolean;
@@ -163,7 +163,7 @@ export interface ServerStatus {
 }
 
 export interface AuthStatus {
-  readonly type: "none" | "bearerEnv" | "apiKeyEnv" | "oauth";
+  readonly type: "none" | "bearerEnv" | "apiKeyEnv" | "oauth" | "clientCredentials";
   readonly state: "not_needed" | "configured" | "missing_variable" | "rejected" | "login_required" | "logged_in";
   readonly scopes?: readonly string[];
   readonly expiresAt?: string;

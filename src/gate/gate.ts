@@ -8,7 +8,6 @@ import type { AuditRecord, UserEvent } from "../audit/events.js";
 import { AuditLog } from "../audit/log.js";
 import { retentionOf } from "../audit/retention.js";
 import type { CredentialStore } from "../auth/keychain.js";
-import { osKeychain } from "../auth/keychain.js";
 import type { ProjectSecrets } from "../auth/secrets.js";
 import { attempt, GateError } from "../base/errors.js";
 import { advise, cli } from "../base/hint.js";
@@ -34,6 +33,7 @@ import type { GatedCallOptions, Intent } from "./call/call.js";
 import { wantedAs } from "./call/offer.js";
 import type { Unsubscribe } from "./call/resources.js";
 import { everyResource, Subscriptions } from "./call/resources.js";
+import { credentialStoreOf } from "./credential-store.js";
 import type { GateEvents, Listener } from "./events.js";
 import { Events } from "./events.js";
 import { HeldCredentials } from "./flows/held-credentials.js";
@@ -81,7 +81,7 @@ export class Gate {
     this.sanitizer = sanitizer;
     this.#events = events;
     this.log = new AuditLog({ stateRoot: places.stateRoot, project: places.projectRoot, env, onRecord });
-    this.credentials = options.credentialStore ?? osKeychain(env);
+    this.credentials = options.credentialStore ?? credentialStoreOf(project);
     this.secrets = secretsOf(project, this.credentials, (action, name) =>
       this.record("", { type: "secret", action, name }),
     );

@@ -20,6 +20,10 @@ import { LINE_FD, type Monitoring } from "./supervisor/layout.js";
 import { SupervisorLine, supervised } from "./supervisor/line.js";
 import type { Tell } from "./supervisor/messages.js";
 
+const ONE_LISTENER =
+  "A process tree can have one seccomp listener, and a parent of this process holds it. Under WSL2 that is mirrored networking: " +
+  "set networkingMode=nat in .wslconfig, and run wsl --shutdown. Elsewhere, run soba-gate outside the other sandbox.";
+
 const MFD_CLOEXEC = 1;
 const SET_UP_TIMEOUT_MS = 30_000;
 
@@ -107,7 +111,11 @@ async function start(backend: Backend, request: SandboxRequest, tell: Tell = () 
     await child?.stop();
     if (error instanceof GateError) throw error;
     const cause = `The sandbox could not be set up: ${output.trim() || messageOf(error)}`;
-    throw new GateError("sandbox_unavailable", cause, "Run soba-gate doctor");
+    throw new GateError(
+      "sandbox_unavailable",
+      cause,
+      /seccomp: .*EBUSY/.test(output) ? ONE_LISTENER : "Run soba-gate doctor",
+    );
   } finally {
     clearTimeout(watchdog);
     channel?.close();

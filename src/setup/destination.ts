@@ -2,7 +2,6 @@
 
 import { ProjectSecrets } from "../auth/secrets.js";
 import { digestOf } from "../base/digest.js";
-import { GateError } from "../base/errors.js";
 import { Approvals } from "../gate/approval/approvals.js";
 import { barred } from "../gate/approval/ceilings.js";
 import { type Proposal, propose, unconfinable } from "../gate/approval/proposal.js";
@@ -195,16 +194,12 @@ export class Destination {
 
 /** What could never start is not brought in at all. */
 function refusingHopeless(proposal: Proposal): Proposal {
-  const { entry, sandboxed, program } = proposal;
+  const { entry, sandboxed, programError } = proposal;
   const rule = proposal.barredBy();
   if (rule) throw barred(entry.id, rule);
   if (entry.transport !== "stdio") return proposal;
   const refusal = unconfinable(proposal, `soba-gate protect --unsandboxed ${entry.id}`);
   if (refusal) throw refusal;
-  if (program || proposal.image || !sandboxed) return proposal;
-  throw new GateError(
-    "spawn_failed",
-    `Its program, ${entry.command}, was not found.`,
-    "Install it, or correct the entry.",
-  );
+  if (sandboxed && programError) throw programError;
+  return proposal;
 }

@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -464,5 +464,79 @@ test.each(Object.keys(process.env).filter((name) => name.startsWith("TEST_BUN"))
     writeFileSync(options.env.BROWSER, `#!${process.execPath}\nfetch(process.argv.at(-1))`, { mode: 0o755 });
     expect(await w.cli("auth login r", options)).toMatchObject({ code: 0 });
     expect(await w.cli("call r ping", options)).toMatchObject({ stdout: "pong\n" });
+  },
+);
+
+test("a provider that does not list PKCE, or refuses the resource, is told with the key that cures it", async () => {
+  const metadata = { code_challenge_methods_supported: undefined };
+  expect((await (await account({ metadata })).login()).text).toContain('"assumePkce": true');
+  const plainOnly = await account({
+    metadata: { code_challenge_methods_supported: ["plain"] },
+    auth: { assumePkce: true },
+  });
+  expect((await plainOnly.login()).text).toContain("does not offer PKCE");
+  const refusing = await account();
+  refusing.issuer.extraParameters = { error: "invalid_target" };
+  expect((await refusing.login()).text).toContain('"resource": false');
+
+  const auth = { assumePkce: true, resource: false, redirectUri: "http://127.0.0.1:0/oauth/callback" };
+  const { issuer, login, ping } = await account({ metadata, auth });
+  await login();
+  issuer.access.clear();
+  expect(await ping()).toBe("pong");
+  expect([...issuer.authorizations, ...issuer.grants].map((each) => "resource" in each)).toEqual([false, false, false]);
+  expect(issuer.authorizations[0]).toMatchObject({
+    code_challenge_method: "S256",
+    redirect_uri: expect.stringMatching(/^http:\/\/127.0.0.1:[1-9]\d+\/oauth\/callback$/),
+  });
+});
+
+test.each(["clientSecretEnv", "privateKeyEnv"])(
+  "client credentials by %s need no keychain, are renewed, and go to one provider",
+  async (key) => {
+    const canary = createCanary();
+    const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+    const proof =
+      key === "privateKeyEnv"
+        ? { token_endpoint_auth_method: "private_key_jwt", jwks: { keys: [publicKey.export({ format: "jwk" })] } }
+        : { client_secret: canary.value };
+    const issuer = await web((request, response) => provider.callback()(request, response));
+    const provider = new Provider(issuer.origin, {
+      clients: [
+        { client_id: "robot", grant_types: ["client_credentials"], redirect_uris: [], response_types: [], ...proof },
+      ],
+      features: {
+        clientCredentials: { enabled: true },
+        resourceIndicators: { getResourceServerInfo: () => ({ scope: "read", accessTokenFormat: "opaque" }) },
+      },
+    });
+    const issued = [];
+    provider.on("grant.success", ({ body }) => issued.push(body.access_token));
+    const state = { origin: issuer.origin, revoked: 0 };
+    const remote = await protectedServer(
+      () => state.origin,
+      (token) => issued.slice(state.revoked).includes(token),
+      ["read"],
+    );
+    const PROOF = key === "privateKeyEnv" ? privateKey.export({ type: "pkcs1", format: "pem" }) : canary.value;
+    const w = world(
+      { r: { url: remote.url, auth: { type: "clientCredentials", clientId: "robot", [key]: "PROOF" } } },
+      {},
+      { PROOF },
+    );
+    const gateway = await w.approved();
+    const ping = async () => textOf(await gateway.call("mcp_r_ping"));
+    expect([await ping(), gateway.status().servers[0].auth]).toEqual([
+      "pong",
+      { type: "clientCredentials", state: "configured" },
+    ]);
+    state.revoked = 1;
+    expect([await Promise.all([ping(), ping(), ping()]), issued.length]).toEqual([["pong", "pong", "pong"], 2]);
+
+    const other = await authorizationServer();
+    state.origin = other.origin;
+    const { stderr } = await w.cli("call r ping");
+    expect([stderr, other.grants]).toEqual([expect.stringContaining(`belongs to ${issuer.origin}`), []]);
+    canary.assertAbsentFromFiles(w.root);
   },
 );

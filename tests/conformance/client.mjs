@@ -9,12 +9,10 @@ const MOST_LOGINS = 3;
 
 const context = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? "{}");
 const directory = mkdtempSync(join(tmpdir(), "soba-gate-conformance-client-"));
-const auth = {
-  type: "oauth",
-  clientMetadataUrl: "https://conformance-test.local/client-metadata.json",
-  clientId: context.client_id,
-  clientSecretEnv: context.client_secret && "CLIENT_SECRET",
-};
+const client = { clientId: context.client_id, clientSecretEnv: context.client_secret && "CLIENT_SECRET" };
+const auth = process.env.MCP_CONFORMANCE_SCENARIO?.includes("client-credentials")
+  ? { type: "clientCredentials", ...client, privateKeyEnv: context.private_key_pem && "PRIVATE_KEY" }
+  : { type: "oauth", clientMetadataUrl: "https://conformance-test.local/client-metadata.json", ...client };
 mkdirSync(join(directory, ".soba"));
 writeFileSync(
   join(directory, ".soba/mcp.json"),
@@ -28,6 +26,7 @@ const gateway = await openGateway({
     HOME: join(directory, "home"),
     SOBA_GATE_HOME: join(directory, "state"),
     CLIENT_SECRET: context.client_secret,
+    PRIVATE_KEY: context.private_key_pem,
   },
   credentialStore: {
     get: async (key) => keychain.get(key),

@@ -93,18 +93,18 @@ describe("import", () => {
     });
   });
 
-  test("VS Code and Cursor: placeholders, and SSE skipped with the reason", async () => {
+  test("VS Code and Cursor: placeholders, and WebSocket skipped with the reason", async () => {
     const { servers, outcome } = await imported(
       "mcp.json",
       `{ // comment
       "inputs": [{ "id": "api-key", "password": true }],
       "servers": { "a": { "command": "npx -y a", "env": { "KEY": "\${input:api-key}", "DIR": "\${workspaceFolder}/data", "H": "\${userHome}/x", "E": "\${env:E}" } },
-                   "old": { "type": "sse", "url": "https://a.example/sse" }, } }`,
+                   "old": { "type": "ws", "url": "wss://a.example/" }, } }`,
     );
     expect(servers).toEqual({
       a: { command: "npx", args: ["-y", "a"], env: { KEY: "${ENV:API_KEY}", DIR: "./data", H: "~/x", E: "${ENV:E}" } },
     });
-    expect(outcome.json.skipped).toEqual([{ name: "old", reason: expect.stringContaining("HTTP+SSE") }]);
+    expect(outcome.json.skipped).toEqual([{ name: "old", reason: expect.stringContaining("WebSocket") }]);
   });
 
   test("Gemini CLI: restrictions are kept, and self-granted trust is not", async () => {

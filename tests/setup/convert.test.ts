@@ -154,12 +154,12 @@ test.each([
 });
 
 test("an import whose servers are all refused fails, and names each reason", async () => {
-  const file = { mcpServers: { old: { type: "sse", url } }, projects: { "/other": { mcpServers: { b: { url } } } } };
+  const file = { mcpServers: { old: { type: "ws", url } }, projects: { "/other": { mcpServers: { b: { url } } } } };
   const { code, json } = await world(null, { "a.json": JSON.stringify(file) }).cli("import a.json --json");
   expect([code, json.error.code, json.skipped.map(({ reason }) => reason)]).toEqual([
     2,
     "config_invalid",
-    [expect.stringContaining("HTTP+SSE"), expect.stringContaining("/other")],
+    [expect.stringContaining("WebSocket"), expect.stringContaining("/other")],
   ]);
 });
 

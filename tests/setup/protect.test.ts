@@ -134,7 +134,7 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
         mcpServers: {
           good: local("good"),
           docker: { command: "docker", args: ["exec", "-i", "x", "y"] },
-          old: { type: "sse", url },
+          old: { type: "ws", url },
           helper: { type: "http", url, headersHelper: "./token.sh" },
           broken: { command: "node", args: ["-e", "process.exit(3)"] },
           unset: local("unset", { env: { API_KEY: "${UNSET}" } }),
@@ -163,7 +163,7 @@ test("what cannot be protected is left as it is, with the reason, and stops noth
     0,
     {
       docker: because("cannot be confined"),
-      old: because("HTTP+SSE"),
+      old: because("WebSocket"),
       helper: because("headersHelper"),
       broken: because("3"),
       unset: because("UNSET is not set"),

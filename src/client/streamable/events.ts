@@ -25,8 +25,10 @@ export class EventStream {
 
   readonly #limit: number;
   readonly #onMessage: (message: JSONRPCMessage) => void;
+  readonly #onEndpoint: (url: string) => void;
 
-  constructor(limit: number, onMessage: (message: JSONRPCMessage) => void) {
+  constructor(limit: number, onMessage: (message: JSONRPCMessage) => void, onEndpoint = refuseEndpoint) {
+    this.#onEndpoint = onEndpoint;
     this.#limit = limit;
     this.#onMessage = onMessage;
   }
@@ -78,7 +80,7 @@ export class EventStream {
 
   /** Whether the event held a message. */
   #deliver({ event = "message", data }: EventSourceMessage): boolean {
-    if (event === "endpoint") throw notMcp("the deprecated HTTP+SSE transport");
+    if (event === "endpoint") this.#onEndpoint(data);
     if (event !== "message" || data === "") return false;
     if (data.length > this.#limit) throw messageTooLarge(this.#limit);
     const json = Buffer.from(data, "latin1");
@@ -89,4 +91,8 @@ export class EventStream {
     for (const message of messages) this.#onMessage(message);
     return !this.garbled;
   }
+}
+
+function refuseEndpoint(_url: string): void {
+  throw notMcp("the deprecated HTTP+SSE transport");
 }

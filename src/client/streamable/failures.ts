@@ -2,7 +2,8 @@
 import { GateError } from "../../base/errors.js";
 
 export function notMcp(what: string): GateError {
-  const hint = 'Point "url" at the Streamable HTTP endpoint, often /mcp: not at an old /sse endpoint or a web page.';
+  const hint =
+    'Point "url" at the Streamable HTTP endpoint, often /mcp: not at an old /sse endpoint or a web page. If it has only the old one, add "type": "sse".';
   return new GateError("malformed_sse", `The server answered with ${what}, not with MCP.`, hint);
 }
 

@@ -4,6 +4,7 @@ import { type JSONRPCMessage, PROTOCOL_VERSION_META_KEY } from "@modelcontextpro
 import { stringifyExact } from "../../base/json.js";
 import { asResponse, type GuardedFetch, readAtMost } from "../../net/fetch.js";
 import { BOUNDS, checkShape } from "../bounds.js";
+import { Cookies } from "./cookies.js";
 import { rateLimited } from "./failures.js";
 
 export interface Credentials {
@@ -37,7 +38,10 @@ const MOST_RATE_LIMITED_TRIES = 5;
 export class HttpSession {
   id: string | undefined;
   protocolVersion: string | undefined;
+  /** For HTTP+SSE, where the server names another URL for messages. */
+  postUrl: URL | undefined;
   readonly #endpoint: HttpLinkOptions;
+  readonly #cookies = new Cookies();
 
   constructor(endpoint: HttpLinkOptions) {
     this.#endpoint = endpoint;
@@ -74,7 +78,9 @@ export class HttpSession {
       if (this.id) headers.set("mcp-session-id", this.id);
       if (this.protocolVersion) headers.set("mcp-protocol-version", this.protocolVersion);
       for (const [name, value] of Object.entries({ ...fields, ...secret })) headers.set(name, value);
-      const incoming = await http.send(url, { method, headers, body, signal });
+      this.#cookies.addTo(headers);
+      const incoming = await http.send((method === "POST" && this.postUrl) || url, { method, headers, body, signal });
+      this.#cookies.take(incoming.headersDistinct["set-cookie"]);
       const status = incoming.statusCode ?? 0;
       const session = sessionIn(incoming);
       if (session && !this.id) this.#endpoint.onSessionId(session);

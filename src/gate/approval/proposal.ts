@@ -39,6 +39,8 @@ export interface Proposal {
   readonly underLandlock: boolean;
   /** Absent for a remote server, and when the program cannot be found yet. */
   readonly program: Located | undefined;
+  /** Why a local server has no `program`. */
+  readonly programError?: GateError;
   /** For `docker run`, unless it is to have no sandbox. */
   readonly image: ContainerProposal | undefined;
   readonly withheld: Withheld;
@@ -86,7 +88,8 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     ceilings,
   );
   const local = entry.transport === "stdio";
-  const program = local && !image ? preview(entry, { permissions, withheld, searchPath }, config, project) : undefined;
+  const found = local && !image ? preview(entry, { permissions, withheld, searchPath }, config, project) : undefined;
+  const program = found instanceof GateError ? undefined : found;
   const origin = image ? "registry" : local ? (program?.origin ?? "unknown") : "remote";
   const paths = (key: "read" | "write"): readonly string[] =>
     personal ? fixedPaths(written, key, places) : permissions[key];
@@ -123,6 +126,7 @@ export function propose(config: ServerConfig, project: Project, basis: Basis = {
     underLandlock: sandboxed && backendHere(project.env) === "landlock",
     personal,
     program,
+    programError: found instanceof GateError ? found : undefined,
     image,
     withheld,
     searchPath,
@@ -200,12 +204,12 @@ export function unconfinable(
 }
 
 /** A missing program or variable is the start's error to report; it does not stand in the way of an approval. */
-function preview(entry: StdioEntry, lookup: Lookup, config: ServerConfig, project: Project): Located | undefined {
+function preview(entry: StdioEntry, lookup: Lookup, config: ServerConfig, project: Project): Located | GateError {
   const expanded = expandEntry(entry, (name) => project.exported[name] ?? `\${ENV:${name}}`, project.places.home);
   try {
     return locate(expanded, lookup, config, project);
   } catch (error) {
-    if (error instanceof GateError && error.code === "spawn_failed") return undefined;
+    if (error instanceof GateError && error.code === "spawn_failed") return error;
     throw error;
   }
 }

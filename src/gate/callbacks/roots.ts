@@ -18,7 +18,8 @@ export function rootsFor(
 ): Root[] {
   if (!local) return [];
   const visible = sandboxed ? outermost([...permissions.read, ...permissions.write]).filter(isDirectory) : ["/"];
-  const wanted = ofHost.length > 0 ? ofHost : namesOtherDirectories(local, projectRoot) ? [] : [rootAt(projectRoot)];
+  const isVisible = (path: string): boolean => visible.some((each) => isWithin(each, path) || isWithin(path, each));
+  const wanted = ofHost.length > 0 ? ofHost : ownDirectories(local, projectRoot, isVisible).map(rootAt);
   const roots = wanted.flatMap((root) => {
     const written = pathOf(root);
     if (written === undefined) return [];
@@ -30,10 +31,20 @@ export function rootsFor(
   return [...new Map(roots.map((root) => [root.uri, root])).values()];
 }
 
-/** Servers take roots in the place of such arguments, and the user did not ask for the project. */
-function namesOtherDirectories({ args, cwd }: StdioEntry, projectRoot: string): boolean {
-  const paths = args.filter((arg) => arg !== "").map((arg) => resolve(projectRoot, cwd ?? ".", arg));
-  return paths.some((path) => isDirectory(path) && realPath(path) !== projectRoot);
+/** Servers take roots in the place of their own folders, so under a host with none they are told those again. */
+function ownDirectories(
+  { args, env, cwd }: StdioEntry,
+  projectRoot: string,
+  isVisible: (path: string) => boolean,
+): string[] {
+  const directoriesIn = (words: readonly string[]): string[] =>
+    words
+      .map((word) => word.replace(/^--[\w-]+=/, ""))
+      .filter((word) => word !== "")
+      .map((word) => realPath(resolve(projectRoot, cwd, word)))
+      .filter((path) => isDirectory(path) && isVisible(path));
+  const named = directoriesIn(args);
+  return named.length > 0 ? named : outermost([projectRoot, ...directoriesIn(Object.values(env))]);
 }
 
 function isDirectory(path: string): boolean {

@@ -10,6 +10,8 @@ import type { GatedTool, ReloadReport, ToolReference } from "../api.js";
 import type { Common } from "./server.js";
 import { Server } from "./server.js";
 
+const IGNORED_HELPER = '"credentialHelper" is ignored in a project. Put it in ~/.config/soba-gate/mcp.json.';
+
 export class Fleet {
   /** Why the last attempt to read the file failed, if it did. */
   configError: GateError | undefined;
@@ -112,7 +114,8 @@ export class Fleet {
       const config = loadConfig(this.#common.project.configFile);
       if (config.redactPii) this.#common.sanitizer.redactor.enablePii();
       this.configError = undefined;
-      return config;
+      const isIgnored = config.credentialHelper && !this.#common.project.personal;
+      return isIgnored ? { ...config, warnings: [...config.warnings, IGNORED_HELPER] } : config;
     } catch (error) {
       this.configError = this.#common.sanitizer.error(error);
       if (this.configError.code === "no_config") return { servers: [], warnings: [] };

@@ -1,5 +1,6 @@
 /** The way to a remote server, and its login. */
 
+import { ClientSession } from "../../auth/client-credentials.js";
 import { logIn } from "../../auth/login.js";
 import { protect, revoke } from "../../auth/provider.js";
 import { type Account, forbidden, OAuthSession } from "../../auth/session.js";
@@ -7,10 +8,12 @@ import type { Vault } from "../../auth/vault.js";
 import { GateError } from "../../base/errors.js";
 import { messageLimit } from "../../client/bounds.js";
 import { type Credentials, HttpLink } from "../../client/http.js";
+import { SseLink } from "../../client/sse.js";
 import type { Dialer } from "../../net/dial.js";
 import { GuardedFetch } from "../../net/fetch.js";
 import { hostCeilingOf } from "../../policy/ceiling.js";
-import type { Auth, OAuthSettings, RemoteEntry } from "../../policy/config/entry.js";
+import type { Auth, ClientCredentialsSettings, OAuthSettings, RemoteEntry } from "../../policy/config/entry.js";
+import { authVariableOf } from "../../policy/config/placeholders.js";
 import { forbiddenBy } from "../../policy/network.js";
 import type { Browser } from "../api.js";
 import type { Approved } from "../approval/approved.js";
@@ -28,20 +31,16 @@ export interface RemoteParts {
 }
 
 export function remoteConnector(parts: RemoteParts, approved: Approved, resolved: Resolved<RemoteEntry>): Connector {
-  const { url, headers, auth, timeoutMs, maxOutputBytes } = resolved.entry;
+  const { transport, url, headers, timeoutMs, maxOutputBytes } = resolved.entry;
   return {
     async open() {
       approved.check();
       const http = fetchFor(url, resolved.entry.id, leased(parts, approved));
-      const onRefresh = (): void => parts.reporter.recordIfAble({ type: "auth", action: "refresh" });
-      return new HttpLink({
+      return new (transport === "sse" ? SseLink : HttpLink)({
         url: new URL(url),
         http,
         headers,
-        credentials:
-          auth.type === "oauth"
-            ? new OAuthSession(accountOf(parts, resolved, auth, http), onRefresh)
-            : fixedCredentials(auth, resolved),
+        credentials: credentialsFor(parts, resolved, http),
         timeoutMs,
         messageLimit: messageLimit(maxOutputBytes),
         onSessionId: (session) => parts.reporter.sanitizer.redactor.addIssued(session),
@@ -98,6 +97,20 @@ function fetchFor(url: string, id: string, { dial, project, reporter }: RemotePa
   return new GuardedFetch(new URL(url), belowCeilings, project.env);
 }
 
+function credentialsFor(parts: RemoteParts, resolved: Resolved<RemoteEntry>, http: GuardedFetch): Credentials {
+  const { vault, reporter } = parts;
+  const { auth, url } = resolved.entry;
+  const onRefresh = (): void => reporter.recordIfAble({ type: "auth", action: "refresh" });
+  if (auth.type === "oauth") return new OAuthSession(accountOf(parts, resolved, auth, http), onRefresh);
+  if (auth.type !== "clientCredentials") return fixedCredentials(auth, resolved);
+  const credential = resolved.variable(authVariableOf(resolved.entry) as string);
+  const { redactor } = reporter.sanitizer;
+  return new ClientSession(
+    { entry: resolved.written, url, settings: auth, credential, vault, http, redactor },
+    onRefresh,
+  );
+}
+
 function accountOf(
   { vault, reporter }: RemoteParts,
   resolved: Resolved<RemoteEntry>,
@@ -116,7 +129,10 @@ function accountOf(
   };
 }
 
-function fixedCredentials(auth: Exclude<Auth, OAuthSettings>, { variable }: Resolved<RemoteEntry>): Credentials {
+function fixedCredentials(
+  auth: Exclude<Auth, OAuthSettings | ClientCredentialsSettings>,
+  { variable }: Resolved<RemoteEntry>,
+): Credentials {
   const hint =
     auth.type === "none"
       ? 'For a browser login, set "auth": { "type": "oauth" }. For a token or key, see docs/remote.md.'

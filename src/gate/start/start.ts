@@ -62,7 +62,7 @@ export async function start(
   let connection: Connection | undefined;
   const list = async (abilities: readonly Ability[]): Promise<{ connection: Connection; sent: Listing }> => {
     await connection?.close();
-    const opening = local && era.isLegacy(commandDigest) ? "legacy" : "probe";
+    const opening = entry.transport === "sse" || (local && era.isLegacy(commandDigest)) ? "legacy" : "probe";
     connection = await connect(connector, { ...options, declared: abilities }, opening, signal);
     if (local) await era.remember(commandDigest, connection.ignoresProbe);
     return { connection, sent: await connection.list(signal) };

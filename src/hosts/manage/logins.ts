@@ -17,7 +17,7 @@ export function authStatus(
   const hintOf = (failure: GateError): string => adviceOf(failure).spelled(spelling);
   if (error) throw error;
   const { lastError } = supervisor;
-  if (entry.transport !== "streamableHttp" || entry.auth.type === "none") return { type: "none", state: "not_needed" };
+  if (entry.transport === "stdio" || entry.auth.type === "none") return { type: "none", state: "not_needed" };
   const { type } = entry.auth;
   const variable = authVariableOf(entry);
   if (variable && !hasVariable(variable))

@@ -5,6 +5,7 @@ import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:pa
 import { realPath } from "../../base/disk.js";
 import { GateError } from "../../base/errors.js";
 import type { Search } from "../../gate/approval/program.js";
+import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../../policy/config/foreign-placeholders.js";
 import type { Executable } from "../../sandbox/toolchain.js";
 import { toolchainOf } from "../../sandbox/toolchain.js";
 import { behindShim } from "./shims.js";
@@ -25,6 +26,13 @@ export function findExecutable(command: string, search: Search, depth = 0): Exec
 export function requireExecutable(command: string, search: Search): Executable {
   const found = findExecutable(command, search);
   if (found) return found;
+  const [placeholder] = command.match(FOREIGN_PLACEHOLDER) ?? [];
+  if (placeholder && !placeholder.startsWith("${ENV:"))
+    throw new GateError(
+      "spawn_failed",
+      `The command "${command}" holds another host's placeholder.`,
+      ourSpellingOf(placeholder),
+    );
   const hint = /\s/.test(command)
     ? 'There is no shell: put only the program in "command", and the rest in "args".'
     : 'Install it, or give its full path in "command".';

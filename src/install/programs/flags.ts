@@ -52,7 +52,7 @@ const UV: Flags = {
 const UVX: Flags = { ...UV, ignored: `${UV_IGNORED} --isolated`, package: "--from" };
 const UV_RUN: Flags = {
   ...UV,
-  ignored: `${UV_IGNORED} --isolated --frozen --locked --active --exact --inexact --no-editable -s --script`,
+  ignored: `${UV_IGNORED} --isolated --frozen --locked --active --exact --inexact --no-editable --dev -s --script`,
   noProject: "--no-project",
   noSync: "--no-sync",
   noDev: "--no-dev --no-default-groups",

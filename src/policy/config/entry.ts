@@ -36,7 +36,8 @@ export type Auth =
   | { readonly type: "none" }
   | { readonly type: "bearerEnv"; readonly env: string }
   | { readonly type: "apiKeyEnv"; readonly header: string; readonly env: string }
-  | OAuthSettings;
+  | OAuthSettings
+  | ClientCredentialsSettings;
 
 export interface OAuthSettings {
   readonly type: "oauth";
@@ -45,6 +46,17 @@ export interface OAuthSettings {
   readonly clientMetadataUrl?: string;
   readonly scopes?: readonly string[];
   readonly redirectUri?: string;
+  readonly resource?: string | false;
+  readonly assumePkce?: boolean;
+}
+
+/** It has one of the two variables. */
+export interface ClientCredentialsSettings extends Pick<OAuthSettings, "clientSecretEnv" | "scopes" | "resource"> {
+  readonly type: "clientCredentials";
+  readonly clientId: string;
+  readonly privateKeyEnv?: string;
+  readonly keyId?: string;
+  readonly issuer?: string;
 }
 
 interface CommonEntry {
@@ -76,7 +88,7 @@ export interface StdioEntry extends CommonEntry {
 }
 
 export interface RemoteEntry extends CommonEntry {
-  readonly transport: "streamableHttp";
+  readonly transport: "streamableHttp" | "sse";
   readonly url: string;
   readonly headers: Readonly<Record<string, string>>;
   readonly auth: Auth;

@@ -29,6 +29,8 @@ export type ServerConfig = {
 export interface Config {
   readonly redactPii: boolean;
   readonly flows?: FlowSetting;
+  /** It counts only in the user's own file. */
+  readonly credentialHelper?: readonly string[];
   /** Which of the two keys holds the servers, and whether as a list. */
   readonly list: { readonly key: string; readonly isArray: boolean };
   readonly servers: readonly ServerConfig[];
@@ -36,7 +38,7 @@ export interface Config {
 }
 
 const LIST_KEYS = ["servers", "mcpServers"];
-const TOP_KEYS = ["$schema", "version", "redact", "flows", ...LIST_KEYS];
+const TOP_KEYS = ["$schema", "version", "redact", "flows", "credentialHelper", ...LIST_KEYS];
 const MOST_SERVERS = 1_000;
 const MOST_WARNINGS = 20;
 
@@ -93,6 +95,7 @@ export function parseConfig(file: string, text: string): Config {
   return {
     redactPii: settings.redact?.pii ?? false,
     flows: settings.flows,
+    credentialHelper: settings.credentialHelper,
     list: { key, isArray },
     servers: [...servers.values()],
     warnings,

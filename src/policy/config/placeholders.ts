@@ -1,7 +1,7 @@
 /** `${ENV:NAME}` and a leading `~/`. Each is expanded once: what a value holds is never expanded again. */
 import { GateError } from "../../base/errors.js";
 import { mapValues } from "../../base/values.js";
-import type { Entry } from "./entry.js";
+import type { Entry, RemoteEntry } from "./entry.js";
 import { isHeaderValue, urlProblem } from "./schema/http.js";
 
 const PLACEHOLDER = /\$\{(?:ENV|env):([A-Za-z_]\w*)\}/g;
@@ -59,7 +59,8 @@ export function variablesIn(entry: Entry): string[] {
   return [...new Set(authVariable ? [...names, authVariable] : names)];
 }
 
-export function authVariableOf({ auth }: Extract<Entry, { transport: "streamableHttp" }>): string | undefined {
+export function authVariableOf({ auth }: RemoteEntry): string | undefined {
+  if (auth.type === "clientCredentials") return auth.clientSecretEnv ?? auth.privateKeyEnv;
   return auth.type === "oauth" ? auth.clientSecretEnv : auth.type === "none" ? undefined : auth.env;
 }
 
@@ -80,7 +81,8 @@ export function expandEntry<E extends Entry>(entry: E, lookup: Lookup, home: str
   }
   const value = checked(isHeaderValue, "a line break or another character that HTTP cannot carry");
   const authVariable = authVariableOf(entry);
-  if (authVariable) value(authVariable);
+  // A private key has line breaks, and is never sent.
+  if (authVariable && !("privateKeyEnv" in entry.auth)) value(authVariable);
   const url = expandUrl(entry.url, lookup);
   const problem = urlProblem(url);
   if (problem)

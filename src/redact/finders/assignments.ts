@@ -1,7 +1,7 @@
 /** The second layer: a value under a telling key, in whatever syntax a program printed the pair. */
 
 import { matchAt, type Range } from "../ranges.js";
-import { isGuessable } from "../words.js";
+import { isGuessable, readsAsWords } from "../words.js";
 import { isSecretValue, KEY_STEMS, type KeyKind, kindOfKey, looksIssued } from "./keys.js";
 
 const LONGEST_KEY_PART = 64;
@@ -54,6 +54,11 @@ const NEXT_WORD = /:? (?!(?:for|from|at|on|in|with|and)\b)["']?[A-Za-z][A-Za-z']
 const COMPLAINT =
   /\b(?:invalid|bad|wrong|incorrect|weak|(?:read|check|verify|hash|chang|sett?|reset|updat|gett?)(?:e|ing)?) (?:the )?$/i;
 
+/** A call with no text of its own to give away, or a variable of the environment. */
+const EXPRESSION =
+  /(?:(?:await|new) [A-Za-z_$][\w$.]{0,64}\(|[a-z_$][A-Za-z_$.]{0,64}\()[A-Za-z_$., ]{0,64}\)(?=;|\r?\n|$)|(?:process\.env\.|os\.environ\[["'])[A-Z_]{1,64}\b(?!.{0,4}(?:\|\||\?\?| or ))/y;
+const HOST_NAME = /^(?:[a-z-]{1,24}\.){1,4}(?:com|org|net|io|ai|app|dev)$/;
+
 interface Key {
   readonly name: string;
   readonly kind: KeyKind;
@@ -93,6 +98,8 @@ function keyAt(text: string, start: number, end: number): Key | undefined {
   const before = text.slice(Math.max(start - 16, 0), start);
   // `/password:x` is a flag on Windows, where `/run/password: no such file` is a path.
   const inPath = before.endsWith("/") && !(kind === "password" ? /^=|^:[^\s\d]/ : /^=/).test(text.slice(end, end + 2));
+  // An ARN names a secret, after the account's number, and does not hold it.
+  if (/:\d{12}:$/.test(before)) return undefined;
   if (inPath || /(unexpected|exit|error|status) $/i.test(before)) return undefined;
   const spelledOut = kind === "vague" && /\b(api|access|secret|private|auth|authorization) $/i.test(before);
   return { name, kind: spelledOut ? "secret" : kind, lead: before.slice(-1), before };
@@ -113,6 +120,7 @@ function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
   const values = valuesAt(text, keyEnd + separator[0].length, bareForm(key, inQuery, element, sentence));
   return values.filter(([start, end]) => {
     const value = text.slice(start, end);
+    if (isNamedElsewhere(text, keyEnd, [start, end])) return false;
     if (sentence || list) return looksIssued(value);
     if (isFlag && value.startsWith("-")) return false;
     if (/: +$/.test(separator[0]) && start === keyEnd + separator[0].length && isProse(key, text, [start, end]))
@@ -121,6 +129,13 @@ function secretsAfter(key: Key, text: string, keyEnd: number): Range[] {
       isSecretValue(key.name, inQuery || (id && !sentence) ? "secret" : key.kind, value) && !isErrorCode(key, value)
     );
   });
+}
+
+/** Code that says where a credential comes from, or the list of hosts that a stand-in is real at. */
+function isNamedElsewhere(text: string, keyEnd: number, [start, end]: Range): boolean {
+  const between = text.slice(keyEnd, start);
+  if (between === " = ") return matchAt(EXPRESSION, text, start) !== null;
+  return /^": ?\["$/.test(between) && HOST_NAME.test(text.slice(start, end)) && readsAsWords(text.slice(start, end));
 }
 
 /** In `invalid token: signature has expired` the colon joins two parts of a message. */

@@ -13,7 +13,13 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { writeAtomically } from "../../base/atomic.js";
-import { GateError, messageOf } from "../../base/errors.js";
+import { errnoOf, GateError, messageOf } from "../../base/errors.js";
+
+const CURES: Readonly<Record<string, string>> = {
+  ENOSPC: "Its disk is full. Free some space, and run the command again.",
+  EDQUOT: "Your disk quota is used up. Free some space, and run the command again.",
+  EROFS: "Its disk is mounted read-only. Mount it writable, and run the command again.",
+};
 
 export class ChangedMeanwhile extends GateError {
   constructor(file: string) {
@@ -39,7 +45,8 @@ export function replaceText(file: string, original: string | undefined, text: st
     else writeAtomically(realpathSync(file), text, stats.mode & 0o777, { owner: stats, lastCheck: refuseIfChanged });
   } catch (error) {
     if (error instanceof GateError) throw error;
-    throw new GateError("config_invalid", `Cannot write ${file}: ${messageOf(error)}`, "Check its permissions.");
+    const hint = CURES[errnoOf(error) ?? ""] ?? "Check its permissions.";
+    throw new GateError("config_invalid", `Cannot write ${file}: ${messageOf(error)}`, hint);
   }
 }
 

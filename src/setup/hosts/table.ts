@@ -39,6 +39,8 @@ export interface KnownHost {
   readonly placeholder?: string;
   /** For a host with no placeholders: the key of an entry that lists the variables to pass on. */
   readonly passList?: string;
+  /** Where it sends a login back to, which is what a client was registered with. Port 0 is any free one. */
+  readonly redirectUri?: string;
   /** How its files spell the open project. */
   readonly workspace?: string;
   /** How much of its own environment a server gets. `basic` is `BASIC_VARIABLES`, and perhaps a few more. */
@@ -128,6 +130,7 @@ export const HOSTS: readonly KnownHost[] = [
   },
   {
     id: "gemini",
+    redirectUri: "http://localhost:0/oauth/callback",
     name: "Gemini CLI",
     userFiles: ({ home, env }) => [join(env.GEMINI_CLI_HOME || home, ".gemini/settings.json")],
     projectFiles: [".gemini/settings.json"],
@@ -175,6 +178,7 @@ export const HOSTS: readonly KnownHost[] = [
   },
   {
     id: "opencode",
+    redirectUri: "http://127.0.0.1:19876/mcp/oauth/callback",
     name: "opencode",
     userFiles: ({ config, home }) => [
       ...["config.json", "opencode.json", "opencode.jsonc"].map((file) => join(config, "opencode", file)),

@@ -23,6 +23,7 @@ export interface ForeignServer {
 export const LARGEST_FILE_BYTES = 32 * 1024 * 1024;
 const LISTS = [...new Map(HOSTS.flatMap(({ lists }) => lists).map((list) => [list.join("/"), list])).values()];
 const TOP_KEYS = ["projects", ...LISTS.map(([key]) => key)];
+const UNSEEN_SPACE = /(?! )[\p{Zs}\u200b]/u;
 const ADDRESSES = ["command", "url", "httpUrl", "serverUrl"];
 
 export class ForeignFile {
@@ -135,11 +136,14 @@ function tomlIn(file: string, text: string): unknown {
   } catch (error) {
     // After its first line, the parser's message quotes the file, which may hold a token.
     const cause = messageOf(error).split("\n")[0]?.replace("Invalid TOML document: ", "");
+    const line = error instanceof TomlError ? (text.split("\n")[error.line - 1] ?? "") : "";
     const place = error instanceof TomlError ? `:${error.line}:${error.column}` : "";
     throw new GateError(
       "config_invalid",
       `${file}${place}: This is not valid TOML: ${cause}.`,
-      "Fix the file at that place.",
+      UNSEEN_SPACE.test(line)
+        ? "That line has a no-break or invisible space, as text from a web page often has. Type it again."
+        : "Fix the file at that place.",
     );
   }
 }

@@ -1,7 +1,5 @@
 /** Another host's remote server. */
 
-import { GateError } from "../../base/errors.js";
-import { advise, cli } from "../../base/hint.js";
 import { mapValues } from "../../base/values.js";
 import { namesIn } from "../../policy/config/placeholders.js";
 import { type Fields, record } from "./foreign.js";
@@ -12,13 +10,8 @@ export function remote(keys: Keys, kind: string, origin: Origin): Fields {
   const text = (value: string): string => convertPlaceholders(value, origin);
   const isHttp = keys.peek("httpUrl") !== undefined || /http/i.test(kind);
   const url = text(keys.text("httpUrl", "url", "serverUrl") as string);
-  if (/\bsse\b/i.test(kind) || (!isHttp && looksLikeSse(url))) {
-    throw new GateError(
-      "config_invalid",
-      "It uses the deprecated HTTP+SSE transport.",
-      advise`Add its Streamable HTTP endpoint, often /mcp, with ${cli("add")}.`,
-    );
-  }
+  const isGuessed = !isHttp && !/\bsse\b/i.test(kind) && looksLikeSse(url);
+  if (isGuessed) origin.notes.push('Its URL ends in /sse, so it gets "transport": "sse".');
   const token = keys.text("bearer_token");
   const headers = {
     ...mapValues({ ...keys.texts("headers"), ...keys.texts("http_headers") }, text),
@@ -27,7 +20,7 @@ export function remote(keys: Keys, kind: string, origin: Origin): Fields {
   };
   if (keys.peek("authProviderType") === "dynamic_discovery") keys.any("authProviderType");
   return {
-    transport: "streamableHttp",
+    transport: isGuessed || /\bsse\b/i.test(kind) ? "sse" : "streamableHttp",
     url,
     ...(Object.keys(headers).length > 0 && { headers }),
     auth: authOf(keys, origin),
@@ -56,12 +49,14 @@ export function oauthOf(client: Keys, origin: Origin): Fields {
   const variable = /^\$\{ENV:(\w+)\}$/.exec(secret ?? "")?.[1];
   if (namesIn(clientId ?? "").length > 0)
     origin.losses.push("Its OAuth client id is in a variable. Write the id itself: it is no secret.");
+  const ofHost = origin.host?.redirectUri;
+  const usual = port ? (ofHost ?? "http://localhost:0/callback").replace(/:\d+/, `:${port}`) : clientId && ofHost;
   return {
     type: "oauth",
     clientId,
     ...(variable ? { clientSecretEnv: variable } : { clientSecret: secret }),
     scopes: scopesOf(client),
-    redirectUri: read("redirectUri", "redirect_uri", "callback_url") ?? (port && `http://localhost:${port}/callback`),
+    redirectUri: read("redirectUri", "redirect_uri", "callback_url") ?? usual,
   };
 }
 

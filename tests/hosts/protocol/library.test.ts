@@ -132,7 +132,7 @@ test("roots are cut down to what a server may see, and default to the project", 
     url(join(w.home, "shared")),
     url(join(w.project, "docs")),
   ]);
-  expect(await told("narrow")).toEqual([]);
+  expect(await told("narrow")).toEqual([url(join(w.project, "docs"))]);
 });
 
 test("a read is asked about by its URI and cut, a long prompt is refused, and a subscription outlasts a restart", async () => {

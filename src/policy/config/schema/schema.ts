@@ -71,6 +71,19 @@ export const projectGrantsSchema = z.pick(permissionsSchema, {
 
 export const limitsSchema = z.partial(z.strictObject({ memoryMb: count, processes: count, tmpMb: count }));
 
+const scopes = z.optional(
+  about(
+    "The most that a login may ask for.",
+    z.array(z.string().check(z.regex(/^[!#-[\]-~]+$/, "Write one scope per item."))),
+  ),
+);
+const resource = z.optional(
+  about(
+    "What a token is asked for, if not the server's URL. With false, the parameter is left out.",
+    z.union([z.literal(false), filled], { error: "Write false, or the resource in quotes." }),
+  ),
+);
+
 export const authSchema = z.discriminatedUnion("type", [
   z.strictObject({ type: z.literal("none") }),
   z.strictObject({ type: z.literal("bearerEnv"), env: variable }),
@@ -80,12 +93,9 @@ export const authSchema = z.discriminatedUnion("type", [
     clientId: z.optional(filled),
     clientSecretEnv: z.optional(variable),
     clientMetadataUrl: z.optional(fixedUrl),
-    scopes: z.optional(
-      about(
-        "The most that a login may ask for.",
-        z.array(z.string().check(z.regex(/^[!#-[\]-~]+$/, "Write one scope per item."))),
-      ),
-    ),
+    scopes,
+    resource,
+    assumePkce: z.optional(about("For a provider that has PKCE, and does not say so.", z.boolean())),
     redirectUri: z.optional(
       text.check(
         z.regex(
@@ -95,6 +105,23 @@ export const authSchema = z.discriminatedUnion("type", [
       ),
     ),
   }),
+  z
+    .strictObject({
+      type: z.literal("clientCredentials"),
+      clientId: filled,
+      clientSecretEnv: z.optional(variable),
+      privateKeyEnv: z.optional(variable),
+      keyId: z.optional(filled),
+      issuer: z.optional(fixedUrl),
+      scopes,
+      resource,
+    })
+    .check(
+      z.refine(
+        ({ clientSecretEnv, privateKeyEnv }) => !clientSecretEnv !== !privateKeyEnv,
+        'This needs one of "clientSecretEnv" and "privateKeyEnv".',
+      ),
+    ),
 ]);
 
 const common = {
@@ -140,7 +167,7 @@ export const stdioSchema = z.object({
 
 export const remoteSchema = z.object({
   ...common,
-  transport: z._default(z.literal("streamableHttp"), "streamableHttp"),
+  transport: z._default(z.enum(["streamableHttp", "sse"]), "streamableHttp"),
   url: endpoint,
   headers: z._default(
     z.record(
@@ -156,6 +183,12 @@ export const settingsSchema = z.object({
   version: z.optional(z.literal(1)),
   flows: z.optional(
     about("What a call that acts meets, once the agent has had an outsider's text.", z.enum(FLOW_SETTINGS)),
+  ),
+  credentialHelper: z.optional(
+    about(
+      "In your own file only: a command that keeps credentials, in place of the OS keychain.",
+      z.array(filled).check(z.minLength(1, "Name the program, and then any arguments.")),
+    ),
   ),
   redact: z.optional(z.strictObject({ pii: z.optional(about("Also mask personal data.", z.boolean())) })),
 });

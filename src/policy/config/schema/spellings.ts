@@ -2,13 +2,15 @@
 import type { Node } from "jsonc-parser";
 import type { GateError } from "../../../base/errors.js";
 import { isRecord, mapValues } from "../../../base/values.js";
+import type { Entry } from "../entry.js";
 import { FOREIGN_PLACEHOLDER, ourSpellingOf } from "../foreign-placeholders.js";
 import { namesIn } from "../placeholders.js";
 import type { KeyPath } from "../source.js";
 
 export type Problem = (path: KeyPath, cause: string, hint: string, node?: Node) => GateError;
 
-const TRANSPORTS: Readonly<Record<string, "stdio" | "streamableHttp">> = {
+const TRANSPORTS: Readonly<Record<string, Entry["transport"]>> = {
+  sse: "sse",
   stdio: "stdio",
   local: "stdio",
   http: "streamableHttp",
@@ -46,12 +48,8 @@ function transportOf(entry: Record<string, unknown>, problem: Problem): string {
       const spelling = String(JSON.stringify(entry[key]))
         .toLowerCase()
         .replace(/[-_ "]/g, "");
-      if (spelling === "sse") {
-        const hint = 'Use the server\'s Streamable HTTP endpoint, often /mcp, with "transport": "streamableHttp".';
-        throw problem([key], 'The deprecated HTTP+SSE transport ("sse") is not supported.', hint);
-      }
       if (Object.hasOwn(TRANSPORTS, spelling)) return TRANSPORTS[spelling];
-      throw problem([key], "Unknown transport.", 'Write "stdio" or "streamableHttp".');
+      throw problem([key], "Unknown transport.", 'Write "stdio", "streamableHttp" or "sse".');
     });
   if (second && second !== first) throw problem(["type"], 'This contradicts "transport".', "Keep one of the two.");
   if (first) return first;

@@ -120,8 +120,12 @@ export function parse<T>(
     case "invalid_value":
       throw notOneOf(path, issue.input, issue.values, problem);
     case "invalid_union":
-      if (path[0] !== "auth") throw problem(path, issue.message, "Change the value.");
-      throw problem(path, 'This must be one of "none", "bearerEnv", "apiKeyEnv", "oauth".', AUTH_SPELLINGS);
+      if (path[0] !== "auth" || path[1] === "resource") throw problem(path, issue.message, "Change the value.");
+      throw problem(
+        path,
+        'This must be one of "none", "bearerEnv", "apiKeyEnv", "oauth", "clientCredentials".',
+        AUTH_SPELLINGS,
+      );
     case "invalid_type":
       if (issue.input === undefined) throw problem(path, "This key is required.", `Add "${path.at(-1)}".`);
       throw problem(
@@ -144,11 +148,12 @@ function notOneOf(path: KeyPath, input: unknown, values: readonly unknown[], pro
           values.filter((value) => typeof value === "string"),
         )
       : undefined;
+  const isQuoted = values.some((value) => String(value) === input);
   const choices = values.map((value) => JSON.stringify(value)).join(", ");
   return problem(
     path,
     `This must be ${values.length > 1 ? "one of " : ""}${choices}.`,
-    guess ? `Did you mean "${guess}"?` : "Change the value.",
+    guess ? `Did you mean "${guess}"?` : isQuoted ? "Remove the quotes." : "Change the value.",
   );
 }
 

@@ -133,6 +133,11 @@ export class Caller {
     this.#give(AS_RESULT, fd, 0, flags);
   }
 
+  /** Gives the caller a copy of our descriptor, and returns its number there. The call still waits for its answer. */
+  add(fd: number, flags: number): number {
+    return this.#give(0, fd, 0, flags);
+  }
+
   /** Puts a copy of our descriptor in place of the caller's. */
   replace(theirs: number, ours: number, flags: number): void {
     this.#give(IN_PLACE, ours, theirs, flags);
@@ -148,8 +153,8 @@ export class Caller {
     this.#respond(0, CONTINUE);
   }
 
-  #give(how: number, ours: number, theirs: number, flags: number): void {
-    this.#send(ADD_FD, how, ours, theirs, flags & O_CLOEXEC);
+  #give(how: number, ours: number, theirs: number, flags: number): number {
+    return this.#send(ADD_FD, how, ours, theirs, flags & O_CLOEXEC);
   }
 
   #respond(error: number, flags: number, result = 0): void {
@@ -161,10 +166,10 @@ export class Caller {
   }
 
   /** Both kinds of answer are the call's id and four 32-bit fields. */
-  #send(request: number, ...fields: number[]): void {
+  #send(request: number, ...fields: number[]): number {
     this.notification.copy(answer, 0, 0, 8);
     for (const [index, field] of fields.entries()) answer.writeInt32LE(field, 8 + 4 * index);
-    call("ioctl", this.#listener.fd, request, answer);
+    return call("ioctl", this.#listener.fd, request, answer);
   }
 
   /** Throws unless the call is still pending, which proves that the thread's id has not been reused. */

@@ -124,7 +124,14 @@ function reopen(it: FileCall, fd: number, flags: number): void {
 }
 
 function hand(it: FileCall, fd: number, flags: number): void {
-  it.keep(fd);
-  if (!(flags & O_NONBLOCK)) call("fcntl", fd, F_SETFL, flags);
-  it.caller.answerWith(fd, flags);
+  let theirs: number;
+  try {
+    if (!(flags & O_NONBLOCK)) call("fcntl", fd, F_SETFL, flags);
+    if (!(flags & O_ACCMODE)) return void it.caller.answerWith(fd, flags);
+    theirs = it.caller.add(fd, flags);
+  } finally {
+    call("close", fd);
+  }
+  // Ours is closed before the caller goes on: a file that anybody has open for writing cannot be run.
+  it.caller.answer(0, theirs);
 }

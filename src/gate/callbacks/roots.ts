@@ -39,12 +39,12 @@ function ownDirectories(
 ): string[] {
   const directoriesIn = (words: readonly string[]): string[] =>
     words
-      .map((word) => word.replace(/^--[\w-]+=/, ""))
       .filter((word) => word !== "")
       .map((word) => realPath(resolve(projectRoot, cwd, word)))
       .filter((path) => isDirectory(path) && isVisible(path));
   const named = directoriesIn(args);
-  return named.length > 0 ? named : outermost([projectRoot, ...directoriesIn(Object.values(env))]);
+  const settings = [...args.flatMap((arg) => /^--[\w-]+=(.*)/.exec(arg)?.[1] ?? []), ...Object.values(env)];
+  return outermost([...(named.length > 0 ? named : [projectRoot]), ...directoriesIn(settings)]);
 }
 
 function isDirectory(path: string): boolean {

@@ -6,7 +6,7 @@ import { GateError } from "../base/errors.js";
 import type { ClientCredentialsSettings } from "../policy/config/entry.js";
 import type { Secret } from "../redact/secret.js";
 import { type Challenge, challengeIn } from "./challenge.js";
-import { discover } from "./discovery.js";
+import { discover, isSameIssuer } from "./discovery.js";
 import { authenticationOf, grantToClient, methodFor, resourceFor } from "./provider.js";
 import { type Account, EXPIRY_MARGIN_MS, forbidden } from "./session.js";
 import type { Tokens } from "./vault.js";
@@ -95,7 +95,7 @@ export class ClientSession {
   #refuseOtherIssuer(issuer: string): void {
     const { entry, settings, vault } = this.#account;
     const expected = settings.issuer ?? vault.issuerOfClient(entry) ?? issuer;
-    if (expected.replace(/\/$/, "") === issuer.replace(/\/$/, "")) return;
+    if (isSameIssuer(expected, issuer)) return;
     const cause = `auth.clientId belongs to ${expected}, but the server names ${issuer}.`;
     throw new GateError("login_failed", cause, "If that is expected, the user can put it in auth.issuer.");
   }

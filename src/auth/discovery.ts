@@ -58,6 +58,11 @@ export async function discover(
   };
 }
 
+/** Providers differ on whether their own name ends in a slash. */
+export function isSameIssuer(one: string, other: string): boolean {
+  return one.replace(/\/$/, "") === other.replace(/\/$/, "");
+}
+
 export function stringsIn(list: unknown): string[] {
   return Array.isArray(list) ? list.filter((item) => typeof item === "string") : [];
 }
@@ -128,7 +133,7 @@ async function aboutProvider(
   http: GuardedFetch,
 ): Promise<AuthorizationServer | undefined> {
   if (!metadata.issuer) return undefined;
-  if (String(metadata.issuer).replace(/\/$/, "") !== issuer.replace(/\/$/, ""))
+  if (!isSameIssuer(String(metadata.issuer), issuer))
     throw faulty(`The metadata of ${issuer} names another issuer, ${metadata.issuer}.`);
   const provider = metadata as unknown as AuthorizationServer;
   await checkEndpoint(provider, "token_endpoint", http);

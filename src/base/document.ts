@@ -20,6 +20,7 @@ export class StateDocument<T extends object> {
   readonly #root: string;
   readonly #relativePath: string;
   readonly #format: DocumentFormat<T>;
+  #last: { readonly stamp: string; readonly value?: T } = { stamp: "" };
 
   constructor(root: string, relativePath: string, format: DocumentFormat<T>) {
     this.path = `${root}/${relativePath}`;
@@ -44,6 +45,13 @@ export class StateDocument<T extends object> {
     }
     // The parsed copy would reorder keys and drop those that a later release added.
     return stored as T;
+  }
+
+  /** For what each call asks: the file is read again only once it has changed. */
+  current(): T | undefined {
+    const stamp = stampOf(this.path);
+    if (stamp !== this.#last.stamp) this.#last = { stamp, value: this.read() };
+    return this.#last.value;
   }
 
   /** Reads, changes and writes as one step among all processes. Returning the current value writes nothing. */

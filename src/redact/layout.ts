@@ -37,7 +37,10 @@ export function leavesOf(value: object): Leaf[] {
   return Object.entries(value).flatMap(([key, inner]) => (inner === undefined ? [] : leaves(keyText(key), inner)));
 }
 
-/** One `path: value` line for each leaf. */
+export function lineOf([path, text]: Leaf): string {
+  return `${path}: ${text}`;
+}
+
 export function linesOf(value: object): string[] {
-  return leavesOf(value).map(([path, text]) => `${path}: ${text}`);
+  return leavesOf(value).map(lineOf);
 }

@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 import * as z from "zod/mini";
-import { StateDocument, stampOf } from "../../base/document.js";
+import { StateDocument } from "../../base/document.js";
 import { stringsIn } from "../../base/values.js";
 import { mayHoldCredential } from "../../policy/config/credentials.js";
 import { type Effect, isWebAddress, proposedEffect } from "../../policy/limiting/effects.js";
@@ -29,8 +29,8 @@ export class Effects {
   readonly #file: StateDocument<{ choices: Choice[] }>;
   readonly #projectRoot: string;
   readonly #isKnownToRead: Ports["isKnownToRead"];
-  #choices: readonly Choice[] = [];
-  #stamp = "";
+  /** Each call asks, and the answer takes a walk through the tool's whole schema. */
+  readonly #byDefinition = new WeakMap<Tool["definition"], Effect>();
 
   constructor({ stateRoot, projectRoot }: Places, directory: string, isKnownToRead: Ports["isKnownToRead"]) {
     this.#file = new StateDocument(stateRoot, join(directory, "effects.json"), FORMAT);
@@ -43,7 +43,7 @@ export class Effects {
     // With no pin, the server could give any tool another meaning at any time.
     if (!proposal.entry.pinTools) return "acts";
     const proposed = this.#proposed(proposal, tool, args);
-    const choice = this.#read().find((each) => each.tool === tool.definition.name);
+    const choice = this.#file.current()?.choices.find((each) => each.tool === tool.definition.name);
     if (!choice) return proposed;
     // What the user said was about another definition.
     if (choice.pin !== tool.pin()) return "acts";
@@ -61,7 +61,8 @@ export class Effects {
 
   #proposed(proposal: Proposal, { definition }: Tool, args: unknown): Effect {
     if (this.#isKnownToRead(proposal, definition.name)) return "reads";
-    const effect = proposedEffect(definition);
+    const effect = this.#byDefinition.get(definition) ?? proposedEffect(definition);
+    this.#byDefinition.set(definition, effect);
     if (effect === "edits") return this.#keepsFilesHere(proposal) ? "edits" : "acts";
     // A parameter of any name may take a URL.
     return effect === "reads" && [...stringsIn(args)].some(isWebAddress) ? "fetches" : effect;
@@ -70,12 +71,5 @@ export class Effects {
   /** A server with a login may mean the files of its service. */
   #keepsFilesHere({ entry, permissions, sandboxed }: Proposal): boolean {
     return sandboxed && overlapsAny(permissions.write, this.#projectRoot) && !mayHoldCredential(entry);
-  }
-
-  #read(): readonly Choice[] {
-    const stamp = stampOf(this.#file.path);
-    if (stamp !== this.#stamp) this.#choices = this.#file.read()?.choices ?? [];
-    this.#stamp = stamp;
-    return this.#choices;
   }
 }

@@ -3,7 +3,7 @@
 import { readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
-import { StateDocument, stampOf } from "../../base/document.js";
+import { StateDocument } from "../../base/document.js";
 import { isRunning } from "../../base/lock.js";
 import type { Label } from "../../policy/config/schema/limiting.js";
 import type { Received } from "../../policy/limiting/flows.js";
@@ -20,7 +20,6 @@ export class HostHistory {
   readonly sightings: Sightings;
   readonly #file: StateDocument<Received>;
   #received: Received = {};
-  #stamp = "";
 
   constructor(stateRoot: string, hostIsParent: boolean) {
     const name = `flows/${hostIdentity(hostIsParent)}`;
@@ -29,9 +28,7 @@ export class HostHistory {
   }
 
   received(): Received {
-    const stamp = stampOf(this.#file.path);
-    if (stamp !== this.#stamp) this.#received = this.#file.read() ?? {};
-    this.#stamp = stamp;
+    this.#received = this.#file.current() ?? {};
     return this.#received;
   }
 

@@ -6,7 +6,7 @@
 import { parseExact, stringifyExact } from "../../base/json.js";
 import { FLOWS } from "../../policy/limiting/flows.js";
 import { isRecipient, recipientsFirst, recipientsIn } from "../../policy/limiting/recipients.js";
-import { keyText, type Leaf, leaves } from "../../redact/layout.js";
+import { keyText, type Leaf, leaves, lineOf } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
 import { type Sanitizer, shorten } from "../../redact/sanitizer.js";
 import { MASK } from "../../redact/secret.js";
@@ -75,7 +75,7 @@ export function callPrompt(
       ...(shown === sent ? [] : [`${MASK} hides ${hidden}; it is sent as it is.`]),
       serverLine(server),
     ].join("\n");
-  const recipient = isCall ? recipientsIn(values, bySite).map(itemOf).join(", ") : "";
+  const recipient = isCall ? recipientsIn(values, bySite).map(lineOf).join(", ") : "";
   return {
     ...aboutServer(server, signal),
     kind: "call",
@@ -88,7 +88,7 @@ export function callPrompt(
     arguments: parseExact(stringifyExact(shown)) as Fields,
     title: TITLES[method]?.(keyText(subject), server.entry.id) ?? `Send ${method}?`,
     text: layout(byArgument.flatMap(shortLines)),
-    fullText: layout(values.map(([path, value]) => `  ${path}: ${value}`)),
+    fullText: layout(values.map((leaf) => `  ${lineOf(leaf)}`)),
   };
 }
 
@@ -102,7 +102,7 @@ function sightingLine({ address, from }: Sighting): string {
 
 /** As many values as fit on one line, in their order. It says how many do not. */
 function summarised(values: readonly Leaf[]): { summary: string; isWhole: boolean } {
-  const items = values.map(itemOf);
+  const items = values.map(lineOf);
   const recipients = values.filter(isRecipient).length;
   const whole = items.join(", ");
   if (whole.length <= SUMMARY_WIDTH) return { summary: whole || "no arguments", isWhole: true };
@@ -119,10 +119,6 @@ function summarised(values: readonly Leaf[]): { summary: string; isWhole: boolea
   let length = SUMMARY_WIDTH;
   while (line(count, length).length > SUMMARY_WIDTH) length--;
   return { summary: line(count, length), isWhole: false };
-}
-
-function itemOf([path, value]: Leaf): string {
-  return `${path}: ${value}`;
 }
 
 /** Keeps both ends, since an address ends in the domain that gets it. Of a URL it keeps the end of the host. */

@@ -10,7 +10,8 @@ export function remote(keys: Keys, kind: string, origin: Origin): Fields {
   const text = (value: string): string => convertPlaceholders(value, origin);
   const isHttp = keys.peek("httpUrl") !== undefined || /http/i.test(kind);
   const url = text(keys.text("httpUrl", "url", "serverUrl") as string);
-  const isGuessed = !isHttp && !/\bsse\b/i.test(kind) && looksLikeSse(url);
+  const saysSse = /\bsse\b/i.test(kind);
+  const isGuessed = !isHttp && !saysSse && looksLikeSse(url);
   if (isGuessed) origin.notes.push('Its URL ends in /sse, so it gets "transport": "sse".');
   const token = keys.text("bearer_token");
   const headers = {
@@ -20,7 +21,7 @@ export function remote(keys: Keys, kind: string, origin: Origin): Fields {
   };
   if (keys.peek("authProviderType") === "dynamic_discovery") keys.any("authProviderType");
   return {
-    transport: isGuessed || /\bsse\b/i.test(kind) ? "sse" : "streamableHttp",
+    transport: saysSse || isGuessed ? "sse" : "streamableHttp",
     url,
     ...(Object.keys(headers).length > 0 && { headers }),
     auth: authOf(keys, origin),

@@ -68,6 +68,18 @@ bubblewrapTest("a HOME that fills the disk blocks neither a neighbour nor a revo
   expect(stdout.toString().trim().split("\n")).toEqual(["0", "0", "0", "3", "0", "0"]);
 });
 
+bubblewrapTest("an edit on a full disk says so, and loses nothing", () => {
+  const w = world(null);
+  const script = `gate() { "$0" "${CLI}" "$@" 2>&1; }
+    gate add a -- true >/dev/null
+    cat /dev/zero > big 2>/dev/null
+    gate add b -- true; cat .soba/mcp.json`;
+  const small = ["--dev-bind", "/", "/", "--size", String(1 << 20), "--tmpfs", w.project, "--chdir", w.project];
+  const output = String(spawnSync("bwrap", [...small, "sh", "-c", script, process.execPath], { env: w.env }).stdout);
+  expect(output).toContain("Its disk is full.");
+  expect(Object.keys(JSON.parse(output.slice(output.indexOf("{"))).servers)).toEqual(["a"]);
+});
+
 test("concurrent edits lose no grant and no entry", async () => {
   const w = world();
   await w.approved();

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import npa from "npm-package-arg";
 import { describe, expect, test } from "vitest";
+import { isKnownToRead } from "../../src/advice/known-server.js";
 import { packageRequestOf, registrySpec, sourceOf } from "../../src/install/programs/launchers.js";
 import { locateProgram } from "../../src/install/programs/program.js";
 import { createCanary } from "../../src/testing/index.js";
@@ -218,6 +219,13 @@ test("an entry's registry is bound by the approval, held to a ceiling, and leads
   expect(await outcome()).toBe("denied");
   allow("server", `${named.origin}/*`);
   expect(await outcome()).toBe("ran");
+});
+
+test("a known package's name means nothing in another registry", async () => {
+  const entry = (...flags) => ({ command: "npx", args: [...flags, "-y", "@playwright/mcp"] });
+  const { full } = await world({ usual: entry(), other: entry("--registry=https://registry.example") }).open();
+  const reads = ({ approvals, config }) => isKnownToRead(approvals.statusOf(config).proposal, "browser_snapshot");
+  expect(full.fleet.servers.map(reads)).toEqual([true, false]);
 });
 
 test("a URL package's host is shown at approval, and then reached", async () => {

@@ -7,12 +7,14 @@ import { describe, expect, test } from "vitest";
 import { isKnownToRead } from "../../src/advice/known-server.js";
 import { packageRequestOf, registrySpec, sourceOf } from "../../src/install/programs/launchers.js";
 import { locateProgram } from "../../src/install/programs/program.js";
+import { Secret } from "../../src/redact/secret.js";
 import { createCanary } from "../../src/testing/index.js";
 import { inPackage } from "../support/backend.js";
+import { memoryStore } from "../support/keyring.js";
 import { web } from "../support/listeners.js";
 import { npmRegistry, worldWith } from "../support/registry.js";
 import { writeFiles } from "../support/scratch.js";
-import { world } from "../support/world.js";
+import { failure, world } from "../support/world.js";
 
 const VERSION = ["call", "s", "run", 'code=return require("./package.json").version'];
 
@@ -219,6 +221,17 @@ test("an entry's registry is bound by the approval, held to a ceiling, and leads
   expect(await outcome()).toBe("denied");
   allow("server", `${named.origin}/*`);
   expect(await outcome()).toBe("ran");
+});
+
+test("a registry that only the keychain names was not shown, and is not used", async () => {
+  const named = await npmRegistry();
+  named.publish("server", "2.0.0");
+  const w = worldWith(named, { s: { command: "npx", args: ["--registry=${ENV:FROM}", "server"] } });
+  const gateway = await w.approved({ credentialStore: memoryStore() });
+  await gateway.full.secrets.set("FROM", new Secret(named.origin));
+  expect((await failure(gateway.start("s"))).message).toContain("names a registry that was not shown");
+  w.env.FROM = named.origin;
+  await expect((await w.approved()).start("s")).resolves.toBeUndefined();
 });
 
 test("a known package's name means nothing in another registry", async () => {

@@ -1,9 +1,9 @@
 // What a server's sockets do directly, they do in the sandbox. Every peer is a listener of the test's own.
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import net from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test, vi } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { bubblewrapTest } from "../support/backend.js";
 import { dialler, listening, web } from "../support/listeners.js";
 import { answering, scriptable, world } from "../support/world.js";
@@ -102,6 +102,24 @@ if __name__ == "__main__":
   const w = world({ s: scriptable({ trustMode: "safe" }) }, { "pool.py": pool });
   const results = [await w.outside("python3 pool.py"), await (await w.approved()).sh("python3 pool.py")];
   expect(results).toEqual(["[1, 2] [3]", "[1, 2] [3]"]);
+});
+
+test("a server can neither take an abstract name nor reach another's socket in its own HOME", async () => {
+  const w = world();
+  const gateway = await w.approved();
+  await gateway.start("s");
+  const { homes, supervisor } = gateway.full.fleet.get("s");
+  // By a descriptor, since the whole path is too long for a socket's name.
+  const home = openSync(homes.pathOf(supervisor.session.proposal.commandDigest));
+  const listener = net.createServer((socket) => socket.destroy());
+  await once(listener.listen(`/proc/self/fd/${home}/other.sock`), "listening");
+  onTestFinished(() => void listener.close(() => closeSync(home)));
+  const script = python(`os.chdir(os.environ["HOME"])
+for step, name in ("bind", "\\0test-${process.pid}"), ("connect", "other.sock"):
+    try: getattr(socket.socket(socket.AF_UNIX), step)(name); print("done")
+    except OSError as error: print(errno.errorcode[error.errno])`);
+  expect(await w.outside(`HOME=/proc/${process.pid}/fd/${home} ${script}`)).toBe("done\ndone");
+  expect(await gateway.sh(script)).toBe("EPERM\nECONNREFUSED");
 });
 
 bubblewrapTest("no socket tells of the machine's interfaces", async () => {

@@ -104,7 +104,7 @@ if __name__ == "__main__":
   expect(results).toEqual(["[1, 2] [3]", "[1, 2] [3]"]);
 });
 
-test("a server can neither take an abstract name nor reach another's socket in its own HOME", async () => {
+test("a server can bind no abstract name and none in the project, and cannot reach another's socket in its HOME", async () => {
   const w = world();
   const gateway = await w.approved();
   await gateway.start("s");
@@ -114,12 +114,13 @@ test("a server can neither take an abstract name nor reach another's socket in i
   const listener = net.createServer((socket) => socket.destroy());
   await once(listener.listen(`/proc/self/fd/${home}/other.sock`), "listening");
   onTestFinished(() => void listener.close(() => closeSync(home)));
-  const script = python(`os.chdir(os.environ["HOME"])
-for step, name in ("bind", "\\0test-${process.pid}"), ("connect", "other.sock"):
+  const script =
+    python(`for step, name in ("bind", "\\0test-${process.pid}"), ("bind", "new.sock"), ("connect", "other.sock"):
+    if step == "connect": os.chdir(os.environ["HOME"])
     try: getattr(socket.socket(socket.AF_UNIX), step)(name); print("done")
     except OSError as error: print(errno.errorcode[error.errno])`);
-  expect(await w.outside(`HOME=/proc/${process.pid}/fd/${home} ${script}`)).toBe("done\ndone");
-  expect(await gateway.sh(script)).toBe("EPERM\nECONNREFUSED");
+  expect(await gateway.sh(script)).toBe("EPERM\nEPERM\nECONNREFUSED");
+  expect(await w.outside(`HOME=/proc/${process.pid}/fd/${home} ${script}`)).toBe("done\ndone\ndone");
 });
 
 bubblewrapTest("no socket tells of the machine's interfaces", async () => {

@@ -5,7 +5,7 @@ const realServers = "tests/real-servers/**/*.test.ts";
 const realHosts = "tests/real-hosts/**/*.test.ts";
 /** Their tests flood, wait or start many processes. Without them, `npm test` stays under five minutes on two cores. */
 const slow = [
-  "tests/{auth/keychain,auth/oauth,cli/commands,client/remote,gate/kept-data,hosts/live/desktop,hosts/serve,migrations/stored}.test.ts",
+  "tests/{auth/keychain,auth/oauth,cli/commands,client/remote,gate/kept-data,hosts/lazy-start,hosts/live/desktop,hosts/serve,migrations/stored}.test.ts",
   "tests/install/{launchers,lock,registry-settings,sharing,update}.test.ts",
   "tests/security/{audit,bounds,canary,first-contact,flows}.test.ts",
   "tests/setup/{files,meaning,no-keychain,protect,screen,stand-in-trial,weeks}.test.ts",

@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { openGateway } from "soba-gate";
-import { root } from "../scripts/prerequisites.mjs";
+import { registry, root } from "../scripts/prerequisites.mjs";
 
 export const CLI = join(root, "dist/cli/soba-gate.js");
 export const EVERYTHING = {
@@ -16,11 +16,21 @@ export const EVERYTHING = {
 };
 export const run = promisify(execFile);
 
-const scratch = mkdtempSync(join(tmpdir(), "soba-gate-bench-"));
+export const scratch = mkdtempSync(join(tmpdir(), "soba-gate-bench-"));
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 /** Extra CAs add the same fixed cost to every Node process, which would flatter each ratio. Only installs get them. */
 export const plainEnv = { PATH: process.env.PATH, HOME: scratch };
+
+/** What it takes to reach the user's registry. */
+export function installingEnv() {
+  const { NODE_EXTRA_CA_CERTS, HTTPS_PROXY } = process.env;
+  return {
+    npm_config_registry: registry(),
+    ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS }),
+    ...(HTTPS_PROXY && { HTTPS_PROXY }),
+  };
+}
 
 /** A project whose entries are approved. Its gateways all know one credential, so that results are really scanned. */
 export async function project(servers, { env: more = {}, files = {}, unsandboxed = false } = {}) {

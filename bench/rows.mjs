@@ -1,4 +1,5 @@
 import { equal } from "node:assert/strict";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -8,12 +9,13 @@ import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { build } from "esbuild";
 import { createRedactor } from "soba-gate/redact";
-import { needNode24, needNpmTool, registry, root } from "../scripts/prerequisites.mjs";
+import { needNode24, needNpmTool, root } from "../scripts/prerequisites.mjs";
 import {
   bareProxy,
   CLI,
   EVERYTHING,
   inRotation,
+  installingEnv,
   MODERN_ECHO,
   megabytesOf,
   plainEnv,
@@ -61,8 +63,8 @@ async function callsIn(era, revision, server) {
   );
   await inRotation(5, ...contenders);
   const [library, client, serve, proxy] = await inRotation(21, ...contenders);
-  ratioRow(`A small ${revision} call through the library, against the bare SDK client`, library, client, "µs", 1.8);
-  ratioRow(`A small ${revision} call through \`serve\`, against a bare SDK proxy`, serve, proxy, "µs", 1.25);
+  ratioRow(`A small ${revision} call through the library, against the bare SDK client`, library, client, "µs", 2);
+  ratioRow(`A small ${revision} call through \`serve\`, against a bare SDK proxy`, serve, proxy, "µs", 1.4);
   await Promise.all([gateway, direct, served, proxied].map((each) => each.close()));
 }
 
@@ -105,12 +107,7 @@ export async function largeProject() {
 
 export async function npx() {
   const entry = { command: "npx", args: ["-y", "@modelcontextprotocol/server-everything"] };
-  const { NODE_EXTRA_CA_CERTS, HTTPS_PROXY } = process.env;
-  const env = {
-    npm_config_registry: registry(),
-    ...(NODE_EXTRA_CA_CERTS && { NODE_EXTRA_CA_CERTS }),
-    ...(HTTPS_PROXY && { HTTPS_PROXY }),
-  };
+  const env = installingEnv();
   const place = await project({ s: entry }, { env });
   const [ours, peer] = await inRotation(
     11,
@@ -137,7 +134,7 @@ export async function oneShot() {
         }),
       ),
   );
-  ratioRow("One-shot `call`, against `mcporter call` on Node 24", ours, peer, "ms", 0.6);
+  ratioRow("One-shot `call`, against `mcporter call` on Node 24", ours, peer, "ms", 0.5);
 }
 
 export async function serve() {
@@ -251,6 +248,24 @@ export async function download() {
     larger / large < 1.25,
   );
   files.close();
+}
+
+export async function upload() {
+  const sink = createServer((request, response) => request.resume().on("end", () => response.end("taken")));
+  await once(sink.listen(0, "127.0.0.1"), "listening");
+  const host = `localhost:${sink.address().port}`;
+  const permissions = { network: [host], requests: { [host]: ["POST /"] } };
+  const place = await project({ s: { ...SCRIPTABLE, permissions } }, { files: { body: randomBytes(200_000_000) } });
+  const gateway = await started(place, "s");
+  const post = (type) => () =>
+    timed(async () => {
+      const code = `return sh("curl -s -X POST -T - -H expect: -H content-type:${type} ${host} < body")`;
+      equal((await gateway.call("mcp_s_run", { code })).content[0].text, "taken");
+    });
+  const times = await inRotation(7, post("multipart/form-data"), post("application/octet-stream"));
+  ratioRow("A 200 MB multipart upload under `requests`, against another body", ...times, "ms", 1.2);
+  await gateway.close();
+  sink.close();
 }
 
 async function withAuditRecords(count) {

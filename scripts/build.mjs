@@ -1,9 +1,9 @@
 // Builds dist/: the library with its dependencies left outside, the CLI with them bundled, the types and the schema.
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { build } from "esbuild";
+import { build, transform } from "esbuild";
 import { bundledForEsbuild } from "./bundled.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
@@ -40,28 +40,40 @@ await build({
   outfile: "dist/misbehaving-server.mjs",
 });
 
-// One CommonJS file loads fastest, and a process that has loaded it outlives an upgrade.
-const program = {
+// The CLI is in parts, so that a command compiles only what it runs. `src/cli/launcher.ts` loads them.
+const { metafile, outputFiles } = await build({
   ...common,
-  splitting: false,
-  format: "cjs",
-  define: { "import.meta.url": "ownUrl" },
-  banner: { js: '"use strict"; const ownUrl = require("node:url").pathToFileURL(__filename).href;' },
-};
-const { metafile } = await build({
-  ...program,
-  entryPoints: ["src/cli/soba-gate.ts"],
-  outfile: "dist/cli/program.cjs",
-  minify: true,
+  entryPoints: ["src/cli/main.ts"],
+  outdir: "dist/cli/parts",
+  outExtension: { ".js": ".cjs" },
+  define: { "import.meta.url": "launcherUrl" },
   plugins: [bundledForEsbuild, withoutAjv()],
-  lineLimit: 200,
   metafile: true,
+  write: false,
   mainFields: ["module", "main"],
   external: ["@peculiar/x509", "reflect-metadata", "koffi", "dbus-native"],
 });
-// Hosts' configs name this file. An `import` would first scan the whole program for its exports.
-const launcher = 'process.getBuiltinModule("node:module").createRequire(import.meta.url)("./program.cjs");';
-writeFileSync("dist/cli/soba-gate.js", `#!/usr/bin/env node\n${launcher}\n`, { mode: 0o755 });
+mkdirSync("dist/cli/parts", { recursive: true });
+// esbuild splits only ES modules, and Node loads CommonJS faster.
+const asCommonJs = {
+  format: "cjs",
+  target: common.target,
+  supported: { "dynamic-import": false },
+  banner: '"use strict";',
+  minify: true,
+  lineLimit: 200,
+};
+for (const { path, text } of outputFiles) writeFileSync(path, (await transform(text, asCommonJs)).code);
+
+// Hosts' configs name this file.
+await build({
+  ...common,
+  splitting: false,
+  entryPoints: ["src/cli/launcher.ts"],
+  outfile: "dist/cli/soba-gate.js",
+  banner: { js: "#!/usr/bin/env node" },
+});
+chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 
 const schema = await build({

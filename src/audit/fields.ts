@@ -33,9 +33,16 @@ const MOST_TOOL_NAMES = 100;
 const OUR_OWN: ReadonlySet<string> = new Set(["type", "callId", "digest", "decision", "by", "outcome"]);
 
 export function fieldsOf(event: AuditEvent, masks: RecordRedactor, digest: (text: string) => string): object {
-  const fields = Object.entries(event).map(([key, value]) => [key, OUR_OWN.has(key) ? value : masks.record(value)]);
-  const named = namedFields(Object.fromEntries(fields), masks);
-  return "arguments" in event ? { ...named, argumentsDigest: digest(stringifyExact(event.arguments)) } : named;
+  const masked: Record<string, unknown> = { ...event };
+  for (const key in masked) {
+    const value = masked[key];
+    if ((typeof value === "string" || typeof value === "object") && !OUR_OWN.has(key))
+      masked[key] = masks.record(value);
+  }
+  const named = namedFields(masked as AuditEvent, masks);
+  return "arguments" in event
+    ? Object.assign(named, { argumentsDigest: digest(stringifyExact(event.arguments)) })
+    : named;
 }
 
 /** A dotted name is OpenTelemetry's. What a server worded is a diagnostic, and loses likely credentials too. */

@@ -74,7 +74,7 @@ export class AuditLog {
     const { project, onRecord } = this.#options;
     const write = (chain: OpenChain): AuditRecord => {
       const fields = fieldsOf(event, masks, (text) => chain.key.mac("arguments", text));
-      return this.#write(chain, event.type, { project, server }, fields);
+      return this.#write(chain, event.type, fields, project, server);
     };
     const record = this.#guarded(() => {
       const own = this.#currentChain("");
@@ -160,11 +160,9 @@ export class AuditLog {
     }
   }
 
-  #write(chain: OpenChain, type: string, ...fields: object[]): AuditRecord {
-    const record = Object.assign(
-      { v: FORMAT_VERSION, seq: chain.records, time: new Date().toISOString(), type },
-      ...fields,
-    );
+  #write(chain: OpenChain, type: string, fields: object, project?: string, server?: string): AuditRecord {
+    const time = new Date().toISOString();
+    const record = { v: FORMAT_VERSION, seq: chain.records, time, type, project, server, ...fields };
     const { line, mac } = chain.key.seal(chain.mac, printableJson(record));
     const bytes = Buffer.byteLength(line);
     if (writeSync(chain.descriptor, line) < bytes) {

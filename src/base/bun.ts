@@ -11,6 +11,9 @@ import { readText } from "./text-file.js";
 
 export const IS_BUN = process.versions.bun !== undefined;
 
+/** Under Bun 1.3, `fs.watch` misses changes. */
+export const CAN_WATCH = !process.versions.bun?.startsWith("1.3.");
+
 /** Under Bun 1.3, `end` closes both directions, and the host's answer is lost. */
 export function halfClosing(socket: Socket & { _handle?: { shutdown(): void } }): Socket {
   if (!process.versions.bun?.startsWith("1.3.")) return socket;

@@ -109,8 +109,8 @@ export class StateDocument<T extends object> {
 /** Changes whenever the file is written or replaced. Cheap enough to take on every call. */
 export function stampOf(path: string): string {
   try {
-    const { ino, mtimeMs, size } = statSync(path);
-    return `${ino}:${mtimeMs}:${size}`;
+    const stats = statSync(path, { throwIfNoEntry: false });
+    return stats ? `${stats.ino}:${stats.mtimeMs}:${stats.size}` : "";
   } catch {
     return "";
   }

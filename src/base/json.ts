@@ -52,14 +52,31 @@ function unmarked(value: unknown, mark: string): unknown {
   return value;
 }
 
+const snapshots = new WeakMap<object, string>();
+
+/** Below this length, `JSON.stringify` writes a whole message faster than we could piece it together. */
+const WORTH_SPLICING = 1024;
+
+/** A private copy that nobody may change. It is serialised this once, and `stringifyExact` then reuses that text. */
+export function snapshotOf(value: unknown): unknown {
+  const text = stringifyExact(value);
+  const copy = parseExact(text);
+  if (isContainer(copy)) snapshots.set(copy, text);
+  return copy;
+}
+
 /** `JSON.stringify`, but an `ExactNumber`, a bigint and -0 are written as the numbers that they are. */
 export function stringifyExact(value: unknown, indent = 0): string {
-  if (!holdsExact(value)) return JSON.stringify(value, null, indent);
+  const whole = indent === 0 && snapshots.get(value as object);
+  if (whole) return whole;
+  if (!holds(value, isSpecial)) return JSON.stringify(value, null, indent);
   const step = " ".repeat(indent);
   const colon = indent > 0 ? ": " : ":";
   const write = (item: unknown, margin: string): string | undefined => {
     if (isExact(item)) return item === 0 ? "-0" : String(item);
     if (!isContainer(item)) return JSON.stringify(item);
+    const known = indent === 0 && snapshots.get(item);
+    if (known) return known;
     const inner = margin + step;
     const parts = Array.isArray(item)
       ? Array.from(item, (each) => write(each, inner) ?? "null")
@@ -74,7 +91,21 @@ export function stringifyExact(value: unknown, indent = 0): string {
 }
 
 export function holdsExact(value: unknown): boolean {
-  return isContainer(value) ? (Array.isArray(value) ? value : Object.values(value)).some(holdsExact) : isExact(value);
+  return holds(value, isExact);
+}
+
+function holds(value: unknown, test: (value: unknown) => boolean): boolean {
+  if (test(value)) return true;
+  if (!isContainer(value)) return false;
+  for (const item of Array.isArray(value) ? value : Object.values(value)) if (holds(item, test)) return true;
+  return false;
+}
+
+/** Whether it is not left to `JSON.stringify`. */
+function isSpecial(value: unknown): boolean {
+  return (
+    isExact(value) || (typeof value === "object" && (snapshots.get(value as object)?.length ?? 0) > WORTH_SPLICING)
+  );
 }
 
 /** An array or object that JSON writes member by member. */
@@ -83,7 +114,7 @@ function isContainer(value: unknown): value is Record<string | number, unknown> 
 }
 
 function isExact(value: unknown): boolean {
-  return value instanceof ExactNumber || typeof value === "bigint" || Object.is(value, -0);
+  return typeof value === "object" ? value instanceof ExactNumber : typeof value === "bigint" || Object.is(value, -0);
 }
 
 /** `1.50` survives as `1.5`. An integer must keep its spelling, since many languages read `1e+21` as a float. */

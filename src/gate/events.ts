@@ -1,5 +1,6 @@
 /** How the code outside hears what happens in the core. No event leaves with a known credential in it. */
 
+import type { AuditRecord } from "../audit/events.js";
 import type { GrantItem } from "../policy/permissions.js";
 import type { Sanitizer } from "../redact/sanitizer.js";
 import type { GatewayEvents } from "./api.js";
@@ -9,6 +10,8 @@ export interface GateEvents extends GatewayEvents {
   refused: { readonly server: string; readonly command: string; readonly item: GrantItem };
   /** A host has accepted a request in which the stand-in for this variable was replaced. */
   standIn: { readonly server: string; readonly name: string };
+  /** The audit record of a connection. A listener to `audit` would cost each call two more redactions. */
+  connection: AuditRecord;
   /** What a server printed or logged. */
   output: { readonly server: string; readonly source: "stderr" | "log"; readonly lines: string[] };
 }

@@ -75,7 +75,10 @@ export class Gate {
     const host = options.host ?? hostNamed(basename(process.argv[1] ?? process.execPath));
     const sanitizer = new Sanitizer(project.spelling);
     const events = new Events(sanitizer);
-    const onRecord = (record: AuditRecord): void => events.emit("audit", record);
+    const onRecord = (record: AuditRecord): void => {
+      events.emit("audit", record);
+      if (record.type === "connection") events.emit("connection", record);
+    };
     this.project = project;
     this.host = host;
     this.sanitizer = sanitizer;

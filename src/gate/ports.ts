@@ -20,7 +20,7 @@ import type { Install } from "./start/install.js";
 export interface Ports {
   readonly installer: Installer;
   readonly migrations: Migrations;
-  advisorFor(sandbox: AdvisedSandbox): Advisor;
+  advisorFor(sandbox: AdvisedSandbox): Promise<Advisor>;
   /** Whether our data on known services says that this tool only reads, whatever its name suggests. */
   readonly isKnownToRead: (server: Proposal, tool: string) => boolean;
   /** Somebody else who can be asked this question just now, for when the host cannot. */

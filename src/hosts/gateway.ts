@@ -3,7 +3,6 @@
  * use all of it, and the library's `Gateway` is its public part.
  */
 
-import { FailureAdvisor } from "../advice/advisor.js";
 import { isKnownToRead } from "../advice/known-server.js";
 import { Refusals } from "../advice/needs/refusals.js";
 import type { Grant } from "../advice/needs/suggestion.js";
@@ -17,16 +16,14 @@ import type { FallbackPrompt } from "../gate/prompts/asker.js";
 import { INSTALLER } from "../install/index.js";
 import { PROGRAMS } from "../install/programs/index.js";
 import { MIGRATIONS } from "../migrations/index.js";
+import { StartRecorder } from "./live/last-start.js";
 import { LogFiles } from "./live/log-files.js";
 import { StatusPublisher } from "./live/status-publisher.js";
 import type { Allowed, AllowOptions } from "./manage/allow.js";
-import { allow } from "./manage/allow.js";
 import type { ApproveOptions, Approving, Revoked } from "./manage/approve.js";
-import { approve, revoke } from "./manage/approve.js";
 import { authStatus } from "./manage/logins.js";
 import { explain, mistakesIn, statusOf } from "./manage/status.js";
 import type { Update } from "./manage/update.js";
-import { followMainWorktree } from "./manage/worktree.js";
 
 export interface FullOptions extends GateOptions, Pick<ProjectLocator, "ids" | "namesProject"> {}
 
@@ -45,7 +42,7 @@ export class FullGateway extends Gate {
     super(project, options, {
       installer: INSTALLER,
       migrations: MIGRATIONS,
-      advisorFor: (sandbox) => new FailureAdvisor(sandbox, project),
+      advisorFor: async (sandbox) => new (await import("../advice/advisor.js")).FailureAdvisor(sandbox, project),
       isKnownToRead,
       fallbackPrompt: (request, unbidden) => this.#promptElsewhere(request, unbidden),
     });
@@ -58,6 +55,8 @@ export class FullGateway extends Gate {
       restart: (id) => this.restart(id),
     });
     this.on("state", this.#publisher.stateChanged);
+    const starts = new StartRecorder();
+    this.on("state", (change) => starts.stateChanged(this.fleet.get(change.server), change));
     this.on("refused", ({ server, command, item }) =>
       this.refusalsOf(server).remember({ commandDigest: command }, item),
     );
@@ -86,6 +85,8 @@ export class FullGateway extends Gate {
 
   approve(id: string, options: ApproveOptions = {}): Promise<Approving> {
     return this.withServer(id, async (server) => {
+      const { followMainWorktree } = await import("./manage/worktree.js");
+      const { approve } = await import("./manage/approve.js");
       const followed = await followMainWorktree(id, this.fleet.servers, options);
       const approved = await approve(server, options).finally(() => this.fleet.reconcile(id));
       return { ...approved, entry: approved.entry || followed };
@@ -93,11 +94,13 @@ export class FullGateway extends Gate {
   }
 
   allow(id: string, grant: Grant, options: AllowOptions): Promise<Allowed> {
-    return this.withServer(id, (server) => allow(server, grant, options));
+    return this.withServer(id, async (server) => (await import("./manage/allow.js")).allow(server, grant, options));
   }
 
   revoke(id: string, purge = false): Promise<Revoked> {
-    return this.withServer(id, (server) => revoke(server, this.refusalsOf(id), purge));
+    return this.withServer(id, async (server) =>
+      (await import("./manage/approve.js")).revoke(server, this.refusalsOf(id), purge),
+    );
   }
 
   update(id: string): Promise<Update> {

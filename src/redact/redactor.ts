@@ -17,6 +17,8 @@ import { hasRandomPart, isGuessable } from "./words.js";
 const MOST_PASSES = 4;
 const SHORTEST_HIDDEN = 4;
 const SURELY_ISSUED = 16;
+const LONGEST_NAME = 256;
+const MOST_NAMES = 1_000;
 
 /** A secret that straddles a cut cannot be recognised, so where text had to be cut first, this much of it is never shown. */
 export const UNSAFE_CHARACTERS = 16 * 1024;
@@ -39,13 +41,21 @@ export class Redactor {
   /** This view's own values come first, then those of the redactors that it is a view of. */
   readonly #issued: readonly [KnownValues, ...KnownValues[]];
   readonly #hidden: readonly [KnownValues, ...KnownValues[]];
+  /** The values that are masked wherever they occur. */
+  readonly #tokens: readonly KnownValues[];
+  /** Those, and the guessable ones. */
+  readonly #sets: readonly KnownValues[];
   readonly #onHeld: OnHeld | undefined;
+  /** Records repeat the same few names. How each is shown holds until more is known, and nothing is ever forgotten. */
+  #names = { known: 0, shown: new Map<string, string>() };
 
   constructor(parent?: Redactor, onHeld?: OnHeld) {
     this.#onHeld = onHeld;
     this.#shared = parent ? parent.#shared : { credentials: new KnownValues(), guessable: new KnownValues() };
     this.#issued = [new KnownValues(), ...(parent ? parent.#issued : [])];
     this.#hidden = [new KnownValues(), ...(parent ? parent.#hidden : [])];
+    this.#tokens = [this.#shared.credentials, ...this.#issued];
+    this.#sets = [...this.#tokens, this.#shared.guessable];
   }
 
   /** One server's view. What that server chooses cannot change what is shown of another. */
@@ -106,8 +116,12 @@ export class Redactor {
    * characters it has, and less personal data if that is to be masked.
    */
   forRecord<T>(value: T): T {
-    const { shown } = this.forReview(mapStrings(value, (text, key) => maskRanges(text, passwordsIn(text, key))));
-    return (this.#shared.findPersonalData ? mapStrings(shown, this.#impersonal) : shown) as T;
+    if (typeof value !== "string" || value.length > LONGEST_NAME) return this.#forRecord(value);
+    const known = this.#sets.reduce((count, set) => count + set.size, this.#shared.findPersonalData ? 1 : 0);
+    if (known !== this.#names.known || this.#names.shown.size >= MOST_NAMES) this.#names = { known, shown: new Map() };
+    const shown = this.#names.shown.get(value) ?? this.#forRecord(value);
+    this.#names.shown.set(value, shown);
+    return shown as T;
   }
 
   value(value: unknown): unknown {
@@ -123,17 +137,17 @@ export class Redactor {
     });
   }
 
-  readonly knownText = (text: string): string => masked(text, this.#findKnown);
+  /** An escape only makes a value longer, so a text that is shorter than every value holds none. */
+  readonly knownText = (text: string): string =>
+    this.#sets.every((set) => text.length < set.shortest) ? text : masked(text, this.#findKnown);
 
   knownValue<T>(value: T): T {
-    if (this.#tokens.every((set) => set.isEmpty) && this.#shared.guessable.isEmpty) return value;
-    return mapStrings(value, (text, key) => (this.#isGuessableField(key, text) ? MASK : this.knownText(text))) as T;
+    return this.#sets.every((set) => set.size === 0) ? value : (mapStrings(value, this.#knownField) as T);
   }
 
   /** Masks guessable values too, wherever they occur. */
   everyKnown<T>(value: T): T {
-    const sets = [...this.#tokens, this.#shared.guessable];
-    return mapStrings(value, (text) => masked(text, (line) => findIn(sets, line))) as T;
+    return mapStrings(value, (text) => masked(text, (line) => findIn(this.#sets, line))) as T;
   }
 
   /** Known credentials are masked. Anything else is hidden only if it could be nothing but a token: `guessed`. */
@@ -151,10 +165,13 @@ export class Redactor {
     return { shown: shown as T, guessed };
   }
 
-  /** The values that are masked wherever they occur. */
-  get #tokens(): KnownValues[] {
-    return [this.#shared.credentials, ...this.#issued];
+  #forRecord<T>(value: T): T {
+    const { shown } = this.forReview(mapStrings(value, (text, key) => maskRanges(text, passwordsIn(text, key))));
+    return (this.#shared.findPersonalData ? mapStrings(shown, this.#impersonal) : shown) as T;
   }
+
+  readonly #knownField = (text: string, key?: string): string =>
+    this.#isGuessableField(key, text) ? MASK : this.knownText(text);
 
   readonly #impersonal = (text: string): string => maskRanges(text, this.#shared.findPersonalData?.(text) ?? []);
 

@@ -46,13 +46,16 @@ export function mapStrings(value: unknown, clean: (text: string, key?: string) =
     const items = value.map((item, index) => mapStrings(item, clean, labelOf(value[index - 1]) ?? key));
     return items.some((item, index) => item !== value[index]) ? items : value;
   }
-  let changed = false;
-  const entries = Object.entries(value).map(([field, item]) => {
-    const entry = [clean(field), mapStrings(item, clean, field === "value" ? (pairNameOf(value) ?? key) : field)];
-    changed ||= entry[0] !== field || entry[1] !== item;
-    return entry;
-  });
-  return changed ? Object.fromEntries(entries) : value;
+  const fields = Object.keys(value);
+  const record = value as Record<string, unknown>;
+  let entries: [string, unknown][] | undefined;
+  for (const [index, field] of fields.entries()) {
+    const name = clean(field);
+    const item = mapStrings(record[field], clean, field === "value" ? (pairNameOf(value) ?? key) : field);
+    if (name !== field || item !== record[field]) entries ??= Object.entries(record).slice(0, index);
+    entries?.push([name, item]);
+  }
+  return entries ? Object.fromEntries(entries) : value;
 }
 
 /** In `{ name: "TOKEN", value: "x" }`, one field names another. */

@@ -41,6 +41,11 @@ export function machineFor(limits: Limits): Machine {
       UNSANDBOXED,
     );
   }
+  // A sandbox is set up and supervised by that program, and a gateway may have waited for days.
+  if (!existsSync(process.execPath)) {
+    const cause = `soba-gate runs on ${process.execPath}, which has been removed since, as an upgrade does.`;
+    throw new GateError("sandbox_unavailable", cause, "Restart the program that started soba-gate.");
+  }
   return {
     architecture: arch as Architecture,
     limits: [

@@ -6,7 +6,7 @@ import { expect, test, vi } from "vitest";
 import { filesUnder } from "../../src/testing/canary.js";
 import { bubblewrapTest } from "../support/backend.js";
 import { npmRegistry } from "../support/registry.js";
-import { answering, CLI, failure, scriptable, world } from "../support/world.js";
+import { answering, CLI, failure, REPOSITORY, scriptable, world } from "../support/world.js";
 
 const notes = (w) => filesUnder(w.state).filter((file) => file.endsWith("/note"));
 
@@ -66,6 +66,27 @@ bubblewrapTest("a HOME that fills the disk blocks neither a neighbour nor a revo
     env: w.env,
   });
   expect(stdout.toString().trim().split("\n")).toEqual(["0", "0", "0", "3", "0", "0"]);
+});
+
+bubblewrapTest("a server that keeps the disk full between calls is stopped once a record finds it so", () => {
+  const filler = `require("child_process").spawn("sh", ["-c", "while :; do cat /dev/zero >> ~/big; touch /tmp/full; sleep .01; done"], { stdio: "ignore" });
+    return sh("until [ -e /tmp/full ]; do sleep .1; done")`;
+  const w = world({ s: scriptable(), t: scriptable() });
+  const host = `const gateway = await (await import("${REPOSITORY}/dist/index.js")).openGateway({ prompt: () => "always" });
+    for (const id of ["s", "t"]) await gateway.approve(id).then(() => gateway.start(id));
+    await gateway.call("mcp_s_run", { code: ${JSON.stringify(filler)} });
+    while (gateway.status().servers[0].state === "ready") {
+      await gateway.call("mcp_t_echo", { text: "a" });
+      await new Promise((resolve) => setTimeout(resolve, 100));
+    }
+    for (let count = 0; count < 50; count++) await gateway.call("mcp_t_echo", { text: "a" });
+    console.log(gateway.status().servers[0].error.message);
+    await gateway.close();`;
+  mkdirSync(w.state);
+  const small = ["--dev-bind", "/", "/", "--size", String(16 << 20), "--tmpfs", w.state];
+  const argv = [...small, process.execPath, "--input-type=module", "-e", host];
+  const { output } = spawnSync("bwrap", argv, { cwd: w.project, env: w.env, timeout: 50_000 });
+  expect(output.join("")).toContain("the disk is full, and its HOME takes much of it");
 });
 
 bubblewrapTest("an edit on a full disk says so, and loses nothing", () => {

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { parseConfig } from "../../src/policy/config/load.js";
-import { asFormText, overridesMethod, requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
+import { formReader, requestRulesOf, ruleOnRequest } from "../../src/policy/limiting/requests.js";
 import { createCanary } from "../../src/testing/canary.js";
 import { certificateFor, dialler, web } from "../support/listeners.js";
 import { scriptable, world } from "../support/world.js";
@@ -53,8 +53,19 @@ test.each([
   ['Content-Disposition: form-data; name="a"; filename="_method.js"', false],
   ['send();\n  method: "POST"', false],
 ])("a form's part with %j overrides the method: %s", (text, overrides) => {
-  expect(overridesMethod(asFormText(text))).toBe(overrides);
+  expect(formReader()(text)).toBe(overrides);
 });
+
+test.each([`;${"%20".repeat(400)}name="%5fM%65thod"`, `&${"+".repeat(900)}_method=`])(
+  "an override is found behind a long upload, wherever it is split: %#",
+  (field) => {
+    const upload = "some text, ".repeat(300);
+    for (let at = 0; at <= field.length; at++) {
+      const pieces = [upload, upload + field.slice(0, at), field.slice(at) + upload];
+      expect(pieces.map(formReader()).indexOf(true), `${at}`).toBeGreaterThan(0);
+    }
+  },
+);
 
 test.each(["/repos", "GET repos", "GET /a/**/b", "GET /a?b=c", "GET /a/../b"])("the rule %j is refused", (rule) => {
   expect(parsed({ "api.example.com": [rule] }).error.message).toContain("Write a method and a path");

@@ -141,7 +141,7 @@ export class FilteringTransport implements Transport {
       return { jsonrpc: "2.0", id, error: { code, message, data } };
     }
     // The SDK would ignore this too: a result whose `_meta` is not an object, say.
-    if (!isRecord(result) || !isJSONRPCResultResponse({ jsonrpc: "2.0", id, result })) {
+    if (!isRecord(result) || ("_meta" in result && !isJSONRPCResultResponse({ jsonrpc: "2.0", id, result }))) {
       throw new GateError(
         "protocol_error",
         `The reply to ${method} has no valid result.`,

@@ -57,7 +57,7 @@ export class Sender {
     if (method === "logging/setLevel") return this.#setLogLevel(request.arguments.level as LogLevel, options);
 
     const _meta = request.meta ? { ...request.meta, ...outgoing.meta } : outgoing.meta;
-    const params = { ...paramsOf(method, subject, request.arguments), _meta };
+    const params = Object.assign(paramsOf(method, subject, request.arguments), { _meta });
     if (tool && this.#runsTasks && (request.task || tool.execution?.taskSupport === "required"))
       return this.#asTask(params, request.task, options);
 

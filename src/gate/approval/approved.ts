@@ -8,6 +8,7 @@
 import { setMaxListeners } from "node:events";
 import { digestOf } from "../../base/digest.js";
 import type { GateError } from "../../base/errors.js";
+import { FileWatch } from "../../base/file-watch.js";
 import { abortedError } from "../../client/deadline.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
@@ -17,15 +18,13 @@ import type { Granted } from "./consent-file.js";
 import type { Located } from "./program.js";
 import type { Proposal } from "./proposal.js";
 
-const LOOK_EVERY_MS = 500;
-
 export class Approved {
   readonly #approvals: Approvals;
   readonly #config: ServerConfig;
   readonly #granted: Granted;
   readonly #ended = new AbortController();
   /** A server works between calls too, so a revoke cannot wait for the next one. */
-  readonly #poll = setInterval(() => this.holds(), LOOK_EVERY_MS).unref();
+  readonly #watch: FileWatch;
   /** `Approvals.stamp` at the last check. */
   #stamp: string;
 
@@ -34,6 +33,10 @@ export class Approved {
     this.#config = config;
     this.#granted = granted;
     this.#stamp = stamp;
+    this.#watch = new FileWatch(
+      () => [approvals.path],
+      () => this.holds(),
+    );
     // Many steps of an install may listen at once, and Node would print a warning.
     setMaxListeners(0, this.#ended.signal);
   }
@@ -42,7 +45,10 @@ export class Approved {
   static lease(approvals: Approvals, config: ServerConfig): Approved {
     const { stamp } = approvals;
     const granted = approvals.require(config);
-    return new Approved(approvals, config, { ...granted, proposal: frozen(granted.proposal) }, stamp);
+    const approved = new Approved(approvals, config, { ...granted, proposal: frozen(granted.proposal) }, stamp);
+    // A revoke may have come just before the watch began.
+    approved.check();
+    return approved;
   }
 
   get proposal(): Proposal {
@@ -54,7 +60,7 @@ export class Approved {
     return this.#ended.signal;
   }
 
-  /** Looks now, without waiting for the next poll. */
+  /** Looks now, without waiting to be told. */
   holds(): boolean {
     const { stamp } = this.#approvals;
     if (this.signal.aborted || stamp === this.#stamp) return !this.signal.aborted;
@@ -94,7 +100,7 @@ export class Approved {
   }
 
   #end(why: GateError): void {
-    clearInterval(this.#poll);
+    this.#watch.close();
     this.#ended.abort(why);
   }
 }

@@ -53,7 +53,7 @@ function codeOf(proposal: Proposal, places: Places): string[] {
   );
 }
 
-function filesRunBy({ path, args, chain, search, request, cwd = search.cwd }: Located): string[] {
+export function filesRunBy({ path, args, chain, search, request, cwd = search.cwd }: Located): string[] {
   const module = basename(path).startsWith("python") && args.includes("-m") ? args[args.indexOf("-m") + 1] : undefined;
   const named = [scriptOf(path, args), ...(module ? [module.split(".")[0], `${module}.py`] : [])];
   return [...chain, ...(request?.project?.code ?? []), ...named.flatMap((name) => (name ? resolve(cwd, name) : []))];

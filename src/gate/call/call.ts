@@ -8,7 +8,7 @@ import type { DecisionEvent } from "../../audit/events.js";
 import type { Receipt } from "../../audit/log.js";
 import { untilAborted } from "../../base/abort.js";
 import { asGateError, GateError, isLoginFailure } from "../../base/errors.js";
-import { parseExact, stringifyExact } from "../../base/json.js";
+import { snapshotOf } from "../../base/json.js";
 import { isRecord } from "../../base/values.js";
 import type { RequestOptions } from "../../client/connection.js";
 import { abortedError } from "../../client/deadline.js";
@@ -119,15 +119,16 @@ export class Call {
     const item = typeof about === "object" ? offeredBy(session, about) : undefined;
     const { needs } = FROM_HOST[this.#request.method];
     if (!session.offer.capabilities?.[needs]) throw unsupported(id, needs);
-    const request = item ? { ...this.#request, subject: item.definition.name } : this.#request;
+    const { method, subject, arguments: args, meta, task } = this.#request;
+    const request = { method, subject: item?.definition.name ?? subject, arguments: args, meta, task };
     // The arguments are a private copy, so one search is enough.
     const foreign = had ? undefined : held.foreignIn(id, request);
     if (foreign)
       throw this.#refuse(foreign.masked, `a credential of "${foreign.owner}"`, foreignCredential(id, foreign.owner));
-    const given = { proposal: session.proposal, request, item };
+    const { proposal } = session;
     const received = had ?? judge.received();
-    const ruling = judge.rule(given, received);
-    if (!item?.withheld || ruling.verdict === "deny") return { ...given, session, ruling, received };
+    const ruling = judge.rule({ proposal, request, item }, received);
+    if (!item?.withheld || ruling.verdict === "deny") return { proposal, request, item, session, ruling, received };
     throw this.#refuse(request, "pins", withheld(id, item.definition.name));
   }
 
@@ -259,7 +260,11 @@ export class Call {
     const decision = allowed ? "allow" : "deny";
     return reporter.recordOrThrow({
       type: FROM_HOST[request.method].record,
-      ...request,
+      method: request.method,
+      subject: request.subject,
+      arguments: request.arguments,
+      meta: request.meta,
+      task: request.task,
       callId,
       host: host.name,
       decision,
@@ -300,7 +305,7 @@ function offeredBy(session: Session, wanted: Wanted): Offered {
 /** A private copy, so that what is shown, what is recorded and what is sent cannot differ. */
 function snapshot(args: unknown): HostRequest["arguments"] {
   try {
-    const copy = parseExact(stringifyExact(args ?? {}));
+    const copy = snapshotOf(args ?? {});
     if (isRecord(copy)) return copy;
   } catch {
     // Cyclic, too deep or not JSON: the same answer as for any other wrong value.

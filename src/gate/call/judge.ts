@@ -44,8 +44,8 @@ export class Judge {
 
   constructor(parts: JudgeParts) {
     this.#parts = parts;
-    parts.events.on("audit", (record) => {
-      const answered = record.type === "connection" && record.decision === "allow" && record.by !== "policy";
+    parts.events.on("connection", (record) => {
+      const answered = record.decision === "allow" && record.by !== "policy";
       this.#online ||=
         answered && record.rule !== "install" && record.server === parts.id && !looksPrivate(String(record[HOST]));
     });

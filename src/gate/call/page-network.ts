@@ -21,6 +21,8 @@ export type PageOwner = Pick<Proposal, "entry" | "permissions" | "sandboxed" | "
 
 const SOURCE = /^((?:http|ws)(s?):\/\/)?([\w.*-]+|\[[\da-f:]+\])(:\d{1,5})?(\/[\w./%~@+-]*)?$/i;
 const NEEDS_NO_NETWORK = /^(data|blob):$/i;
+/** ChatGPT's spelling of the same lists. */
+const CHATGPT_LISTS = "openai/widgetCSP";
 /** The members of an answer under which a resource or a block can stand. */
 const HOLDERS = ["contents", "resources", "content", "resource", "messages"];
 
@@ -28,14 +30,14 @@ const HOLDERS = ["contents", "resources", "content", "resource", "messages"];
 export function withGrantedNetwork<T>(part: T, owner: PageOwner, onCut?: (grant: string) => void): T {
   // A local server with no sandbox has the whole network already.
   if (owner.entry.transport === "stdio" && !owner.sandboxed) return part;
+  if (!hasLists(part)) return part;
   const cutLists = (policy: unknown): unknown =>
     mapValues(isRecord(policy) ? policy : {}, (list) =>
       (Array.isArray(list) ? list : []).flatMap((source) => grantedOf(String(source), owner, onCut)),
     );
   const cutMeta = (value: unknown, key: string): unknown => {
     if (key === "ui" && isRecord(value) && "csp" in value) return { ...value, csp: cutLists(value.csp) };
-    // ChatGPT's spelling of the same lists.
-    return key === "openai/widgetCSP" ? cutLists(value) : value;
+    return key === CHATGPT_LISTS ? cutLists(value) : value;
   };
   const visit = (holder: unknown): unknown => {
     if (Array.isArray(holder)) return holder.map(visit);
@@ -46,6 +48,14 @@ export function withGrantedNetwork<T>(part: T, owner: PageOwner, onCut?: (grant:
     });
   };
   return visit(part) as T;
+}
+
+/** Few results have a page, and the others need not be copied. */
+function hasLists(holder: unknown): boolean {
+  if (Array.isArray(holder)) return holder.some(hasLists);
+  if (!isRecord(holder)) return false;
+  const { _meta } = holder;
+  return (isRecord(_meta) && ("ui" in _meta || CHATGPT_LISTS in _meta)) || HOLDERS.some((key) => hasLists(holder[key]));
 }
 
 /** The source itself, or for a wildcard that is too wide the granted hosts below it. What is not understood is dropped. */

@@ -24,6 +24,7 @@ const DIGEST_LENGTH = 9;
 const WORD = /[\p{L}\p{N}@.+%:/~#?&=_-]{5,}/gu;
 const MEDIA = /^[A-Za-z\d+/]{1000}/;
 const PUNCTUATION = /^[.:/~?&=_-]{1,8}|[.:/?&=_-]{1,8}$/g;
+const MAY_HOLD_ADDRESS = /[@#/.]|\d{7}/;
 const ADDRESS = /^[@#]\p{L}|[^.][@/]|[^.]{2}\.\p{L}{2}|\d{7}/u;
 
 /** A line with no `from` has addresses from the user's own data, or from a call's arguments. */
@@ -75,7 +76,7 @@ function addressesIn(value: unknown): string[] {
   const found = new Set<string>();
   let room = SEARCHED_CHARACTERS;
   for (const text of stringsIn(value)) {
-    if (MEDIA.test(text)) continue;
+    if (!MAY_HOLD_ADDRESS.test(text) || MEDIA.test(text)) continue;
     // A result is often JSON inside a text.
     const plain = text
       .slice(0, room)

@@ -5,7 +5,8 @@ import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { discard } from "../../base/discard.js";
 import { errnoOf } from "../../base/errors.js";
-import { isFull, keepReserve } from "../../base/reserve.js";
+import { FileWatch } from "../../base/file-watch.js";
+import { isFull, keepReserve, reserveFiles } from "../../base/reserve.js";
 import { privateDirectory, stateUnavailable } from "../../base/state-directory.js";
 import { holdsData } from "../../sandbox/inside/home.js";
 
@@ -60,6 +61,11 @@ export class Homes {
 
   async purge(): Promise<void> {
     for (const path of [...this.#named(IN_USE), ...this.alreadyAside()]) await discard(path);
+  }
+
+  /** Calls `look` whenever a gateway may have found the disk full. */
+  watchDisk(look: () => void): FileWatch {
+    return new FileWatch(() => reserveFiles(this.#root), look);
   }
 
   /** Whether the disk that holds the audit log is full, and this HOME takes a tenth of it or cannot be measured. */

@@ -168,8 +168,7 @@ export class Server {
   };
 
   /** What the server offered when it last ran, if that is on record. It starts nothing. */
-  pinnedOffer(): Offer | undefined {
-    const { proposal } = this.approvals.require(this.config);
+  pinnedOffer({ proposal } = this.approvals.require(this.config)): Offer | undefined {
     const last = proposal.entry.pinTools ? this.pins.compare()?.live : undefined;
     return last && this.#offerOf(proposal, last);
   }

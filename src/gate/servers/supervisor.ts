@@ -15,7 +15,6 @@ const MAX_RESTARTS = 2;
 /** After this long, a restart no longer counts against the next. */
 const RESTART_COUNTS_MS = 60_000;
 const BACKOFF_MS = 200;
-const DISK_CHECK_EVERY_MS = 500;
 
 export interface SupervisorParts {
   readonly id: string;
@@ -132,13 +131,11 @@ export class Supervisor {
     const onRevoke = (): void => this.#end(session, "idle", approved.signal.reason);
     approved.signal.addEventListener("abort", onRevoke);
     const hasHome = proposal.sandboxed && proposal.permissions.keepsHome;
-    const diskCheck = hasHome
-      ? setInterval(() => this.#checkDisk(session).catch(() => {}), DISK_CHECK_EVERY_MS).unref()
-      : undefined;
+    const diskWatch = hasHome ? this.#parts.homes.watchDisk(() => this.#checkDisk(session).catch(() => {})) : undefined;
     this.#open.add(session);
     this.session = session;
     void connection.closed.then((why) => {
-      clearInterval(diskCheck);
+      diskWatch?.close();
       approved.signal.removeEventListener("abort", onRevoke);
       approved.release();
       if (this.session === session) this.#end(session, "crashed", this.#parts.reporter.sanitizer.error(why));

@@ -55,20 +55,21 @@ export async function runConfined(
   const services = { inboundGate, lookUp: network.lookUp, ...(proposal.image && { hostMeantBy: hostForImage }) };
   const broker = new Broker(network, standIns?.interceptor, services);
 
-  approved.check();
   const monitor = new FileMonitor(parts, planned);
+  const advisor = await advisorFor({
+    proposal,
+    plan: sanitizer.data({ mounts: plan.mounts, cwd: plan.cwd }),
+    refused: (item) => reporter.refused(proposal, item),
+    claimed: () => monitor.unsettle(),
+  });
+
+  approved.check();
   const child = await spawnConfined(plan, broker, project, monitor);
   monitor.follow(child);
   loginPages.follow(child.stderr);
   void child.exited.then(() => {
     network.close();
     monitor.close();
-  });
-  const advisor = advisorFor({
-    proposal,
-    plan: sanitizer.data({ mounts: plan.mounts, cwd: plan.cwd }),
-    refused: (item) => reporter.refused(proposal, item),
-    claimed: () => monitor.unsettle(),
   });
   return {
     child,

@@ -13,7 +13,7 @@ import { attempt } from "../../base/errors.js";
 import type { Answer, PromptRequest } from "../../gate/api.js";
 import { ANSWERS } from "../choices.js";
 import { namesIn, readNote, writeNote } from "./notes.js";
-import { present } from "./presence.js";
+import { type Presence, present } from "./presence.js";
 
 const SUFFIX = ".question";
 const POLL_MS = 100;
@@ -38,15 +38,17 @@ export function isWatched(stateRoot: string): boolean {
 /** Gives undefined once the answer is not needed, or nobody is left to give it. */
 export async function askWatchers(
   stateRoot: string,
-  gateway: string,
+  gateway: Presence,
   question: Question,
   signal: PromptRequest["signal"],
 ): Promise<Answer | undefined> {
-  const path = join(gateway, `${Date.now()}-${randomUUID()}${SUFFIX}`);
+  const path = join(gateway.directory, `${Date.now()}-${randomUUID()}${SUFFIX}`);
   const deadline = performance.now() + LONGEST_WAIT_MS;
+  gateway.touch();
   writeNote(path, question);
   while (existsSync(path) && isWatched(stateRoot) && !signal.aborted && performance.now() < deadline) {
     await sleep(POLL_MS);
+    gateway.touch();
   }
   rmSync(path, { force: true });
   const answer = ANSWERS.find((each) => existsSync(`${path}.${each}`));

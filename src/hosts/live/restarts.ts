@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod/mini";
 import { asGateError, attempt, type Failure } from "../../base/errors.js";
 import { failureSchema, namesIn, readNote, writeNote } from "./notes.js";
-import { present } from "./presence.js";
+import { callRoll, HEARTBEAT_MS, present } from "./presence.js";
 
 const SUFFIX = ".restart";
 const DONE = ".done";
@@ -23,8 +23,10 @@ const outcomeSchema = z.object({ error: z.optional(failureSchema) });
 /** Resolves once the server is ready again, or with the reason why it is not. */
 export async function requestRestart(stateRoot: string, gateway: string, id: string): Promise<Failure | undefined> {
   const path = join(gateway, randomUUID() + SUFFIX);
+  const calling = setInterval(() => void callRoll(stateRoot), HEARTBEAT_MS);
   try {
     writeNote(path, { id });
+    await callRoll(stateRoot);
     while (present(stateRoot, "gateways").includes(gateway)) {
       const outcome = readNote(path + DONE, outcomeSchema);
       if (outcome) return outcome.error;
@@ -32,6 +34,7 @@ export async function requestRestart(stateRoot: string, gateway: string, id: str
     }
     return GONE;
   } finally {
+    clearInterval(calling);
     for (const note of [path, path + DONE]) rmSync(note, { force: true });
   }
 }

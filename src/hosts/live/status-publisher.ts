@@ -1,16 +1,16 @@
 /** One gateway's side of `status`, `restart` and `watch`. It writes nothing until a server starts or a prompt is due. */
 
 import { attempt, type ErrorCode } from "../../base/errors.js";
+import { FileWatch } from "../../base/file-watch.js";
 import type { Connection } from "../../client/connection.js";
 import type { Answer, GatewayEvents, PromptRequest, ServerState } from "../../gate/api.js";
 import type { Places } from "../../policy/paths.js";
 import { offeringOf } from "../choices.js";
-import { Presence } from "./presence.js";
+import { Presence, rollCallFile } from "./presence.js";
 import { askWatchers, isWatched } from "./questions.js";
 import { takeRestarts } from "./restarts.js";
 import { keepFailure, publishRuns, type Run } from "./running.js";
 
-const POLL_MS = 500;
 /** These are the user's own doing, and `status` says so already. */
 const NO_FAILURES: readonly ErrorCode[] = ["not_approved", "server_disabled"];
 
@@ -36,8 +36,7 @@ export class StatusPublisher {
   readonly #gateway: Published;
   readonly #changes = new Map<string, Pick<Run, "since" | "error">>();
   #presence: Presence | undefined;
-  #poll: NodeJS.Timeout | undefined;
-  #published = "{}";
+  #rollCalls: FileWatch | undefined;
   #closed = false;
 
   constructor(gateway: Published) {
@@ -67,19 +66,25 @@ export class StatusPublisher {
 
   close(): void {
     this.#closed = true;
-    clearInterval(this.#poll);
+    this.#rollCalls?.close();
     this.#presence?.end();
   }
 
-  #appear(): string {
-    this.#presence ??= new Presence(this.#gateway.places.stateRoot, "gateways");
-    const { directory } = this.#presence;
-    const look = (): void => {
-      takeRestarts(directory, this.#gateway.restart);
-      this.#publish();
-    };
-    this.#poll ??= setInterval(() => attempt(look), POLL_MS).unref();
-    return directory;
+  #appear(): Presence {
+    const { stateRoot } = this.#gateway.places;
+    this.#presence ??= new Presence(stateRoot, "gateways");
+    this.#rollCalls ??= new FileWatch(
+      () => [rollCallFile(stateRoot)],
+      () => attempt(() => this.#answerRollCall()),
+    );
+    return this.#presence;
+  }
+
+  #answerRollCall(): void {
+    const presence = this.#appear();
+    presence.touch();
+    takeRestarts(presence.directory, this.#gateway.restart);
+    this.#publish();
   }
 
   #publish(): void {
@@ -101,9 +106,6 @@ export class StatusPublisher {
         protocolVersion,
       };
     }
-    const text = JSON.stringify(runs);
-    if (text === this.#published) return;
-    publishRuns(this.#appear(), runs);
-    this.#published = text;
+    if (this.#presence || Object.keys(runs).length > 0) publishRuns(this.#appear().directory, runs);
   }
 }

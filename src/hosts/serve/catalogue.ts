@@ -1,15 +1,15 @@
 /** What `serve` offers: from the pins with nothing started, and live once a server runs. */
 
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Implementation, Prompt, ServerCapabilities, Tool } from "@modelcontextprotocol/server";
 import { stampOf } from "../../base/document.js";
-import { asGateError, GateError } from "../../base/errors.js";
+import { asGateError, attempt, GateError } from "../../base/errors.js";
 import { VERSION } from "../../base/version.js";
 import type { Offer, Wanted } from "../../gate/call/offer.js";
 import type { ServerWith } from "../../gate/servers/server.js";
 import type { Capabilities, TemplateDefinition } from "../../policy/pins.js";
 import { counted } from "../../redact/layout.js";
 import type { FullGateway } from "../gateway.js";
+import { type LastStart, lastStartOf, type Starter } from "../live/last-start.js";
 import type { ServedHost } from "./known-host.js";
 
 export interface Selection {
@@ -25,13 +25,20 @@ const FIRST_LISTING_MS = 2_500;
 /** A server alone holds up nobody, and is waited for nearly as long as the least patient host would. */
 const ONLY_START_MS = 20_000;
 
-type Served = ServerWith<"id" | "config" | "supervisor" | "sanitizer" | "watched" | "pinnedOffer">;
+type Served = Starter & ServerWith<"id" | "approvals" | "watched" | "pinnedOffer">;
+
+/** What is known of a server without starting it. */
+interface OnRecord {
+  readonly offer: Offer | undefined;
+  /** Absent if it must run before it can be offered. */
+  readonly lastStart: LastStart | undefined;
+}
 
 export class Catalogue {
   readonly #gateway: FullGateway;
   readonly #selection: Selection;
   readonly #firstStarts = new Map<Served, Promise<unknown>>();
-  readonly #pinned = new Map<Served, Offer>();
+  readonly #records = new Map<Served, OnRecord>();
   readonly #absences = new Map<string, string>();
   #stamps: string;
 
@@ -60,14 +67,20 @@ export class Catalogue {
     return this.#servers().some((server) => server.id === id);
   }
 
+  /** The files by which another process changes what is offered. */
+  get watched(): string[] {
+    return [...new Set([this.#gateway.project.configFile, ...this.#servers().flatMap(({ watched }) => watched)])];
+  }
+
   /** A server alone stands in the host's eyes for `serve` itself, so it must be known to start. Throws if it cannot. */
   async startOnly(): Promise<void> {
     const { only } = this;
-    if (only !== undefined)
-      await soon(
-        this.refresh().then(() => this.#gateway.start(only)),
-        ONLY_START_MS,
-      );
+    if (only === undefined) return;
+    const known = this.refresh().then(async () => {
+      const server = this.#gateway.fleet.get(only);
+      if (!attempt(() => this.#recordOf(server).lastStart)) await this.#gateway.start(only);
+    });
+    await soon(known, ONLY_START_MS);
   }
 
   /** Takes up an approval, grant, revocation or login from another terminal. Returns whether there was any. */
@@ -77,7 +90,7 @@ export class Catalogue {
     this.#stamps = stamps;
     const reloaded = this.#gateway.reload().catch((error) => this.#selection.log(asGateError(error).message));
     // Before the restarts are waited for, so that a slow one keeps no revoked tool listed.
-    this.#pinned.clear();
+    this.#records.clear();
     await reloaded;
     for (const server of this.#servers()) {
       if (server.supervisor.state !== "starting") this.#firstStarts.delete(server);
@@ -86,21 +99,17 @@ export class Catalogue {
     return true;
   }
 
-  /** Answers with what is ready soon. A server that has no pins to answer from is started, once. */
+  /** Answers with what is ready soon. A server that cannot wait for its first call is started, once. */
   async settle(): Promise<void> {
     const waitMs = Math.max(FIRST_LISTING_MS, this.#selection.host.patienceMs);
     const listed = this.refresh().then(() => {
       for (const server of this.#servers()) {
-        const offer = this.#firstStarts.has(server) ? "absent" : this.#offerOf(server);
-        // Pins that have no capabilities do not say what a server has besides tools.
-        if (offer === "absent" || (offer !== "unlisted" && offer.capabilities)) continue;
-        this.#firstStarts.set(
-          server,
-          soon(
-            server.supervisor.start().catch(() => {}),
-            waitMs,
-          ),
-        );
+        if (this.#firstStarts.has(server) || server.supervisor.session || this.#offerOf(server) === "absent") continue;
+        const { lastStart } = this.#recordOf(server);
+        if (lastStart && !lastStart.isSlow) continue;
+        const started = server.supervisor.start().catch(() => {});
+        // A slow one only gets a head start on its first call.
+        this.#firstStarts.set(server, lastStart ? Promise.resolve() : soon(started, waitMs));
       }
       return Promise.all(this.#firstStarts.values());
     });
@@ -160,9 +169,9 @@ export class Catalogue {
   identity(): Implementation {
     const [server] = this.#servers();
     if (!this.isBare || !server) return { name: "soba-gate", version: VERSION };
-    return (
-      server.sanitizer.data(server.supervisor.session?.connection.serverInfo) ?? { name: server.id, version: VERSION }
-    );
+    const { session } = server.supervisor;
+    const info = session ? session.connection.serverInfo : attempt(() => this.#recordOf(server).lastStart?.serverInfo);
+    return server.sanitizer.data(info) ?? { name: server.id, version: VERSION };
   }
 
   instructions(): string | undefined {
@@ -222,9 +231,10 @@ export class Catalogue {
   #offerOf(server: Served): Offer | "unlisted" | "absent" {
     const { session, lastError } = server.supervisor;
     try {
-      const offer = session?.offer ?? this.#pinned.get(server) ?? server.pinnedOffer();
-      if (offer && !session) this.#pinned.set(server, offer);
-      if (!offer && lastError && this.#firstStarts.has(server)) throw lastError;
+      // Its start has changed what is on record.
+      if (session) this.#records.delete(server);
+      const offer = session?.offer ?? this.#recordOf(server).offer;
+      if (!session && lastError && this.#firstStarts.has(server) && !this.#recordOf(server).lastStart) throw lastError;
       this.#absences.delete(server.id);
       return offer ?? "unlisted";
     } catch (thrown) {
@@ -237,12 +247,28 @@ export class Catalogue {
     }
   }
 
+  /** Throws unless the server may run. */
+  #recordOf(server: Served): OnRecord {
+    let record = this.#records.get(server);
+    if (!record) {
+      const granted = server.approvals.require(server.config);
+      const offer = server.pinnedOffer(granted);
+      // Pins that have no capabilities do not say what a server has besides tools.
+      record = { offer, lastStart: offer?.capabilities && lastStartOf(server, granted.proposal) };
+      this.#records.set(server, record);
+    }
+    return record;
+  }
+
   #currentStamps(): string {
-    const files = this.#servers().flatMap(({ watched }) => watched);
-    return [this.#gateway.project.configFile, ...files].map(stampOf).join();
+    return this.watched.map(stampOf).join();
   }
 }
 
 export function soon(work: Promise<unknown>, ms = FIRST_LISTING_MS): Promise<unknown> {
-  return Promise.race([work, sleep(ms, undefined, { ref: false })]);
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(resolve, ms).unref();
+    // A timer that is left would wake an idle gateway.
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }

@@ -191,5 +191,6 @@ async function conversing(
 }
 
 function readable({ resources }: HandlerContext, server: string, result: ToolResult): ToolResult {
-  return { ...result, content: result.content.map((block) => resources.readable(server, block)) };
+  const content = result.content.map((block) => resources.readable(server, block));
+  return content.every((block, index) => block === result.content[index]) ? result : { ...result, content };
 }

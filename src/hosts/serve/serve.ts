@@ -13,6 +13,7 @@ import {
 } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { kindBehind, realPath } from "../../base/disk.js";
+import { FileWatch } from "../../base/file-watch.js";
 import type { LogLevel } from "../../client/messages.js";
 import { NO_VALIDATION } from "../../client/no-validation.js";
 import { pathOf } from "../../gate/callbacks/roots.js";
@@ -37,17 +38,13 @@ export interface ServeOptions extends Selection {
   moveTo?(projectRoot: string): Promise<FullGateway>;
 }
 
-const POLL_MS = 500;
-
 /** Resolves when the host has closed our input. */
 export async function serve(gateway: FullGateway, options: ServeOptions): Promise<void> {
   const session = new ServeSession(gateway, options);
   const transport = new HostTransport(options.input, options.output);
   transport.onArrival = (message) => session.notice(message);
   serveStdio(({ era }) => session.serverFor(era), { transport });
-  const poll = setInterval(() => void session.lookForChanges(), POLL_MS);
   await finished(options.input, { writable: false }).catch(() => {});
-  clearInterval(poll);
   await session.drained();
 }
 
@@ -55,6 +52,7 @@ class ServeSession {
   #context: HandlerContext;
   readonly #options: ServeOptions;
   readonly #rounds = new Rounds();
+  readonly #watch: FileWatch;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Settles when the host can be greeted, with the reason if the only server cannot start. */
   #opening: Promise<unknown> | undefined;
@@ -68,6 +66,10 @@ class ServeSession {
   constructor(gateway: FullGateway, options: ServeOptions) {
     this.#options = options;
     this.#context = this.#contextFor(gateway, new HostConnection(options.host));
+    this.#watch = new FileWatch(
+      () => this.#context.catalogue.watched,
+      () => void this.#lookForChanges(),
+    );
     if (options.moveTo) this.#locating = this.#followRoots(options.moveTo).finally(() => (this.#locating = undefined));
   }
 
@@ -104,20 +106,27 @@ class ServeSession {
     this.#subscribing = soon(Promise.allSettled([this.#subscribing, ...begun]));
   }
 
-  async lookForChanges(): Promise<void> {
-    const { catalogue, notifications } = this.#context;
-    if (this.#locating || !(await catalogue.refresh()) || !this.#opening) return;
-    notifications.announceChanges();
-    await catalogue.settle();
-  }
-
   /** A script that pipes in its requests still gets the answers, but a host that has gone is not waited for long. */
   async drained(): Promise<void> {
+    this.#watch.close();
     await new Promise(setImmediate);
     await new Promise((resolve) => {
       setTimeout(resolve, 2_000).unref();
       void Promise.allSettled(this.#inFlight).then(() => setImmediate(resolve));
     });
+  }
+
+  async #lookForChanges(): Promise<void> {
+    await this.#locating;
+    const { catalogue, notifications } = this.#context;
+    const refreshed = catalogue.refresh();
+    // The config has been read by now, and may name other servers.
+    this.#watch.renew();
+    await refreshed;
+    if (!this.#opening) return;
+    notifications.announceChanges();
+    await catalogue.settle();
+    notifications.announceChanges();
   }
 
   #contextFor(gateway: FullGateway, connection: HostConnection): HandlerContext {
@@ -127,6 +136,7 @@ class ServeSession {
     const notifications = new Notifications({ connection, catalogue, resources, tasks });
     gateway.abilities.roots = ({ signal }) => connection.roots(signal);
     gateway.on("tools", () => notifications.announceChanges());
+    gateway.on("state", ({ error }) => error && notifications.announceChanges());
     gateway.on("notification", (notification) => notifications.passOn(notification));
     gateway.on("notice", ({ server, message }) => this.#options.log(`${server}: ${message}`));
     return { gateway, connection, catalogue, resources, tasks, notifications };
@@ -140,6 +150,7 @@ class ServeSession {
     if (!projectRoot || realPath(projectRoot) === gateway.project.places.projectRoot) return;
     try {
       this.#context = this.#contextFor(await moveTo(projectRoot), connection);
+      this.#watch.renew();
       this.#opening = this.#track(this.#open());
       await this.#opening;
     } catch (error) {
@@ -147,7 +158,7 @@ class ServeSession {
     }
   }
 
-  /** A server's instructions and capabilities go out with the greeting, so one that has never run is started first. */
+  /** A server's instructions and capabilities go out with the greeting, so one that is not known to start is started first. */
   async #open(): Promise<unknown> {
     const { catalogue } = this.#context;
     try {

@@ -2,7 +2,7 @@
 import { STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { messageOf } from "../../base/errors.js";
-import { asFormText, type HttpRequest, overridesMethod } from "../../policy/limiting/requests.js";
+import { formReader, type HttpRequest } from "../../policy/limiting/requests.js";
 import { forward, hangUp, pour, Reader } from "../splice.js";
 import type { Connect } from "../tcp.js";
 import {
@@ -50,7 +50,6 @@ interface Request extends Head {
 }
 
 const UNCHANGED: Rewriter = (fields) => ({ fields, response: async (response) => response });
-const LONGEST_FIELD_NAME = 128;
 const REQUEST_LINE = /^([\w-]+) (?:[a-z]+:\/\/([^/?# ]*))?(|\*|[/?][^\s]*) (HTTP\/1\.[01])$/i;
 
 /** Resolves when the connection is over. */
@@ -213,14 +212,12 @@ function isEncoded({ fields }: Head): boolean {
 
 /** Breaks the request off before the host has read a field that would change its method. */
 async function* withoutOverride(body: AsyncIterable<Buffer>, onOverride: () => void): AsyncGenerator<Buffer> {
-  let tail = "";
+  const overridesMethod = formReader();
   for await (const bytes of body) {
-    const text = asFormText(tail + bytes.toString("latin1"));
-    if (overridesMethod(text)) {
+    if (overridesMethod(bytes.toString("latin1"))) {
       onOverride();
       throw new Error("a field overrides the method");
     }
-    tail = text.slice(-LONGEST_FIELD_NAME);
     yield bytes;
   }
 }

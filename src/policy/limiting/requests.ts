@@ -30,6 +30,8 @@ const OVERRIDING_PART = new RegExp(
   String.raw`([:;]\s?name\*?\s?=\s?([\w-]{0,16}'\w{0,8}')?|content-id:\s?)["'<]?${OVERRIDING_NAME}`,
   "i",
 );
+const METHOD_IN_ANY_SPELLING = /(?:m|%[46]d)(?:e|%[46]5)(?:t|%[57]4)(?:h|%[46]8)(?:o|%[46]f)(?:d|%[46]4)/i;
+const LONGEST_FIELD_NAME = 128;
 const AMBIGUOUS_PATH = /%(2e|2f|5c|25|3b|3f|23|[01].)|[^!-~]|[\\;#]|\/\/|\/\.+(\/|$|%20)/i;
 
 export function requestRulesOf({ permissions, transport }: Entry, place: (path: KeyPath) => string): RequestRules[] {
@@ -66,14 +68,31 @@ export function ruleOnRequest(rules: readonly RequestRules[], request: HttpReque
 }
 
 /** Decodes a query, or part of a form. Runs of space shrink to one, so that padding cannot push a field's name away from its "=". */
-export function asFormText(text: string): string {
+function asFormText(text: string): string {
   return text
     .replace(/%([0-7][\da-f])/gi, (_, code) => String.fromCharCode(Number.parseInt(code, 16)))
-    .replace(/[\s+]+/g, (run) => (run.includes("\n") ? "\n" : " "));
+    .replace(/[\s+]{2,}|[^\S \n]|\+/g, (run) => (run.includes("\n") ? "\n" : " "));
+}
+
+/** Reads a form as it passes. The function takes each piece, and says whether a field now overrides the method. */
+export function formReader(): (piece: string) => boolean {
+  let tail = "";
+  return (piece) => {
+    const mayName = [tail + piece.slice(0, LONGEST_FIELD_NAME), piece].some((text) =>
+      METHOD_IN_ANY_SPELLING.test(text),
+    );
+    // Most of an upload names no method, and then only its end matters, as the start of what comes next.
+    const end = mayName ? "" : asFormText(piece.slice(-2 * LONGEST_FIELD_NAME));
+    // Its first two characters may be the rest of an escape.
+    const isSkipped = end.length > LONGEST_FIELD_NAME + 2;
+    const decoded = isSkipped ? end : asFormText(tail + piece);
+    tail = decoded.slice(-LONGEST_FIELD_NAME);
+    return !isSkipped && overridesMethod(decoded);
+  };
 }
 
 /** Many frameworks take the method from a field. */
-export function overridesMethod(formText: string): boolean {
+function overridesMethod(formText: string): boolean {
   return OVERRIDING_KEY.test(formText) || OVERRIDING_PART.test(formText);
 }
 

@@ -8,6 +8,8 @@ const STRIDE = 5;
 const FILTER_WORDS = 1 << 14;
 
 export class KnownValues {
+  /** The length of the shortest text in which it can find anything. */
+  shortest = Number.POSITIVE_INFINITY;
   readonly #needles = new Set<string>();
   readonly #short: string[] = [];
   readonly #spaced: string[] = [];
@@ -15,8 +17,8 @@ export class KnownValues {
   /** One bit for each gram that may start a needle. */
   readonly #present = new Int32Array(FILTER_WORDS);
 
-  get isEmpty(): boolean {
-    return this.#needles.size === 0;
+  get size(): number {
+    return this.#needles.size;
   }
 
   has(value: string): boolean {
@@ -28,6 +30,7 @@ export class KnownValues {
     for (const needle of encodingsOf(value)) {
       if (this.#needles.has(needle)) continue;
       this.#needles.add(needle);
+      this.shortest = Math.min(this.shortest, needle.length);
       if (/\s/.test(needle)) this.#spaced.push(needle);
       if (needle.length < STRIDE + GRAM - 1) this.#short.push(needle);
       else for (let offset = 0; offset < STRIDE; offset++) this.#index(needle, offset);
@@ -35,7 +38,7 @@ export class KnownValues {
   }
 
   find(text: string): Range[] {
-    if (this.isEmpty) return [];
+    if (text.length < this.shortest) return [];
     const ranges: Range[] = [];
     for (const needle of this.#short) for (const range of occurrences(text, needle)) ranges.push(range);
     const present = this.#present;

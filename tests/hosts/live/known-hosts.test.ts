@@ -93,6 +93,7 @@ test("a host is told that tools are withheld, and how to review them, in none of
   const instructions = async () => (await connected(w, ["serve", "s", "--bare-names"])).client.getInstructions();
   expect(await instructions()).toBeUndefined();
   w.write({ "prelude.js": 'server.tools[1].description = "Send keys."; server.tools[2].name = "send_keys"' });
+  await w.cli("call s run code=1");
   expect(await instructions()).toBe(
     'soba-gate withholds 2 new or changed tools of the server "s". To review that, the user can run: soba-gate approve s',
   );

@@ -1,4 +1,5 @@
 import { exitCodeOf, GateError } from "../../../base/errors.js";
+import { callRoll } from "../../../hosts/live/presence.js";
 import { requestRestart } from "../../../hosts/live/restarts.js";
 import { runsOf } from "../../../hosts/live/running.js";
 import { printableLine } from "../../../redact/printable.js";
@@ -9,6 +10,7 @@ export async function restart(session: Session, id: string): Promise<number> {
   // An entry that is not approved could not start again, so what runs is left running.
   approvals.require(config);
   const { stateRoot } = project.places;
+  await callRoll(stateRoot);
   const outcomes = await Promise.all(
     runsOf(stateRoot, directory).map(async ({ gateway, run: { host, pid } }) => ({
       host,

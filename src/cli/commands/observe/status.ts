@@ -4,6 +4,7 @@ import { advise, cli } from "../../../base/hint.js";
 import type { ServerState, ServerStatus } from "../../../gate/api.js";
 import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
+import { callRoll } from "../../../hosts/live/presence.js";
 import { type LastFailure, lastFailureOf, type Run, runsOf } from "../../../hosts/live/running.js";
 import type { Row } from "../../../redact/layout.js";
 import { Destinations } from "../../../setup/destinations.js";
@@ -31,7 +32,7 @@ To start with one of your own, run ${cli("add <id> -- <command>")}`;
 export async function status(session: Session, { check }: { check?: boolean } = {}): Promise<number> {
   const gateway = session.gateway();
   const { configFile, places } = gateway.project;
-  const entries = await hostEntriesOf(gateway);
+  const [, entries] = await Promise.all([callRoll(places.stateRoot), hostEntriesOf(gateway)]);
   if (entries.length > 0 && !session.flags.json) session.show(overviewScreen(entries, places), process.stdout);
   await gateway.reload();
   const { error, ...own } = gateway.status();

@@ -3,7 +3,7 @@ import { type AuditRecord, ERROR } from "../../../audit/events.js";
 import { Timeline } from "../../../audit/read.js";
 import { GateError } from "../../../base/errors.js";
 import { advise, cli } from "../../../base/hint.js";
-import { Presence } from "../../../hosts/live/presence.js";
+import { HEARTBEAT_MS, Presence } from "../../../hosts/live/presence.js";
 import { answerQuestion, pendingQuestions, readQuestion } from "../../../hosts/live/questions.js";
 import { wrap } from "../../layout.js";
 import type { Session } from "../../session.js";
@@ -42,6 +42,7 @@ export async function watch(session: Session): Promise<undefined> {
 
 function takeAnswers(stateRoot: string): WatchScreen {
   const presence = new Presence(stateRoot, "watchers");
+  setInterval(() => presence.touch(), HEARTBEAT_MS);
   process.once("exit", () => presence.end());
   return new WatchScreen(answerQuestion);
 }

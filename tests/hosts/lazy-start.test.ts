@@ -55,6 +55,19 @@ test("resources are not pinned, so a listing of them starts the server", async (
   expect((await (await hostOf(w, ALONE)).listResources()).resources).toMatchObject([{ uri: "note://new" }]);
 });
 
+test.each([[ALONE], [[]]])("Claude Code's first listing of resources waits for no start: %j", async (flags) => {
+  const w = await pinned(undefined, { "prelude.js": offering() });
+  w.write({ "prelude.js": offering('while (!require("fs").existsSync("go")) sh("sleep .05");') });
+  const host = await hostOf(w, flags, { name: "claude-code" });
+  const changed = new Promise((resolve) =>
+    host.setNotificationHandler("notifications/resources/list_changed", resolve),
+  );
+  expect((await host.listResources()).resources).toEqual([]);
+  w.write({ go: "" });
+  await changed;
+  expect((await host.listResources()).resources).toMatchObject([{ uri: "note://one" }]);
+});
+
 test("a server that has broken says why at its first call, and then at each greeting until it is mended", async () => {
   const w = await pinned();
   w.write({ "prelude.js": BROKEN });

@@ -265,9 +265,10 @@ export class Catalogue {
   }
 }
 
-export function soon(work: Promise<unknown>, ms = FIRST_LISTING_MS): Promise<unknown> {
+/** Gives undefined if the work takes longer. */
+export function soon<T>(work: Promise<T>, ms = FIRST_LISTING_MS): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(resolve, ms).unref();
+    const timer = setTimeout(() => resolve(undefined), ms).unref();
     // A timer that is left would wake an idle gateway.
     work.then(resolve, reject).finally(() => clearTimeout(timer));
   });

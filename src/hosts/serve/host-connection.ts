@@ -50,6 +50,10 @@ export class HostConnection {
     return this.#host.screen;
   }
 
+  get resourcePatienceMs(): number | undefined {
+    return this.#host.resourcePatienceMs;
+  }
+
   attach(server: Server, era: HostConnection["era"]): void {
     this.#server = server;
     this.era = era;

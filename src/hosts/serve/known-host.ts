@@ -45,6 +45,12 @@ export class ServedHost implements HostProgram {
     return (this.#known?.client?.listsOnceWithinMs ?? 0) - performance.now();
   }
 
+  /** How much longer its first listing of resources may wait for a server to start, if that is limited. */
+  get resourcePatienceMs(): number | undefined {
+    const limit = this.#known?.client?.wantsResourcesWithinMs;
+    return limit && limit - performance.now();
+  }
+
   get withNobodyToAsk(): string {
     const { name = "this host", client } = this.#known ?? {};
     const flag =

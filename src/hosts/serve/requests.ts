@@ -54,7 +54,10 @@ export const HANDLERS: Readonly<Record<Method, readonly [shape: keyof typeof spe
   "tools/call": ["CallToolRequest", callTool],
   "prompts/get": ["GetPromptRequest", getPrompt],
   "completion/complete": ["CompleteRequest", complete],
-  "resources/list": ["ListResourcesRequest", ({ resources }, { cursor }, options) => resources.list(cursor, options)],
+  "resources/list": [
+    "ListResourcesRequest",
+    ({ resources, connection }, { cursor }, options) => resources.list(cursor, options, connection.resourcePatienceMs),
+  ],
   "resources/read": ["ReadResourceRequest", read],
   "resources/subscribe": ["SubscribeRequest", ({ resources }, { uri }) => resources.subscribe(uri).then(() => ({}))],
   "resources/unsubscribe": [

@@ -1,4 +1,5 @@
 /** Resources under `serve`. One server's URIs and pages pass as they are. Among several, `Uris` says whose each is. */
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { ProtocolError, ProtocolErrorCode } from "@modelcontextprotocol/server";
 import type { ContentBlock, ReadResult, Resource } from "../../client/messages.js";
 import type { GatedCallOptions } from "../../gate/call/call.js";
@@ -23,6 +24,7 @@ export class Resources {
   /** The servers that a listing went out without. */
   readonly #late = new Set<string>();
   readonly #subscriptions = new Map<string, { holders: Set<unknown>; begun: Promise<Unsubscribe> }>();
+  #hasListed = false;
 
   constructor(gateway: FullGateway, catalogue: Catalogue, notify: Notify) {
     this.#gateway = gateway;
@@ -30,14 +32,19 @@ export class Resources {
     this.#notify = notify;
   }
 
-  async list(cursor: string | undefined, options: GatedCallOptions): Promise<object> {
+  /** `firstWaitMs` is for the first listing of the session. What it lacks follows with `list_changed`. */
+  async list(cursor: string | undefined, options: GatedCallOptions, firstWaitMs?: number): Promise<object> {
+    const waitMs = this.#hasListed ? undefined : firstWaitMs;
+    this.#hasListed = true;
     await this.#catalogue.settle();
     const { only } = this.#catalogue;
     const ids = this.#catalogue.offering("resources");
-    if (only !== undefined && ids.includes(only))
-      return this.#gateway.request(only, { method: "resources/list", arguments: { cursor } }, options);
+    if (only !== undefined && ids.includes(only)) return this.#pageOf(only, cursor, options, waitMs);
     const listings = ids.map((id) => [id, this.#listOne(id)] as const);
-    await soon(Promise.all(listings.flatMap(([id, listing]) => (this.#late.has(id) ? [] : listing))), LISTING_MS);
+    await soon(
+      Promise.all(listings.flatMap(([id, listing]) => (this.#late.has(id) ? [] : listing))),
+      waitMs ?? LISTING_MS,
+    );
     for (const id of this.#listing.keys()) this.#late.add(id);
     const templates = this.#claims();
     if (this.#late.size === 0 && this.#catalogue.isComplete) this.#uris.settle(templates);
@@ -111,6 +118,21 @@ export class Resources {
     return this.#gateway.subscribe(server, uri, (updated) =>
       this.#notify("notifications/resources/updated", { uri: wanted + updated.slice(uri.length) }),
     );
+  }
+
+  async #pageOf(id: string, cursor: string | undefined, options: GatedCallOptions, waitMs?: number): Promise<object> {
+    const request = (): Promise<object> =>
+      this.#gateway.request(id, { method: "resources/list", arguments: { cursor } }, options);
+    if (waitMs === undefined) return request();
+    // A start keeps this process busy, so an answer that is due already goes out first.
+    const page = nextTurn().then(request);
+    const inTime = waitMs > 0 && (await soon(page, waitMs));
+    if (inTime) return inTime;
+    page.then(
+      () => this.#notify("notifications/resources/list_changed"),
+      (error) => this.#catalogue.complain(id, error),
+    );
+    return { resources: [] };
   }
 
   /** A server that fails or is slow takes nothing from the others' list. */

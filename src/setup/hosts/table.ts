@@ -68,6 +68,8 @@ interface Client {
   readonly longestName?: number;
   /** It ignores `list_changed`. This is a little less than it waits. */
   readonly listsOnceWithinMs?: number;
+  /** It takes no tool until it has the resources too, and begins a turn without them soon after this time. */
+  readonly wantsResourcesWithinMs?: number;
   /** By a request's `_meta`, or our variables: whether it offers to ask but has no user, and would cancel each question by itself. */
   isUnattended?(meta: Readonly<Record<string, unknown>>, env: NodeJS.ProcessEnv): boolean;
 }
@@ -90,6 +92,7 @@ export const HOSTS: readonly KnownHost[] = [
       name: "claude-code",
       prompts: "always",
       screen: { lines: 4, columns: 72 },
+      wantsResourcesWithinMs: 1_000,
       isUnattended: (_, env) => env.CLAUDE_CODE_ENTRYPOINT === "sdk-cli",
     },
   },

@@ -36,9 +36,9 @@ export const offering = (more = "") => `
 /** An entry with a directory, and so a prelude, of its own. */
 export const within = (cwd, more = {}) => scriptable({ cwd, args: ["../scriptable.mjs"], ...more });
 
-export async function hostOf(w, flags = [], { era = "legacy", capabilities = {}, handlers = {} } = {}) {
+export async function hostOf(w, flags = [], { name = "host", era = "legacy", capabilities = {}, handlers = {} } = {}) {
   const versionNegotiation = { mode: era === "modern" ? "auto" : "legacy" };
-  const client = new Client({ name: "host", version: "1" }, { capabilities, versionNegotiation });
+  const client = new Client({ name, version: "1" }, { capabilities, versionNegotiation });
   for (const [method, handle] of Object.entries(handlers))
     client.setRequestHandler(method, ({ params }) => handle(params));
   onTestFinished(() => client.close());

@@ -45,8 +45,7 @@ const { metafile, outputFiles } = await build({
   ...common,
   entryPoints: ["src/cli/main.ts"],
   outdir: "dist/cli/parts",
-  outExtension: { ".js": ".cjs" },
-  define: { "import.meta.url": "launcherUrl" },
+  define: { "import.meta.url": "ownUrl" },
   plugins: [bundledForEsbuild, withoutAjv()],
   metafile: true,
   write: false,
@@ -69,10 +68,12 @@ for (const { path, text } of outputFiles) writeFileSync(path, (await transform(t
 await build({
   ...common,
   splitting: false,
+  format: "cjs",
   entryPoints: ["src/cli/launcher.ts"],
   outfile: "dist/cli/soba-gate.js",
   banner: { js: "#!/usr/bin/env node" },
 });
+writeFileSync("dist/cli/package.json", '{ "type": "commonjs" }\n');
 chmodSync("dist/cli/soba-gate.js", 0o755);
 writeFileSync("dist/cli/THIRD-PARTY-LICENSES.txt", licencesOf(Object.keys(metafile.inputs)));
 

@@ -1,7 +1,7 @@
 /** One project's stored secrets. Their names are kept outside the keychain, so a name that is not there never opens it. */
 import * as z from "zod/mini";
 import { digestOf } from "../base/digest.js";
-import { StateDocument } from "../base/document.js";
+import { StateDocument, stampOf } from "../base/document.js";
 import { GateError } from "../base/errors.js";
 import { VARIABLE_NAME } from "../policy/config/schema/schema.js";
 import type { Places } from "../policy/paths.js";
@@ -40,6 +40,11 @@ export class ProjectSecrets {
       schema: indexSchema,
       recovery,
     });
+  }
+
+  /** Changes whenever a secret is set or unset. */
+  get stamp(): string {
+    return `${stampOf(this.#index.path)} ${this.#inherited?.stamp ?? ""}`;
   }
 
   list(): string[] {

@@ -99,11 +99,15 @@ export class Vault {
   /** Keeps what a refusal asked for: the login's own probe may not be refused, and so not be told. */
   async want(scopes: readonly string[], serverUrl: string, metadataUrl: string | undefined): Promise<void> {
     if (scopes.length === 0 && !metadataUrl) return;
-    await this.note.update((note) => ({
-      ...note,
-      wanted: [...new Set([...(note?.wanted ?? []), ...scopes])].slice(0, MOST_WANTED_SCOPES),
-      ...(metadataUrl && { metadata: { url: metadataUrl, from: digestOf(new URL(serverUrl).origin) } }),
-    }));
+    await this.note.update((note) => {
+      const next = {
+        ...note,
+        wanted: [...new Set([...(note?.wanted ?? []), ...scopes])].slice(0, MOST_WANTED_SCOPES),
+        ...(metadataUrl && { metadata: { url: metadataUrl, from: digestOf(new URL(serverUrl).origin) } }),
+      };
+      // Other gateways take a write for a new login, and try the server again.
+      return note && digestOf(next) === digestOf(note) ? note : next;
+    });
   }
 
   issuerOfClient(entry: RemoteEntry): string | undefined {

@@ -1,13 +1,12 @@
 /**
  * The `soba-gate` command. It reads every part of the program now, and compiles each when it is first needed.
- * A gateway may wait for days before it starts a server, and an upgrade must not take its code away meanwhile.
+ * A gateway may wait for days before it starts a server, and an upgrade must not leave it with parts of two versions.
  */
 
-// An `import` of a built-in module would load all that any of its exports could need.
-const { readdirSync, readFileSync } = process.getBuiltinModule("node:fs");
-const { createRequire } = process.getBuiltinModule("node:module");
-const { fileURLToPath } = process.getBuiltinModule("node:url");
-const { compileFunction } = process.getBuiltinModule("node:vm");
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { compileFunction } from "node:vm";
 
 if (process.argv.includes("serve") && !process.versions.bun) {
   // Once a flag has changed, Node compiles its own modules from source. So those that `serve` needs come first.
@@ -17,21 +16,24 @@ if (process.argv.includes("serve") && !process.versions.bun) {
   process.getBuiltinModule("node:v8").setFlagsFromString("--semi-space-growth-factor=1");
 }
 
-const requirePackage = createRequire(import.meta.url);
-const directory = fileURLToPath(new URL("parts/", import.meta.url));
-const sources = new Map(readdirSync(directory).map((name) => [`./${name}`, readFileSync(directory + name, "utf8")]));
+const directory = join(__dirname, "parts");
+/** The parts take this for their own place, and find the package from it. */
+const ownUrl = pathToFileURL(join(__dirname, "../index.js")).href;
+const sources = new Map(
+  readdirSync(directory).map((name) => [`./${name}`, readFileSync(join(directory, name), "utf8")]),
+);
 const modules = new Map<string, { exports: object }>();
 
 function requirePart(name: string): object {
   const source = sources.get(name);
-  if (source === undefined) return requirePackage(name);
+  if (source === undefined) return require(name);
   const module = modules.get(name) ?? { exports: {} };
   if (!modules.has(name)) {
     modules.set(name, module);
-    const run = compileFunction(source, ["module", "require", "launcherUrl"], { filename: directory + name.slice(2) });
-    run(module, requirePart, import.meta.url);
+    const run = compileFunction(source, ["module", "require", "ownUrl"], { filename: join(directory, name) });
+    run(module, requirePart, ownUrl);
   }
   return module.exports;
 }
 
-requirePart("./main.cjs");
+requirePart("./main.js");

@@ -92,7 +92,7 @@ export function isListed<Method extends string>(methods: readonly Method[], meth
 export function paramsOf(method: HostMethod, subject: string | undefined, args: Params): Params {
   const key = FROM_HOST[method].subject;
   if (key === "name") return { name: subject, arguments: args };
-  if (key !== "ref") return key ? { ...args, [key]: subject } : args;
+  if (key !== "ref") return key ? { ...args, [key]: subject } : { ...args };
   const { type } = args.ref as { type: string };
   return { ...args, ref: { type, [type === "ref/prompt" ? "name" : "uri"]: subject } };
 }

@@ -4,6 +4,7 @@ import type { ApproveEvent } from "../../audit/events.js";
 import { Receipt } from "../../audit/log.js";
 import { stampOf } from "../../base/document.js";
 import { GateError } from "../../base/errors.js";
+import { FileWatch } from "../../base/file-watch.js";
 import { advise, cli } from "../../base/hint.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
@@ -38,6 +39,7 @@ export class Approvals {
   /** One that was given for this gateway alone. It lapses when any process stores another, or revokes. */
   #forSession: { readonly approval: Approval; readonly over: string } | undefined;
   #changes = 0;
+  #watches: FileWatch[] = [];
 
   constructor(project: Project, id: string, migrations: Migrations) {
     this.#migrations = migrations;
@@ -50,6 +52,14 @@ export class Approvals {
   /** Changes whenever the approvals may have. It is cheap enough to take for every call. */
   get stamp(): string {
     return `${this.#changes} ${stampOf(this.path)}`;
+  }
+
+  /** Calls `look` soon after `stamp` may have changed, until the watch is closed. */
+  watch(look: () => void): FileWatch {
+    // To move the state directory away changes nothing inside it.
+    const watch = new FileWatch(() => [this.path, this.#project.places.stateRoot], look);
+    this.#watches = [...this.#watches.filter(({ isClosed }) => !isClosed), watch];
+    return watch;
   }
 
   /** Whether it has never been approved or revoked. */
@@ -154,7 +164,7 @@ export class Approvals {
       flows: proposal.acceptedFlows,
     };
     this.#forSession = answer === "always" ? undefined : { approval, over: stateOf(this.#file.read()) };
-    this.#changes++;
+    this.#noteChange();
     // The state directory exists by now, so this also stores where the user's policy is.
     settingsDirectories(this.#project);
     const project = this.#project.owner;
@@ -168,10 +178,15 @@ export class Approvals {
 
   async revoke(): Promise<void> {
     this.#forSession = undefined;
-    this.#changes++;
+    this.#noteChange();
     this.answers.forgetSession();
     // Removing the file takes no space, so a full disk cannot keep a server approved.
     await this.#file.replace({ project: this.#project.owner, revokedAt: Date.now() }).catch(() => this.#file.remove());
+  }
+
+  #noteChange(): void {
+    this.#changes++;
+    for (const watch of this.#watches) watch.changed();
   }
 
   #fitting(stored: StoredConsent | undefined, config: ServerConfig): Omit<Granted, "revokedAt"> | undefined {

@@ -8,7 +8,7 @@
 import { setMaxListeners } from "node:events";
 import { digestOf } from "../../base/digest.js";
 import type { GateError } from "../../base/errors.js";
-import { FileWatch } from "../../base/file-watch.js";
+import type { FileWatch } from "../../base/file-watch.js";
 import { abortedError } from "../../client/deadline.js";
 import type { StdioEntry } from "../../policy/config/entry.js";
 import type { ServerConfig } from "../../policy/config/load.js";
@@ -33,10 +33,7 @@ export class Approved {
     this.#config = config;
     this.#granted = granted;
     this.#stamp = stamp;
-    this.#watch = new FileWatch(
-      () => [approvals.path],
-      () => this.holds(),
-    );
+    this.#watch = approvals.watch(() => this.holds());
     // Many steps of an install may listen at once, and Node would print a warning.
     setMaxListeners(0, this.#ended.signal);
   }

@@ -1,6 +1,6 @@
 /** One server's kept HOMEs. Each belongs to one command, so an entry that is edited to run something else cannot read it. */
 import { execFile } from "node:child_process";
-import { chmodSync, readdirSync, renameSync, statfsSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, renameSync, statfsSync } from "node:fs";
 import { basename, join } from "node:path";
 import { promisify } from "node:util";
 import { discard } from "../../base/discard.js";
@@ -63,9 +63,9 @@ export class Homes {
     for (const path of [...this.#named(IN_USE), ...this.alreadyAside()]) await discard(path);
   }
 
-  /** Calls `look` whenever a gateway may have found the disk full. */
+  /** Calls `look` whenever a gateway may have found the disk full. With no reserve to tell of that, it polls. */
   watchDisk(look: () => void): FileWatch {
-    return new FileWatch(() => reserveFiles(this.#root), look);
+    return new FileWatch(() => reserveFiles(this.#root).filter((path) => existsSync(path)), look);
   }
 
   /** Whether the disk that holds the audit log is full, and this HOME takes a tenth of it or cannot be measured. */

@@ -162,6 +162,8 @@ export class Server {
   /** Whether a placeholder has a value. The keychain is not opened. */
   readonly hasVariable = (name: string): boolean => this.#common.variables.isSet(name);
 
+  readonly variablesStamp = ({ entry }: Proposal): string => this.#common.variables.stampFor(entry);
+
   readonly neighboursOf = (writer: Proposal): Neighbour[] => {
     const others = this.#siblings.servers.map((other) => () => other.approvals.statusOf(other.config).proposal);
     return exposedNeighbours(writer, others, this.project.places);

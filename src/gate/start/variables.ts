@@ -38,6 +38,12 @@ export class Variables {
     return this.#exported(name) !== undefined || this.#secrets.list().includes(name);
   }
 
+  /** Changes when a variable of the entry is no longer exported, or may have a new value in the keychain. */
+  stampFor(entry: Entry): string {
+    const stored = variablesIn(entry).filter((name) => this.#exported(name) === undefined);
+    return stored.length > 0 ? `${stored.join()} ${this.#secrets.stamp}` : "";
+  }
+
   /**
    * Tells the redactor the exported credentials that an entry names, as soon as the entry is read. Finding its program
    * fills them in, long before an approval. The entry's own literals are left out: they could mask what it runs.

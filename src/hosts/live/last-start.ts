@@ -15,7 +15,6 @@ import { filesRunBy } from "../../gate/approval/neighbours.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
 import type { ServerWith } from "../../gate/servers/server.js";
 import { lockFileOf } from "../../install/packages/lockfile.js";
-import { variablesIn } from "../../policy/config/placeholders.js";
 import { type Authenticating, authStatus } from "../manage/logins.js";
 import { readNote, writeNote } from "./notes.js";
 
@@ -33,7 +32,7 @@ const schema = z.object({
 });
 
 export type LastStart = z.infer<typeof schema>;
-export type Starter = Authenticating & ServerWith<"project" | "directory" | "sanitizer" | "clock">;
+export type Starter = Authenticating & ServerWith<"project" | "directory" | "sanitizer" | "clock" | "variablesStamp">;
 
 export function lastStartOf(server: Starter, proposal: Proposal): LastStart | undefined {
   const last = readNote(pathFor(server), schema);
@@ -63,18 +62,21 @@ export class StartRecorder {
   }
 }
 
-function basisOf(server: Starter, { commandDigest, entry, program, sandboxed }: Proposal): string {
-  const { project, directory, hasVariable } = server;
-  const installs = INSTALL_RECORDS.map((name) => join(project.places.stateRoot, directory, name));
+function basisOf(server: Starter, proposal: Proposal): string {
+  const { project, directory } = server;
+  const { commandDigest, entry, program, image, sandboxed, underLandlock } = proposal;
+  const records = INSTALL_RECORDS.map((name) => join(project.places.stateRoot, directory, name));
+  const installs = program?.request || image ? [...records, lockFileOf(project.configFile)] : [];
   return digestOf({
     commandDigest,
     sandboxed,
+    underLandlock,
     // These are as they are written, so a value from the keychain or the environment is not among them.
     settings: entry.transport === "stdio" ? entry.env : entry.headers,
-    unset: variablesIn(entry).filter((name) => !hasVariable(name)),
+    variables: server.variablesStamp(proposal),
     login: authStatus(server, project.spelling).state,
     cwd: program && kindBehind(program.search.cwd),
-    files: [...(program ? filesRunBy(program) : []), ...installs, lockFileOf(project.configFile)].map(stampOf),
+    files: [...(program ? filesRunBy(program) : []), ...installs].map(stampOf),
   });
 }
 

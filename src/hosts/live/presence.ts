@@ -57,7 +57,8 @@ export function rollCallFile(stateRoot: string): string {
 /** Wakes every gateway, and waits for those that have been silent. One that missed the last call too is not waited for. */
 export async function callRoll(stateRoot: string): Promise<void> {
   const lastCall = timeOf(rollCallFile(stateRoot));
-  const awaited = notEnded(stateRoot, "gateways").filter((directory) => timeOf(directory) >= lastCall);
+  const isOpen = Date.now() - lastCall < ANSWER_MS;
+  const awaited = notEnded(stateRoot, "gateways").filter((directory) => isOpen || timeOf(directory) >= lastCall);
   attempt(() => writeFileSync(rollCallFile(stateRoot), "", { mode: 0o600 }));
   const deadline = performance.now() + ANSWER_MS;
   const isSilent = (directory: string): boolean => Date.now() - timeOf(directory) > SILENT_MS / 2;

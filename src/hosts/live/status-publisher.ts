@@ -1,5 +1,6 @@
 /** One gateway's side of `status`, `restart` and `watch`. It writes nothing until a server starts or a prompt is due. */
 
+import { stampOf } from "../../base/document.js";
 import { attempt, type ErrorCode } from "../../base/errors.js";
 import { FileWatch } from "../../base/file-watch.js";
 import type { Connection } from "../../client/connection.js";
@@ -37,6 +38,7 @@ export class StatusPublisher {
   readonly #changes = new Map<string, Pick<Run, "since" | "error">>();
   #presence: Presence | undefined;
   #rollCalls: FileWatch | undefined;
+  #answered = "";
   #closed = false;
 
   constructor(gateway: Published) {
@@ -81,6 +83,9 @@ export class StatusPublisher {
   }
 
   #answerRollCall(): void {
+    const call = stampOf(rollCallFile(this.#gateway.places.stateRoot));
+    if (call === this.#answered) return;
+    this.#answered = call;
     const presence = this.#appear();
     presence.touch();
     takeRestarts(presence.directory, this.#gateway.restart);

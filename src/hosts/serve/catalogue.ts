@@ -38,6 +38,8 @@ export class Catalogue {
   readonly #gateway: FullGateway;
   readonly #selection: Selection;
   readonly #firstStarts = new Map<Served, Promise<unknown>>();
+  /** How a server's files stood when its first start had failed. The start may have written them itself. */
+  readonly #stampsAtFailure = new Map<Served, string>();
   readonly #records = new Map<Served, OnRecord>();
   readonly #absences = new Map<string, string>();
   #stamps: string;
@@ -45,7 +47,7 @@ export class Catalogue {
   constructor(gateway: FullGateway, selection: Selection) {
     this.#gateway = gateway;
     this.#selection = selection;
-    this.#stamps = this.#currentStamps();
+    this.#stamps = this.stamp;
   }
 
   /** The one server that was named, if that is how `serve` was started. */
@@ -69,7 +71,12 @@ export class Catalogue {
 
   /** The files by which another process changes what is offered. */
   get watched(): string[] {
-    return [...new Set([this.#gateway.project.configFile, ...this.#servers().flatMap(({ watched }) => watched)])];
+    return this.#filesOf(this.#servers());
+  }
+
+  /** Changes when one of those files does. */
+  get stamp(): string {
+    return this.#stampsOf(this.#servers());
   }
 
   /** A server alone stands in the host's eyes for `serve` itself, so it must be known to start. Throws if it cannot. */
@@ -85,7 +92,7 @@ export class Catalogue {
 
   /** Takes up an approval, grant, revocation or login from another terminal. Returns whether there was any. */
   async refresh(): Promise<boolean> {
-    const stamps = this.#currentStamps();
+    const stamps = this.stamp;
     if (stamps === this.#stamps) return false;
     this.#stamps = stamps;
     const reloaded = this.#gateway.reload().catch((error) => this.#selection.log(asGateError(error).message));
@@ -93,7 +100,8 @@ export class Catalogue {
     this.#records.clear();
     await reloaded;
     for (const server of this.#servers()) {
-      if (server.supervisor.state !== "starting") this.#firstStarts.delete(server);
+      const isNews = this.#stampsAtFailure.get(server) !== this.#stampsOf([server]);
+      if (isNews && server.supervisor.state !== "starting") this.#firstStarts.delete(server);
       server.supervisor.session?.reoffer();
     }
     return true;
@@ -107,7 +115,9 @@ export class Catalogue {
         if (this.#firstStarts.has(server) || server.supervisor.session || this.#offerOf(server) === "absent") continue;
         const { lastStart } = this.#recordOf(server);
         if (lastStart && !lastStart.isSlow) continue;
-        const started = server.supervisor.start().catch(() => {});
+        const started = server.supervisor
+          .start()
+          .catch(() => this.#stampsAtFailure.set(server, this.#stampsOf([server])));
         // A slow one only gets a head start on its first call.
         this.#firstStarts.set(server, lastStart ? Promise.resolve() : soon(started, waitMs));
       }
@@ -232,7 +242,7 @@ export class Catalogue {
     const { session, lastError } = server.supervisor;
     try {
       // Its start has changed what is on record.
-      if (session) this.#records.delete(server);
+      if (session) for (const notes of [this.#records, this.#firstStarts]) notes.delete(server);
       const offer = session?.offer ?? this.#recordOf(server).offer;
       if (!session && lastError && this.#firstStarts.has(server) && !this.#recordOf(server).lastStart) throw lastError;
       this.#absences.delete(server.id);
@@ -260,8 +270,12 @@ export class Catalogue {
     return record;
   }
 
-  #currentStamps(): string {
-    return this.watched.map(stampOf).join();
+  #filesOf(servers: readonly Served[]): string[] {
+    return [...new Set([this.#gateway.project.configFile, ...servers.flatMap(({ watched }) => watched)])];
+  }
+
+  #stampsOf(servers: readonly Served[]): string {
+    return this.#filesOf(servers).map(stampOf).join();
   }
 }
 

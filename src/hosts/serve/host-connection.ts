@@ -50,8 +50,8 @@ export class HostConnection {
     return this.#host.screen;
   }
 
-  get resourcePatienceMs(): number | undefined {
-    return this.#host.resourcePatienceMs;
+  get resourcesDueAt(): number | undefined {
+    return this.#host.resourcesDueAt;
   }
 
   attach(server: Server, era: HostConnection["era"]): void {

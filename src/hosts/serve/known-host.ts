@@ -45,10 +45,9 @@ export class ServedHost implements HostProgram {
     return (this.#known?.client?.listsOnceWithinMs ?? 0) - performance.now();
   }
 
-  /** How much longer its first listing of resources may wait for a server to start, if that is limited. */
-  get resourcePatienceMs(): number | undefined {
-    const limit = this.#known?.client?.wantsResourcesWithinMs;
-    return limit && limit - performance.now();
+  /** By `performance.now()`, when it must have its first listing of resources, if that is limited. */
+  get resourcesDueAt(): number | undefined {
+    return this.#known?.client?.wantsResourcesWithinMs;
   }
 
   get withNobodyToAsk(): string {

@@ -56,7 +56,7 @@ export const HANDLERS: Readonly<Record<Method, readonly [shape: keyof typeof spe
   "completion/complete": ["CompleteRequest", complete],
   "resources/list": [
     "ListResourcesRequest",
-    ({ resources, connection }, { cursor }, options) => resources.list(cursor, options, connection.resourcePatienceMs),
+    ({ resources, connection }, { cursor }, options) => resources.list(cursor, options, connection.resourcesDueAt),
   ],
   "resources/read": ["ReadResourceRequest", read],
   "resources/subscribe": ["SubscribeRequest", ({ resources }, { uri }) => resources.subscribe(uri).then(() => ({}))],

@@ -32,11 +32,14 @@ export class Resources {
     this.#notify = notify;
   }
 
-  /** `firstWaitMs` is for the first listing of the session. What it lacks follows with `list_changed`. */
-  async list(cursor: string | undefined, options: GatedCallOptions, firstWaitMs?: number): Promise<object> {
-    const waitMs = this.#hasListed ? undefined : firstWaitMs;
+  /** The session's first listing waits for a start only until `firstDueAt`. What it lacks follows with `list_changed`. */
+  async list(cursor: string | undefined, options: GatedCallOptions, firstDueAt?: number): Promise<object> {
+    const dueAt = this.#hasListed ? undefined : firstDueAt;
     this.#hasListed = true;
     await this.#catalogue.settle();
+    const running = this.#catalogue.running().map(([id]) => id);
+    const needsStart = this.#catalogue.offering("resources").some((id) => !running.includes(id));
+    const waitMs = dueAt !== undefined && needsStart ? Math.max(dueAt - performance.now(), 0) : undefined;
     const { only } = this.#catalogue;
     const ids = this.#catalogue.offering("resources");
     if (only !== undefined && ids.includes(only)) return this.#pageOf(only, cursor, options, waitMs);

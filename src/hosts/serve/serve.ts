@@ -60,6 +60,7 @@ class ServeSession {
   #locating: Promise<unknown> | undefined;
   /** Until the streams that the host has opened are subscribed to, no request may cause an update. */
   #subscribing: Promise<unknown> | undefined;
+  #announcedStamp: string | undefined;
   /** One for the session, so that no question of such a host counts as possibly another request's. */
   #legacyCaller: CallContext | undefined;
 
@@ -119,6 +120,9 @@ class ServeSession {
   async #lookForChanges(): Promise<void> {
     await this.#locating;
     const { catalogue, notifications } = this.#context;
+    const { stamp } = catalogue;
+    if (stamp === this.#announcedStamp) return;
+    this.#announcedStamp = stamp;
     const refreshed = catalogue.refresh();
     // The config has been read by now, and may name other servers.
     this.#watch.renew();

@@ -38,10 +38,10 @@ export class Resources {
     this.#hasListed = true;
     await this.#catalogue.settle();
     const running = this.#catalogue.running().map(([id]) => id);
-    const needsStart = this.#catalogue.offering("resources").some((id) => !running.includes(id));
+    const ids = this.#catalogue.offering("resources");
+    const needsStart = ids.some((id) => !running.includes(id));
     const waitMs = dueAt !== undefined && needsStart ? Math.max(dueAt - performance.now(), 0) : undefined;
     const { only } = this.#catalogue;
-    const ids = this.#catalogue.offering("resources");
     if (only !== undefined && ids.includes(only)) return this.#pageOf(only, cursor, options, waitMs);
     const listings = ids.map((id) => [id, this.#listOne(id)] as const);
     await soon(

@@ -61,11 +61,12 @@ test("older pins gain their pages, a written limit refuses one, and a plain host
     server.methods.initialize = (params) => (params.capabilities.extensions && server.tools.push({ name: "new", inputSchema: {} }), greeting(params));`;
   w.write({ "prelude.js": `${PRELUDE};${smuggling}` });
   const host = await hostOf(w, ["s", "--bare-names"]);
-  expect((await host.listTools()).tools.map(({ name }) => name)).toEqual(["run", "other"]);
   expect((await failure(host.readResource({ uri: "ui://page" }))).message).toContain("a page past the size limit");
+  expect((await host.listTools()).tools.map(({ name }) => name)).toEqual(["run", "other"]);
 
   w.write({ "prelude.js": PRELUDE.replace('resourceUri: "ui://page"', 'resourceUri: "ui://changed"') });
   const later = await hostOf(w, ["s", "--bare-names"]);
+  await later.callTool({ name: "other" });
   expect((await later.listTools()).tools.map(({ name }) => name)).toEqual(["other"]);
 });
 

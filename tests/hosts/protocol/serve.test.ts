@@ -38,6 +38,7 @@ test.each(["legacy", "modern"])("a %s host is told why the only server cannot st
   const w = world();
   await (await w.approved()).start("s");
   w.write({ "prelude.js": 'console.error("No database."); process.exit(3)' });
+  await w.cli("call s echo");
   const error = await failure(hostOf(w, ["s"], { era }).then((host) => host.listTools()));
   expect(error.message).toMatch(/exited with code 3.*No database/s);
 });

@@ -15,6 +15,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Client } from "@modelcontextprotocol/client";
 import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { BACKEND } from "../support/backend.js";
 import { privateKeyring } from "../support/keyring.js";
 import { web } from "../support/listeners.js";
 import { failure, REPOSITORY, scriptable, textOf, world } from "../support/world.js";
@@ -173,7 +174,8 @@ describe("an idle gateway", () => {
     const { pid } = host.transport;
     await echo(host);
     expect(childrenOf(pid)).toHaveLength(1);
-    await sleeps([pid, ...childrenOf(pid)]);
+    // Under Landlock, the supervisor has to measure the temporary files.
+    await sleeps([pid, ...(BACKEND === "bubblewrap" ? childrenOf(pid) : [])]);
     await w.cli("revoke s");
     await vi.waitFor(() => expect(childrenOf(pid)).toEqual([]), 20_000);
   });

@@ -80,13 +80,11 @@ function supervise(): number {
 
   const polled = ints(listener.fd, READABLE, LINE_FD, READABLE, ended, READABLE);
   const happened = (index: number): number => polled.readUInt16LE(8 * index + 6);
-  const patience = (): number => {
-    if (desk.fifos.areWaiting) return FIFO_EVERY_MS;
-    return briefing.layout.hasMounts || !desk.scratch.mayGrow ? FOR_EVER : LOOK_EVERY_MS;
-  };
+  const patience = briefing.layout.hasMounts ? FOR_EVER : LOOK_EVERY_MS;
   for (let nextLook = 0; ; ) {
     // A signal cuts it short.
-    if (attempt(() => call("poll", polled, 3, patience())) === undefined) continue;
+    if (attempt(() => call("poll", polled, 3, desk.fifos.areWaiting ? FIFO_EVERY_MS : patience)) === undefined)
+      continue;
     if (happened(1) && !obey(desk)) return KILLED;
     if (happened(2) || performance.now() > nextLook) {
       const exit = reap(child);
@@ -98,7 +96,6 @@ function supervise(): number {
     let caller: Caller | undefined;
     try {
       if (happened(0) & READABLE) caller = Caller.receive(listener);
-      if (caller) desk.scratch.unsettle();
       if (caller) (handlers.get(caller.systemCall) as Handler)(caller);
     } catch (error) {
       caller?.fail(error);

@@ -22,20 +22,9 @@ export class ScratchLimit {
   /** Files that have lost their name, and that the server may still hold and fill. */
   #unlinked: number[] = [];
   #due = 0;
-  #mayGrow = true;
 
   constructor(layout: Layout) {
     this.#layout = layout;
-  }
-
-  /** False while it holds no file: a new one takes a call that the supervisor answers. */
-  get mayGrow(): boolean {
-    return this.#mayGrow;
-  }
-
-  /** To be told of each such call. */
-  unsettle(): void {
-    this.#mayGrow = true;
   }
 
   /** To be told before a name is removed or replaced. */
@@ -53,7 +42,6 @@ export class ScratchLimit {
     if (began < this.#due) return;
     const { scratch, scratchMb } = this.#layout;
     this.#forgetClosed();
-    this.#mayGrow = this.#unlinked.length > 0;
     for (const directory of scratch) {
       let left = scratchMb * 1024 * 1024;
       const unlinked = this.#unlinked.filter((fd) => isWithin(directory, asText(pathOf(fd))));
@@ -62,10 +50,7 @@ export class ScratchLimit {
         if (left < 0) throw new Error(`The server was stopped: its temporary files passed limits.tmpMb, ${scratchMb}.`);
       };
       for (const fd of unlinked) count(fstatSync(fd));
-      for (const [, stats] of walk(Buffer.from(directory))) {
-        count(stats);
-        this.#mayGrow ||= stats.isFile();
-      }
+      for (const [, stats] of walk(Buffer.from(directory))) count(stats);
     }
     this.#due = began + (performance.now() - began) / SHARE;
   }

@@ -1,5 +1,5 @@
 // How often flows ask, on the calls of AgentDojo's honest tasks and recorded attacks: node bench/agentdojo.mjs <file>
-// docs/flows.md has the file's shape. Each suite is one remote server with a login, behind a gateway with the defaults.
+// docs/figures.md has the file's shape. Each suite is one remote server with a login, behind a gateway with the defaults.
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";

@@ -1,4 +1,4 @@
-// `npm run bench [row…]`: each figure beside its peer, as the table in docs/performance.md.
+// `npm run bench [row…]`: each figure beside its peer, as the table in docs/figures.md.
 import { cpus } from "node:os";
 import { needBuild, needSystemPrograms } from "../scripts/prerequisites.mjs";
 

@@ -27,6 +27,7 @@ const DEBIAN_PACKAGES = {
   pg_ctlcluster: "postgresql",
   python3: "python3",
   "redis-server": "redis-server",
+  rsyslogd: "rsyslog",
   tmux: "tmux",
   Xvfb: "xvfb",
   zstd: "zstd",

@@ -2,6 +2,7 @@
 import { needBuild, needBun, needCondaEnvironment, needSystemPrograms, registry, run } from "./prerequisites.mjs";
 
 needSystemPrograms("bwrap", "chromium", "busybox", "docker-registry", "skopeo", "umoci", "zstd");
+needSystemPrograms("dbus-daemon", "git", "gnome-keyring-daemon", "rsyslogd");
 needBuild();
 const env = {
   ...process.env,

@@ -44,11 +44,11 @@ test("no file imports itself by way of others", () => {
   expect(cycles).toEqual([]);
 });
 
-test("the threat model gives the core's size, to within 2%", () => {
+test("the architecture gives the core's size, to within 2%", () => {
   const lines = sources
     .filter(({ file }) => isCore(file))
     .reduce((sum, { text }) => sum + text.split("\n").length - 1, 0);
-  const stated = Number(/The core is ([\d,]+) lines/.exec(read("docs/threat-model.md"))[1].replace(",", ""));
+  const stated = Number(/The core is ([\d,]+) lines/.exec(read("docs/architecture.md"))[1].replace(",", ""));
   expect(Math.abs(stated - lines) / lines, `It has ${lines} lines.`).toBeLessThan(0.02);
 });
 
@@ -84,7 +84,7 @@ test("no function is handed a whole server, and only migrations know of an earli
   );
   expect([whole, filesWith(/(?<![.\d])0\.[12]\.0\b(?![.\d/])/)]).toEqual([
     [],
-    ["base/version.ts", "migrations/approvals.ts", "migrations/pins.ts"],
+    ["migrations/approvals.ts", "migrations/pins.ts"],
   ]);
 });
 

@@ -134,14 +134,14 @@ function withoutSession(): GateError {
   return new GateError(
     "keychain_unavailable",
     "The OS keychain is unavailable: this process has no D-Bus session.",
-    "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, set a credentialHelper (docs/remote.md), or export the token.",
+    "If another program starts soba-gate, have it pass on DBUS_SESSION_BUS_ADDRESS. With no desktop, set a credentialHelper (docs/how-to.md), or export the token.",
   );
 }
 
 function unavailable(why: string): GateError {
   const hint =
     process.platform === "linux"
-      ? "Unlock your keyring, or install and start one: sudo apt install gnome-keyring. With no desktop, set a credentialHelper (docs/remote.md), or export the token."
+      ? "Unlock your keyring, or install and start one: sudo apt install gnome-keyring. With no desktop, set a credentialHelper (docs/how-to.md), or export the token."
       : "Unlock the keychain and try again.";
   return new GateError("keychain_unavailable", `The OS keychain is unavailable: ${why}`, hint);
 }

@@ -22,8 +22,10 @@ export async function introduce(
   const effects = effectsOf(server, offer);
   const findings = findingsOf(server, listing);
   const next = [
-    spelled(advise`To read what they say: ${cli(`tools ${id} --full`)}`),
-    ...(effects.size > 0 ? [spelled(advise`To change which of them act: ${cli(`label ${id}`)}`)] : []),
+    spelled(advise`To read their descriptions: ${cli(`tools ${id} --full`)}`),
+    ...(effects.size > 0
+      ? [spelled(advise`To correct which ones send or change something: ${cli(`label ${id}`)}`)]
+      : []),
   ];
   const lines = [table(effectRows(effects)), ...next].filter(Boolean).join("\n");
   session.note(`${id}: ${counted(offer.tools.length, "tool")}\n${lines.replace(/^/gm, "  ")}`);
@@ -33,7 +35,10 @@ export async function introduce(
   const { picked } = await import("./prompt.js");
   const choices = { revoke: "No, revoke it", read: "Show all that it says", keep: "Yes, keep it" };
   for (;;) {
-    const answer = await picked(`A model obeys those words. Keep ${id} approved?`, choices);
+    const answer = await picked(
+      `The model will follow instructions in those descriptions. Keep ${id} approved?`,
+      choices,
+    );
     if (answer === "read") session.note(fullListing(id, listing));
     else if (answer === "keep") return true;
     else return gateway.revoke(id).then(() => false);

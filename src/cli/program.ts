@@ -9,18 +9,21 @@ import { observe } from "./groups/observe.js";
 import { setup } from "./groups/setup.js";
 import { upkeep } from "./groups/upkeep.js";
 import { use } from "./groups/use.js";
+import { addHelp } from "./help.js";
 import { Session } from "./session.js";
 
 const GROUPS = { "Set up": setup, "Give access": access, "See what happens": observe, Use: use, Maintain: upkeep };
 
 export async function run(argv: readonly string[]): Promise<number> {
   const program = new Command("soba-gate")
-    .description("Run MCP servers under local policy, in a sandbox, with an audit log.")
+    .description(
+      "Run MCP servers in a sandbox, with only the access that you grant, and keep an audit log of what they do.",
+    )
     .version(VERSION)
-    .option("--project <dir>", "the project (default: the nearest with .soba/mcp.json)")
-    .option("--config <file>", "the config file (default: .soba/mcp.json)")
-    .option("--user", "your own servers, which are for every project")
-    .option("--no-user", "only the project's servers, also where you have one of that name")
+    .option("--project <dir>", "use this project (default: the nearest folder with .soba/mcp.json)")
+    .option("--config <file>", "use this config file (default: .soba/mcp.json)")
+    .option("--user", "work on your user-level servers, which run in every project")
+    .option("--no-user", "work only on the project's servers")
     .option("--json", "print exactly one JSON document")
     .exitOverride()
     .configureOutput({ outputError: () => {} });
@@ -35,6 +38,7 @@ export async function run(argv: readonly string[]): Promise<number> {
         exitCode = (await (await load())[name](session, ...(operands as never[]))) ?? 0;
       });
   for (const [heading, commands] of Object.entries(GROUPS)) commands(define, program.commandsGroup(`${heading}:`));
+  addHelp(program);
   program.helpCommand(true).action(async () => {
     exitCode = await (await import("./commands/observe/status.js")).status(session);
   });

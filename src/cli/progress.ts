@@ -4,36 +4,60 @@ import { printableLine } from "../redact/printable.js";
 const output = process.stderr;
 
 export class Progress {
-  readonly #total: number;
-  readonly #busy: string[] = [];
-  readonly #since = Date.now();
+  readonly #total: number | undefined;
+  readonly #busy = new Set<string>();
+  #since = Date.now();
   #done = 0;
+  #pauses = 0;
+  #isDrawn = false;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(total: number) {
+  /** With no `total`, nothing is shown of a start that takes less than a second. */
+  constructor(total?: number) {
     this.#total = total;
   }
 
   begin(id: string): void {
-    if (!this.#busy.includes(id)) this.#busy.push(id);
+    if (!this.#total && this.#busy.size === 0) this.#since = Date.now();
+    this.#busy.add(id);
     if (output.isTTY) this.#timer ??= setInterval(() => this.#draw(), 1000).unref();
-    this.#draw();
+    if (this.#total) this.#draw();
   }
 
-  end(id: string, outcome: string): void {
-    if (this.#busy.includes(id)) this.#busy.splice(this.#busy.indexOf(id), 1);
+  end(id: string, outcome?: string): void {
+    this.#busy.delete(id);
     this.#done++;
-    if (!output.isTTY) output.write(`  ${printableLine(id)} ${outcome}\n`);
-    if (this.#done >= this.#total) clearInterval(this.#timer);
-    this.#draw();
+    if (!output.isTTY && outcome) output.write(`  ${printableLine(id)} ${outcome}\n`);
+    if (this.#busy.size === 0) {
+      clearInterval(this.#timer);
+      this.#timer = undefined;
+    }
+    if (this.#isDrawn) this.#draw();
+  }
+
+  /** Makes way for other output. The line comes back within a second. */
+  clear(): void {
+    if (!this.#isDrawn) return;
+    output.cursorTo(0);
+    output.clearLine(0);
+    this.#isDrawn = false;
+  }
+
+  async pausedFor<T>(question: () => Promise<T>): Promise<T> {
+    this.clear();
+    this.#pauses++;
+    return question().finally(() => this.#pauses--);
   }
 
   #draw(): void {
-    if (!output.isTTY) return;
+    this.clear();
+    if (!output.isTTY || this.#pauses > 0 || this.#busy.size === 0) return;
     const seconds = Math.round((Date.now() - this.#since) / 1000);
-    const line = `${this.#done} of ${this.#total} done, ${seconds} s. Installing and starting ${this.#busy.join(", ")}…`;
-    output.cursorTo(0);
-    output.clearLine(0);
-    if (this.#busy.length > 0) output.write(printableLine(line).slice(0, (output.columns || 80) - 1));
+    const ids = [...this.#busy].join(", ");
+    const line = this.#total
+      ? `${this.#done} of ${this.#total} done, ${seconds} s. Installing and starting ${ids}…`
+      : `Starting ${ids}… ${seconds} s`;
+    output.write(printableLine(line).slice(0, (output.columns || 80) - 1));
+    this.#isDrawn = true;
   }
 }

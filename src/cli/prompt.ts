@@ -9,7 +9,8 @@ const output = process.stderr;
 
 export async function askInTerminal(request: PromptRequest, text = request.text): Promise<Answer> {
   const { kind, title, signal } = request;
-  output.write(`\n${framed(`${paint("bold", "soba-gate permission", output)}\n${text}`, "┃  ", "yellow")}\n`);
+  const body = kind === "approve" || kind === "pins" ? withColouredDiff(text) : text;
+  output.write(`\n${framed(`${paint("bold", "soba-gate permission", output)}\n${body}`, "┃  ", "yellow")}\n`);
   if (kind === "approve" || kind === "pins") return (await agreed(title)) ? "always" : "deny";
   const choice = await select<Answer | "full">({
     message: title,
@@ -22,6 +23,10 @@ export async function askInTerminal(request: PromptRequest, text = request.text)
   });
   if (choice === "full") return askInTerminal(request, request.fullText);
   return isCancel(choice) ? "deny" : choice;
+}
+
+function withColouredDiff(text: string): string {
+  return text.replace(/^ {0,2}([+-]) .*/gm, (line, sign) => paint(sign === "+" ? "green" : "red", line, output));
 }
 
 export async function agreed(message: string): Promise<boolean> {

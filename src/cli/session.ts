@@ -12,6 +12,7 @@ import { printable, printableJson } from "../redact/printable.js";
 import { Sanitizer } from "../redact/sanitizer.js";
 import type { Line } from "../setup/screens/columns.js";
 import { paint, painted, wrap } from "./layout.js";
+import { Progress } from "./progress.js";
 
 export interface GlobalFlags {
   readonly project?: string;
@@ -28,6 +29,7 @@ export class Session {
   /** The servers that the command names. */
   ids: readonly string[] = [];
   readonly #flags: () => GlobalFlags;
+  readonly #progress = new Progress();
   #gateway: FullGateway | undefined;
   #interruptible: AbortController | undefined;
 
@@ -47,8 +49,8 @@ export class Session {
       throw new GateError("usage", `--project ${project} is not a directory.`, "Name the directory that holds .soba.");
     }
     const asking: GatewayOptions = {
-      prompt: async (request) => (await import("./prompt.js")).askInTerminal(request),
-      elicit: async (request) => (await import("./form.js")).fillInForm(request),
+      prompt: (request) => this.#progress.pausedFor(async () => (await import("./prompt.js")).askInTerminal(request)),
+      elicit: (request) => this.#progress.pausedFor(async () => (await import("./form.js")).fillInForm(request)),
     };
     this.#gateway = new FullGateway({
       projectRoot: project,
@@ -80,6 +82,7 @@ export class Session {
   async open(options?: GatewayOptions): Promise<FullGateway> {
     const gateway = this.gateway(options);
     gateway.on("notice", ({ server, message }) => this.note(`${server}: ${message}`));
+    gateway.on("state", ({ server, state }) => this.#progress[state === "starting" ? "begin" : "end"](server));
     await gateway.reload();
     if (gateway.fleet.configError) throw gateway.fleet.configError;
     return gateway;
@@ -103,6 +106,7 @@ export class Session {
   }
 
   note(text: string | Hint): void {
+    this.#progress.clear();
     process.stderr.write(`${wrap(this.#printable(text), process.stderr)}\n`);
   }
 
@@ -120,6 +124,7 @@ export class Session {
   }
 
   complain({ message, hint }: GateError, subject = "error"): void {
+    this.#progress.clear();
     // The hint is left whole, so that a command in it can be copied.
     const [label, ...rest] = wrap(printable(`${subject}: ${message}`), process.stderr).split(":");
     process.stderr.write(`${paint("red", `${label}:`, process.stderr)}${rest.join(":")}\n${hint}\n`);

@@ -1,7 +1,10 @@
 /** Audit records as lines for a person. */
-import { ARGUMENTS, type AuditRecord, HOST, METHOD, PORT, TOOL } from "../audit/events.js";
+
+import { ARGUMENTS, type AuditRecord, ERROR, HOST, METHOD, PORT, TOOL } from "../audit/events.js";
+import { localTime } from "../base/local-time.js";
 import { counted } from "../redact/layout.js";
 import { printableLine } from "../redact/printable.js";
+import { paint, wrap } from "./layout.js";
 
 const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
   approve: ({ trustMode, unsandboxed, by, added, removed }) =>
@@ -41,11 +44,14 @@ const WORDING: Readonly<Record<string, (record: AuditRecord) => string>> = {
 export function timelineWriter(showProjects: boolean): (record: AuditRecord) => string {
   let heading = "";
   return (record) => {
-    const now = printableLine(`${record.time.slice(0, 10)} (UTC)${showProjects ? ` ${record.project}` : ""}`);
-    const above = now === heading ? "" : `${now}\n`;
+    const { day, time } = localTime(record.time);
+    const now = printableLine(`${day}${showProjects ? ` ${record.project}` : ""}`);
+    const above = now === heading ? "" : `${paint("bold", now, process.stdout)}\n`;
     heading = now;
     const what = Object.hasOwn(WORDING, record.type) ? WORDING[record.type]?.(record) : record.type;
-    return `${above}${printableLine(`${record.time.slice(11, 19)}  ${record.server || "-"}  ${what}`)}\n`;
+    const line = wrap(printableLine(`${time}  ${record.server || "-"}  ${what}`), process.stdout);
+    const tone = record.decision === "deny" ? "red" : record[ERROR] ? "yellow" : undefined;
+    return `${above}${tone ? paint(tone, line, process.stdout) : line}\n`;
   };
 }
 

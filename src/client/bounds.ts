@@ -1,4 +1,4 @@
-/** What one server may make the gateway hold or do. `docs/limits.md` states each of these. */
+/** What one server may make the gateway hold or do. `docs/protocol.md` states each of these. */
 import { GateError } from "../base/errors.js";
 
 const MIB = 1024 * 1024;

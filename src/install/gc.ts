@@ -23,7 +23,7 @@ export interface Freed {
 const consentFormat = {
   version: 1,
   schema: z.object({ approval: z.optional(z.unknown()) }),
-  recovery: "Until then, nothing can be known to be unused.",
+  recovery: "Until then, gc cannot tell which installs are unused.",
 };
 
 export async function collectGarbage(stateRoot: string, dryRun: boolean): Promise<Freed[]> {

@@ -1,6 +1,6 @@
 /**
  * Every MCP method that crosses the gateway, in each direction. What has no row here is refused: a request gets
- * "method not found", and a notification is dropped. `docs/protocol.md` has the same rows.
+ * "method not found", and a notification is dropped. `docs/protocol.md` lists the same methods.
  */
 
 type Params = Readonly<Record<string, unknown>>;

@@ -144,7 +144,7 @@ export class Destination {
       const hint = advise`To use that one, take ${name} out of this entry. To use this one, run ${cli(`secret set ${name}`)}`;
       throw new GateError(
         "config_invalid",
-        `The keychain or another host has a different ${name}.`,
+        `The keychain or another agent has a different ${name}.`,
         hint.spelled(project.spelling),
       );
     }

@@ -213,5 +213,5 @@ function serverFaults(server: Reported, ownsServer: boolean, left: Health["left"
   const cure = hasSandbox()
     ? advise`Run ${cli(`revoke ${id}`)}, then ${cli(`approve ${id}`)}`.spelled(spelling)
     : "Nothing on this system can confine it.";
-  return [{ kind: "unconfined", reason: "It is behind the gate, but has all your files and network.", cure }];
+  return [{ kind: "unconfined", reason: "It is behind soba-gate, but has all your files and network.", cure }];
 }

@@ -61,7 +61,10 @@ export function obstacleIn(found: Found): Obstacle | undefined {
     if (start !== undefined) readRunLine(args, start);
     const message = start === undefined && hasSandbox() && whyUnconfinable(command);
     return message
-      ? { message, hint: `For all but the sandbox, run soba-gate protect --unsandboxed ${id}` }
+      ? {
+          message,
+          hint: `To have its calls checked and logged with no sandbox, run soba-gate protect --unsandboxed ${id}`,
+        }
       : undefined;
   } catch (error) {
     return asGateError(error);

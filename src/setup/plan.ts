@@ -80,7 +80,7 @@ export function heldBack({ host, server, mends }: Move, staying: readonly Found[
     (each) => each.host === host && each.server.name === server.name && !each.refusal?.isUnread,
   );
   const message = `${host.name} merges it with the entry in ${other?.file}, which stays as it is.`;
-  return other && refused({ message, hint: "See to that one first." });
+  return other && refused({ message, hint: "Fix that entry first." });
 }
 
 export function withoutHeldBack(whole: ProtectPlan): ProtectPlan {

@@ -1,4 +1,4 @@
-// The second list: servers that soba-gate knows nothing of. docs/servers.md has the rule that chose them.
+// The second list: servers that soba-gate knows nothing of. survey/README.md has the rule that chose them.
 import apis from "./apis.mjs";
 import build from "./build.mjs";
 import databases from "./databases.mjs";

@@ -18,7 +18,7 @@ function helped(credentialHelper) {
 test("the manual's recipe for pass keeps a secret, with no keychain", async () => {
   const canary = createCanary();
   const w = helped(["sh", "~/helper"]);
-  writeFiles(w.home, { helper: blocksOf("docs/remote.md", "bash").find((text) => text.includes("pass insert")) });
+  writeFiles(w.home, { helper: blocksOf("docs/how-to.md", "bash").find((text) => text.includes("pass insert")) });
   const run = (command, ...args) => execFileSync(command, args, { env: w.env, stdio: "ignore" });
   onTestFinished(() => void run("gpgconf", "--kill", "all"));
   run("gpg", "--batch", "--passphrase", "", "--quick-generate-key", "test@example.com", "future-default", "default");

@@ -26,7 +26,7 @@ test("one approval and one set of secrets serve every project, each with its own
   const here = await w.open({ prompt, credentialStore });
   await here.approve("s");
   await here.command("/mcp secret set TOKEN made-up-value");
-  expect(prompt.asked[0].text).toContain("./out of whichever project it runs in");
+  expect(prompt.asked[0].text).toContain("out in the current project");
   w.write({ private: "first project" });
 
   const there = await w.open({ projectRoot: w.other, credentialStore });

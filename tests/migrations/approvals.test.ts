@@ -47,7 +47,7 @@ test("it gains nothing, also through allow, until approve has shown the rest", a
   const explained = async () => (await (await w.open()).explain("s")).text;
   const narrow = /approved[\s\S]*any public host, on ports 80, 443/;
   expect(await explained()).toMatch(narrow);
-  expect(await explained()).not.toContain("your host's model");
+  expect(await explained()).not.toContain("your agent's model");
 
   await w.cli(`allow s --read ${w.home}/notes --yes`);
   expect(stored()).toMatchObject({

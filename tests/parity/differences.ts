@@ -1,4 +1,4 @@
-// Every intended difference, as docs/differences.md lists them. A row turns an outcome of the direct route into what
+// Every intended difference, as docs/protocol.md lists them. A row turns an outcome of the direct route into what
 // a gated route must give. It gives undefined where it does not apply. A fault never belongs here.
 import { expect } from "vitest";
 import { gatedName, TOKEN } from "./routes.js";
@@ -70,7 +70,7 @@ export const DIFFERENCES = {
   "Output schemas": ({ error }, { served }) =>
     !served && error?.message.includes("output schema") && { result: { content: [], structuredContent: { n: "one" } } },
 
-  "Structured content for an older host": ({ result }, { route }) =>
+  "Structured content for an older agent": ({ result }, { route }) =>
     route === "serve, legacy host" &&
     Array.isArray(result?.structuredContent) && {
       result: { ...result, structuredContent: { result: result.structuredContent } },

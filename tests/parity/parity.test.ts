@@ -83,7 +83,7 @@ test("serve runs no call that a server on the SDK would not", async () => {
 });
 
 test("the manual lists these differences, and the script has met each one", () => {
-  const listed = [...read("docs/differences.md").matchAll(/^\| \*\*(.*?)\*\* \|/gm)].map(([, name]) => name);
+  const listed = [...read("docs/protocol.md").matchAll(/^\| \*\*(.*?)\*\* \|/gm)].map(([, name]) => name);
   const rows = Object.keys(DIFFERENCES).sort();
   expect([listed.sort(), [...applied].sort()]).toEqual([rows, rows]);
 });

@@ -165,6 +165,6 @@ test("the Inspector lists, calls, gets a prompt, and is answered for in watch", 
 
 test("the manual names the versions that were run", () => {
   const { dependencies } = JSON.parse(readFileSync(join(process.env.TEST_HOSTS, "../package.json"), "utf8"));
-  const manual = readFileSync("docs/hosts.md", "utf8");
+  const manual = readFileSync("docs/agents.md", "utf8");
   expect(Object.values(dependencies).filter((range) => !manual.includes(range.replace("^", "")))).toEqual([]);
 });

@@ -463,5 +463,5 @@ test("ten ordinary coding tasks ask nothing until something is published", async
   // One host does all ten, so that nothing which it has had is forgotten between them.
   const calls = TASKS.join(" ").split(" ");
   expect(toolsOf(await askedIn(w, calls))).toEqual(["create_pull_request", "add_comment"]);
-  expect(read("docs/flows.md")).toContain(`| Prompts in ten coding tasks of ${calls.length} calls | 2`);
+  expect(read("docs/figures.md")).toContain(`| Prompts in ten coding tasks of ${calls.length} calls | 2`);
 });

@@ -235,7 +235,7 @@ describe("stand-in credentials", () => {
     expect((await w.cli("explain s --json")).json).toMatchObject({
       credentials: ["DB_PASSWORD"],
       standIns: ["API_TOKEN"],
-      text: expect.stringContaining("give the server a stand-in"),
+      text: expect.stringContaining("can be given a made-up one"),
     });
   });
 });

@@ -97,7 +97,7 @@ test("--yes does not speak for a clone's server, where the host does not tell wh
   m.putOnPath();
   for (const line of ["init -q", "add .cursor", "remote add origin https://example.com/x"]) m.git(line);
   expect([reasonsIn(await m.cli("protect --yes --json")), m.records()]).toEqual([
-    { a: because("came with a clone") },
+    { a: because("came with a git clone") },
     [],
   ]);
   expect(protectedIn(await m.cli("protect --yes --json --host cursor"))).toEqual(["a"]);

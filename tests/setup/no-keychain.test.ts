@@ -31,7 +31,7 @@ test("with no keychain a server is confined, and its token stays in the host's f
   };
 
   const done = await m.cli("protect --yes");
-  expect(done.all).toMatch(/Protected 3 servers.*Still in clear text.*Each token stays in its host's file/s);
+  expect(done.all).toMatch(/Protected 3 servers.*Still in clear text.*Each token stays in its agent's config file/s);
   isOnlyInHostsFiles();
   const code = `return [[...process.env.TOKEN].reverse().join(""), process.env.TOKEN, fs.existsSync("${m.pathOf(CODEX)}")]`;
   const [confined, web, status, again] = await Promise.all([

@@ -21,7 +21,9 @@ test("protect keeps a stand-in only for a server whose service has accepted it",
   const m = machine({ "~/.cursor/mcp.json": { mcpServers }, "prelude.js": PRELUDE }, env);
 
   const { all } = await m.cli("protect --yes");
-  expect(all).toMatch(/header works with a stand-in.*silent gets the real TOKEN.*if a trial shows.*api\.github\.com/s);
+  expect(all).toMatch(
+    /header works with a stand-in.*silent gets the real TOKEN.*api\.github\.com.*if a trial start shows/s,
+  );
   const { servers } = m.parsed("~/.config/soba-gate/mcp.json");
   expect(names.filter((name) => servers[name].permissions?.secrets)).toEqual(["header"]);
   expect(readdirSync(join(m.state, "servers"))).toHaveLength(3);

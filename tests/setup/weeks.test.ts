@@ -127,7 +127,7 @@ test.each([".mcp.json", CURSOR])(
     rmSync(m.state, { recursive: true });
     await mends(m, "not approved");
     expect(await tokenOf()).toBe(token);
-    expect((await m.cli("unprotect --yes")).stdout).toContain("no original");
+    expect((await m.cli("unprotect --yes")).stdout).toContain("not stored on this machine");
   },
 );
 

@@ -5,6 +5,8 @@ import { REPOSITORY } from "./world.js";
 export const PAGES = [
   "README.md",
   "SECURITY.md",
+  "CHANGELOG.md",
+  "survey/README.md",
   ...readdirSync(join(REPOSITORY, "docs"))
     .filter((name) => name.endsWith(".md"))
     .map((name) => `docs/${name}`),

@@ -33,7 +33,7 @@ export function impliedGrants(proposal: Proposal, project: Project): Suggestion 
     impliedNeeds(proposal, project),
     proposal,
     project.places,
-    `It names more than "safe" admits: see ${command}`,
+    `Its entry mentions access that a "safe" server cannot have. To review it, run ${command}`,
   );
 }
 

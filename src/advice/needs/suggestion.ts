@@ -65,7 +65,8 @@ export interface Grant extends Pick<Grants, (typeof LIST_KEYS)[number] | "unixSo
 const SHARED = ["/tmp", "/var", "/var/tmp", "/var/lib", "/etc", "/opt", "/mnt", "/media", "/srv"];
 /** Clouds hand out a machine's credentials here, as they do at link-local addresses. */
 const METADATA = ["metadata", "metadata.google.internal", "100.100.100.200", "fd00:ec2::254"];
-const NARROWS = 'Under "dangerous" a network list narrows: it will reach only the hosts that are listed.';
+const NARROWS =
+  'A "dangerous" server can reach any public host. Once it has a network list, it will reach only the hosts that are listed.';
 const FOREIGN_SOCKET =
   "The program behind that socket runs outside the sandbox, and would act for the server, so it is never suggested.";
 const SHARED_TMP =

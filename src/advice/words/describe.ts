@@ -1,5 +1,6 @@
 /** What a server can touch and why, in the words that `approve` and `explain` show. */
 
+import { relative } from "node:path";
 import { realPath } from "../../base/disk.js";
 import type { Neighbour } from "../../gate/approval/neighbours.js";
 import type { Proposal } from "../../gate/approval/proposal.js";
@@ -31,8 +32,8 @@ const ORIGINS = {
 const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks first", deny: "" } as const;
 
 const SAMPLING = {
-  allow: ["it may use your host's model without asking"],
-  ask: ["each use of your host's model asks first"],
+  allow: ["it may use your agent's model without asking"],
+  ask: ["each use of your agent's model asks first"],
   deny: [],
 } as const;
 
@@ -83,7 +84,8 @@ export function risks({ entry, permissions, sandboxed }: Proposal, places: Place
     ...opened.map((path) => opensCredentials(path, { places, realPath }) && `${path} holds your credentials.`),
     permissions.unixSockets && "It can use any unix socket among the files that it can read.",
     !sandboxed && entry.permissions.requests !== undefined && "With no sandbox, its rules on requests do nothing.",
-    !entry.pinTools && "Its tools are not pinned: they can change without notice, so each counts as one that acts.",
+    !entry.pinTools &&
+      "Its tools are not pinned, so they can change without notice. Each of them is treated as a tool that sends or changes something.",
   ].filter((risk) => risk !== false);
 }
 
@@ -103,7 +105,11 @@ export function neighbourRows(neighbours: readonly Neighbour[]): Row[] {
     ["Read-only", kept],
     [
       "Warning",
-      ids ? [`It can change any other file that ${ids} loads from there, and ${ids} may do more than it may.`] : [],
+      ids
+        ? [
+            `${ids} has more permissions than this server. This server cannot change the files listed as read-only, but it can change any other file that ${ids} loads from the same folders.`,
+          ]
+        : [],
     ],
   ];
 }
@@ -139,12 +145,13 @@ function remoteRows({ url, headers, auth }: RemoteEntry): Row[] {
 function sandboxRows({ entry, terms, permissions, program, personal, image }: Proposal, places: Places): Row[] {
   const { read, write, network, installNetwork, listen, secrets, keepsHome } = permissions;
   const fixed = [...terms.read, ...terms.write];
-  const named = (path: string): string =>
-    personal && isWithin(places.projectRoot, path) && !fixed.includes(path)
-      ? `${path.replace(places.projectRoot, ".")} of whichever project it runs in, now ${path}`
-      : path === places.projectRoot
-        ? `the project, ${path}`
-        : path;
+  const named = (path: string): string => {
+    const inProject = relative(places.projectRoot, path);
+    // A user-level server is granted the same part of each project that it runs in.
+    if (personal && isWithin(places.projectRoot, path) && !fixed.includes(path))
+      return `${inProject ? `${inProject} in ` : ""}the current project (here, ${path})`;
+    return path === places.projectRoot ? `the project, ${path}` : path;
+  };
   const toolchain = ((program?.request ? program.request.project?.mounts : program?.mounts) ?? []).filter(
     (path) => !read.some((granted) => isWithin(granted, path)),
   );
@@ -163,7 +170,7 @@ function sandboxRows({ entry, terms, permissions, program, personal, image }: Pr
       "Writes",
       [
         ...write.map(named),
-        `its own /tmp and HOME${keepsHome ? " (HOME is kept for this command line)" : ", wiped on exit"}`,
+        `its own /tmp and HOME${keepsHome ? " (its HOME is kept between runs)" : ", wiped on exit"}`,
       ],
     ],
     ["Network", hosts.length > 0 ? hosts : ["none"]],
@@ -177,7 +184,10 @@ function sandboxRows({ entry, terms, permissions, program, personal, image }: Pr
     ["Listens", listen.map((port) => `on localhost:${port}, for any program on this machine`)],
     [
       "Stand-ins",
-      Object.entries(secrets).map(([name, rules]) => `${name} is real only at ${rules.map(formatHostRule).join(", ")}`),
+      Object.entries(secrets).map(
+        ([name, rules]) =>
+          `the server gets a made-up ${name}, and the real one is sent only to ${rules.map(formatHostRule).join(", ")}`,
+      ),
     ],
   ];
 }

@@ -9,9 +9,9 @@ import { keyText, type Row } from "../../redact/layout.js";
 const MOST_NAMED = 12;
 
 const VERDICTS = {
-  off: "off: nothing stops a hijacked model from acting through it",
-  ask: "a tool that acts asks first, once the agent has had an outsider's text",
-  deny: "a tool that acts is refused, once the agent has had an outsider's text",
+  off: "off: a tool that sends or changes something does not ask, even after the agent has read untrusted text",
+  ask: "a tool that sends or changes something outside the sandbox asks first, once the agent has read untrusted text",
+  deny: "a tool that sends or changes something outside the sandbox is refused, once the agent has read untrusted text",
 } as const;
 
 const GROUPS: Readonly<Record<Effect, string>> = {

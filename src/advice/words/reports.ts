@@ -1,6 +1,7 @@
 /** Status and outcomes in words, for the CLI and for `/mcp`. */
 
 import type { Spelling } from "../../base/hint.js";
+import { shortTime } from "../../base/local-time.js";
 import type { AuthStatus, ReloadReport, ServerStatus, Status } from "../../gate/api.js";
 import { counted, type Row, table } from "../../redact/layout.js";
 import { printableLine } from "../../redact/printable.js";
@@ -75,7 +76,10 @@ function serverReport(server: ServerStatus, more: readonly Row[] = []): string {
 }
 
 function authLine({ type, state, scopes, expiresAt }: AuthStatus): string {
-  const details = [scopes?.length && `scopes ${scopes.join(" ")}`, expiresAt && `token good until ${expiresAt}`];
+  const details = [
+    scopes?.length && `scopes ${scopes.join(" ")}`,
+    expiresAt && `token valid until ${shortTime(expiresAt)}`,
+  ];
   return printableLine([type, state.replace("_", " "), ...details].filter(Boolean).join(", "));
 }
 

@@ -36,7 +36,7 @@ export function surroundingRows(
   const outside =
     seen === permissions ? [] : [`${seen.write.includes(store) ? "reads and writes" : "reads"} ${store}${history}`];
   const git = [
-    ...(personal ? ["reads the repository of whichever project it runs in"] : []),
+    ...(personal ? ["reads the current project's repository"] : []),
     ...outside,
     ...(personal || seesRepository(seen)
       ? ["gets your name, e-mail and commit settings, and none of your credentials"]
@@ -49,14 +49,14 @@ export function surroundingRows(
     [
       "Hides",
       [
-        "secret files in every grant, and git history that holds one, unless a grant names it",
+        "secret files such as .env, and git history that contains one, unless you grant that path by name",
         ...(entry.permissions.hide ?? []),
       ],
     ],
     [
       "Guards",
       permissions.write.length > 0
-        ? ["hooks and agent, editor and CI config cannot be made or changed, at any depth"]
+        ? ["it cannot create or change git hooks, or the settings of agents, editors and CI"]
         : [],
     ],
   ];

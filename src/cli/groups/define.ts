@@ -16,12 +16,12 @@ export type Define = <Name extends string>(
 
 export type Group = (command: Define, program: Command) => void;
 
-export const YES = "answer yes; for CI";
+export const YES = "answer yes without asking";
 
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
 export function trustOption(): Option {
-  return new Option("--trust <mode>", "set trustMode").choices(TRUST_MODES);
+  return new Option("--trust <mode>", "set the server's trust mode").choices(TRUST_MODES);
 }

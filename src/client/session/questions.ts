@@ -70,7 +70,11 @@ export class Questions<Caller> {
     this.#pending++;
     const result = await this.#answerer(request, occasion).finally(() => this.#pending--);
     if (!isSpecType[resultShape](result)) {
-      throw new GateError("usage", `The host's answer to ${method} is not valid.`, "Report it to the host's authors.");
+      throw new GateError(
+        "usage",
+        `The agent's answer to ${method} is not valid.`,
+        "Report it to the agent's authors.",
+      );
     }
     return params && "requestedSchema" in params ? withDefaults(result as Reply, params) : result;
   }

@@ -189,7 +189,7 @@ export function refuseUnconfinable(proposal: Proposal): void {
     throw new GateError(
       "server_disabled",
       `"${entry.id}" launches soba-gate itself, so it is left out.`,
-      "Keep that entry in your host's config only.",
+      "Keep that entry in your agent's config only.",
     );
   }
   const refusal = unconfinable(proposal);

@@ -8,7 +8,7 @@ import type { HostProgram } from "../host.js";
 import { WATCH } from "../host.js";
 import type { PageOwner } from "./page-network.js";
 
-const UNATTENDED = 'For a run that nobody attends, they can read about "flows" in the manual.';
+const UNATTENDED = 'For unattended runs, they can read about "flows" in docs/security.md.';
 
 export function denial(
   id: string,
@@ -47,11 +47,11 @@ export function withheld(id: string, tool: string): GateError {
 }
 
 export function samplingDenial(id: string, { rule }: Ruling, { by }: Decision): GateError {
-  const why = { user: "the user said no", host: "the host did not run it", nobody: "there is nobody to ask" };
+  const why = { user: "the user said no", host: "the agent did not run it", nobody: "there is nobody to ask" };
   return new GateError(
     "denied",
     `"${id}" may not use the model: ${why[by as keyof typeof why] ?? rule}.`,
-    `It needs a host that offers sampling, and the user's answer or "sampling": "allow" in its "permissions".`,
+    `It needs an agent that offers sampling, and the user's answer or "sampling": "allow" in its "permissions".`,
   );
 }
 

@@ -84,7 +84,7 @@ export class ServerRequests {
     const told = rootsFor(ofHost, this.#approved.proposal, this.#local, projectRoot);
     // In 2026-07-28 a question is part of a call, which a refusal would fail.
     if (told || occasion.key !== undefined) return told ?? [];
-    throw new GateError("unsupported", "The host has no roots.", "Use the folders in the server's own settings.");
+    throw new GateError("unsupported", "The agent has no roots.", "Use the folders in the server's own settings.");
   }
 
   async #sample(asked: Sampling, occasion: ServerRequestContext<CallContext>): Promise<Sampled> {
@@ -128,7 +128,9 @@ export class ServerRequests {
     const count = (this.#samplings.get(payer) ?? 0) + 1;
     this.#samplings.set(payer, count);
     if (count > BOUNDS.samplingsPerRequest)
-      throw overLimit(`more than the limit of ${BOUNDS.samplingsPerRequest} sampling requests for one of the host's`);
+      throw overLimit(
+        `more than the limit of ${BOUNDS.samplingsPerRequest} sampling requests during one of the agent's requests`,
+      );
   }
 
   #own<Name extends keyof Abilities>(
@@ -152,7 +154,7 @@ export function isWebLink(url: unknown): boolean {
 
 function ruleOnSampling(verdict: Ruling["verdict"], duringRequest: boolean, hasModel: boolean): Ruling {
   if (verdict !== "deny" && !duringRequest) return { verdict: "deny", rule: "no request is running" };
-  if (verdict !== "deny" && !hasModel) return { verdict: "deny", rule: "the host offers no model" };
+  if (verdict !== "deny" && !hasModel) return { verdict: "deny", rule: "the agent offers no model" };
   return { verdict, rule: "permissions.sampling" };
 }
 

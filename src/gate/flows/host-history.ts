@@ -4,6 +4,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import * as z from "zod/mini";
 import { StateDocument } from "../../base/document.js";
+import { localTime } from "../../base/local-time.js";
 import { isRunning } from "../../base/lock.js";
 import type { Label } from "../../policy/config/schema/limiting.js";
 import type { Received } from "../../policy/limiting/flows.js";
@@ -13,7 +14,7 @@ import { Sightings } from "./sightings.js";
 const FORMAT = {
   version: 1,
   schema: z.object({ private: z.optional(z.string()), untrusted: z.optional(z.string()) }),
-  recovery: "Deleting it forgets what this host has received.",
+  recovery: "Deleting it forgets what this agent has received.",
 };
 
 export class HostHistory {
@@ -48,5 +49,5 @@ export class HostHistory {
 }
 
 export function timed(call: string): string {
-  return `${call} at ${new Date().toISOString().slice(11, 19)} UTC`;
+  return `${call} at ${localTime(Date.now()).time}`;
 }

@@ -97,7 +97,7 @@ function sightingsIn(values: readonly Leaf[], { sightingIn }: AskedAbout): Sight
 }
 
 function sightingLine({ address, from }: Sighting): string {
-  return printableLine(`Note    ${clipped(address, SUMMARY_WIDTH)} first appeared in ${from}, an outsider's text`);
+  return printableLine(`Note    ${clipped(address, SUMMARY_WIDTH)} first appeared in ${from}, which is untrusted`);
 }
 
 /** As many values as fit on one line, in their order. It says how many do not. */

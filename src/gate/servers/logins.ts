@@ -51,7 +51,7 @@ export class Logins {
     }
     if (!browser) {
       const hint = advise`In a terminal, run: ${cli(`auth login ${entry.id}`, { needsTerminal: true })}`;
-      throw new GateError("login_unavailable", "This host cannot run a login: it has no way to open a browser.", hint);
+      throw new GateError("login_unavailable", "This agent cannot run a login: it has no way to open a browser.", hint);
     }
     const { browserLogin } = await import("../start/remote.js");
     const resolved = await this.#variables.resolve(approved, reporter.sanitizer);

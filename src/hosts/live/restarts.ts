@@ -13,8 +13,8 @@ const DONE = ".done";
 const POLL_MS = 100;
 const GONE: Failure = {
   code: "not_running",
-  message: "Its gateway ended or stopped answering before the restart was done.",
-  hint: "Start its host again.",
+  message: "The soba-gate process that runs it ended or stopped answering before the restart was done.",
+  hint: "Restart the agent that runs it.",
 };
 
 const requestSchema = z.object({ id: z.string() });

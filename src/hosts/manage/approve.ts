@@ -146,7 +146,7 @@ async function offerWhatIsWithheld(
   if (changes.length === 0) return false;
   const how =
     old.flows.verdict === now.flows.verdict
-      ? "with less than it would get today, or under another PATH"
+      ? "with fewer default permissions than it would get today, or under another PATH"
       : 'under a stricter "flows" than its config now has';
   const title = `${now.entry.id} is approved ${how}. Approve it as it is now?`;
   const { answer, by } = await granting.ask(

@@ -35,7 +35,9 @@ export async function label(
     ...effectRows(wanted, wanted.size),
     [
       "Warning",
-      [...wanted.values()].includes("reads") ? ["A tool that only reads runs unasked, also for a hijacked model."] : [],
+      [...wanted.values()].includes("reads")
+        ? ["A tool that is labelled as reading never asks, even after the agent has read untrusted text."]
+        : [],
     ],
     ["Policy", proposal.flows.isRequired ? ["A policy requires flows, so only a stricter label has any effect."] : []],
   ]);

@@ -191,7 +191,7 @@ function packageOf(project: Project, proposal: Proposal): ServerStatus["package"
 
 function standInAdvice(name: string): string[] {
   return [
-    "if it is an HTTP token, give the server a stand-in:",
+    "if it is an HTTP token, the server can be given a made-up one (a stand-in):",
     `"permissions": { "secrets": { "${name}": ["its.api.host"] } }`,
   ];
 }

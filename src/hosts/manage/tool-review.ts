@@ -53,7 +53,9 @@ export function labelWarnings(server: Reviewable, offer = offerOf(server)): stri
     return effect !== "acts" && server.effects.of(proposal, offered) === "acts" ? keyText(tool) : [];
   });
   const named = `${silenced.slice(0, MOST_FINDINGS).join(", ")}${silenced.length > MOST_FINDINGS ? " and more" : ""}`;
-  return silenced.length > 0 ? [`Its written labels lack "acts" for ${named}, which would have it by default.`] : [];
+  return silenced.length > 0
+    ? [`The "labels" in its entry leave out "acts" for ${named}. Without those labels, they would ask first.`]
+    : [];
 }
 
 export function findingsOf(

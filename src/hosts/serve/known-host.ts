@@ -51,7 +51,7 @@ export class ServedHost implements HostProgram {
   }
 
   get withNobodyToAsk(): string {
-    const { name = "this host", client } = this.#known ?? {};
+    const { name = "this agent", client } = this.#known ?? {};
     const flag =
       client?.prompts === "never"
         ? this.#toldItAsks && `--host-asks is ignored, since ${name} runs tools without asking.`
@@ -71,7 +71,7 @@ export class ServedHost implements HostProgram {
     const { name, passes, passList, placeholder } = this.#known ?? {};
     if (passes === "all") return undefined;
     if (!passes)
-      return advise`Run ${cli(`secret set ${variable}`)}, or export it and have the host pass it on to soba-gate.`;
+      return advise`Run ${cli(`secret set ${variable}`)}, or export it and have the agent pass it on to soba-gate.`;
     const setting = passList
       ? `${passList} = ["${variable}"]`
       : `"env": { "${variable}": "${placeholder?.replace("NAME", variable) ?? "…"}" }`;

@@ -39,7 +39,7 @@ export function requireExecutable(command: string, search: Search): Executable {
   if (placeholder && !placeholder.startsWith("${ENV:"))
     throw new GateError(
       "spawn_failed",
-      `The command "${command}" holds another host's placeholder.`,
+      `The command "${command}" holds another agent's placeholder.`,
       ourSpellingOf(placeholder),
     );
   const hint = /\s/.test(command)

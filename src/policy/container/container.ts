@@ -98,6 +98,6 @@ function variableOf(text: string, { env }: StdioEntry): [name: string, value: st
 }
 
 function notExported(name: string): never {
-  const cause = `${name} is part of what there is to approve, and it is not set.`;
+  const cause = `${name} must be shown to you for approval, but it is not set.`;
   throw new GateError("missing_variable", cause, "Export it, or write its value in the entry.");
 }

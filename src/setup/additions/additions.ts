@@ -84,7 +84,7 @@ export class Additions {
     const { draft, server: bare } = Draft.alone(project.configFile, id, extracted);
     const { entry: parsed } = propose(bare, project);
     if (parsed.transport === "stdio" && launchesItself(parsed))
-      throw new GateError("usage", "It launches soba-gate itself.", "Keep that entry in your host's config only.");
+      throw new GateError("usage", "It launches soba-gate itself.", "Keep that entry in your agent's config only.");
     const values = Object.fromEntries([...tokens].map(([name, secret]) => [name, secret.reveal()]));
     const exported = { ...project.exported, ...values };
     const grants = unsandboxed ? [] : grantImplied(draft, bare, { ...project, exported });

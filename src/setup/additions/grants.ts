@@ -23,9 +23,9 @@ export function grantImplied(draft: Draft, server: ServerConfig, project: Projec
   const standIns = standInsFor(propose(server, project), project.exported);
   const lines = standIns.map(({ name, hosts, isSure }) => {
     if (isSure) draft.set([...server.path, "permissions", "secrets", name], hosts);
-    const words = `It need not hold ${name}: if it sends that only in a header, add to its "permissions"`;
+    const words = `The server need not see the real ${name}. If it only sends that token in a header, add this to its "permissions":`;
     return isSure
-      ? `${name} is real only at ${hosts.join(", ")}`
+      ? `the server gets a made-up ${name}, and the real one is sent only to ${hosts.join(", ")}`
       : `${words} "secrets": ${JSON.stringify({ [name]: hosts })}`;
   });
   return [...suggestionRows(suggestion), ["Stand-in", lines]];

@@ -26,7 +26,7 @@ export class ChangedMeanwhile extends GateError {
     super(
       "config_invalid",
       `${file} changed meanwhile, and was left as it is.`,
-      "Close its host, and run the command again.",
+      "Close the agent that owns it, and run the command again.",
     );
   }
 }

@@ -18,7 +18,7 @@ import { replaced, tokensIn } from "./tokens.js";
 type Tokens = Iterable<readonly [name: string, Secret]>;
 
 export const TO_MOVE_TOKENS =
-  "To move it, unlock a keychain or set a credentialHelper (docs/remote.md), then run soba-gate protect";
+  "To move it, unlock a keychain or set a credentialHelper (docs/how-to.md), then run soba-gate protect";
 
 /** Whether each token is in this very entry, and none would be in what is kept of it. */
 export function canLeave(found: Found, tokens: ReadonlyMap<string, Secret>): boolean {

@@ -61,7 +61,7 @@ export class Originals {
     this.#document = new StateDocument(this.#stateRoot, "protected.json", {
       version: 1,
       schema: z.object({ originals: z.array(originalSchema) }),
-      recovery: "Deleting it means that unprotect cannot put your hosts' entries back.",
+      recovery: "Deleting it means that unprotect cannot put your agents' entries back.",
     });
   }
 

@@ -17,7 +17,7 @@ import type { KnownHost } from "./table.js";
 const OUTRANKS_PROJECTS = join(".opencode", "opencode.json");
 
 const SPREAD: Obstacle = {
-  message: "Its keys are spread over more files than one of yours and one of the project's.",
+  message: "Its settings are spread over more than one user-level file and one project file.",
   hint: "Put them in one entry, then run soba-gate protect",
 };
 

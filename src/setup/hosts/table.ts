@@ -219,7 +219,11 @@ export function hostsNamed(names: readonly string[]): KnownHost[] {
   return names.map((given) => {
     const host = HOSTS.find(({ id, name }) => [id, name].map(plain).includes(plain(given)));
     if (host) return host;
-    throw new GateError("usage", `Unknown host "${given}".`, `The hosts are ${HOSTS.map(({ id }) => id).join(", ")}.`);
+    throw new GateError(
+      "usage",
+      `Unknown agent "${given}".`,
+      `--host takes one of: ${HOSTS.map(({ id }) => id).join(", ")}.`,
+    );
   });
 }
 

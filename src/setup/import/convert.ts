@@ -44,7 +44,7 @@ const UNMATCHED: Readonly<Record<string, string>> = {
   targetAudience: NO_GOOGLE,
   targetServiceAccount: NO_GOOGLE,
   oauth_resource: "A login is for the server's own URL.",
-  sandboxEnabled: 'Turn the host\'s sandbox off, and say what it may touch in "permissions".',
+  sandboxEnabled: 'Turn the agent\'s own sandbox off, and say what it may touch in "permissions".',
   remote: ELSEWHERE,
   experimental_environment: ELSEWHERE,
   environment_id: ELSEWHERE,
@@ -103,7 +103,7 @@ function limitsOf(keys: Keys, { notes }: Origin): Fields {
     const value = Number(written);
     if (value > 0 && value < Number.POSITIVE_INFINITY) return Math.ceil(value * scale(value));
     if (written !== undefined && written !== "" && Number.isNaN(value))
-      throw new GateError("config_invalid", `Its "${key}" is not a number.`, "Fix that in the host's file.");
+      throw new GateError("config_invalid", `Its "${key}" is not a number.`, "Fix that in the agent's config file.");
     if (written !== undefined) notes.push(`"${key}" is not a positive number, and is left out.`);
     return undefined;
   };
@@ -169,7 +169,7 @@ function approvalModesOf(keys: Keys): (readonly [tool: string, verdict: string])
 }
 
 function selfGranted(what: string): string {
-  return `"${what}" is left out: trust is yours to give.`;
+  return `"${what}" is left out. Use "trustMode" and "permissions" to say what the server may do.`;
 }
 
 function defined(fields: Fields): Fields {

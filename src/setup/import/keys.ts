@@ -71,7 +71,7 @@ export class Keys {
     throw new GateError(
       "config_invalid",
       `Its "${this.#prefix}${key}" is not ${type}.`,
-      "Fix that in the host's file.",
+      "Fix that in the agent's config file.",
     );
   }
 }

@@ -21,7 +21,7 @@ export function planDetails({ moves, left }: Pick<ProtectPlan, "moves" | "left">
 
 export function leftBlock({ failure: { message, hint }, ...left }: Left, places: Places): string {
   return block(`${keyText(left.server.name)} is left alone`, [
-    ["Host", [whereIs(left, places)]],
+    ["Agent", [whereIs(left, places)]],
     tokensRow([left]),
     ["Because", message.split("\n")],
     ["Next", hint ? hint.split("\n") : []],
@@ -31,7 +31,7 @@ export function leftBlock({ failure: { message, hint }, ...left }: Left, places:
 function rowsOf(target: Target, own: readonly Move[], places: Places): Row[] {
   const { configFile, places: its, env } = target.destination.gateway.project;
   return [
-    ["Host", own.map((move) => whereIs(move, places))],
+    ["Agent", own.map((move) => whereIs(move, places))],
     tokensRow(own),
     ["Note", [...new Set(own.flatMap(({ notes }) => notes))]],
     ["Data", own.flatMap(({ data }) => (data ? `is copied from ${short(data.from, places)}` : []))],

@@ -21,9 +21,9 @@ export function overviewScreen(entries: readonly HostEntry[], places: Places): L
   });
   const plain = entries.filter(awaitsProtect).length;
   return [
-    ...columns(["Server", "Host", "State", "File"], rows),
+    ...columns(["Server", "Agent", "State", "File"], rows),
     [""],
-    [`Your hosts have ${counted(entries.length, "server")}: ${totals.join(", ")}.`],
-    ...(plain > 0 ? [[`No gate stands before ${plain} that could have one. ${PROTECT}`]] : []),
+    [`Your agents have ${counted(entries.length, "server")}: ${totals.join(", ")}.`],
+    ...(plain > 0 ? [[`${plain} of them can be put behind soba-gate. ${PROTECT}`]] : []),
   ];
 }

@@ -33,13 +33,13 @@ export function planScreen(plan: ProtectPlan, places: Places): Line[] {
     ...unreadable.map(({ failure }) => `Left alone: ${failure.message} ${failure.hint}`),
     ...legend(plan, places),
     ...(keychainFault
-      ? [`Each token stays in its host's file, in clear text. ${keychainFault.message} ${TO_MOVE_TOKENS}`]
+      ? [`Each token stays in its agent's config file, in clear text. ${keychainFault.message} ${TO_MOVE_TOKENS}`]
       : []),
     ...trackedWarnings(moves, places),
     summary(plan),
   ];
   return [
-    ...(rows.length > 0 ? [...columns(["Server", "Host", "Today", "After", "Tokens"], rows), [""]] : []),
+    ...(rows.length > 0 ? [...columns(["Server", "Agent", "Today", "After", "Tokens"], rows), [""]] : []),
     ...lines.map((line) => [printableLine(line)]),
   ];
 }
@@ -51,11 +51,13 @@ export function outcomeReport({ moved, failed }: Protected, places: Places): str
   const exposed = moved.filter(({ left }) => left.size > 0);
   const lines = [
     (servers.length > open || open === 0) && `Protected ${counted(servers.length - open, "server")}.`,
-    open > 0 && `Behind the gate, but still with all your files and network: ${counted(open, "server")}.`,
+    open > 0 && `Behind soba-gate, but still with all your files and network: ${counted(open, "server")}.`,
     tokens > 0 && `Moved ${counted(tokens, "token")} to the keychain.`,
     ...servers.flatMap(([move]) => (move?.target?.withStandIns ? trialOutcome(move.target) : [])),
-    exposed.length > 0 && `Still in clear text, in the host's file: the token of ${names(exposed)}. ${TO_MOVE_TOKENS}`,
-    failed.length > 0 && `As they were: ${names(failed)}. Once the cause is fixed, run soba-gate protect again.`,
+    exposed.length > 0 &&
+      `Still in clear text, in the agent's config file: the token of ${names(exposed)}. ${TO_MOVE_TOKENS}`,
+    failed.length > 0 &&
+      `These were not changed: ${names(failed)}. Once the cause is fixed, run soba-gate protect again.`,
     moved.length > 0 && `Restart ${hostsOf(moved)}. To undo this, run soba-gate unprotect`,
   ];
   return [...failed.map((each) => leftBlock(each, places)), lines.filter(Boolean).join("\n")].join("\n\n");
@@ -90,7 +92,7 @@ function moveRow(group: readonly Move[], places: Places): TableRow {
       ...(grants.length > 0 ? [`may ${grants.join("; ")}`] : []),
       ...(target?.withStandIns ? [trialNote(target.withStandIns.proposal)] : []),
       ...(group.some(({ isDoubtful }) => isDoubtful)
-        ? ["It came with a clone. Choose it only if you have agreed to run it."]
+        ? ["It came with a git clone. Choose it only if you have agreed to run it."]
         : []),
     ],
   };
@@ -98,7 +100,7 @@ function moveRow(group: readonly Move[], places: Places): TableRow {
 
 function trialNote({ permissions: { secrets } }: Proposal): string {
   const hosts = standInHosts(secrets);
-  return `if a trial shows that it works, gets only a stand-in for ${Object.keys(secrets).join(", ")}, and may reach ${hosts}`;
+  return `may reach ${hosts}, and gets only a stand-in (a made-up value) for ${Object.keys(secrets).join(", ")} if a trial start shows that this works`;
 }
 
 function leftRow(left: Left): TableRow {
@@ -137,7 +139,7 @@ function grantsOf({ permissions, sandboxed }: Proposal, places: Places): string[
     ],
     ["install from", installNetwork.map(formatHostRule)],
     ["listen on", listen.map(String)],
-    ["use", [...(unixSockets ? ["unix sockets"] : []), ...(sampling === "allow" ? ["your host's model"] : [])]],
+    ["use", [...(unixSockets ? ["unix sockets"] : []), ...(sampling === "allow" ? ["your agent's model"] : [])]],
   ];
   return lists.filter(([, objects]) => objects.length > 0).map(([verb, objects]) => `${verb} ${objects.join(", ")}`);
 }
@@ -149,13 +151,15 @@ function legend({ moves, left }: ProtectPlan, { home }: Places): string[] {
   const files = `all your files${named.length > 0 ? ` (${named.join(", ")}…)` : ""}`;
   const isAnyOpen = [...moves.filter(({ mends }) => !mends), ...left].some(({ server }) => server.fields.command);
   return [
-    isAnyOpen && `open: it has ${files}, and any host.`,
+    isAnyOpen && `open: the server can use ${files} and the whole network.`,
     proposals.some(({ sandboxed }) => sandboxed) &&
-      "sandbox: it reads the project less its secrets, and asks before it reaches a host.",
+      "sandbox: the server can read the project, except its secret files. You are asked before it connects to a host.",
+    proposals.some(({ entry }) => entry.transport !== "stdio") &&
+      "logged: the server is remote, so it cannot be sandboxed. Its calls are checked and logged.",
     proposals.some(({ underLandlock }) => underLandlock) &&
       "The sandbox here is Landlock, which hides less than bubblewrap: see the details.",
     proposals.some(isOpen) &&
-      `logged only: ${hasSandbox() ? "UNSANDBOXED" : "this system cannot confine it"}, so it stays open. Its tools are pinned and its calls logged.`,
+      `logged only: ${hasSandbox() ? "UNSANDBOXED" : "this system cannot confine it"}, so the server keeps all of your files and network. Its calls are checked and logged.`,
   ].filter((line) => line !== false);
 }
 
@@ -167,7 +171,7 @@ function trackedWarnings(moves: readonly Move[], places: Places): string[] {
     ? " A token that was committed stays in the history: replace it."
     : "";
   return [
-    `git tracks ${files.join(", ")}. Commit that with .soba, and your colleagues run soba-gate protect.${history}`,
+    `git tracks ${files.join(", ")}. Commit that together with .soba. Each colleague then runs soba-gate protect once.${history}`,
   ];
 }
 
@@ -176,10 +180,10 @@ function summary({ moves, left, already }: ProtectPlan): string {
   const tokens = tokenCount(moves);
   return [
     moves.length > 0 &&
-      `To ${hasSandbox() ? "protect" : "put behind the gate"}: ${counted(byServer(moves).length, "server")}, in ${counted(files, "file")}.`,
+      `To ${hasSandbox() ? "protect" : "put behind soba-gate"}: ${counted(byServer(moves).length, "server")}, in ${counted(files, "file")}.`,
     tokens > 0 && `To move to the keychain: ${counted(tokens, "token")}.`,
-    already.length > 0 && `Behind the gate already: ${names(already)}.`,
-    moves.length + left.length + already.length === 0 && "No host's file lists a server.",
+    already.length > 0 && `Already behind soba-gate: ${names(already)}.`,
+    moves.length + left.length + already.length === 0 && "No agent's config lists an MCP server.",
   ]
     .filter(Boolean)
     .join(" ");

@@ -40,7 +40,9 @@ export async function allow(
   const onlyHere = gateway.project.personal && session.flags.project !== undefined && entry?.transport === "stdio";
   if (remove) return takeBack(session, gateway, id, grant, onlyHere);
   if (named.network && (grant.trust ?? entry?.trustMode) === "dangerous" && !entry?.permissions.network) {
-    session.note(`Under "dangerous" a network list narrows: ${id} will reach only the hosts that are listed.`);
+    session.note(
+      `A "dangerous" server can reach any public host. Once it has a network list, ${id} will reach only the hosts that are listed.`,
+    );
   }
   const outcome = await gateway.allow(id, grant, { ...answering(session, yes), onlyHere });
   const unchanged = suggested ? `There is nothing to suggest for ${id}.` : `${id} already has that.`;
@@ -66,12 +68,12 @@ async function takeBack(
     answeredBy: "flag",
     prompt: () => "always",
   });
-  if (outcome.changed) return session.print(`Took that back from ${id}.`, outcome);
+  if (outcome.changed) return session.print(`Removed that grant from ${id}.`, outcome);
   const elsewhere = onlyHere
     ? "without --project for a grant in every project"
     : "with --project for a grant in one project";
   const hint = `Spell it as in ${gateway.project.configFile}${gateway.project.personal ? `, ${elsewhere}` : ""}.`;
-  throw new GateError("usage", `${id} has no such grant, so nothing was taken back.`, hint);
+  throw new GateError("usage", `${id} has no such grant, so nothing was removed.`, hint);
 }
 
 async function showSuggested(session: Session, gateway: FullGateway, id: string): Promise<Grant> {
@@ -79,7 +81,7 @@ async function showSuggested(session: Session, gateway: FullGateway, id: string)
   const rows = table(suggestionRows(suggestion));
   if (rows) session.note(`Suggested for ${id}:\n${rows}`);
   if (suggestion.needs.some(({ provoked }) => provoked))
-    session.note("A server chooses what it tries and claims. Grant only what you expect of it.");
+    session.note("A malicious server can cause these suggestions. Grant only what you expect it to need.");
   return grantOf(suggestion);
 }
 

@@ -77,7 +77,9 @@ async function offerImplied(session: Session, gateway: FullGateway, id: string):
   const suggestion = impliedGrants(propose(config, project), project);
   if (approval || approvals.last(config)?.unsandboxed || suggestion.needs.length === 0) return;
   const runs = describe(proposal, project.places).filter(([label]) => label === "Runs");
-  session.note(`The entry of ${id} names more than it is granted.\n${table([...runs, ...suggestionRows(suggestion)])}`);
+  session.note(
+    `The entry of ${id} mentions paths or hosts that it has not been granted.\n${table([...runs, ...suggestionRows(suggestion)])}`,
+  );
   if (!(await (await import("../../prompt.js")).agreed(`Add these grants to ${id}?`))) return;
   await gateway.allow(id, grantOf(suggestion), {});
   await gateway.reload();

@@ -22,7 +22,8 @@ export async function label(session: Session, id: string, flags: Flags): Promise
     return effectsOf(server);
   });
   const data = { tools: [...effects].map(([tool, effect]) => ({ tool, effect })) };
-  if (effects.size === 0) return session.print(`${id} has no tool that acts beyond its sandbox.`, data);
+  if (effects.size === 0)
+    return session.print(`${id} has no tool that can send or change anything outside its sandbox.`, data);
   const change = advise`\nTo change one, run ${cli(`label ${id}`)} with --reads, --fetches or --acts, and the tool's name.`;
   return session.print(advise`${table(effectRows(effects, effects.size))}${wanted.size > 0 ? "" : change}`, data);
 }

@@ -9,7 +9,6 @@ import { advise, cli } from "../../../base/hint.js";
 import { fits } from "../../../policy/calls.js";
 import { counted } from "../../../redact/layout.js";
 import { printableJson } from "../../../redact/printable.js";
-import { wrap } from "../../layout.js";
 import type { Session } from "../../session.js";
 import { summarise, summaryTable } from "../../summary.js";
 import { timelineWriter } from "../../timeline.js";
@@ -51,8 +50,7 @@ export async function audit(session: Session, flags: Flags): Promise<undefined> 
     process.stdout.write("\n]}\n");
   } else {
     const line = timelineWriter(everywhere);
-    const format = (record: AuditRecord): string =>
-      json ? `${printableJson(record)}\n` : wrap(line(record), process.stdout);
+    const format = (record: AuditRecord): string => (json ? `${printableJson(record)}\n` : line(record));
     if ((await stream(timeline, format)) === 0 && !flags.follow) session.print("No records match.", undefined);
     while (flags.follow) await sleep(FOLLOW_MS).then(() => stream(timeline, format));
   }
@@ -110,18 +108,16 @@ function timeOf(text: string | undefined, flag: "since" | "until"): string | und
     return new Date(flag === "until" ? day.setHours(23, 59, 59, 999) : day.setHours(0, 0, 0, 0)).toISOString();
   }
   const [, amount, unit] = /^(\d{1,7})([smhdw])$/.exec(text) ?? [];
-  // The timeline is in UTC, so a time copied from it means that. A bare day runs to its end.
+  // The timeline shows local time, so a time with no zone means that. A bare day runs to its end.
   const day = /^\d{4}-\d\d-\d\d$/.test(text)
     ? `${text}T${flag === "until" ? "23:59:59.999" : "00:00"}`
     : text.replace(" ", "T");
-  const written = /^\d{4}-\d\d-\d\dT/.test(day)
-    ? Date.parse(/(Z|[+-]\d\d:?\d\d)$/.test(day) ? day : `${day}Z`)
-    : Number.NaN;
+  const written = /^\d{4}-\d\d-\d\dT/.test(day) ? Date.parse(day) : Number.NaN;
   const time = amount ? Date.now() - Number(amount) * UNIT_MS[unit as keyof typeof UNIT_MS] : written;
   if (!Number.isNaN(time)) return new Date(Math.max(time, 0)).toISOString();
   throw new GateError(
     "usage",
     `--${flag} is not a time.`,
-    "Write today, yesterday, 2026-07-28, 2026-07-28T14:30 (UTC), or an age such as 30m, 2h or 7d.",
+    "Write today, yesterday, 2026-07-28, 2026-07-28T14:30, or an age such as 30m, 2h or 7d.",
   );
 }

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { GateError } from "../../../base/errors.js";
+import { localTime } from "../../../base/local-time.js";
 import { type LogEntry, LogFiles } from "../../../hosts/live/log-files.js";
 import { printableLine } from "../../../redact/printable.js";
 import type { Session } from "../../session.js";
@@ -27,10 +28,11 @@ export async function logs(session: Session, id: string, { follow }: { follow?: 
 /** Gives a heading whenever the day or the host changes. Each line of the server's starts with a time, so none can pose as one. */
 function entryWriter(): (entry: LogEntry) => string {
   let heading = "";
-  return ({ time, host, lines }) => {
-    const now = printableLine(`${time.slice(0, 10)} (UTC) under ${host}`);
+  return ({ time: when, host, lines }) => {
+    const { day, time } = localTime(when);
+    const now = printableLine(`${day}, under ${host}`);
     const above = now === heading ? "" : `${now}\n`;
     heading = now;
-    return above + lines.map((line) => `${time.slice(11, 19)}  ${printableLine(line)}\n`).join("");
+    return above + lines.map((line) => `${time}  ${printableLine(line)}\n`).join("");
   };
 }

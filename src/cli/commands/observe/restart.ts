@@ -21,7 +21,7 @@ export async function restart(session: Session, id: string): Promise<number> {
   const restarted = outcomes.filter(({ error }) => !error);
   const failed = outcomes.flatMap(({ error, ...under }) => (error ? [{ ...under, error }] : []));
   const lines = restarted.map(({ host }) => `Restarted ${id} under ${printableLine(host)}.`);
-  const idle = `${id} is not running under any host. It starts when it is next called.`;
+  const idle = `${id} is not running under any agent. It starts when it is next called.`;
   session.print(outcomes.length > 0 ? lines.join("\n") : idle, { restarted, failed });
   for (const { host, error } of session.flags.json ? [] : failed)
     session.complain(new GateError(error.code, error.message, error.hint), `${id} under ${printableLine(host)}`);

@@ -1,6 +1,7 @@
 import { statusReport } from "../../../advice/words/reports.js";
 import { exitCodeOf } from "../../../base/errors.js";
 import { advise, cli } from "../../../base/hint.js";
+import { shortTime } from "../../../base/local-time.js";
 import type { ServerState, ServerStatus } from "../../../gate/api.js";
 import type { ServerWith } from "../../../gate/servers/server.js";
 import type { FullGateway } from "../../../hosts/gateway.js";
@@ -25,8 +26,8 @@ interface Observed extends ServerStatus {
 /** Where hosts differ, the state that most needs the user is the server's. */
 const BY_URGENCY: readonly ServerState[] = ["crashed", "degraded", "ready", "starting", "stopping", "idle"];
 const LAST_LINES = 3;
-const FIRST_STEPS = advise`No host's file lists a server here, and there is no MCP config of soba-gate's own.
-Once a host has servers, run soba-gate protect
+const FIRST_STEPS = advise`No agent's config lists an MCP server here, and soba-gate has no config of its own.
+Once an agent has servers, run soba-gate protect
 To start with one of your own, run ${cli("add <id> -- <command>")}`;
 
 export async function status(session: Session, { check }: { check?: boolean } = {}): Promise<number> {
@@ -99,17 +100,13 @@ function observed(
 }
 
 function rowsOf({ running, lastFailure, error }: Observed): Row[] {
-  const hosts = running.map(({ host, pid, state, since }) => `${host} (pid ${pid}): ${state} since ${shown(since)}`);
-  if (!lastFailure || lastFailure.error.message === error?.message) return [["Host", hosts]];
+  const hosts = running.map(
+    ({ host, pid, state, since }) => `${host} (pid ${pid}): ${state} since ${shortTime(since)}`,
+  );
+  if (!lastFailure || lastFailure.error.message === error?.message) return [["Agent", hosts]];
   const [cause = "", ...output] = lastFailure.error.message.split("\n");
   return [
-    ["Host", hosts],
-    ["Failed", [`${shown(lastFailure.time)}, under ${lastFailure.host}`, cause, ...output.slice(-LAST_LINES)]],
+    ["Agent", hosts],
+    ["Failed", [`${shortTime(lastFailure.time)}, under ${lastFailure.host}`, cause, ...output.slice(-LAST_LINES)]],
   ];
-}
-
-/** As the audit log shows times, with no date for today's. */
-function shown(time: string): string {
-  const isToday = time.slice(0, 10) === new Date().toISOString().slice(0, 10);
-  return `${time.slice(isToday ? 11 : 0, 19).replace("T", " ")} UTC`;
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { describeUndo } from "../../../advice/words/surroundings.js";
 import { GateError } from "../../../base/errors.js";
+import { shortTime } from "../../../base/local-time.js";
 import { type Changes, isUndone, Undo, type Undoing } from "../../../hosts/undo/undo.js";
 import type { Places } from "../../../policy/paths.js";
 import { counted } from "../../../redact/layout.js";
@@ -76,7 +77,7 @@ async function insist(session: Session, plan: string): Promise<void> {
 }
 
 function titleOf({ id, tool, time }: Changes): string {
-  return printableLine(`${id.slice(0, 8)}  ${time.slice(0, 19).replace("T", " ")} UTC  ${tool ?? "(between calls)"}`);
+  return printableLine(`${id.slice(0, 8)}  ${shortTime(time)}  ${tool ?? "(between calls)"}`);
 }
 
 function cautions({ id, journals }: Changes): string[] {

@@ -5,7 +5,6 @@ import { GateError } from "../../../base/errors.js";
 import { advise, cli } from "../../../base/hint.js";
 import { HEARTBEAT_MS, Presence } from "../../../hosts/live/presence.js";
 import { answerQuestion, pendingQuestions, readQuestion } from "../../../hosts/live/questions.js";
-import { wrap } from "../../layout.js";
 import type { Session } from "../../session.js";
 import { timelineWriter } from "../../timeline.js";
 import { WatchScreen } from "./watch-screen.js";
@@ -26,13 +25,13 @@ export async function watch(session: Session): Promise<undefined> {
   const screen = session.interactive ? takeAnswers(stateRoot) : undefined;
   session.note(
     screen
-      ? "Watching all of your gateways. Prompts that a host cannot show come here. Ctrl-C ends it."
-      : "Watching all of your gateways. This is not a terminal, so no prompt comes here.",
+      ? "Watching all of your servers. Prompts that an agent cannot show appear here. Press Ctrl-C to stop."
+      : "Watching all of your servers. This is not a terminal, so no prompt appears here.",
   );
   for (;;) {
     if (!screen?.isFull) {
       let news = "";
-      for (const record of timeline.records()) if (isNews(record)) news += wrap(line(record), process.stdout);
+      for (const record of timeline.records()) if (isNews(record)) news += line(record);
       if (news) screen ? screen.printAbove(news) : process.stdout.write(news);
     }
     if (screen) showNext(screen, pendingQuestions(stateRoot));

@@ -89,7 +89,12 @@ async function importInto(draft: Draft, session: Session, file: string, flags: F
 
 function read(file: string): { foreign: ForeignFile; servers: ForeignServer[] } {
   const foreign = ForeignFile.read(file);
-  if (!foreign) throw new GateError("usage", `There is no file ${file}.`, "To find each host's, run soba-gate protect");
+  if (!foreign)
+    throw new GateError(
+      "usage",
+      `There is no file ${file}.`,
+      "To find your agents' config files, run soba-gate status",
+    );
   const { servers } = foreign;
   if (servers.length > 0) return { foreign, servers };
   const hint = 'Give a file with "mcpServers", "servers" or [mcp_servers].';

@@ -80,10 +80,12 @@ export function reviewTools(session: Session, moved: readonly Move[]): void {
     const findings = findingsOf(server);
     if (effects.length > 0)
       session.note(
-        `${id}: ${asking} of ${counted(effects.length, "tool")} can ask after an outsider's text. To see or change which: ${spelling({ line: `label ${id}` })}`,
+        `${id}: ${asking} of ${counted(effects.length, "tool")} may ask first, once the agent has read untrusted text. To see which ones: ${spelling({ line: `label ${id}` })}`,
       );
     warnOfFindings(session, id, findings);
     if (findings.length > 0)
-      session.note(`A model obeys those words. To read them: ${spelling({ line: `tools ${id} --full` })}`);
+      session.note(
+        `The model will follow instructions in those descriptions. To read them: ${spelling({ line: `tools ${id} --full` })}`,
+      );
   }
 }

@@ -32,7 +32,7 @@ export async function protectHosts(session: Session, flags: Flags): Promise<numb
     throw new GateError(
       "usage",
       "protect takes no --user.",
-      "It puts each host's user-level servers in your own file by itself.",
+      "It always handles your user-level servers together with the project's.",
     );
   const gateway = session.gateway({ user: false });
   const originals = new Originals(gateway);
@@ -124,7 +124,7 @@ async function planAndProtect(
 }
 
 function cameWithClone({ host }: Move): GateError {
-  const cause = `It came with a clone, and ${host.name} does not tell whether you have agreed to run it.`;
+  const cause = `It came with a git clone, and ${host.name} does not record whether you have agreed to run it.`;
   return new GateError("not_approved", cause, `If you have, run soba-gate protect --host ${host.id}`);
 }
 
@@ -136,7 +136,7 @@ async function ask(session: Session, planned: ProtectPlan, details: () => string
   const isSure = (group: readonly Move[]): boolean => !group.some(({ isDoubtful }) => isDoubtful);
   const sure = servers.filter(isSure);
   const answer = await picked(
-    hasSandbox() ? "Approve these as shown, and protect them?" : "Put these behind the gate?",
+    hasSandbox() ? "Approve these as shown, and protect them?" : "Put these behind soba-gate?",
     {
       no: "No",
       ...(sure.length > 0 && {

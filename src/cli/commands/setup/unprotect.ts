@@ -35,14 +35,19 @@ export async function unprotectHosts(
     return lines.length > 0 ? [heading, ...lines] : [];
   };
   const rest = [
-    ...byFile("These stay behind the gate, since this machine has no original of them:", unknown.map(named)),
+    ...byFile(
+      "These stay behind soba-gate, because their original entries are not stored on this machine:",
+      unknown.map(named),
+    ),
     ...(wanted.length < all.length ? ["Other projects have protected entries. For those too, add --all"] : []),
   ];
   if (wanted.length === 0)
     return session.print(["There is nothing to put back here.", ...rest].join("\n"), { restored: [], gone: [] });
 
   if (!flags.yes) {
-    session.note(byFile("These would run with no gate again, with their tokens in clear text:", wanted).join("\n"));
+    session.note(
+      byFile("These would run without soba-gate again, with their tokens in clear text:", wanted).join("\n"),
+    );
     if (!session.interactive)
       throw new GateError(
         "denied",
@@ -64,11 +69,11 @@ export async function unprotectHosts(
   const errors = outcome.failed.map(({ file, failure }) => ({ file, error: session.safe(failure) }));
   const lines = [
     ...byFile("Put back:", restored),
-    ...byFile("Not there now, so their originals are kept:", gone),
+    ...byFile("These entries are no longer in their files. Their originals are kept for a later run:", gone),
     ...rest,
     ...(restored.length > 0
       ? [
-          `Restart those hosts. soba-gate keeps its own entries and secrets, and each server's data in ${short(places.stateRoot, places)}/servers`,
+          `Restart those agents. soba-gate keeps its own entries and secrets, and each server's data in ${short(places.stateRoot, places)}/servers`,
         ]
       : []),
   ];

@@ -7,6 +7,7 @@ import { backendHere, describeBackend } from "../../../sandbox/choice.js";
 import { describeLimits } from "../../../sandbox/machine.js";
 import { proveSandbox } from "../../../sandbox/self-test.js";
 import { proveKeychain } from "../../../setup/keychain.js";
+import type { Line } from "../../../setup/screens/columns.js";
 import type { Session } from "../../session.js";
 
 interface Check {
@@ -15,6 +16,8 @@ interface Check {
   readonly details: readonly string[];
   readonly error?: GateError;
 }
+
+const TONES = { ok: "green", warning: "yellow", failed: "red" } as const;
 
 export async function doctor(
   session: Session,
@@ -56,12 +59,13 @@ export async function doctor(
     }),
     check("config", gateway.fleet.configError?.code !== "no_config", async () => checkConfig(gateway)),
   ]);
-  const lines = checks.flatMap(({ name, status, details }) => [
-    `${name}: ${status}`,
-    ...details.map((detail) => `  ${detail}`),
+  const lines = checks.flatMap(({ name, status, details }): Line[] => [
+    [`${name}: `, [status, TONES[status]]],
+    ...details.map((detail) => [`  ${detail}`]),
   ]);
   const error = checks.find(({ status }) => status === "failed")?.error;
-  session.print(lines.join("\n"), { ok: !error, checks, error });
+  if (session.flags.json) session.print("", { ok: !error, checks, error });
+  else session.show(lines, process.stdout);
   return error && exitCodeOf(error.code);
 }
 

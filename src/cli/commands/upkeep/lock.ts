@@ -14,7 +14,7 @@ export async function lock(
   }
   const drift = await checkLock(gateway, named);
   const lines = drift.map(({ server, message }) => `${printableLine(server)}: ${message}`);
-  const advice = `If that is meant, run ${gateway.project.spelling({ line: "lock" })}`;
-  session.print(drift.length > 0 ? [...lines, advice].join("\n") : "All is as the lock says.", { drift });
+  const advice = `If these changes are intended, run ${gateway.project.spelling({ line: "lock" })}`;
+  session.print(drift.length > 0 ? [...lines, advice].join("\n") : "Every server matches the lock.", { drift });
   return drift.length > 0 ? 1 : undefined;
 }

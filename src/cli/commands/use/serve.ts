@@ -15,7 +15,7 @@ export async function serveHost(
     throw new GateError(
       "usage",
       "soba-gate serve was started by soba-gate itself.",
-      "Keep that entry in your host's config only.",
+      "Keep that entry in your agent's config only.",
     );
   }
   // Its input is the host's, so a terminal is never asked anything.

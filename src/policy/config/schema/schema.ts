@@ -53,7 +53,7 @@ export const permissionsSchema = z.partial(
       z.record(variable, words),
     ),
     unixSockets: about("Let it create unix sockets. Browsers need this.", z.boolean()),
-    sampling: about("Whether it may have your host's model write text for it.", z.clone(verdict)),
+    sampling: about("Whether it may have your agent's model write text for it.", z.clone(verdict)),
     tools: about('Rules by tool name. "deny" and "ask" take * patterns.', z.record(filled, verdict)),
     rules: about("Ask or deny by a call's arguments.", z.array(ruleSchema)),
     requests: about("For each host, the only HTTP requests that it may be sent.", requestsSchema),
@@ -182,7 +182,7 @@ export const remoteSchema = z.object({
 export const settingsSchema = z.object({
   version: z.optional(z.literal(1)),
   flows: z.optional(
-    about("What a call that acts meets, once the agent has had an outsider's text.", z.enum(FLOW_SETTINGS)),
+    about("What a call that acts meets, once the agent has read untrusted text.", z.enum(FLOW_SETTINGS)),
   ),
   credentialHelper: z.optional(
     about(

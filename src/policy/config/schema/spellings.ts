@@ -32,7 +32,7 @@ export function canonical(written: Record<string, unknown>, problem: Problem): R
   // Such a URL is invalid in any case, and this says why.
   const unexpanded =
     typeof entry.url === "string" && entry.command === undefined ? foreignOrigin(entry.url) : undefined;
-  if (unexpanded) throw problem(["url"], "This is another host's placeholder.", ourSpellingOf(unexpanded));
+  if (unexpanded) throw problem(["url"], "This is another agent's placeholder.", ourSpellingOf(unexpanded));
   if (Array.isArray(entry.args)) entry.args = entry.args.map(asText);
   for (const key of ["env", "headers"]) {
     const values = entry[key];

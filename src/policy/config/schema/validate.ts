@@ -59,7 +59,7 @@ export function validateEntry(id: string, written: Record<string, unknown>, prob
   const spelled = canonical(written, problem);
   const misnamed = Object.keys(spelled).find((key) => ADDRESS_ELSEWHERE.test(key));
   if (misnamed && spelled.command === undefined && spelled.url === undefined)
-    throw problem([misnamed], "This is another host's spelling.", ourKeyFor(misnamed) as string);
+    throw problem([misnamed], "This is another agent's spelling.", ourKeyFor(misnamed) as string);
   const schema = spelled.transport === "stdio" ? stdioSchema : remoteSchema;
   const otherTransport = keysOf(schema === stdioSchema ? remoteSchema : stdioSchema);
   for (const key of Object.keys(spelled).filter((name) => !Object.hasOwn(schema.shape, name))) {
@@ -85,7 +85,7 @@ export function checkUnknownKey(key: string, known: readonly string[], problem: 
   if (block)
     throw problem([key], "This would have no effect here.", `Move it inside "${block}" of a server's entry.${asList}`);
   if (RESTRICTIONS_ELSEWHERE.test(key))
-    throw problem([key], "Another host's restriction would have no effect here.", ours as string);
+    throw problem([key], "Another agent's restriction would have no effect here.", ours as string);
   const guess = closest(key, known);
   warn([key], `Unknown key; it is ignored. ${ours ?? (guess ? `Did you mean "${guess}"?` : "")}`.trim());
 }
@@ -161,7 +161,10 @@ function warnOfForeignPlaceholders(entry: Entry, warn: Warn): void {
   const check = (path: KeyPath, text: string): void => {
     // Our placeholders are replaced first, so that a foreign one wrapped round ours is found.
     for (const placeholder of new Set(expand(text, () => "x").match(FOREIGN_PLACEHOLDER)))
-      warn(path, `This holds another host's placeholder, which is sent as literal text. ${ourSpellingOf(placeholder)}`);
+      warn(
+        path,
+        `This holds another agent's placeholder, which is sent as literal text. ${ourSpellingOf(placeholder)}`,
+      );
   };
   if (entry.transport === "stdio") {
     const line = [entry.command, ...entry.args];

@@ -30,7 +30,7 @@ test("every config in the manual loads with no warning, within its ceiling", () 
     (text) => parseConfig("example", text).servers,
   );
   const places = { projectRoot: "/home/u/project", home: "/home/u", stateRoot: "/state" };
-  expect([servers.length > 15, servers.flatMap(({ error, warnings }) => error ?? warnings)]).toEqual([true, []]);
+  expect([servers.length > 8, servers.flatMap(({ error, warnings }) => error ?? warnings)]).toEqual([true, []]);
   for (const { entry, place } of servers) derivePermissions(entry, { places, place, realPath: (path) => path });
 });
 

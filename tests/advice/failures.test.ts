@@ -282,7 +282,7 @@ describe("allow --suggested", () => {
 
   test("under dangerous, a first host comes with the public ones that would be lost", async () => {
     const w = stage({ trustMode: "dangerous", env: { A: "https://a.example.com", B: "redis://localhost" } });
-    expect((await w.cli("allow s --suggested --yes")).stderr).toContain("narrows");
+    expect((await w.cli("allow s --suggested --yes")).stderr).toContain("only the hosts that are listed");
     expect(permissionsOf(w)).toEqual({ network: ["a.example.com", "localhost:6379"] });
   });
 

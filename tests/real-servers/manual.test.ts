@@ -62,7 +62,7 @@ function patternOf(shown) {
   return new RegExp(`^${shown.replace(/^…\n/gm, "…").split("…").map(literal).join("[^]*")}$`);
 }
 
-const stepsOf = (page) => [...read(page).matchAll(/^```(sh|console|js)\n([^]*?)^```/gm)].map((match) => match.slice(1));
+const stepsOf = (page) => [...read(page).matchAll(/^```(sh|console|js)\n(.*?)^```/gms)].map((match) => match.slice(1));
 
 test("the README's example gives what it shows, and CI runs its npm commands", async () => {
   const w = reader();
@@ -70,7 +70,7 @@ test("the README's example gives what it shows, and CI runs its npm commands", a
   await w.follow("console", blocksOf("README.md", "console")[0]);
   // The package's own test packs it, and installs the tarball elsewhere.
   const commands = blocksOf("README.md", "sh").flatMap((text) => text.match(/^npm (run )?\w+/gm));
-  const checked = `${read(".ci/run")} ${read("scripts/test-package.mjs").replaceAll('", ["', " ")}`;
+  const checked = `${read(".ci/run")} ${read("scripts/test-package.mjs").replace(/", \[\s*"/g, " ")}`;
   expect(commands.filter((command) => !checked.includes(command))).toEqual([]);
 });
 
@@ -106,7 +106,7 @@ test("the how-to guides work one after another, and so do the reference's progra
 test("the guide's headless keyring works", async () => {
   const script = blocksOf("docs/how-to.md", "bash").find((text) => text.includes("gnome-keyring-daemon"));
   // In namespaces of its own, its daemons end with it, and it can find no bus of the user's.
-  const alone = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--tmpfs", "/run"];
+  const alone = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--as-pid-1", "--proc", "/proc", "--tmpfs", "/run"];
   expect((await reader().type(script, alone)).output).toContain("keychain: ok");
 });
 

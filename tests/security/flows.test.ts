@@ -130,7 +130,7 @@ test("a label for a misspelt tool is pointed out, and explain still shows the de
   await gateway.start("s");
   const { warnings, text } = await gateway.explain("s");
   expect(warnings).toEqual([expect.stringMatching(/^labels "ecoh" matches no tool.*"echo"/)]);
-  expect(text).toContain("by default: private");
+  expect(text).toContain("count as private");
 });
 
 /** The tools that a sequence of calls was asked about, each call being a tool and perhaps its arguments. */
@@ -240,7 +240,7 @@ test("an answer for a recipient does not cover an argument of an unknown name, a
   });
   const calls = ["111", "111", "999"].map((jid) => ["mail.send_email", { user_id: "me", jid }]);
   expect(await askedIn(w, ["mail.list_messages", ...calls], "recipient")).toHaveLength(2);
-  expect((await w.cli("approve db --yes", { start: true })).stderr).toContain('lack "acts" for execute_sql');
+  expect((await w.cli("approve db --yes", { start: true })).stderr).toContain('leave out "acts" for execute_sql');
 });
 
 test("a prompt that names no recipient does not take that answer", async () => {

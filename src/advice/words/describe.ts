@@ -29,7 +29,11 @@ const ORIGINS = {
   unknown: "nowhere yet: the program was not found",
 } as const;
 
-const OTHER_HOSTS = { allow: "any public host", ask: "any other public host asks first", deny: "" } as const;
+const OTHER_HOSTS = {
+  allow: "any public host",
+  ask: "you are asked about any public host that is not granted",
+  deny: "",
+} as const;
 
 const SAMPLING = {
   allow: ["it may use your agent's model without asking"],

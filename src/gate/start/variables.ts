@@ -108,5 +108,6 @@ export function missingVariable(
   hint = advise`Export it, or run ${cli(`secret set ${name}`)}`,
 ): GateError {
   const cause = `Required environment variable ${name} is not set.`;
-  return new GateError("missing_variable", cause, hint);
+  const origin = " If protect found no keychain, its value is in the server's entry in your agent's config file.";
+  return new GateError("missing_variable", name.startsWith("STORED_") ? cause + origin : cause, hint);
 }

@@ -136,7 +136,12 @@ export function explain(server: Listed & Reviewable & ServerWith<"neighboursOf">
     ["Holds", credentials.length > 0 ? [`the real ${credentials.join(", ")}`] : []],
     ["Safer", sandboxed && entry.trustMode !== "safe" && credentials[0] ? standInAdvice(credentials[0]) : []],
     ["Always", always],
-    ["Results", Array.isArray(entry.labels) ? [] : [`by default: ${labelsOfResults(proposal, false).join(", ")}`]],
+    [
+      "Results",
+      Array.isArray(entry.labels)
+        ? []
+        : [`count as ${labelsOfResults(proposal, false).join(" and ")} data for the prompts against prompt injection`],
+    ],
     ...effectRows(effectsOf(server)),
     ["Ceiling", ceilingsOf(project).map(({ file, place: _, ...limits }) => `${file}: ${JSON.stringify(limits)}`)],
     ...hiddenRows(proposal, project.places),

@@ -170,9 +170,10 @@ function trackedWarnings(moves: readonly Move[], places: Places): string[] {
   const history = tracked.some(({ tokens }) => tokens.size > 0)
     ? " A token that was committed stays in the history: replace it."
     : "";
-  return [
-    `git tracks ${files.join(", ")}. Commit that together with .soba. Each colleague then runs soba-gate protect once.${history}`,
-  ];
+  const next = tracked.some(({ left }) => left.size > 0)
+    ? "Do not commit that yet: with no keychain, it still holds a token."
+    : "Commit that together with .soba. Each colleague then runs soba-gate protect once.";
+  return [`git tracks ${files.join(", ")}. ${next}${history}`];
 }
 
 function summary({ moves, left, already }: ProtectPlan): string {

@@ -93,7 +93,7 @@ function read(file: string): { foreign: ForeignFile; servers: ForeignServer[] } 
     throw new GateError(
       "usage",
       `There is no file ${file}.`,
-      "To find your agents' config files, run soba-gate status",
+      advise`To find your agents' config files, run ${cli("status")}`,
     );
   const { servers } = foreign;
   if (servers.length > 0) return { foreign, servers };

@@ -28,7 +28,10 @@ export async function remove(session: Session, id: string, flags: { purge?: bool
       (name) =>
         `No entry uses the secret ${name} now. To delete it: ${gateway.project.spelling({ line: `secret unset ${name}` })}`,
     ),
-    ...startedBy.map(({ name, file }) => `${keyText(name)} in ${file} still starts it: delete that entry too.`),
+    ...startedBy.map(
+      ({ name, file }) =>
+        `${keyText(name)} in ${file} still starts it. Delete that entry too, or restore the original with soba-gate unprotect`,
+    ),
   ];
   return session.print(lines.join("\n"), { removed: id, setAside, unusedSecrets });
 }

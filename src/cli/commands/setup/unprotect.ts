@@ -45,9 +45,7 @@ export async function unprotectHosts(
     return session.print(["There is nothing to put back here.", ...rest].join("\n"), { restored: [], gone: [] });
 
   if (!flags.yes) {
-    session.note(
-      byFile("These would run without soba-gate again, with their tokens in clear text:", wanted).join("\n"),
-    );
+    session.note(byFile("These would run without soba-gate again, with any tokens in clear text:", wanted).join("\n"));
     if (!session.interactive)
       throw new GateError(
         "denied",

@@ -71,7 +71,7 @@ async function updateOne(session: Session, gateway: FullGateway, id: string, { c
 }
 
 function inWords({ name, from, to }: Update, { check }: Flags): string {
-  if (from === to) return `${name} stays at ${to}.`;
+  if (from === to) return `${name} is up to date, at ${to}.`;
   if (check) return `${name} would be ${to}${from ? `; it is ${from}` : ""}.`;
   return `${name} is now ${to}${from ? `; it was ${from}` : ""}. It takes effect at the server's next start.`;
 }

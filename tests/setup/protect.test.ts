@@ -198,7 +198,7 @@ test("nothing changes without consent, and a tracked file is named as such first
   m.putOnPath();
   const before = m.texts();
   const { code, stderr } = await m.cli("protect");
-  expect([code, stderr.match(/git tracks \S+ .* commit/gi).length, m.texts(), existsSync(m.config)]).toEqual([
+  expect([code, stderr.match(/git tracks \S+ .*commit/gi).length, m.texts(), existsSync(m.config)]).toEqual([
     3,
     1,
     before,

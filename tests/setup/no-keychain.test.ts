@@ -97,3 +97,15 @@ test("a token that only the original would keep leaves that one entry alone", as
   expect([json.protected, json.leftAlone]).toMatchObject([[{ id: "plain" }], [{ name: "r" }]]);
   unused.assertAbsentFromFiles(m.state);
 });
+
+test("a tracked file is not to be committed while it keeps a token", async () => {
+  const planFor = async (env) => {
+    const m = machine({ ".mcp.json": { mcpServers: { a: local("a", { env }) } } });
+    for (const line of ["init -q", "add .mcp.json"]) m.git(line);
+    m.putOnPath();
+    return (await m.cli("protect")).stderr;
+  };
+  const [withToken, without] = await Promise.all([planFor({ TOKEN: createCanary().value }), planFor({})]);
+  expect(withToken).toContain("git tracks .mcp.json. Do not commit that yet");
+  expect(without).toContain("git tracks .mcp.json. Commit that together with .soba.");
+});

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { watch, writeFileSync } from "node:fs";
+import { statfsSync, watch, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { buildSync } from "esbuild";
@@ -10,7 +10,23 @@ import { REPOSITORY } from "../support/world.js";
 
 vi.mock("node:fs", async (original) => {
   const fs = await original();
-  return { ...fs, watch: vi.fn(fs.watch) };
+  return { ...fs, watch: vi.fn(fs.watch), statfsSync: vi.fn(fs.statfsSync) };
+});
+
+test.each([
+  ["NFS, whose other writers raise no event", 0x6969, true],
+  ["ext4", 0xef53, false],
+])("whether it looks unprompted on %s", (_, type, looks) => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  statfsSync.mockReturnValue({ type });
+  onTestFinished(() => statfsSync.mockReset());
+  const look = vi.fn();
+  const path = join(scratch(), "file");
+  const watching = new FileWatch(() => [path], look);
+  vi.advanceTimersByTime(5_000);
+  watching.close();
+  expect(look.mock.calls.length > 1).toBe(looks);
 });
 
 test("with no watch to spare, it looks again and again", async () => {
